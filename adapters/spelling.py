@@ -1,0 +1,64 @@
+"""How a framework spells an op, as Python source.
+
+The model that an adapter runs is generated source, so compilers see ordinary code, and a script for a
+bug report holds the very calls that ran. Only checked arguments are written into it, never a user's text.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where a layer keeps one of the case's parameters or buffers, if not under the same name and layout."""
+
+    attributes: tuple[str, ...]
+    """Dotted attribute paths. Several hold equal parts of it, cut along its first axis."""
+    transposed: bool = False
+
+
+@dataclass(frozen=True)
+class Spelling:
+    call: str
+    """An expression in which `{0}`, `{1}` are the inputs, `{layer}` is the layer and `{training}` the mode."""
+    make: str | None = None
+    """An expression that builds the layer."""
+    stored: Mapping[str, Stored] = field(default_factory=dict)
+
+
+Row: TypeAlias = Callable[..., Spelling]
+"""`row(op, *input_specs)`. It raises `UnsupportedError` for arguments that the framework cannot express."""
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float({str(value)!r})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
+    return repr(value)
+
+
+def invocation(target: str, /, *sources: str, **arguments: Any) -> str:
+    """The source of a call: `sources` as they are, then `arguments` as literals."""
+    written = [*sources, *(f"{name}={literal(value)}" for name, value in arguments.items())]
+    return f"{target}({', '.join(written)})"
+
+
+def placeholders(count: int) -> list[str]:
+    return [f"{{{position}}}" for position in range(count)]
+
+
+def function(target: str, count: int = 1, /, **arguments: Any) -> Spelling:
+    """A function of `count` inputs."""
+    return Spelling(invocation(target, *placeholders(count), **arguments))
+
+
+def layer(
+    target: str, count: int = 1, stored: Mapping[str, Stored] | None = None, /, **arguments: Any
+) -> Spelling:
+    """A layer class, built with these arguments and called on `count` inputs."""
+    return Spelling(invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {})

@@ -1,0 +1,1 @@
+"""The shipped suite, and the record of known differences."""

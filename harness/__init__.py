@@ -1,0 +1,1 @@
+"""A conformance harness and parity checker for deep learning frameworks."""

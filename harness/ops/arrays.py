@@ -1,0 +1,38 @@
+"""Kernels take their array module from their arguments: NumPy, CuPy, or the referee's bounded arrays."""
+
+import importlib
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""An array of any of those modules. They share no static type."""
+
+
+def namespace(*arrays: Array) -> Any:
+    """The module that computes on these arrays."""
+    for array in arrays:
+        if isinstance(array, np.ndarray | np.generic):
+            continue
+        if type(array).__module__.partition(".")[0] == "cupy":
+            return sys.modules["cupy"]
+        if hasattr(array, "__array_namespace__"):
+            return array.__array_namespace__()
+    return np
+
+
+def erf(x: Array) -> Array:
+    """The error function, which NumPy and CuPy keep in their SciPy halves."""
+    xp = namespace(x)
+    home = {"numpy": "scipy.special", "cupy": "cupyx.scipy.special"}.get(xp.__name__)
+    return (importlib.import_module(home) if home else xp).erf(x)
+
+
+def unbroadcast(grad: Array, shape: tuple[int, ...]) -> Array:
+    """Sum a gradient over the axes along which an operand of this shape was broadcast."""
+    if grad.shape == shape:
+        return grad
+    added = grad.ndim - len(shape)
+    stretched = [added + axis for axis, size in enumerate(shape) if size != grad.shape[added + axis]]
+    return grad.sum(axis=(*range(added), *stretched)).reshape(shape)

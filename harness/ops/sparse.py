@@ -1,0 +1,42 @@
+"""The gradient of a table of which only some rows were read."""
+
+from dataclasses import dataclass
+
+from .arrays import Array, namespace
+
+
+@dataclass(frozen=True, slots=True)
+class SparseRows:
+    """`values[i]` belongs to row `rows[i]` of a table with `height` rows. A row may repeat."""
+
+    rows: Array
+    values: Array
+    height: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.height, *self.values.shape[1:])
+
+    def merged(self) -> "SparseRows":
+        """The same gradient with each row once, in ascending order."""
+        rows, position = namespace(self.rows).unique(self.rows, return_inverse=True)
+        return SparseRows(rows, SparseRows(position, self.values, rows.shape[0]).dense(), self.height)
+
+    def dense(self) -> Array:
+        xp = namespace(self.values)
+        table = xp.zeros(self.shape, dtype=self.values.dtype)
+        xp.add.at(table, self.rows, self.values)
+        return table
+
+
+def dense(grad: Array) -> Array:
+    return grad.dense() if isinstance(grad, SparseRows) else grad
+
+
+def add_gradients(first: Array, second: Array) -> Array:
+    """The sum of two gradients of one tensor. It is sparse if both are."""
+    if isinstance(first, SparseRows) and isinstance(second, SparseRows):
+        xp = namespace(first.values)
+        rows = xp.concatenate([first.rows, second.rows])
+        return SparseRows(rows, xp.concatenate([first.values, second.values]), first.height)
+    return dense(first) + dense(second)

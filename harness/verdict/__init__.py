@@ -1,0 +1,1 @@
+"""The float64 audit: allowances, causes, expectations."""

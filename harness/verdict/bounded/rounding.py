@@ -1,0 +1,181 @@
+"""How each arithmetic operation passes errors on, and what it adds of its own."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from harness.ops.arrays import Array, erf
+
+from .array import Bounded
+
+# A float64 run has no wider precision to be rerun in, so its unit takes in the whole range of doubt.
+_UNITS = {"float32": 2.0**-24, "float64": 16 * 2.0**-53}
+
+
+def _total(*errors: Array) -> Array:
+    present = [error for error in errors if error is not None]
+    return sum(present[1:], present[0]) if present else None
+
+
+def _scaled(error: Array, slope: Array) -> Array:
+    return None if error is None else error * np.abs(slope)
+
+
+class Rounding:
+    """First-order running error analysis of the arithmetic of one dtype.
+
+    `constants` is the dtype that scalar constants are kept in. With `worst_case`, every rounding in a
+    sum falls the same way; without it they fall at random.
+    """
+
+    def __init__(self, dtype: str, constants: str | None = None, worst_case: bool = False) -> None:
+        self.dtype = dtype
+        self.unit = _UNITS[dtype]
+        self.constants = np.dtype(constants or dtype).type
+        self.worst_case = worst_case or dtype == "float64"
+        # Results below the smallest normal number may be flushed to zero.
+        self.smallest = float(np.finfo(dtype).tiny)
+        self.largest = float(np.finfo(dtype).max)
+
+    def make(self, value: Array, error: Array = None) -> Bounded:
+        return Bounded(value, error, self)  # type: ignore[arg-type]
+
+    def exact(self, array: Array) -> Bounded:
+        return self.make(np.asarray(array, dtype=np.float64))
+
+    def constant(self, number: float) -> Bounded:
+        """A scalar, with the error of storing it."""
+        error = abs(float(self.constants(number)) - number)
+        return self.make(np.float64(number), np.float64(error) if 0 < error < math.inf else None)
+
+    def operand(self, x: Array) -> Bounded:
+        if isinstance(x, Bounded):
+            return x
+        return self.constant(x) if isinstance(x, float) else self.exact(x)
+
+    def rounded(self, value: Array, inherited: Array, underflows: bool = False) -> Bounded:
+        """A result: the error that its operands caused, and one rounding."""
+        error = np.abs(value)
+        in_range = error.max(initial=0) <= self.largest
+        error *= self.unit
+        if underflows:
+            error += self.smallest
+        if inherited is not None:
+            error += inherited
+        if not in_range:
+            overflowed = np.where(np.abs(value) > self.largest, np.inf, error)
+            error = np.where(np.isfinite(value), overflowed, 0.0)
+        return self.make(value, error)
+
+    def plus(self, a: Array, b: Array) -> Bounded:
+        a, b = self.operand(a), self.operand(b)
+        return self.rounded(a.value + b.value, _total(a.error, b.error))
+
+    def subtract(self, a: Array, b: Array) -> Bounded:
+        a, b = self.operand(a), self.operand(b)
+        return self.rounded(a.value - b.value, _total(a.error, b.error))
+
+    def multiply(self, a: Array, b: Array) -> Bounded:
+        for mask, other in ((a, b), (b, a)):
+            if getattr(mask, "dtype", None) == np.bool_:
+                return self.operand(other).moved(mask.__mul__)
+        a, b = self.operand(a), self.operand(b)
+        inherited = _total(_scaled(a.error, b.value), _scaled(b.error, a.value))
+        if a.error is not None and b.error is not None:
+            inherited = inherited + a.error * b.error
+        return self.rounded(a.value * b.value, inherited, underflows=True)
+
+    def divide(self, a: Array, b: Array) -> Bounded:
+        a, b = self.operand(a), self.operand(b)
+        quotient = a.value / b.value
+        inherited = _scaled(_total(a.error, _scaled(b.error, quotient)), 1 / b.value)
+        return self.rounded(quotient, inherited, underflows=True)
+
+    def power(self, base: Array, exponent: Array) -> Bounded:
+        base, exponent = self.operand(base), self.operand(exponent)
+        value = base.value**exponent.value
+        inherited = None
+        if base.error is not None:
+            inherited = np.abs((np.abs(base.value) + base.error) ** exponent.value - np.abs(value))
+        if exponent.error is not None:
+            slope = np.where(base.value == 0, 0.0, value * np.log(np.abs(base.value)))
+            inherited = _total(inherited, _scaled(exponent.error, slope))
+        return self.rounded(value, inherited, underflows=True)
+
+    def _smooth(
+        self, x: Array, function: Callable[[Array], Array], slope: Callable[[Array, Array], Array], of_one: bool
+    ) -> Bounded:
+        """With `of_one`, the textbook formula passes through a number near 1, and may keep that rounding."""
+        x = self.operand(x)
+        value = function(x.value)
+        inherited = None if x.error is None else _scaled(x.error, slope(x.value, value))
+        return self.rounded(value, _total(inherited, self.unit if of_one else None), underflows=True)
+
+    def exp(self, x: Array) -> Bounded:
+        return self._smooth(x, np.exp, lambda _, y: y, of_one=False)
+
+    def expm1(self, x: Array) -> Bounded:
+        return self._smooth(x, np.expm1, lambda _, y: y + 1, of_one=True)
+
+    def log(self, x: Array) -> Bounded:
+        return self._smooth(x, np.log, lambda x, _: 1 / x, of_one=False)
+
+    def log1p(self, x: Array) -> Bounded:
+        return self._smooth(x, np.log1p, lambda x, _: 1 / (1 + x), of_one=True)
+
+    def tanh(self, x: Array) -> Bounded:
+        return self._smooth(x, np.tanh, lambda _, y: 1 - y * y, of_one=True)
+
+    def erf(self, x: Array) -> Bounded:
+        return self._smooth(x, erf, lambda x, _: 2 / math.sqrt(math.pi) * np.exp(-x * x), of_one=True)
+
+    def sin(self, x: Array) -> Bounded:
+        return self._smooth(x, np.sin, lambda x, _: np.cos(x), of_one=False)
+
+    def cos(self, x: Array) -> Bounded:
+        return self._smooth(x, np.cos, lambda x, _: np.sin(x), of_one=False)
+
+    def arctan(self, x: Array) -> Bounded:
+        return self._smooth(x, np.arctan, lambda x, _: 1 / (1 + x * x), of_one=False)
+
+    def sqrt(self, x: Array) -> Bounded:
+        x = self.operand(x)
+        value = np.sqrt(x.value)
+        inherited = None if x.error is None else np.fmin(x.error / (2 * value), np.sqrt(x.error))
+        return self.rounded(value, inherited)
+
+    def summed(self, total: Array, magnitude: Array, length: Array, inherited: Array) -> Bounded:
+        """A sum of `length` terms whose absolute values add up to `magnitude`, in any order.
+
+        Added one by one, terms of mixed sign leave about one unit of `magnitude`, and terms of one sign
+        leave a random walk of roundings of the total.
+        """
+        if self.worst_case:
+            own = magnitude * (self.unit * (1 + length / 4))
+        else:
+            own = np.abs(total)
+            own *= np.sqrt(length) / 2
+            own += magnitude
+            own *= self.unit
+        own += self.smallest
+        if inherited is not None:
+            own += inherited
+        if not magnitude.max(initial=0) <= self.largest:
+            own = np.where(np.isfinite(total), np.where(magnitude > self.largest, np.inf, own), 0.0)
+        return self.make(total, own)
+
+    def accumulated(self, x: Bounded, accumulate: Callable[[Array], Array], length: Array) -> Bounded:
+        inherited = None if x.error is None else accumulate(x.error)
+        return self.summed(accumulate(x.value), accumulate(np.abs(x.value)), length, inherited)
+
+    def matmul(self, a: Any, b: Any) -> Bounded:
+        a, b = self.operand(a), self.operand(b)
+        # Inherited errors add in quadrature: their plain sum would grow exponentially along a recurrence.
+        variance = _total(
+            None if a.error is None else np.square(a.error) @ np.square(b.value),
+            None if b.error is None else np.square(a.value) @ np.square(b.error),
+        )
+        inherited = None if variance is None else np.sqrt(variance)
+        return self.summed(a.value @ b.value, np.abs(a.value) @ np.abs(b.value), a.shape[-1], inherited)
