@@ -4,8 +4,10 @@ The model that an adapter runs is generated source, so compilers see ordinary co
 bug report holds the very calls that ran. Only checked arguments are written into it, never a user's text.
 """
 
+import importlib
 import math
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -62,3 +64,11 @@ def layer(
 ) -> Spelling:
     """A layer class, built with these arguments and called on `count` inputs."""
     return Spelling(invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {})
+
+
+def collect_rows(package: str, folders: Iterable[str]) -> dict[str, Row]:
+    """The `ROWS` of every module of a package, so that adding a family touches no list."""
+    rows: dict[str, Row] = {}
+    for module in pkgutil.iter_modules(folders):
+        rows |= getattr(importlib.import_module(f"{package}.{module.name}"), "ROWS", {})
+    return rows
