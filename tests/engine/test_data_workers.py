@@ -243,15 +243,16 @@ def test_busy_workers_end_with_their_parent(killed):
 def test_torch_runs_in_the_workers_of_a_threaded_parent():
     torch = pytest.importorskip("torch")
 
-    def parallel_sum(index):
-        return torch.full((200_000,), float(index)).sum().numpy()
+    def threaded_product(index):
+        matrix = torch.eye(400) * index
+        return (matrix @ matrix).sum().numpy()
 
     threads = torch.get_num_threads()
     torch.set_num_threads(2)
     try:
-        expected = values(DataLoader(Computed(parallel_sum), 2))  # starts the OpenMP pool
+        expected = values(DataLoader(Computed(threaded_product), 2))  # starts the OpenMP pool
         for _ in GeneratorLoader(lambda: range(10), 1):  # keeps a Python thread alive
-            assert values(DataLoader(Computed(parallel_sum), 2, workers=2)) == expected
+            assert values(DataLoader(Computed(threaded_product), 2, workers=2)) == expected
             break
     finally:
         torch.set_num_threads(threads)

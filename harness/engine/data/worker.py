@@ -7,6 +7,7 @@ import pickle
 import queue
 import random
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -65,14 +66,21 @@ def serve(dataset: Dataset, connection: Connection, parent_pid: int) -> None:
     gc.freeze()  # The parent's garbage is not ours to finalise.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent answers it.
     threading.Thread(target=_exit_with_parent, args=(parent_pid,), daemon=True).start()
-    # An OpenMP pool, such as PyTorch's, would wait for ever on threads that a fork does not copy.
-    threadpool_limits(1, user_api="openmp")
+    _leave_thread_pools()
     # Replies go out on a thread, so that a full pipe neither stalls loading nor blocks the parent's tasks.
     replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_send_replies, args=(replies, connection), daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             replies.put(_answer(dataset, connection.recv()))
+
+
+def _leave_thread_pools() -> None:
+    """An OpenMP pool would wait for ever on threads that a fork does not copy."""
+    threadpool_limits(1, user_api="openmp")
+    # PyTorch links MKL statically, where only its own switch reaches.
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
 
 
 def _answer(dataset: Dataset, task: Task) -> bytes:
