@@ -36,3 +36,9 @@ def unbroadcast(grad: Array, shape: tuple[int, ...]) -> Array:
     added = grad.ndim - len(shape)
     stretched = [added + axis for axis, size in enumerate(shape) if size != grad.shape[added + axis]]
     return grad.sum(axis=(*range(added), *stretched)).reshape(shape)
+
+
+def as_stored(number: Array, x: Array) -> Array:
+    """A constant as the dtype of `x` holds it, so that 0.1 equals a float32 0.1 in the referee too."""
+    dtype = namespace(x).result_type(x)
+    return float(dtype.type(float(number))) if dtype.kind == "f" else number

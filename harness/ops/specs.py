@@ -77,6 +77,8 @@ class Proposal:
     others: tuple[Draw, ...] = ()
     domain: Domain = "any"
     """What the first input must satisfy."""
+    dtype: Literal["float", "int64", "bool"] = "float"
+    """The kind of the first input. Integers lie in the op's `index_ranges`."""
 
 
 def require(condition: object, problem: str) -> None:

@@ -21,7 +21,7 @@ _WITHOUT_ERROR = frozenset(
 )
 _CREATING = frozenset("empty eye full ones zeros".split())
 _CREATING_LIKE = frozenset("empty_like full_like ones_like zeros_like".split())
-_STEPWISE = frozenset("ceil floor sign".split())
+_STEPWISE = frozenset("ceil floor floor_divide sign".split())
 _SHARED = frozenset("bool_ float64 inf int64 nan pi".split())
 
 
@@ -142,6 +142,15 @@ class Arithmetic(Rounding):
     def clip(self, x: Array, low: Array, high: Array) -> Array:
         x = x if low is None else self.maximum(x, low)
         return x if high is None else self.minimum(x, high)
+
+    def result_type(self, x: Bounded) -> Any:
+        """The dtype whose arithmetic is being bounded."""
+        return np.dtype(self.dtype)
+
+    def remainder(self, a: Array, b: Array) -> Bounded:
+        a, b = self.operand(a), self.operand(b)
+        inherited = a.bound() + b.bound() * np.abs(a.value // b.value)
+        return self.rounded(np.remainder(a.value, b.value), inherited)
 
     def negative(self, x: Array) -> Bounded:
         x = self.operand(x)

@@ -1,0 +1,199 @@
+"""Ops that take some of their input's elements."""
+
+import random
+from typing import Any
+
+from .arrays import Array, namespace
+from .axes import along, axis_of, propose_dim, replaced
+from .definition import Integer, Size
+from .op import Call, Gradients, Op, register
+from .specs import Draw, IndexRange, Proposal, Shape, Spec, require
+
+
+class Slicing(Op):
+    dim: Integer
+
+    def place(self, x: Array) -> Any:
+        raise NotImplementedError
+
+    def forward(self, call: Call, x: Array) -> Array:
+        return x[self.place(x)]
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        gradient = namespace(x).zeros(x.shape, dtype=x.dtype)
+        gradient[self.place(x)] = grad
+        return {"x": gradient}
+
+
+@register
+class Select(Slicing):
+    """The slice of x at `index` along `dim`, without that axis. A negative index counts from the end."""
+
+    name = "select"
+    index: Integer
+
+    def infer(self, x: Spec) -> Spec:
+        axis = axis_of(self.dim, x)
+        require(
+            -x.shape[axis] <= self.index < x.shape[axis],
+            f"index {self.index} is outside dim {self.dim} of {x}",
+        )
+        return Spec(replaced(x.shape, axis), x.dtype)
+
+    def place(self, x: Array) -> Any:
+        return along(self.dim, x.ndim, self.index)
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if not shape:
+            return None
+        dim = propose_dim(rng, len(shape))
+        return Proposal({"dim": dim, "index": rng.randrange(-shape[dim], shape[dim])})
+
+
+@register
+class Narrow(Slicing):
+    """`length` slices of x along `dim`, from `start` on. A negative start counts from the end."""
+
+    name = "narrow"
+    start: Integer
+    length: Size
+
+    def infer(self, x: Spec) -> Spec:
+        axis = axis_of(self.dim, x)
+        size = x.shape[axis]
+        require(
+            -size <= self.start < size and self.start % size + self.length <= size,
+            f"{self.length} elements from {self.start} on do not fit in dim {self.dim} of {x}",
+        )
+        return Spec(replaced(x.shape, axis, self.length), x.dtype)
+
+    def place(self, x: Array) -> Any:
+        return along(self.dim, x.ndim, slice(self.start, self.start + self.length or None))
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if not shape:
+            return None
+        dim = propose_dim(rng, len(shape))
+        start = rng.randrange(-shape[dim], shape[dim])
+        return Proposal(
+            {"dim": dim, "start": start, "length": rng.randint(1, shape[dim] - start % shape[dim])}
+        )
+
+
+class Lookup(Op):
+    """Reads x at the positions in an index tensor. The gradients of a repeated position add up."""
+
+    inputs = ("x", "index")
+    dim: Integer
+
+    def checked_axis(self, x: Spec, index: Spec) -> int:
+        require(index.dtype == "int64", f"needs an int64 index, but was given {index}")
+        return axis_of(self.dim, x)
+
+    def index_ranges(self, x: Spec, index: Spec) -> dict[str, IndexRange]:
+        return {"index": IndexRange(x.shape[self.dim])}
+
+    def place(self, x: Array, index: Array) -> Any:
+        raise NotImplementedError
+
+    def forward(self, call: Call, x: Array, index: Array) -> Array:
+        return x[self.place(x, index)]
+
+    def backward(self, call: Call, grad: Array, x: Array, index: Array) -> Gradients:
+        xp = namespace(x)
+        gradient = xp.zeros(x.shape, dtype=x.dtype)
+        xp.add.at(gradient, self.place(x, index), grad)
+        return {"x": gradient}
+
+
+@register
+class Gather(Lookup):
+    """y[i, j, k] = x[i, index[i, j, k], k] for dim 1, and likewise for the others. Nothing broadcasts."""
+
+    name = "gather"
+
+    def infer(self, x: Spec, index: Spec) -> Spec:
+        axis = self.checked_axis(x, index)
+        require(len(index.shape) == len(x.shape), f"the index {index} must have as many axes as {x}")
+        others = zip(replaced(index.shape, axis), replaced(x.shape, axis), strict=True)
+        require(
+            all(used <= size for used, size in others),
+            f"the index {index} is larger than {x} off dim {self.dim}",
+        )
+        return Spec(index.shape, x.dtype)
+
+    def place(self, x: Array, index: Array) -> Any:
+        xp = namespace(index)
+        grid = [
+            xp.arange(size).reshape(-1, *[1] * (x.ndim - 1 - axis)) for axis, size in enumerate(index.shape)
+        ]
+        grid[self.dim] = index
+        return tuple(grid)
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if not shape:
+            return None
+        dim = propose_dim(rng, len(shape))
+        used = shape if rng.random() < 0.7 else tuple(rng.randint(1, size) for size in shape)
+        index = Draw(replaced(used, dim, rng.randint(1, 4)), "int64", indices=IndexRange(shape[dim]))
+        return Proposal({"dim": dim}, (index,))
+
+
+@register
+class IndexSelect(Lookup):
+    """y[i, j, k] = x[i, index[j], k] for dim 1, and likewise for the others."""
+
+    name = "index_select"
+
+    def infer(self, x: Spec, index: Spec) -> Spec:
+        axis = self.checked_axis(x, index)
+        require(len(index.shape) == 1, f"needs an index with one axis, but was given {index}")
+        return Spec(replaced(x.shape, axis, index.size), x.dtype)
+
+    def place(self, x: Array, index: Array) -> Any:
+        return along(self.dim, x.ndim, index)
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if not shape:
+            return None
+        dim = propose_dim(rng, len(shape))
+        return Proposal({"dim": dim}, (Draw((rng.randint(1, 5),), "int64", indices=IndexRange(shape[dim])),))
+
+
+class Triangle(Op):
+    diagonal: Integer = 0
+
+    def infer(self, x: Spec) -> Spec:
+        require(len(x.shape) >= 2, f"needs an input with at least two axes, but was given {x}")
+        return x
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        return {"x": self.forward(call, grad)}
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        return Proposal({"diagonal": rng.randint(-2, 2)}) if len(shape) >= 2 else None
+
+
+@register
+class Tril(Triangle):
+    """y[..., i, j] = x[..., i, j] where j - i <= diagonal, else 0."""
+
+    name = "tril"
+
+    def forward(self, call: Call, x: Array) -> Array:
+        return namespace(x).tril(x, self.diagonal)
+
+
+@register
+class Triu(Triangle):
+    """y[..., i, j] = x[..., i, j] where j - i >= diagonal, else 0."""
+
+    name = "triu"
+
+    def forward(self, call: Call, x: Array) -> Array:
+        return namespace(x).triu(x, self.diagonal)

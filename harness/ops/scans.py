@@ -1,0 +1,65 @@
+"""Running sums and products."""
+
+import random
+
+from .arrays import Array, namespace
+from .axes import axis_of, propose_dim
+from .definition import Integer, variant
+from .op import Call, Gradients, Op, register, require_float
+from .specs import Proposal, Shape, Spec
+
+
+class Scan(Op):
+    dim: Integer
+
+    def infer(self, x: Spec) -> Spec:
+        require_float(x)
+        axis_of(self.dim, x)
+        return x
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        return Proposal({"dim": propose_dim(rng, len(shape))}) if shape else None
+
+
+@register
+class Cumsum(Scan):
+    """y[i] = x[0] + ... + x[i], along `dim`."""
+
+    name = "cumsum"
+
+    def forward(self, call: Call, x: Array) -> Array:
+        return namespace(x).cumsum(x, self.dim)
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        xp = namespace(x)
+        return {"x": xp.flip(xp.cumsum(xp.flip(grad, self.dim), self.dim), self.dim)}
+
+
+@variant("exclusive", "each sum leaves out its own element")
+class _Exclusive(Cumsum):
+    def forward(self, call: Call, x: Array) -> Array:
+        return super().forward(call, x) - x
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        return {"x": super().backward(call, grad, x)["x"] - grad}
+
+
+@register
+class Cumprod(Scan):
+    """y[i] = x[0] * ... * x[i], along `dim`."""
+
+    name = "cumprod"
+
+    def forward(self, call: Call, x: Array) -> Array:
+        return namespace(x).cumprod(x, self.dim)
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        # Back through y[i] = y[i-1] * x[i]. Dividing y by x would be shorter, and wrong at zeros.
+        xp = namespace(x)
+        grad, x, y = (xp.moveaxis(array, self.dim, 0) for array in (grad, x, call.output))
+        carried, gradients = grad[-1], []
+        for i in range(x.shape[0] - 1, 0, -1):
+            gradients.append(carried * y[i - 1])
+            carried = grad[i - 1] + carried * x[i]
+        return {"x": xp.stack([carried, *reversed(gradients)], self.dim)}
