@@ -10,7 +10,10 @@ from .specs import Draw, Proposal, Shape, Spec, require
 
 @register
 class Matmul(Op):
-    """y = x @ other. Axes before the last two broadcast; a vector is a row on the left, a column on the right."""
+    """y = x @ other. Axes before the last two broadcast.
+
+    A vector is a row on the left and a column on the right.
+    """
 
     name = "matmul"
     inputs = ("x", "other")
