@@ -1,0 +1,150 @@
+"""What happened to one cell between two runs, and whether that closes the gate."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+
+from harness.results import Finding, Result
+
+GROWTH_FACTOR = 2.0
+GROWTH_FLOOR = 0.01
+"""An error is listed as grown once it has doubled and uses more than this share of its allowance."""
+
+
+class Kind(Enum):
+    """The kinds of change in the order that a report lists them: (blocks, singular, plural)."""
+
+    NOTHING_RAN = True, "nothing ran", ""
+    INCOMPLETE = True, "the run is incomplete", ""
+    LONE_SHARD = True, "only one shard of the run", ""
+    MISSING = True, "requirement not met", "requirements not met"
+    FAILURE = True, "unexpected result", "unexpected results"
+    NEW_FAILURE = True, "new failure", "new failures"
+    CHANGED_FAILURE = True, "failure that changed", "failures that changed"
+    STRICT = True, "known difference in a strict run", "known differences in a strict run"
+    KNOWN_CHANGED = True, "known difference that changed", "known differences that changed"
+    KNOWN_GONE = True, "known difference that went away", "known differences that went away"
+    LOST = True, "cell no longer tested", "cells no longer tested"
+    STILL_FAILING = False, "old failure", "old failures"
+    FLAKY = False, "flaky cell", "flaky cells"
+    FIXED = False, "fix", "fixes"
+    NEW_KNOWN = False, "newly known difference", "newly known differences"
+    GREW = False, "error that grew but still passes", "errors that grew but still pass"
+    GAINED = False, "newly tested cell", "newly tested cells"
+
+    def __init__(self, blocks: bool, singular: str, plural: str) -> None:
+        self.blocks, self.singular, self.plural = blocks, singular, plural
+
+    def counted(self, count: int) -> str:
+        """Say "2 new failures". A kind without a plural is about the run as a whole and takes no number."""
+        if not self.plural:
+            return self.singular
+        return f"{count:,} {self.singular if count == 1 else self.plural}"
+
+
+@dataclass(frozen=True)
+class Change:
+    """One thing that the gate has to say, about a cell or, if `cell` is None, about the run."""
+
+    kind: Kind
+    message: str
+    cell: tuple[str, str, str] | None = None
+    before: Result | None = None
+    after: Result | None = None
+
+
+def ran(result: Result | None) -> bool:
+    return result is not None and result.status not in ("skipped", "unsupported")
+
+
+def why(result: Result) -> str:
+    """The shortest true account of a cell that did not simply pass."""
+    if result.reason:
+        return result.reason
+    causes = [finding.message or finding.cause or f"{finding.tensor} differs" for finding in result.findings]
+    return causes[0] if causes else "no reason was recorded"
+
+
+def judge_alone(after: Result, strict: bool) -> tuple[Kind, str] | None:
+    """Judge a cell when there is no baseline to excuse or accuse it."""
+    if after.is_unexpected():
+        return Kind.FAILURE, why(after)
+    if after.is_unexpected(strict):
+        return Kind.STRICT, why(after)
+    return (Kind.FLAKY, "failed once, then did not") if after.flaky else None
+
+
+def judge_against(before: Result | None, after: Result, strict: bool) -> tuple[Kind, str] | None:
+    """Judge a cell against the same cell of the baseline, which is None if the baseline lacks it."""
+    if after.is_unexpected():
+        return _judge_failure(before, after)
+    if after.is_unexpected(strict):
+        return Kind.STRICT, why(after)
+    if not ran(after):
+        return (Kind.LOST, why(after)) if ran(before) else None
+    if before is None or not ran(before):
+        return (Kind.NEW_KNOWN, why(after)) if after.status == "known" else (Kind.GAINED, "passes")
+
+    was_known, is_known = _known_symptoms(before), _known_symptoms(after)
+    if was_known and not is_known:
+        return Kind.KNOWN_GONE, f"update its record; it was: {why(before)}"
+    if was_known - is_known or (before.status == "known" and is_known - was_known):
+        return Kind.KNOWN_CHANGED, _difference(was_known, is_known)
+    if is_known - was_known:
+        return Kind.NEW_KNOWN, why(after)
+    if after.flaky:
+        return judge_alone(after, strict)
+    if before.is_unexpected():
+        return Kind.FIXED, f"it was: {why(before)}"
+    old, new = before.worst_ratio, after.worst_ratio
+    if old is not None and new is not None and new > GROWTH_FLOOR and new >= GROWTH_FACTOR * old:
+        return Kind.GREW, f"the worst error went from {old:.2g} to {new:.2g} of its allowance"
+    return None
+
+
+def _judge_failure(before: Result | None, after: Result) -> tuple[Kind, str]:
+    if before is None or not before.is_unexpected():
+        return Kind.NEW_FAILURE, why(after)
+    if before.status != after.status:
+        return Kind.CHANGED_FAILURE, why(after)
+    if before.flaky and not after.flaky:
+        return Kind.CHANGED_FAILURE, f"it was flaky and now repeats: {why(after)}"
+    # Where a timeout strikes depends on the machine's load, so any two are the same failure.
+    if after.status != "timeout" and symptoms(after) - symptoms(before):
+        return Kind.CHANGED_FAILURE, _difference(symptoms(before), symptoms(after))
+    return Kind.STILL_FAILING, why(after)
+
+
+def symptoms(result: Result) -> set[str]:
+    """What went wrong in a cell, less the steps and sizes that rounding may move from run to run."""
+    found = {_symptom(finding) for finding in result.findings}
+    found |= {f"comparison {entry.description}" for entry in result.comparisons if not entry.passed}
+    if result.status in ("crash", "error") or (not found and result.status != "pass"):
+        found.add(_without_numbers(result.reason or result.status))
+    return found
+
+
+def _known_symptoms(result: Result) -> set[str]:
+    if result.status == "known":
+        return symptoms(result)
+    return {_symptom(finding) for finding in result.findings if finding.known}
+
+
+def _symptom(finding: Finding) -> str:
+    cause = finding.cause or "cause unknown"
+    if finding.check == "fault":
+        cause = _without_numbers(cause)
+    keys = [finding.check, finding.stage, finding.variant, finding.known.id if finding.known else None]
+    place = f"{finding.tensor} at {finding.node} ({finding.op}, {finding.phase})"
+    return f"{place}: {cause} [{', '.join(filter(None, keys))}]"
+
+
+def _without_numbers(text: str) -> str:
+    """Mask addresses, process ids and the like, which differ between two runs of one crash."""
+    return re.sub(r"0x[0-9a-fA-F]+|\d+", "#", text)
+
+
+def _difference(before: set[str], after: set[str]) -> str:
+    parts = [f"now {symptom}" for symptom in sorted(after - before)]
+    parts += [f"no longer {symptom}" for symptom in sorted(before - after)]
+    return "; ".join(parts)

@@ -1,0 +1,139 @@
+"""Read results files, and write a report folder without ever spoiling the one that is there."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from harness.errors import InputError, unknown_name
+from harness.gate import Judgement, judge
+from harness.gate.merge import refuse_repeated_cells
+from harness.results import FORMAT, Run
+
+__all__ = ["Report", "check_writable", "read_run", "render", "write_report"]
+
+RESULTS_FILE = "results.json"
+RENDERED_FILES = {"index.html": "html", "summary.md": "markdown", "junit.xml": "junit"}
+
+
+@dataclass(frozen=True)
+class Report:
+    """All that a renderer is given. A renderer is a function from this to text."""
+
+    run: Run
+    judgement: Judgement
+    baseline: Run | None = None
+    history: Sequence[Run] = ()
+
+
+def read_run(path: str | Path) -> Run:
+    """Read a results file, or the one in a report folder."""
+    file = Path(path)
+    try:
+        if file.is_dir():
+            file /= RESULTS_FILE
+        return _validated(json.loads(file.read_bytes()))
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(f"{file} is damaged: {place}: {first['msg']}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is damaged or is not JSON: {error}") from None
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def _validated(data: object) -> Run:
+    # The version comes first, since a newer format may have changed everything else.
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+        raise InputError(
+            f"results format {data['format']} is newer than this version reads ({FORMAT}); "
+            "upgrade parity-harness"
+        )
+    if not isinstance(data, dict) or data.get("format") != FORMAT or "results" not in data:
+        raise InputError(f'not a results file: it needs "format": {FORMAT} and a list of "results"')
+    run = Run.model_validate(data)
+    refuse_repeated_cells(run.results)
+    return run
+
+
+def render(
+    name: str,
+    run: Run,
+    *,
+    baseline: Run | None = None,
+    history: Sequence[Run] = (),
+    judgement: Judgement | None = None,
+) -> str:
+    """Render `run` with the renderer of that name in the `parity_harness.reports` entry points."""
+    renderers = entry_points(group="parity_harness.reports")
+    if name not in renderers.names:
+        raise InputError(unknown_name("report format", name, renderers.names))
+    text: str = renderers[name].load()(Report(run, judgement or judge(run, baseline), baseline, history))
+    return text
+
+
+def check_writable(out: str | Path) -> None:
+    """Create the report folder and prove that it takes a file, before any work is spent on a run."""
+    folder = Path(out)
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(b"\n")
+        for name in (RESULTS_FILE, *RENDERED_FILES):
+            if (folder / name).is_dir():
+                raise InputError(f"cannot write the report to {folder}: {name} is a folder")
+
+
+def write_report(
+    run: Run,
+    out: str | Path,
+    *,
+    baseline: Run | None = None,
+    history: Sequence[Run] = (),
+    judgement: Judgement | None = None,
+) -> None:
+    """Write results.json, index.html, summary.md and junit.xml under `out`: all four, or none."""
+    folder = Path(out)
+    check_writable(folder)
+    judgement = judgement or judge(run, baseline)
+    texts = {
+        file: render(name, run, baseline=baseline, history=history, judgement=judgement)
+        for file, name in RENDERED_FILES.items()
+    }
+    texts[RESULTS_FILE] = run.model_dump_json() + "\n"
+    # The lock makes a fixed name safe, and a fixed name lets this write clear away a killed one's files.
+    staging = folder / ".staging"
+    with _writing(folder), FileLock(folder / ".report.lock"):
+        try:
+            staging.mkdir(exist_ok=True)
+            for name, text in texts.items():
+                with (staging / name).open("wb") as file:
+                    file.write(text.encode())
+                    file.flush()
+                    os.fsync(file.fileno())
+            # Every byte is on the disk by now, and renaming needs no more room.
+            for name in texts:
+                (staging / name).replace(folder / name)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileExistsError as error:
+        raise InputError(f"cannot write the report to {folder}: {error.filename} is not a folder") from None
+    except OSError as error:
+        raise InputError(f"cannot write the report to {folder}: {error.strerror}") from None

@@ -1,0 +1,70 @@
+"""The report as one offline HTML file.
+
+Jinja2 writes what is small: the verdict, the changes, coverage, known differences and the trend.
+Scripts draw the table and a case's view on demand, from the data of `page_data`.
+"""
+
+from importlib.resources import files
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from harness.gate import Judgement, Kind
+from harness.store import Report
+
+from . import overview, summary
+from .page_data import page_data
+
+
+def render(report: Report) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals.update(asset=_asset, link=_link, cell_link=_cell_link)
+    environment.filters.update(counted=summary.counted, moment=overview.moment, web_link=overview.web_link)
+    run, baseline = report.run, report.baseline
+    grid = summary.Grid(run)
+    return environment.get_template("page.html").render(
+        report=report,
+        grid=grid,
+        tone=_tone(report.judgement),
+        counts=summary.status_counts(run.results),
+        statuses=summary.STATUSES,
+        tags=sorted({tag for case in run.cases.values() for tag in case.tags}),
+        transition=summary.transition,
+        not_run=summary.not_run(run, grid),
+        settings=summary.settings(run),
+        changed_settings=summary.changed_settings(baseline, run) if baseline else [],
+        coverage=overview.coverage(run, grid),
+        known=overview.known_by_cause(run),
+        trend=overview.trend(report),
+        data=page_data(report, grid),
+    )
+
+
+def _tone(judgement: Judgement) -> str:
+    """Red for something wrong, amber for a run that proves too little or still has old failures."""
+    kinds = judgement.by_kind()
+    partial = (Kind.NOTHING_RAN, Kind.INCOMPLETE, Kind.LONE_SHARD)
+    if any(kind.blocks and kind not in partial for kind in kinds):
+        return "bad"
+    return "good" if judgement.passed and Kind.STILL_FAILING not in kinds else "partial"
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _link(**state: str) -> str:
+    return f"#{urlencode(state)}"
+
+
+def _cell_link(cell: tuple[str, str, str]) -> str:
+    case, adapter, device = cell
+    return _link(case=case, adapter=adapter, device=device)

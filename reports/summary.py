@@ -1,0 +1,155 @@
+"""The shapes and sentences that every format shares."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, get_args
+
+from harness.gate import Change
+from harness.gate.changes import ran, why
+from harness.results import Comparison, Finding, Result, Run, Status
+from harness.store import Report
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+# Control characters, the marks that reorder text, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Column(NamedTuple):
+    adapter: str
+    device: str
+
+
+class Grid:
+    """A run as a table of cases by adapters, with None for a cell that has no result."""
+
+    def __init__(self, run: Run) -> None:
+        present = dict.fromkeys(Column(result.adapter, result.device) for result in run.results)
+        self.devices = list(dict.fromkeys(column.device for column in present)) or ["cpu"]
+        tried = dict.fromkeys(column.adapter for column in present)
+        order = list(dict.fromkeys([*run.adapters, *tried]))
+        untried = [Column(name, self.devices[0]) for name in order if name not in tried]
+        self.columns = sorted(
+            [*present, *untried],
+            key=lambda column: (self.devices.index(column.device), order.index(column.adapter)),
+        )
+        cells = {result.cell: result for result in run.results}
+        cases = dict.fromkeys([*(result.case for result in run.results), *run.cases])
+        self.rows = {case: [cells.get((case, *column)) for column in self.columns] for case in cases}
+        self.labels = [self.label(*column) for column in self.columns]
+
+    def label(self, adapter: str, device: str) -> str:
+        """The adapter's name, with the device wherever that tells columns apart."""
+        return adapter if self.devices == [device] == ["cpu"] else f"{adapter}/{device}"
+
+    def place(self, cell: tuple[str, str, str]) -> str:
+        case, adapter, device = cell
+        return f"{case} on {self.label(adapter, device)}"
+
+
+def printable(text: str) -> str:
+    """One line in which no character can move a cursor or reorder its neighbours."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def status_word(result: Result | None) -> str:
+    if result is None:
+        return "untested"
+    return f"{result.status} (flaky)" if result.flaky else result.status
+
+
+def status_counts(results: Iterable[Result]) -> dict[Status, int]:
+    counts = Counter(result.status for result in results)
+    return {status: counts[status] for status in STATUSES if counts[status]}
+
+
+def verdict_line(report: Report) -> str:
+    results = report.run.results
+    counts = [f"{count:,} {status}" for status, count in status_counts(results).items()]
+    if flaky := sum(result.flaky for result in results):
+        counts.append(f"{flaky:,} of them flaky")
+    tally = f" {counted(len(results), 'cell')}: {', '.join(counts)}." if results else ""
+    return f"{report.judgement.headline}.{tally}"
+
+
+def finding_sentence(finding: Finding) -> str:
+    """The finding's own sentence, or one made from its fields, and always with its cause."""
+    place = f"Step {finding.step}, node {finding.node} ({finding.op}), {finding.phase}"
+    sentence = finding.message or f"{place}: {finding.tensor} differs."
+    if finding.cause and finding.cause not in sentence:
+        return f"{sentence} Cause: {finding.cause}."
+    return sentence
+
+
+def comparison_sentence(comparison: Comparison) -> str:
+    parts = [f"{comparison.description} ({comparison.tolerance}) {'holds' if comparison.passed else 'fails'}"]
+    if comparison.largest_difference is not None:
+        parts.append(f"largest difference {comparison.largest_difference:.3g}")
+    return "; ".join(filter(None, [*parts, comparison.detail]))
+
+
+def account(result: Result) -> Iterator[str]:
+    """All that there is to say of a cell, a sentence at a time."""
+    sentences = [finding_sentence(finding) for finding in result.findings]
+    if result.reason and not any(result.reason in sentence for sentence in sentences):
+        yield result.reason
+    for finding, sentence in zip(result.findings, sentences, strict=True):
+        yield sentence
+        if finding.known:
+            link = f" ({finding.known.link})" if finding.known.link else ""
+            yield f"Known as {finding.known.id}: {finding.known.reason}{link}"
+    for comparison in result.comparisons:
+        if not comparison.passed:
+            yield f"Comparison: {comparison_sentence(comparison)}"
+    yield from (f"Note: {note}" for note in result.notes)
+
+
+def transition(change: Change, report: Report) -> str:
+    """Say "pass → fail", or only the status where there is nothing to set it against."""
+    before, after = (result.status if result else "absent" for result in (change.before, change.after))
+    return f"{before} → {after}" if report.baseline and before != after else after
+
+
+def not_run(run: Run, grid: Grid) -> list[str]:
+    """A sentence for each reason that kept cells from running."""
+    groups: dict[tuple[str, str], list[Result]] = {}
+    for result in run.results:
+        if not ran(result):
+            groups.setdefault((result.status, why(result)), []).append(result)
+    sentences = []
+    for (status, reason), results in groups.items():
+        cases = list(dict.fromkeys(result.case for result in results))
+        labels = dict.fromkeys(grid.label(result.adapter, result.device) for result in results)
+        which = ", ".join(cases) if len(cases) <= 3 else counted(len(cases), "case")
+        sentences.append(f"{which} {status} on {', '.join(labels)}: {reason}")
+    return sentences
+
+
+def settings(run: Run) -> dict[str, str]:
+    """The environment, and each adapter's version and flags, as one flat table."""
+    found: dict[str, dict[str, None]] = {}
+    pending: list[tuple[str, object]] = list(run.environment.items())
+    grid = Grid(run)
+    for result in run.results:
+        label = grid.label(result.adapter, result.device)
+        if result.framework_version:
+            pending.append((f"{label} version", result.framework_version))
+        pending += [(f"{label} {flag}", value) for flag, value in result.flags.items()]
+    for key, value in pending:
+        if isinstance(value, dict):
+            pending += [(f"{key} {inner}", item) for inner, item in value.items()]
+        else:
+            found.setdefault(key, {})[value if isinstance(value, str) else json.dumps(value)] = None
+    return {key: ", ".join(values) for key, values in found.items()}
+
+
+def changed_settings(before: Run, after: Run) -> list[Sequence[str]]:
+    """Rows of (setting, old value, new value)."""
+    old, new = settings(before), settings(after)
+    return [(key, old.get(key, "-"), new.get(key, "-")) for key in old | new if old.get(key) != new.get(key)]

@@ -1,0 +1,208 @@
+const CHECKS = {
+  expect: "the case's expected values",
+  plain: "the run without recording",
+  twin: "bit-for-bit check",
+  comparison: "direct comparison",
+};
+const unpacked = new Map();
+
+function unpackBlock(index) {
+  if (!unpacked.has(index)) {
+    const bytes = Uint8Array.from(atob(data.blocks[index]), (character) => character.charCodeAt(0));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    unpacked.set(index, new Response(stream).json());
+  }
+  return unpacked.get(index);
+}
+
+function tagsOf(texts) {
+  return texts.filter(Boolean).map((text) => html("span", { class: "tag" }, text));
+}
+
+function plainTable(heads, rows, attributes = {}) {
+  const head = html("tr", {}, heads.map((text) => html("th", { scope: "col" }, text)));
+  const body = rows.map(([first, ...rest]) =>
+    html("tr", {}, html("th", { scope: "row" }, first), rest.map((content) => html("td", {}, content))),
+  );
+  return html("table", attributes, html("thead", {}, head), html("tbody", {}, body));
+}
+
+function titled(title, ...parts) {
+  const present = parts.flat().filter(Boolean);
+  return present.length ? [html("h2", {}, title), present] : null;
+}
+
+function commandBox(command) {
+  const text = html("pre", { tabindex: 0, "aria-label": "The command that repeats this cell" }, command);
+  const button = html("button", { type: "button" }, "Copy");
+  button.addEventListener("click", async () => {
+    // Where the clipboard is refused, the selection is left for the reader to copy.
+    getSelection().selectAllChildren(text);
+    await navigator.clipboard.writeText(command);
+    button.textContent = "Copied";
+  });
+  return html("div", { class: "command" }, text, button);
+}
+
+function outcomeCard(column, status, cell, change) {
+  const facts = [
+    cell?.framework_version && `version ${cell.framework_version}`,
+    cell?.seconds && `${cell.seconds} s`,
+    cell?.cached && "from the cache",
+    cell?.worst_ratio != null && `largest passing error: ${figure(cell.worst_ratio)} of its allowance`,
+  ];
+  const toldBelow = cell?.findings.some((finding) => finding.sentence.includes(cell.reason));
+  const reason = cell ? !toldBelow && cell.reason : "This case has no result on this adapter.";
+  const news = change && !(cell?.reason && change.message === cell.reason) && change.message;
+  return html(
+    "div",
+    { class: "card padded outcome" },
+    html("h3", { class: "chips" }, `${statusWord(status)} on ${column.label}`, tagsOf(facts)),
+    change && html("p", {}, html("b", {}, "Since the baseline: "), `${change.kind} (${change.transition})`, news && `: ${news}`),
+    reason && html("p", { class: "prose" }, reason),
+    status.flaky && html("p", {}, "The failure did not repeat when the cell ran again."),
+    cell?.stderr && html("details", { open: "" }, html("summary", {}, "End of standard error"), html("pre", { tabindex: 0 }, cell.stderr)),
+    cell?.command && commandBox(cell.command),
+  );
+}
+
+function findingCard(finding, status, first) {
+  const { known, worst, also } = finding;
+  const facts = [
+    finding.stage,
+    `step ${finding.step}`,
+    finding.node && `${finding.node} (${finding.op})`,
+    finding.phase,
+    finding.ratio && `${figure(finding.ratio, 3)}× the allowance`,
+    finding.steps > 1 && `in ${finding.steps} steps`,
+    CHECKS[finding.check],
+  ];
+  const source = known?.href ? html("a", { href: known.href, rel: "noreferrer" }, known.link) : known?.link;
+  const elements = plainTable(["Index", "Value", "Expected", "Error", "Allowance"], worst, { class: "figures" });
+  return html(
+    "article",
+    { class: `card padded finding ${known || status === "known" ? "known" : "fail"}` },
+    html("h3", {}, finding.cause ? `Cause: ${finding.cause}` : "Cause unknown"),
+    html("p", { class: "chips" }, tagsOf(facts)),
+    html("p", { class: "prose" }, finding.sentence),
+    also.length > 0 && html("p", { class: "quiet" }, `The same cause spoils ${also.join(", ")}.`),
+    known && html("p", {}, html("b", {}, "Known as "), html("code", {}, known.id), ` ${known.reason} `, source),
+    worst.length > 0 &&
+      html(
+        "details",
+        { open: first && "" },
+        html("summary", {}, `Worst elements of ${finding.tensor}`),
+        html("div", { class: "scroll", tabindex: 0 }, elements),
+      ),
+  );
+}
+
+function comparisonsCard(comparisons) {
+  if (!comparisons.length) return null;
+  const rows = comparisons.map(({ description, detail, passed, tolerance, largest_difference }) => [
+    [description, detail && html("div", { class: "quiet" }, detail)],
+    html("span", { class: `pill ${passed ? "pass" : "fail"}` }, passed ? "holds" : "fails"),
+    tolerance,
+    figure(largest_difference, 3),
+  ]);
+  const table = plainTable(["Comparison", "Outcome", "Tolerance", "Largest difference"], rows, { class: "comparisons" });
+  return html("div", { class: "card scroll", tabindex: 0 }, table);
+}
+
+function heatMaps(cell, steps) {
+  const maps = Object.entries(cell.heat).map(([phase, heat]) => heatMap(phase, heat, steps));
+  return maps.length ? [heatLegend(), html("div", { class: "panels" }, maps)] : null;
+}
+
+function curves(view, chosen) {
+  const seriesOf = (field) =>
+    view.cells.map((cell, index) => ({ index, values: cell?.[field] ?? [] })).filter(({ values }) => values.length);
+  const { stride } = view;
+  const against = data.columns[view.reference]?.label;
+  const charts = [
+    lineChart(stride > 1 ? `Loss, every ${stride} steps` : "Loss", seriesOf("losses"), { stride, chosen }),
+    lineChart(`Relative difference from ${against}'s loss`, seriesOf("gaps"), { stride, chosen, log: true }),
+  ].filter(Boolean);
+  return charts.length ? html("div", { class: "panels" }, charts) : null;
+}
+
+function driftCard({ cells, reference, nudge }) {
+  const beside = (drift, field) => {
+    const times = drift[field] / nudge?.[field];
+    return figure(drift[field]) + (times > 0 && Number.isFinite(times) ? `  (${figure(times)}× the nudge)` : "");
+  };
+  const rows = cells.flatMap((cell, index) => {
+    const drift = cell?.drift;
+    if (!drift) return [];
+    const figures = ["loss", "parameters"].map((field) => (drift.sameBits ? "bit for bit" : beside(drift, field)));
+    return [[data.columns[index].label, ...figures]];
+  });
+  const against = data.columns[reference]?.label;
+  if (nudge) rows.unshift([`${against}, nudged by one ulp`, figure(nudge.loss), figure(nudge.parameters)]);
+  if (!rows.length) return null;
+  const table = plainTable([`Drift from ${against}`, "Loss, worst step", "Final parameters"], rows, { class: "figures drift" });
+  const reading =
+    "Drift is how far free-running trainings move apart, and never decides a verdict. " +
+    "Drift of about the nudge's size is the training's own sensitivity to rounding.";
+  return [html("div", { class: "card scroll", tabindex: 0 }, table), nudge && html("p", { class: "quiet" }, reading)];
+}
+
+/** The adapter that the link names, or else the one with the most to tell. */
+function chosenColumn(row, state) {
+  const choices = [
+    data.columns.findIndex(({ adapter, device }) => adapter === state.get("adapter") && device === (state.get("device") ?? device)),
+    row.cells.findIndex((cell) => UNEXPECTED.includes(cell.status)),
+    row.cells.findIndex((cell) => cell.status === "known"),
+    row.cells.findIndex((cell) => cell.status === "pass"),
+  ];
+  return choices.find((index) => index >= 0) ?? 0;
+}
+
+function cellParts(row, view, chosen) {
+  const cell = view.cells[chosen];
+  const outcome = outcomeCard(data.columns[chosen], row.cells[chosen], cell, view.changes[chosen]);
+  if (!cell) return outcome;
+  const notes = cell.notes.map((note) => html("li", {}, note));
+  return [
+    outcome,
+    titled("Findings", cell.findings.map((finding, at) => findingCard(finding, row.cells[chosen].status, at === 0))),
+    titled("Direct comparisons", comparisonsCard(cell.comparisons)),
+    titled("Notes", notes.length > 0 && html("ul", { class: "card list" }, notes)),
+    titled("Error over allowance", heatMaps(cell, view.steps)),
+  ];
+}
+
+async function caseView(state) {
+  const back = html("p", {}, html("a", { href: tableState ?? "#" }, "← All cases"));
+  const position = data.rows.findIndex((row) => row.name === state.get("case"));
+  if (position < 0) return html("div", {}, back, html("h1", { tabindex: -1 }, `This run has no case named ${state.get("case")}`));
+
+  const row = data.rows[position];
+  const view = (await unpackBlock(Math.floor(position / data.casesPerBlock)))[position % data.casesPerBlock];
+  const chosen = chosenColumn(row, state);
+  const tabs = row.cells.map((cell, index) =>
+    html(
+      "a",
+      { href: cellLink(row, index), "aria-current": index === chosen && "page" },
+      data.columns[index].label,
+      html("span", { class: `pill ${cell.status}` }, statusWord(cell)),
+    ),
+  );
+  const facts = [...row.tags, view.dtype, "seed" in view && `seed ${view.seed}`, view.hash && `hash ${view.hash.slice(0, 12)}`];
+  return html(
+    "div",
+    {},
+    back,
+    html("h1", { tabindex: -1 }, row.name),
+    view.description && html("p", {}, view.description),
+    html("p", { class: "chips" }, tagsOf(facts)),
+    html("nav", { class: "adapters", "aria-label": "Adapters" }, tabs),
+    tabs.length > 0 && cellParts(row, view, chosen),
+    titled("Loss and drift", curves(view, chosen), driftCard(view)),
+    titled(
+      "The case",
+      view.path && html("p", { class: "quiet" }, view.path),
+      view.source && html("pre", { class: "card", tabindex: 0 }, view.source),
+    ),
+  );
+}

@@ -1,0 +1,122 @@
+"""Plain text for a terminal: a run, the gate's list of changes, and two runs side by side."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from tabulate import tabulate
+
+from harness.drift import loss_drift, parameter_drift
+from harness.errors import InputError
+from harness.gate.changes import ran
+from harness.results import Result
+from harness.store import Report
+
+from .summary import (
+    Grid,
+    account,
+    changed_settings,
+    counted,
+    not_run,
+    printable,
+    status_word,
+    transition,
+    verdict_line,
+)
+
+STDERR_LINES = 8
+
+
+def render(report: Report) -> str:
+    """The parity table, the findings, what did not run, and the verdict."""
+    grid, strict = Grid(report.run), report.judgement.strict
+    rows = [[case, *(_cell(result, strict) for result in row)] for case, row in grid.rows.items()]
+    blocks = [_table(rows, ["case", *grid.labels])]
+    # The unexpected comes last, where it stays on the screen.
+    told = [result for result in report.run.results if ran(result) and result.status != "pass"]
+    told.sort(key=Result.is_unexpected)
+    blocks.append(_lines(not_run(report.run, grid)))
+    blocks += [_lines(_story(result, grid, strict)) for result in told]
+    blocks.append(_lines(change.message for change in report.judgement.changes if change.cell is None))
+    return _joined([*blocks, verdict_line(report)])
+
+
+def render_changes(report: Report) -> str:
+    """What the gate found, the gravest last, and whether it passed."""
+    grid = Grid(report.run)
+    blocks = [_settings_table(report)]
+    for kind, changes in reversed(report.judgement.by_kind().items()):
+        lines = [f"{kind.counted(len(changes)).capitalize()}{' (blocking)' if kind.blocks else ''}:"]
+        for change in changes:
+            place = f"{grid.place(change.cell)}, {transition(change, report)}: " if change.cell else ""
+            lines.append(f"  {place}{change.message}")
+        blocks.append(_lines(lines))
+    outcome = "passed" if report.judgement.passed else "FAILED"
+    return _joined([*blocks, f"Gate {outcome}. {verdict_line(report)}"])
+
+
+def render_comparison(report: Report) -> str:
+    """Every cell of the baseline (A) beside the same cell of the run (B)."""
+    if report.baseline is None:
+        raise InputError("a comparison needs a baseline")
+    grid = Grid(report.run)
+    first, second = ({cell.cell: cell for cell in run.results} for run in (report.baseline, report.run))
+    rows, identical, moved = [], 0, 0
+    for cell in first | second:
+        a, b = first.get(cell), second.get(cell)
+        same_bits = bool(a and b and a.digest and a.digest == b.digest)
+        identical += same_bits
+        moved += status_word(a) != status_word(b)
+        ratios = [_figure(result.worst_ratio if result else None) for result in (a, b)]
+        drift = ["same bits"] * 2 if same_bits else _drift(a, b)
+        rows.append([cell[0], grid.label(*cell[1:]), status_word(a), status_word(b), *ratios, *drift])
+    headers = ["case", "adapter", "A", "B", "error A", "error B", "loss drift", "weight drift"]
+    changes = [
+        f"{grid.place(change.cell)}, {transition(change, report)}: {change.message}"
+        for change in report.judgement.changes
+        if change.cell
+    ]
+    tally = f"{counted(len(rows), 'cell')}: {moved:,} changed status, {identical:,} equal bit for bit."
+    return _joined([_settings_table(report), _table(rows, headers), _lines(changes), tally])
+
+
+def _cell(result: Result | None, strict: bool) -> str:
+    word = status_word(result)
+    return word.upper() if result and result.is_unexpected(strict) else word
+
+
+def _story(result: Result, grid: Grid, strict: bool) -> Iterator[str]:
+    yield f"{grid.place(result.cell)}: {_cell(result, strict)}"
+    yield from (f"  {line}" for sentence in account(result) for line in sentence.splitlines())
+    if result.is_unexpected(strict):
+        yield from (f"  | {line}" for line in (result.stderr or "").splitlines()[-STDERR_LINES:])
+        if result.command:
+            yield f"  Repeat with: {result.command}"
+
+
+def _drift(a: Result | None, b: Result | None) -> list[str]:
+    if a is None or b is None:
+        return ["-", "-"]
+    return [_figure(loss_drift(a.losses, b.losses)), _figure(parameter_drift(a.sketch, b.sketch))]
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2g}"
+
+
+def _settings_table(report: Report) -> str:
+    rows = changed_settings(report.baseline, report.run) if report.baseline else []
+    return _table(rows, ["setting", "before", "after"])
+
+
+def _table(rows: Sequence[Sequence[str]], headers: Sequence[str]) -> str:
+    if not rows:
+        return ""
+    cells = [[printable(text) for text in row] for row in rows]
+    return tabulate(cells, [printable(text) for text in headers], disable_numparse=True)
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "\n".join(map(printable, lines))
+
+
+def _joined(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks))
