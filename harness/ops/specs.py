@@ -15,7 +15,7 @@ class ShapeError(ValueError):
 class Spec:
     shape: Shape
     dtype: str
-    """float32, float64, int64 or bool."""
+    """float32, float64, int64 or bool. From integers alone, `infer` gives "float": see `with_floats`."""
 
     @property
     def is_float(self) -> bool:
@@ -24,6 +24,10 @@ class Spec:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def with_floats(self, dtype: str) -> "Spec":
+        """Settle an output whose precision only the op's parameters decide, such as an embedding's."""
+        return Spec(self.shape, dtype) if self.dtype == "float" else self
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"

@@ -1,0 +1,60 @@
+from dataclasses import replace
+from typing import Any
+
+from harness.errors import UnsupportedError
+from harness.ops import Spec
+from harness.ops.normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm
+
+from ...spelling import Row, Spelling, Stored, layer
+
+
+def _affine(affine: bool, bias: bool) -> dict[str, Any]:
+    return {"weight_attr": None if affine else False, "bias_attr": None if affine and bias else False}
+
+
+def _by_rank(stem: str, x: Spec, stored: dict[str, Stored], **arguments: Any) -> Spelling:
+    # The layers go up to three spatial axes. More are flattened into one, which changes no statistic.
+    spatial = len(x.shape) - 2
+    target = f"paddle.nn.{stem}{spatial if 1 <= spatial <= 3 else 1}D"
+    spelling = layer(target, 1, stored, num_features=x.shape[1], **arguments)
+    flattened = f"{{layer}}({{0}}.flatten(2)).reshape({[-1, *x.shape[1:]]})"
+    return spelling if spatial <= 3 else replace(spelling, call=flattened)
+
+
+def _batch(op: BatchNorm, x: Spec) -> Spelling:
+    stored = {"running_mean": Stored(("_mean",)), "running_var": Stored(("_variance",))}
+    arguments = {"momentum": 1 - op.momentum, "epsilon": op.eps} | _affine(op.affine, op.bias)
+    if op.track_running_stats:
+        return _by_rank("BatchNorm", x, stored, **arguments)
+    return _by_rank("BatchNorm", x, {}, use_global_stats=False, **arguments)
+
+
+def _instance(op: InstanceNorm, x: Spec) -> Spelling:
+    if op.track_running_stats:
+        raise UnsupportedError("Paddle's instance norm keeps no running statistics")
+    if op.affine and not op.bias:
+        raise UnsupportedError("Paddle's instance norm has a weight only together with a bias")
+    stored = {"weight": Stored(("scale",))} if op.affine else {}
+    return _by_rank("InstanceNorm", x, stored, epsilon=op.eps, **_affine(op.affine, op.bias))
+
+
+def _group(op: GroupNorm, x: Spec) -> Spelling:
+    affine = _affine(op.affine, op.bias)
+    return layer(
+        "paddle.nn.GroupNorm", num_groups=op.num_groups, num_channels=x.shape[1], epsilon=op.eps, **affine
+    )
+
+
+def _layer(op: LayerNorm, x: Spec) -> Spelling:
+    affine = _affine(op.elementwise_affine, op.bias)
+    return layer(
+        "paddle.nn.LayerNorm", normalized_shape=list(op.affine_shape(x.shape)), epsilon=op.eps, **affine
+    )
+
+
+ROWS: dict[str, Row] = {
+    "batch_norm": _batch,
+    "instance_norm": _instance,
+    "group_norm": _group,
+    "layer_norm": _layer,
+}

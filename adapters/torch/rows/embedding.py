@@ -1,0 +1,11 @@
+from harness.ops import Spec
+from harness.ops.embedding import Embedding
+
+from ...spelling import Row, Spelling, layer
+
+
+def _embedding(op: Embedding, x: Spec) -> Spelling:
+    return layer("torch.nn.Embedding", **op.arguments)
+
+
+ROWS: dict[str, Row] = {"embedding": _embedding}

@@ -1,0 +1,32 @@
+from dataclasses import replace
+
+from harness.ops import Spec
+from harness.ops.normalization import GroupNorm, TrackingNorm, TrailingNorm
+
+from ...spelling import Row, Spelling, layer
+
+
+def _tracking(op: TrackingNorm, x: Spec) -> Spelling:
+    # The layers go up to three spatial axes. More are flattened into one, which changes no statistic.
+    spatial = len(x.shape) - 2
+    target = f"torch.nn.{type(op).__name__}{spatial if 1 <= spatial <= 3 else 1}d"
+    spelling = layer(target, num_features=x.shape[1], **op.arguments)
+    return spelling if spatial <= 3 else replace(spelling, call="{layer}({0}.flatten(2)).reshape_as({0})")
+
+
+def _group(op: GroupNorm, x: Spec) -> Spelling:
+    return layer("torch.nn.GroupNorm", num_channels=x.shape[1], **op.arguments)
+
+
+def _trailing(op: TrailingNorm, x: Spec) -> Spelling:
+    arguments = op.arguments | {"normalized_shape": op.affine_shape(x.shape)}
+    return layer(f"torch.nn.{type(op).__name__}", **arguments)
+
+
+ROWS: dict[str, Row] = {
+    "batch_norm": _tracking,
+    "instance_norm": _tracking,
+    "group_norm": _group,
+    "layer_norm": _trailing,
+    "rms_norm": _trailing,
+}

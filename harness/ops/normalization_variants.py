@@ -1,0 +1,91 @@
+"""What a norm has been seen, or is likely, to compute instead."""
+
+import math
+
+from .arrays import Array, namespace
+from .definition import variant
+from .normalization import Norm, Standardized, TrackingNorm
+from .op import Call
+from .specs import Shape
+
+
+@variant("biased_running_variance", "running variance divides by n, not n-1")
+class _BiasedRunningVariance(TrackingNorm):
+    def tracked_variance(self, variance: Array, count: int) -> Array:
+        return variance
+
+
+@variant("inference_mode", "running statistics are used, and not updated, in train mode")
+class _InferenceMode(TrackingNorm):
+    def uses_running(self, call: Call) -> bool:
+        return self.track_running_stats
+
+
+@variant("training_mode", "batch statistics are used, and tracked, in eval mode")
+class _TrainingMode(TrackingNorm):
+    def uses_running(self, call: Call) -> bool:
+        return False
+
+
+@variant("momentum_reversed", "momentum weighs the running statistics, not the batch's")
+class _MomentumReversed(TrackingNorm):
+    def blend(self, running: Array, current: Array) -> Array:
+        return super().blend(current, running)
+
+
+@variant("running_statistics_frozen", "running statistics are not updated")
+class _StatisticsFrozen(TrackingNorm):
+    def blend(self, running: Array, current: Array) -> Array:
+        return running
+
+
+@variant("running_statistics_updated_twice", "running statistics are updated twice in a step")
+class _UpdatedTwice(TrackingNorm):
+    def blend(self, running: Array, current: Array) -> Array:
+        return super().blend(super().blend(running, current), current)
+
+
+@variant("epsilon_outside_root", "epsilon is added outside the square root")
+class _EpsilonOutside(Norm):
+    def deviation(self, variance: Array, eps: Array) -> Array:
+        return namespace(variance).sqrt(variance) + eps
+
+    def projection(self, grad: Array, saved: Standardized, axes: Shape) -> Array:
+        xp = namespace(grad)
+        root = xp.sqrt(xp.where(saved.variance == 0, 1.0, saved.variance))
+        return super().projection(grad, saved, axes) / (root * saved.inverse)
+
+
+def _bessel(shape: Shape, axes: Shape) -> float:
+    count = math.prod(shape[axis] for axis in axes)
+    return count / max(count - 1, 1)
+
+
+@variant("unbiased_normalization", "the normalizing variance divides by n-1, not n")
+class _Unbiased(Norm):
+    def variance(self, x: Array, mean: Array, centred: Array, axes: Shape) -> Array:
+        return super().variance(x, mean, centred, axes) * _bessel(x.shape, axes)
+
+    def projection(self, grad: Array, saved: Standardized, axes: Shape) -> Array:
+        return super().projection(grad, saved, axes) * _bessel(grad.shape, axes)
+
+    def tracked_variance(self, variance: Array, count: int) -> Array:
+        return variance
+
+
+@variant("variance_from_raw_moments", "variance is E[x^2] - E[x]^2, which cancels when the mean is large")
+class _RawMoments(Norm):
+    def variance(self, x: Array, mean: Array, centred: Array, axes: Shape) -> Array:
+        return (x * x).mean(axis=axes, keepdims=True) - mean * mean
+
+
+@variant("statistics_detached", "no gradient flows through the mean and the variance")
+class _StatisticsDetached(Norm):
+    def input_gradient(self, call: Call, grad: Array) -> Array:
+        return (grad.reshape(call.saved.values.shape) * call.saved.inverse).reshape(grad.shape)
+
+
+@variant("variance_detached", "no gradient flows through the variance")
+class _VarianceDetached(Norm):
+    def projection(self, grad: Array, saved: Standardized, axes: Shape) -> Array:
+        return 0.0
