@@ -35,10 +35,8 @@ ROWS: dict[str, Row] = {
     "identity": _identity,
     **dict.fromkeys(["flatten", "unflatten"], _layer),
     **dict.fromkeys(["detach", "expand", "repeat", "roll", "squeeze"], _method),
-    **dict.fromkeys(
-        ["flip", "narrow", "permute", "reshape", "select", "tile", "transpose", "tril", "triu", "unsqueeze"],
-        namesake,
-    ),
+    **dict.fromkeys(["flip", "narrow", "permute", "reshape", "select", "tile"], namesake),
+    **dict.fromkeys(["transpose", "tril", "triu", "unsqueeze"], namesake),
     **dict.fromkeys(["cat", "stack"], _joined),
     **dict.fromkeys(["gather", "index_select"], _lookup),
 }
