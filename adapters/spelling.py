@@ -63,7 +63,9 @@ def layer(
     target: str, count: int = 1, stored: Mapping[str, Stored] | None = None, /, **arguments: Any
 ) -> Spelling:
     """A layer class, built with these arguments and called on `count` inputs."""
-    return Spelling(invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {})
+    return Spelling(
+        invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {}
+    )
 
 
 def collect_rows(package: str, folders: Iterable[str]) -> dict[str, Row]:

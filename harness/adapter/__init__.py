@@ -1,1 +1,35 @@
-""""""
+"""The adapter protocol, and all that an adapter needs to read a case."""
+
+from harness.case.feeds import Feed, Samples
+from harness.case.graph import SAVED_LAYER, Block, Branch, Graph, Node, edge
+from harness.case.model import Case
+from harness.case.training import Optimizer, Stage, Step
+from harness.errors import SkippedError, UnsupportedError
+from harness.ops import SparseRows
+
+from .protocol import FEATURES, Adapter, Epoch, Job, Record, Trace, Trainer
+
+__all__ = [
+    "FEATURES",
+    "SAVED_LAYER",
+    "Adapter",
+    "Block",
+    "Branch",
+    "Case",
+    "Epoch",
+    "Feed",
+    "Graph",
+    "Job",
+    "Node",
+    "Optimizer",
+    "Record",
+    "Samples",
+    "SkippedError",
+    "SparseRows",
+    "Stage",
+    "Step",
+    "Trace",
+    "Trainer",
+    "UnsupportedError",
+    "edge",
+]

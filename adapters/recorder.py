@@ -1,0 +1,46 @@
+"""Records an eager forward and backward pass through the `see` calls of a generated model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from harness.adapter import Job, Trace
+from harness.ops.arrays import Array
+
+from .source import Source
+
+
+class Recorder:
+    """`to_numpy` copies a tensor to the host. `needs_gradient` says whether a hook can be put on it."""
+
+    def __init__(
+        self,
+        job: Job,
+        source: Source,
+        to_numpy: Callable[[Any], Array],
+        needs_gradient: Callable[[Any], bool],
+    ) -> None:
+        self.trace = Trace()
+        self._job, self._taps = job, source.taps
+        self._to_numpy, self._needs_gradient = to_numpy, needs_gradient
+        self._announce_from(0)
+
+    def see(self, position: int, tensor: Any) -> Any:
+        key = self._taps[position]
+        is_node = key in self._job.case.specs
+        if is_node:
+            self.trace.values[key] = self._to_numpy(tensor)
+            self._announce_from(position + 1)
+        self.trace.gradients[key] = None
+
+        def keep(grad: Any) -> None:
+            if is_node:
+                self._job.announce(key, "backward")
+            self.trace.gradients[key] = None if grad is None else self._to_numpy(grad)
+
+        if self._needs_gradient(tensor):
+            tensor.register_hook(keep)
+        return tensor
+
+    def _announce_from(self, position: int) -> None:
+        later = (self._taps[index] for index in range(position, len(self._taps)))
+        self._job.announce(next((key for key in later if key in self._job.case.specs), None), "forward")

@@ -1,0 +1,181 @@
+"""What an adapter implements. The harness calls it in a worker process, one stage of a case at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import JsonValue
+
+from harness.case.feeds import Feed, Samples
+from harness.case.graph import SAVED_LAYER, Graph, Node, SavedModel, free_inputs, needed_for
+from harness.case.model import Case
+from harness.case.training import Stage, Step
+from harness.errors import UnsupportedError
+from harness.ops.arrays import Array
+from harness.results import Phase
+
+FEATURES = frozenset(
+    "accumulate alternate branches clip events groups load loader losses_outside places save schedule shared".split()
+)
+
+
+@dataclass
+class Trace:
+    """What one place computed in one step, as NumPy arrays that nothing changes afterwards.
+
+    A path that is left out was not seen; the referee then judges the stretch around it as a whole.
+    """
+
+    values: dict[str, Array] = field(default_factory=dict)
+    """Inputs as the model got them, and node outputs."""
+    gradients: dict[str, Array] = field(default_factory=dict)
+    """Of inputs and node outputs, and optionally of `edge`s. None says that no gradient arrived."""
+
+
+@dataclass
+class Record:
+    """One step. Arrays have the case's layouts, and keep the dtype that the framework gave them."""
+
+    places: list[Trace]
+    gradients: dict[str, Array]
+    """Of each parameter, averaged over places, with what has accumulated, and before any clipping.
+    An array, a `SparseRows`, or None for no gradient."""
+    clipped: dict[str, Array] = field(default_factory=dict)
+    """The gradients after clipping, where they can be seen."""
+    optimizer_state: dict[str, dict[str, Array]] = field(default_factory=dict)
+    """By parameter, then by the rule's name for it, after the update. The referee keeps its own of the rest."""
+
+
+def _ignore(node: str | None, phase: Phase) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Job:
+    """One stage of one case, to be run once."""
+
+    case: Case
+    stage: Stage
+    device: str
+    weights: Mapping[str, Array]
+    """The values to build the model with. A stage that loads then reads its own over them."""
+    recorded: bool
+    """If false, run as a user would: traces need only hold `outputs`, and the inputs' gradients."""
+    load_from: Path | None = None
+    """The folder that `Trainer.save` was given in the stage that `stage.load` names."""
+    announce: Callable[[str | None, Phase], None] = _ignore
+    """Call it before a node runs, where possible, so that a crash can be placed."""
+
+    def outputs(self, objective: int) -> tuple[str, ...]:
+        """The tensors that every trace must hold: the loss first, then what is carried to the next step."""
+        carried = [given.carry for given in self.case.inputs.values() if given.carry]
+        return tuple(dict.fromkeys([self.stage.objectives[objective].loss, *carried]))
+
+    def graph(self, objective: int) -> Graph:
+        """What to run. In a stage that loads a model, one node of layer `SAVED_LAYER` stands for that part."""
+        graph = self.case.graph_for(self.stage, objective)
+        if self.stage.load is None or self.stage.load.kind != "model":
+            return graph
+        output = self.stage.load.save.output
+        assert output
+        saved = self.saved_part(output)
+        rest = needed_for(graph, self.outputs(objective), given=[output])
+        return (Node(output, SavedModel(), free_inputs(saved), SAVED_LAYER), *rest)
+
+    def saved_part(self, output: str) -> Graph:
+        """The nodes of a model that is saved pruned to `output`. It takes their `free_inputs`, in order."""
+        return needed_for(self.case.model, [output])
+
+
+@dataclass(frozen=True)
+class Epoch:
+    batches: Iterator[Sequence[Any]]
+    """Each has one tensor for each of the dataset's `names`. Places take them in turn. A generator is closed."""
+    length: int | None = None
+    """The number of batches that the loader says it has."""
+
+
+class Trainer(ABC):
+    """A model and its optimizers, built for one `Job`."""
+
+    @abstractmethod
+    def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
+        """Run forward and backward on each place's feed, then update if `step.updates`.
+
+        Only `step.trainable` and the inputs with `requires_grad` may need a gradient. Gradients are cleared
+        before the next step, unless this one only accumulates. With several places, the first one's buffers
+        are kept.
+        """
+
+    @abstractmethod
+    def weights(self) -> dict[str, Array]:
+        """A copy of every parameter and buffer."""
+
+    def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
+        """Batch the samples in this order with the framework's loader, set up as `stage.loader` says."""
+        raise UnsupportedError("the adapter has no data loader")
+
+    def save(self, folder: Path) -> None:
+        """Write what `stage.save` asks for into this empty folder, in the framework's own format."""
+        raise UnsupportedError("the adapter cannot save")
+
+    def unfinished(self) -> Trace | None:
+        """After `step` has raised: the values computed until then, if they are at hand."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release processes and global state. It is called however the stage ends."""
+
+
+class Adapter(ABC):
+    """Registered under the entry-point group `parity_harness.adapters`.
+
+    Its module is also imported outside the workers, so it imports its framework inside methods only.
+    """
+
+    name: str
+    """The entry point's name, set when it is loaded."""
+    framework: ClassVar[str]
+    """The module that it needs. Adapters of one framework share a worker."""
+    install: ClassVar[str] = ""
+    """The command that installs the framework."""
+    mode: ClassVar[str] = "dygraph"
+    siblings: ClassVar[Mapping[str, str]] = {}
+    """The adapter that runs a phase, for each other `mode` that a phase may ask for."""
+    features: ClassVar[Collection[str]] = ()
+    """The part of `FEATURES` that it implements. A case that needs another is `unsupported`."""
+    constants: ClassVar[str | None] = None
+    """`float32` if the framework keeps scalar arguments in float32 even when it computes in float64."""
+    twin: ClassVar[str | None] = None
+    """An adapter that this one must equal bit for bit."""
+    default: ClassVar[bool] = True
+    """Whether it runs when no adapters are named."""
+
+    @property
+    @abstractmethod
+    def ops(self) -> Collection[str]:
+        """The ops that it implements. A case with another is `unsupported`."""
+
+    @property
+    @abstractmethod
+    def optimizers(self) -> Collection[str]:
+        """The optimizers that it implements."""
+
+    @abstractmethod
+    def version(self) -> str:
+        """The framework's version, which known differences are conditional on."""
+
+    def prepare(self, case: Case, device: str) -> dict[str, JsonValue]:
+        """Set the framework up for a case, and give the flags that can change results.
+
+        Raises `SkippedError` if the device is not here.
+        """
+        if device != "cpu":
+            raise UnsupportedError(f"the adapter has no {device} device")
+        return {}
+
+    @abstractmethod
+    def start(self, job: Job) -> Trainer:
+        """Build the model. Raises `UnsupportedError` for what the framework cannot express."""

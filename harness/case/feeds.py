@@ -1,0 +1,96 @@
+"""The batches that the harness draws for a case, the same for every adapter."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from harness.engine.data.sampling import buffered_shuffle
+from harness.ops.arrays import Array
+
+from .model import Case
+from .sources import Source, seeded
+from .training import Stage, Step
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What one place gets at one step."""
+
+    inputs: dict[str, Any]
+    """Every input and dropout mask: NumPy arrays, or what the adapter's own loader gave."""
+    upstream: Array = None
+    """The gradient to feed to a last node that is not a scalar."""
+
+
+class Samples:
+    """A map-style dataset: a sample is a tuple of arrays, made from its index alone. It can be pickled."""
+
+    def __init__(self, case: Case, length: int) -> None:
+        self.names = tuple(name for name, given in case.inputs.items() if given.batched and not given.carry)
+        self._parts: list[tuple[str, Source, tuple[int, ...], str]] = [
+            (name, case.inputs[name].source, case.specs[name].shape[1:], case.specs[name].dtype)
+            for name in self.names
+        ]
+        self._seed = case.seed
+        self._length = length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> tuple[Array, ...]:
+        if not 0 <= index < self._length:
+            raise IndexError(index)
+        return tuple(
+            source.sample(seeded(self._seed, name, int(index)), shape, int(index)).astype(dtype)
+            for name, source, shape, dtype in self._parts
+        )
+
+
+class Feeds:
+    def __init__(self, case: Case, stage: Stage) -> None:
+        self._case, self._stage = case, stage
+        self.samples = Samples(case, stage.loader.samples if stage.loader else 0)
+        self._order: dict[int, list[int]] = {}
+        self._specs = {size: case.specs_at(size) for size in (None, *stage.batch_sizes)}
+
+    def order(self, epoch: int) -> list[int]:
+        """The indices of an epoch's samples."""
+        if epoch not in self._order:
+            assert self._stage.loader
+            shuffle, indices = self._stage.loader.shuffle, range(len(self.samples))
+            rng = seeded(self._case.seed, "..order", epoch)
+            if shuffle is True:
+                order = rng.permutation(len(indices)).tolist()
+            else:
+                order = list(buffered_shuffle(indices, shuffle, rng) if shuffle else indices)
+            self._order = {epoch: order}
+        return self._order[epoch]
+
+    def at(self, step: Step, place: int) -> Feed:
+        case, stage = self._case, self._stage
+        specs = self._specs[step.batch_size]
+        batch = step.batch * stage.places + place
+        inputs = self._from_samples(step, place) if stage.loader else {}
+        for name, given in case.inputs.items():
+            if name not in inputs:
+                drawn = given.source.draw(seeded(case.seed, name, batch), specs[name].shape, batch)
+                inputs[name] = drawn.astype(specs[name].dtype, copy=False)
+        loss = specs[stage.objectives[step.objective].loss]
+        if (
+            not loss.shape
+            or not loss.is_float
+            or (loss.size == 1 and stage.objectives[step.objective].optimizer)
+        ):
+            return Feed(inputs)
+        upstream = seeded(case.seed, "..upstream", batch).standard_normal(loss.shape, dtype=np.float32)
+        return Feed(inputs, upstream.astype(loss.dtype))
+
+    def _from_samples(self, step: Step, place: int) -> dict[str, Array]:
+        assert self._stage.loader
+        size = self._stage.loader.batch_size
+        epoch, position = divmod(step.batch, self._stage.steps_per_epoch)
+        start = (position * self._stage.places + place) * size
+        samples = [self.samples[index] for index in self.order(epoch)[start : start + size]]
+        columns = zip(*samples, strict=True)
+        return {name: np.stack(column) for name, column in zip(self.samples.names, columns, strict=True)}

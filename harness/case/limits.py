@@ -1,0 +1,13 @@
+"""The stated limits of a case. Those on the YAML text itself are in `harness.documents`."""
+
+MAX_STEPS = 1_000_000
+MAX_NODES = 20_000
+"""After unrolling."""
+MAX_VARIANTS = 256
+MAX_AXES = 8
+MAX_ELEMENTS = 1 << 27
+"""Of one tensor, and of one data file."""
+MAX_TOTAL_ELEMENTS = 1 << 29
+"""Of all the tensors of one step."""
+MAX_PROCESSES = 16
+"""Loader workers, or places."""

@@ -1,0 +1,145 @@
+"""From files to cases."""
+
+import dataclasses
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from pathlib import Path
+
+from harness.documents import Document, DocumentError, validate
+from harness.errors import InputError
+from harness.ops.arrays import Array
+
+from . import checks, matrix
+from .comparisons import comparison_of
+from .files import DataFiles
+from .inputs import Inputs
+from .literals import literal_array
+from .model import Case, Loosened, Origin
+from .nodes import GraphBuilder
+from .paths import GRAD, Paths
+from .schema import FORMAT, CaseKeys
+from .stages import Stages
+from .weights import read_weights
+
+SUFFIXES = (".yaml", ".yml")
+KNOWN_DIFFERENCES = "known_differences"
+"""A file or folder of this name among the cases is a record of known differences, not a case."""
+
+
+def shipped_suite() -> Path:
+    (entry,) = entry_points(group="parity_harness.suites", name="shipped")
+    return Path(entry.load().__file__).parent
+
+
+def is_case_file(path: Path, folder: Path) -> bool:
+    """Whether a file somewhere below a folder of cases is one of them."""
+    parts = path.relative_to(folder).with_suffix("").parts
+    hidden = any(part.startswith(".") or part == KNOWN_DIFFERENCES for part in parts)
+    return path.suffix.lower() in SUFFIXES and not hidden
+
+
+def find_case_files(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the cases below the folders named, each once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if path.is_dir():
+            files = sorted(file for file in path.rglob("*") if file.is_file() and is_case_file(file, path))
+            if not files:
+                raise InputError(f"{path}: the folder holds no .yaml case")
+        elif path.is_file():
+            files = [path]
+        else:
+            raise InputError(f"{path}: no such file or folder")
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def load_cases(path: Path, data_dir: Path | None = None) -> list[Case]:
+    """The case in a file, or each of its variants. Bad input raises `InputError` with the file and line."""
+    document = Document.read(path)
+    with document.locating():
+        if not isinstance(document.data, dict):
+            raise DocumentError((), "a case is a mapping with `inputs` and `model`")
+        choices = matrix.choices(document.data)
+    cases = []
+    for choice in choices:
+        origin = Origin(
+            matrix.variant_name(path.stem, choice), document.data, path, data_dir, choice, document.text
+        )
+        with document.locating(f"in {origin.name}: " if choice else ""):
+            cases.append(build_case(origin))
+    return cases
+
+
+def build_case(origin: Origin) -> Case:
+    """Raises `DocumentError` for bad input."""
+    if isinstance(version := origin.document.get("format"), int) and version > FORMAT:
+        raise DocumentError(
+            ("format",), f"format {version} is newer than this release's {FORMAT}; upgrade parity-harness"
+        )
+    keys = validate(CaseKeys, matrix.substituted(origin.document, origin.choice))
+    files = DataFiles(origin.path, origin.data_dir)
+    inputs = Inputs(keys, files)
+    built = GraphBuilder(inputs.inputs, inputs.specs, keys.dtype)
+    last = built.add_layers(keys.model, ("model",), built.top, [next(iter(keys.inputs))])
+    paths = Paths(built)
+    for name, given in built.inputs.items():
+        if given.carry:
+            built.inputs[name] = dataclasses.replace(
+                given, carry=paths.node(given.carry, ("inputs", name, "carry"))
+            )
+    if keys.weights:
+        read_weights(keys.weights, files, built.weights, built.specs)
+    stages = Stages(keys, built, last, inputs.batch_size)
+    case = Case(
+        name=origin.name,
+        origin=origin,
+        description=keys.description or "",
+        tags=tuple(keys.tags),
+        seed=keys.seed,
+        dtype=keys.dtype,
+        tf32=keys.tf32,
+        inputs=built.inputs,
+        model=tuple(built.top.nodes),
+        weights=built.weights,
+        specs=built.specs,
+        stages=tuple(stages.stages),
+        expect={},
+        comparisons=(),
+        loosened={
+            paths.tensor(path, ("loosen", path)): Loosened(given.factor, given.reason)
+            for path, given in keys.loosen.items()
+        },
+        notes=tuple(inputs.notes),
+        data_hash=files.hash,
+    )
+    checks.check_total_size(case)
+    checks.check_indices(case)
+    for stage, location in zip(case.stages, stages.locations, strict=True):
+        checks.check_stage(case, stage, location, built.locations)
+    comparisons = [
+        comparison_of(each, case, paths, ("compare", index)) for index, each in enumerate(keys.compare)
+    ]
+    return dataclasses.replace(
+        case, expect=_expectations(keys, case, paths), comparisons=tuple(each for each in comparisons if each)
+    )
+
+
+def _expectations(keys: CaseKeys, case: Case, paths: Paths) -> dict[str, Array]:
+    first = next(case.stages[0].steps())
+    specs, needing = case.specs_at(first.batch_size), case.needing_gradient(first)
+    expected = {}
+    for name, value in keys.expect.items():
+        location = ("expect", name)
+        path, values = paths.tensor(name, location), literal_array(value, location, f"expect: {name}")
+        base = path.removesuffix(GRAD)
+        shape = specs[base].shape
+        if values.shape != shape and not (values.size == specs[base].size == 1):
+            raise DocumentError(location, f"{name} has the shape {list(shape)}, not {list(values.shape)}")
+        if base != path and base not in needing:
+            raise DocumentError(
+                location, f"{base} needs no gradient; it is frozen, or an input lacks `requires_grad`"
+            )
+        expected[path] = values.astype(float).reshape(shape)
+    return expected

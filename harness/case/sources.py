@@ -1,0 +1,91 @@
+"""Where the values of an input or a weight come from."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from harness.ops.arrays import Array
+from harness.ops.specs import Shape
+
+
+def seeded(seed: int, name: str, *counters: int) -> np.random.Generator:
+    """A stream of its own for each name, so that editing one part of a case leaves the other values alone."""
+    return np.random.default_rng(
+        [seed, int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]), *counters]
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    dtype: str
+    scale: float = 1
+    offset: float = 0
+
+    def draw(self, rng: np.random.Generator, shape: Shape, batch: int) -> Array:
+        """The value at the given place in the stream of batches."""
+        return self.finish(self._raw(rng, shape, batch))
+
+    def sample(self, rng: np.random.Generator, shape: Shape, index: int) -> Array:
+        """One sample of a dataset. `shape` has no batch axis."""
+        return self.draw(rng, shape, index)
+
+    def possible(self) -> Array:
+        """Values that an integer source can give, its extremes among them."""
+        raise NotImplementedError
+
+    def finish(self, raw: Array) -> Array:
+        if (self.scale, self.offset) != (1, 0):
+            raw = np.asarray(raw, dtype=np.float64) * self.scale + self.offset
+        return np.array(raw, dtype=self.dtype, order="C")
+
+    def _raw(self, rng: np.random.Generator, shape: Shape, batch: int) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Random(Source):
+    kind: Literal["normal", "uniform", "integers", "true"]
+    first: float
+    """The mean, the low end, or the chance of true."""
+    second: float = 0
+    """The standard deviation, or the high end."""
+
+    def _raw(self, rng: np.random.Generator, shape: Shape, batch: int) -> Array:
+        if self.kind == "true":
+            return rng.random(shape) < self.first
+        if self.kind == "integers":
+            return rng.integers(int(self.first), int(self.second), shape)
+        return getattr(rng, self.kind)(self.first, self.second, shape)
+
+    def possible(self) -> Array:
+        return self.finish([self.first, self.second - 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Source):
+    values: Array
+
+    def _raw(self, rng: np.random.Generator, shape: Shape, batch: int) -> Array:
+        return np.broadcast_to(self.values, shape)
+
+    def possible(self) -> Array:
+        return self.finish(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Source):
+    """Rows that are taken in order, starting over at the end."""
+
+    rows: Array
+    batch_size: int
+
+    def _raw(self, rng: np.random.Generator, shape: Shape, batch: int) -> Array:
+        return self.rows[(batch * self.batch_size + np.arange(shape[0])) % len(self.rows)].reshape(shape)
+
+    def sample(self, rng: np.random.Generator, shape: Shape, index: int) -> Array:
+        return self.finish(self.rows[index % len(self.rows)].reshape(shape))
+
+    def possible(self) -> Array:
+        return self.finish(np.unique(self.rows))
