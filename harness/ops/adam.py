@@ -176,7 +176,7 @@ def _warm_up_product(momentum_decay: float, step: int) -> float:
 
 @register
 class NAdam(EitherDecay):
-    """Adam's g, m and v, with mu(t) = b1 * (1 - 0.96^(t * momentum_decay) / 2) and P(t) = mu(1) * ... * mu(t).
+    """Adam's g, m and v, with mu(t) = b1 * (1 - 0.96^(t * momentum_decay) / 2), P(t) = mu(1) ... mu(t).
 
     p -= lr * (mu(t + 1) * m / (1 - P(t + 1)) + (1 - mu(t)) * g / (1 - P(t))) / (sqrt(v / (1 - b2^t)) + eps).
     """

@@ -167,9 +167,9 @@ class NllLoss(ClassLoss):
 class CrossEntropy(ClassLoss):
     """loss = -sum(weight * q * log_softmax(x)) over the C classes, with q = (1 - s) * t + s / C.
 
-    s is `label_smoothing`. t is a float target of the shape of x, or an integer label made one-hot. A position
-    whose label is `ignore_index` has loss 0. For labels, the mean divides by the sum of weight[label] over the
-    other positions; for a float target, by the number of positions.
+    s is `label_smoothing`. t is a float target of the shape of x, or an integer label made one-hot.
+    A position whose label is `ignore_index` has loss 0. For labels, the mean divides by the sum of
+    weight[label] over the other positions; for a float target, by the number of positions.
     """
 
     name = "cross_entropy"
@@ -226,8 +226,8 @@ class CrossEntropy(ClassLoss):
         return Proposal(arguments, proposal.others)
 
 
-@variant("logits_floored", "a score more than 64 below the largest is treated as 64 below it")
-class _LogitsFloored(CrossEntropy):
+@variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")
+class _StopsAtMinus64(CrossEntropy):
     def shifted(self, rows: Array) -> Array:
         return namespace(rows).maximum(super().shifted(rows), -64.0)
 

@@ -1,4 +1,4 @@
-"""Learning-rate schedules, in closed form. `n` is the number of updates made, and `lr` the optimizer's rate."""
+"""Learning-rate schedules, in closed form. `n` counts the updates made, and `lr` is the optimizer's rate."""
 
 import math
 import random

@@ -1,42 +1,82 @@
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from harness.errors import UnsupportedError
 from harness.ops import Op, Spec
 from harness.ops.class_losses import CrossEntropy, NllLoss
+from harness.ops.distances import CosineSimilarity, PairwiseDistance
+from harness.ops.pointwise_losses import HuberLoss, SmoothL1Loss
 
-from ...spelling import Row, Spelling, invocation
+from ...loss_spelling import loss_layer
+from ...spelling import Row, Spelling, layer
+
+_SAME_ARGUMENTS = {
+    "binary_cross_entropy": "BCELoss",
+    "binary_cross_entropy_with_logits": "BCEWithLogitsLoss",
+    "hinge_embedding_loss": "HingeEmbeddingLoss",
+    "kl_div": "KLDivLoss",
+    "l1_loss": "L1Loss",
+    "margin_ranking_loss": "MarginRankingLoss",
+    "mse_loss": "MSELoss",
+    "soft_margin_loss": "SoftMarginLoss",
+}
 
 
-def _make(target: str, op: Op, x: Spec, **extra: Any) -> str:
-    """A loss layer with the op's own arguments. Weights become tensors."""
-    arguments = {name: value for name, value in op.arguments.items() if value is not None}
-    tensors = [
-        f"{name}=paddle.to_tensor({list(arguments.pop(name))}, dtype={x.dtype!r})"
-        for name in ("weight", "pos_weight")
-        if name in arguments
-    ]
-    return invocation(f"paddle.nn.{target}", *tensors, **arguments, **extra)
+def _loss(target: str, op: Op, x: Spec, *others: Spec, **extra: Any) -> Spelling:
+    return loss_layer(
+        f"paddle.nn.{target}", f"paddle.to_tensor({{}}, dtype={x.dtype!r})", op, op.arguments | extra
+    )
 
 
 def _cross_entropy(op: CrossEntropy, x: Spec, target: Spec) -> Spelling:
     rank = len(x.shape)
+    call, axis = "{layer}({0}, {1})", 1 if rank > 2 else -1
     if rank > 2 and (op.label_smoothing or (target.is_float and op.weight)):
         # Smoothing and the weights of soft labels are defined for classes on the last axis only.
         classes_last = f".transpose({[0, *range(2, rank), 1]})"
-        call = f"{{layer}}({{0}}{classes_last}, {{1}}{classes_last if target.is_float else ''})"
-        axis = -1
-    else:
-        call, axis = "{layer}({0}, {1})", 1 if rank > 2 else -1
+        call, axis = f"{{layer}}({{0}}{classes_last}, {{1}}{classes_last if target.is_float else ''})", -1
     if op.reduction == "none" and (target.is_float or op.label_smoothing):
         # With soft labels, the axis of classes stays, with size 1.
         call += f".squeeze({axis})"
-    return Spelling(call, _make("CrossEntropyLoss", op, x, soft_label=target.is_float, axis=axis))
+    return replace(_loss("CrossEntropyLoss", op, x, soft_label=target.is_float, axis=axis), call=call)
 
 
 def _nll_loss(op: NllLoss, x: Spec, target: Spec) -> Spelling:
     if len(x.shape) < 2:
         raise UnsupportedError("Paddle's NLLLoss needs a batch axis")
-    return Spelling("{layer}({0}, {1})", _make("NLLLoss", op, x))
+    return _loss("NLLLoss", op, x)
 
 
-ROWS: dict[str, Row] = {"cross_entropy": _cross_entropy, "nll_loss": _nll_loss}
+def _huber_loss(op: HuberLoss, x: Spec, target: Spec) -> Spelling:
+    return layer("paddle.nn.SmoothL1Loss", 2, reduction=op.reduction, delta=op.delta, is_huber=True)
+
+
+def _smooth_l1_loss(op: SmoothL1Loss, x: Spec, target: Spec) -> Spelling:
+    if not op.beta:
+        raise UnsupportedError("Paddle's SmoothL1Loss divides by delta, so beta cannot be 0")
+    return layer("paddle.nn.SmoothL1Loss", 2, reduction=op.reduction, delta=op.beta, is_huber=False)
+
+
+def _cosine_similarity(op: CosineSimilarity, x1: Spec, x2: Spec) -> Spelling:
+    # Paddle looks the axis up in each input, so it is counted from the end, where they align.
+    rank = max(len(x1.shape), len(x2.shape))
+    axis = op.dim % rank - rank
+    if -axis > min(len(x1.shape), len(x2.shape)):
+        raise UnsupportedError("Paddle's CosineSimilarity needs the axis in both inputs")
+    return layer("paddle.nn.CosineSimilarity", 2, axis=axis, eps=op.eps)
+
+
+def _pairwise_distance(op: PairwiseDistance, x1: Spec, x2: Spec) -> Spelling:
+    return layer("paddle.nn.PairwiseDistance", 2, p=op.p, epsilon=op.eps, keepdim=op.keepdim)
+
+
+ROWS: dict[str, Row] = {
+    **{name: partial(_loss, target) for name, target in _SAME_ARGUMENTS.items()},
+    "cosine_similarity": _cosine_similarity,
+    "cross_entropy": _cross_entropy,
+    "huber_loss": _huber_loss,
+    "nll_loss": _nll_loss,
+    "pairwise_distance": _pairwise_distance,
+    "smooth_l1_loss": _smooth_l1_loss,
+}

@@ -1,0 +1,86 @@
+from harness.errors import UnsupportedError
+from harness.ops import Spec
+from harness.ops.attention import ScaledDotProductAttention
+from harness.ops.multi_head import MultiHeadAttention
+from harness.ops.recurrent import Recurrent
+from harness.ops.recurrent_cells import Rnn
+
+from ...recurrent_spelling import recurrent_call
+from ...spelling import Row, Spelling, Stored, invocation, placeholders
+
+_RECURRENT = {"gru": "GRU", "lstm": "LSTM", "rnn": "SimpleRNN"}
+_PROJECTIONS = {
+    "in_proj_weight": Stored(("q_proj.weight", "k_proj.weight", "v_proj.weight"), transposed=True),
+    "in_proj_bias": Stored(("q_proj.bias", "k_proj.bias", "v_proj.bias")),
+    "out_proj.weight": Stored(("out_proj.weight",), transposed=True),
+    **{f"{letter}_proj_weight": Stored((f"{letter}_proj.weight",), transposed=True) for letter in "qkv"},
+}
+# To and from Paddle's [batch, length, heads, features], by the number of our axes.
+_HEADS_LAYOUTS = {
+    2: (".unsqueeze([0, 2])", ".squeeze([0, 2])"),
+    3: (".unsqueeze(2)", ".squeeze(2)"),
+    4: (".transpose([0, 2, 1, 3])", ".transpose([0, 2, 1, 3])"),
+}
+
+
+def _recurrent(op: Recurrent, x: Spec, *initial: Spec) -> Spelling:
+    arguments: dict[str, object] = {"direction": "bidirect" if op.bidirectional else "forward"}
+    if isinstance(op, Rnn):
+        arguments["activation"] = op.nonlinearity
+    if not op.bias:
+        arguments |= {"bias_ih_attr": False, "bias_hh_attr": False}
+    sizes = {"input_size": x.shape[-1], "hidden_size": op.hidden_size, "num_layers": op.num_layers}
+    make = invocation(f"paddle.nn.{_RECURRENT[op.name]}", **sizes, **arguments)
+    return Spelling(recurrent_call(op, len(initial)), make)
+
+
+def _attention(op: ScaledDotProductAttention, *inputs: Spec) -> Spelling:
+    rank = len(inputs[0].shape)
+    if rank not in _HEADS_LAYOUTS:
+        raise UnsupportedError("Paddle's attention takes one batch axis and one axis of heads at most")
+    there, back = _HEADS_LAYOUTS[rank]
+    sources = [source + there for source in placeholders(3)]
+    if len(inputs) > 3:
+        sources.append("{3}.unsqueeze(1)" if rank == len(inputs[3].shape) == 3 else "{3}")
+    return Spelling(
+        invocation("paddle.nn.functional.scaled_dot_product_attention", *sources, **op.arguments) + back
+    )
+
+
+def _mask(op: MultiHeadAttention, queries: int, keys: int, mask: Spec | None) -> str:
+    """Paddle takes one mask, which broadcasts to the scores. A bool one is true where a key is seen."""
+    past = f"paddle.ones([{queries}, {keys}]).tril().astype('bool')"
+    if mask is None:
+        return past if op.is_causal else "None"
+    given = "{3}.logical_not()" if mask.dtype == "bool" else "{3}"
+    if op.mask_type == "key_padding":
+        given += ".unsqueeze([1, 2])"
+    elif len(mask.shape) == 3:
+        given += f".reshape([-1, {op.num_heads}, {queries}, {keys}])"
+    if not op.is_causal:
+        return given
+    if mask.dtype == "bool":
+        return f"{given}.logical_and({past})"
+    return f"{given} + paddle.full([{queries}, {keys}], float('-inf'), dtype={mask.dtype!r}).triu(1)"
+
+
+def _multi_head(op: MultiHeadAttention, *inputs: Spec) -> Spelling:
+    query, key, value = op.sources(inputs)
+    mask = _mask(op, query.shape[1], key.shape[1], inputs[3] if len(inputs) > 3 else None)
+    make = invocation(
+        "paddle.nn.MultiHeadAttention",
+        embed_dim=query.shape[-1],
+        num_heads=op.num_heads,
+        kdim=key.shape[-1],
+        vdim=value.shape[-1],
+        bias_attr=None if op.bias else False,
+    )
+    call = invocation("{layer}", *op.sources(tuple(placeholders(len(inputs)))), f"attn_mask={mask}")
+    return Spelling(call, make, _PROJECTIONS)
+
+
+ROWS: dict[str, Row] = {
+    **dict.fromkeys(_RECURRENT, _recurrent),
+    "multi_head_attention": _multi_head,
+    "scaled_dot_product_attention": _attention,
+}

@@ -1,0 +1,148 @@
+"""Scaled dot-product attention."""
+
+import math
+import random
+from typing import Any
+
+from .arrays import Array, namespace, unbroadcast
+from .definition import Positive, variant
+from .op import Call, Gradients, Op, register, require_float
+from .specs import Draw, Proposal, Shape, Spec, require
+
+SOURCES = ("query", "key", "value")
+
+
+class Attention(Op):
+    is_causal: bool = False
+
+    def check_sources(self, query: Spec, key: Spec, value: Spec, mask: Spec | None) -> None:
+        require_float(query, key, value, *([mask] if mask and mask.dtype != "bool" else []))
+        fits = query.shape[:-2] == key.shape[:-2] and key.shape[:-1] == value.shape[:-1]
+        require(
+            fits and len(query.shape) == len(key.shape) >= 2,
+            f"needs [..., length, features] with one value for each key, but was given {query}, {key}, {value}",
+        )
+
+    def factor(self, features: int) -> float:
+        return 1 / math.sqrt(features)
+
+    def hidden(self, scores: Array, is_hidden: Array) -> Array:
+        return namespace(scores).where(is_hidden, -math.inf, scores)
+
+    def without_future(self, scores: Array) -> Array:
+        xp, (queries, keys) = namespace(scores), scores.shape[-2:]
+        return self.hidden(scores, xp.arange(keys) > xp.arange(queries)[:, None])
+
+    def exponentials(self, shifted: Array) -> Array:
+        return namespace(shifted).exp(shifted)
+
+    def softmax(self, scores: Array) -> Array:
+        """A query that may see no key attends to none."""
+        xp, top = namespace(scores), scores.max(axis=-1, keepdims=True)
+        is_blind = top == -math.inf
+        weights = self.exponentials(scores - xp.where(is_blind, 0.0, top))
+        return weights / xp.where(is_blind, 1.0, weights.sum(axis=-1, keepdims=True))
+
+    def attend(self, query: Array, key: Array, value: Array, mask: Array) -> tuple[Array, Any]:
+        """The output, and what `attend_back` needs. A bool mask is true where a key is hidden."""
+        scores = query @ key.swapaxes(-1, -2) * self.factor(query.shape[-1])
+        if mask is not None:
+            scores = self.hidden(scores, mask) if mask.dtype.kind == "b" else scores + mask
+        weights = self.softmax(self.without_future(scores) if self.is_causal else scores)
+        output = weights @ value
+        return output, (query, key, value, weights, output)
+
+    def attend_back(self, grad: Array, saved: Any) -> tuple[Gradients, Array]:
+        """The gradients of the three sources, and of the scores."""
+        query, key, value, weights, output = saved
+        scores = weights * (grad @ value.swapaxes(-1, -2) - (grad * output).sum(axis=-1, keepdims=True))
+        scaled = scores * self.factor(query.shape[-1])
+        sources = scaled @ key, scaled.swapaxes(-1, -2) @ query, weights.swapaxes(-1, -2) @ grad
+        return dict(zip(SOURCES, sources, strict=True)), scores
+
+
+@variant("scores_unscaled", "the scores are not divided by the root of the head size")
+class _ScoresUnscaled(Attention):
+    def factor(self, features: int) -> float:
+        return 1.0
+
+
+@variant("scores_over_head_size", "the scores are divided by the head size, not by its root")
+class _ScoresOverHeadSize(Attention):
+    def factor(self, features: int) -> float:
+        return 1 / features
+
+
+@variant("causal_from_end", "the causal mask is aligned with the last key, not the first")
+class _CausalFromEnd(Attention):
+    def without_future(self, scores: Array) -> Array:
+        xp, (queries, keys) = namespace(scores), scores.shape[-2:]
+        return self.hidden(scores, xp.arange(keys) > xp.arange(queries)[:, None] + keys - queries)
+
+
+@variant("causal_sees_next", "the causal mask lets each query see one key too many")
+class _CausalSeesNext(Attention):
+    def without_future(self, scores: Array) -> Array:
+        xp, (queries, keys) = namespace(scores), scores.shape[-2:]
+        return self.hidden(scores, xp.arange(keys) > xp.arange(queries)[:, None] + 1)
+
+
+@variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")
+class _StopsAtMinus64(Attention):
+    def exponentials(self, shifted: Array) -> Array:
+        return super().exponentials(namespace(shifted).maximum(shifted, -64.0))
+
+
+@register
+class ScaledDotProductAttention(Attention):
+    """y = softmax(query @ key.T * scale + attn_mask) @ value, over the last two axes.
+
+    `scale` defaults to 1 / sqrt(features). A bool mask is true where a query may see a key. With `is_causal`,
+    query i sees keys 0 to i. A query that may see no key gives zeros.
+    """
+
+    name = "scaled_dot_product_attention"
+    inputs = SOURCES
+    optional_inputs = ("attn_mask",)
+    scale: Positive | None = None
+
+    def infer(self, query: Spec, key: Spec, value: Spec, attn_mask: Spec | None = None) -> Spec:
+        self.check_sources(query, key, value, attn_mask)
+        require(query.shape[-1] == key.shape[-1], f"cannot compare the queries {query} with the keys {key}")
+        if attn_mask is not None:
+            require(not self.is_causal, "takes attn_mask or is_causal, but not both")
+            scores = (*query.shape[:-1], key.shape[-2])
+            sizes = zip(reversed(attn_mask.shape), reversed(scores), strict=False)
+            fits = 2 <= len(attn_mask.shape) <= len(scores) and all(own in (1, size) for own, size in sizes)
+            require(fits, f"cannot broadcast the mask {attn_mask} to the scores {list(scores)}")
+        return Spec((*query.shape[:-1], value.shape[-1]), query.dtype)
+
+    def factor(self, features: int) -> float:
+        return super().factor(features) if self.scale is None else self.scale
+
+    def forward(self, call: Call, query: Array, key: Array, value: Array, attn_mask: Array = None) -> Array:
+        is_bool = attn_mask is not None and attn_mask.dtype.kind == "b"
+        output, call.saved = self.attend(query, key, value, ~attn_mask if is_bool else attn_mask)
+        return output
+
+    def backward(self, call: Call, grad: Array, *inputs: Array) -> Gradients:
+        gradients, scores = self.attend_back(grad, call.saved)
+        if "attn_mask" in call.needs and len(inputs) > 3:
+            gradients["attn_mask"] = unbroadcast(scores, inputs[3].shape)
+        return gradients
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if len(shape) < 2:
+            return None
+        keys, masking = (
+            rng.choice([shape[-2], rng.randint(1, 5)]),
+            rng.choice(["", "causal", "bool", "float"]),
+        )
+        others = [Draw((*shape[:-2], keys, features)) for features in (shape[-1], rng.choice([shape[-1], 3]))]
+        if masking in ("bool", "float"):
+            mask = rng.choice([(shape[-2], keys), (*shape[:-1], keys), (*shape[:-2], 1, keys)])
+            others.append(Draw(mask, "bool" if masking == "bool" else "float"))
+        return Proposal(
+            {"is_causal": masking == "causal", "scale": rng.choice([None, None, 0.3])}, tuple(others)
+        )

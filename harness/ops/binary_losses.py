@@ -1,0 +1,139 @@
+"""Losses for a choice between two classes at each element. Weights run along the last axis."""
+
+import random
+
+import numpy as np
+
+from .activations import sigmoid, softplus
+from .arrays import Array, namespace
+from .definition import variant
+from .loss import Weights, propose_weights, weight_vector
+from .op import Call, Gradients, register
+from .pointwise_losses import PointwiseLoss
+from .specs import Shape, Spec, require
+
+
+def _require_fit(name: str, weights: tuple[float, ...] | None, x: Spec) -> None:
+    fits = weights is None or (x.shape and len(weights) in (1, x.shape[-1]))
+    require(fits, f"needs one {name}, or one for each element along the last axis of {x}")
+
+
+class BinaryLoss(PointwiseLoss):
+    weight: Weights | None = None
+
+    def infer(self, *inputs: Spec) -> Spec:
+        _require_fit("weight", self.weight, inputs[0])
+        return super().infer(*inputs)
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.weight is None else values * weight_vector(self.weight, values)
+
+    @classmethod
+    def propose_arguments(cls, rng: random.Random, shape: Shape) -> dict[str, object]:
+        return propose_weights(rng, "weight", shape[-1]) if shape else {}
+
+
+@register
+class BinaryCrossEntropy(BinaryLoss):
+    """loss = -weight * (target * log(x) + (1 - target) * log(1 - x)), with each logarithm at least -100.
+
+    The gradient of x is weight * (x - target) / max(x * (1 - x), 1e-12).
+    """
+
+    name = "binary_cross_entropy"
+    domains = ("unit", "unit")
+
+    def logarithms(self, x: Array, floor: float = -100.0) -> tuple[Array, Array]:
+        xp = namespace(x)
+        with np.errstate(divide="ignore"):
+            return xp.maximum(xp.log(x), floor), xp.maximum(xp.log1p(-x), floor)
+
+    def losses(self, x: Array, target: Array) -> Array:
+        yes, no = self.logarithms(x)
+        return self.weighted((target - 1) * no - target * yes)
+
+    def target_slope(self, x: Array) -> Array:
+        yes, no = self.logarithms(x)
+        return no - yes
+
+    def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
+        slopes = {"x": self.weighted((x - target) / namespace(x).maximum(x * (1 - x), 1e-12))}
+        if "target" in call.needs:
+            slopes["target"] = self.weighted(self.target_slope(x))
+        return slopes
+
+
+@variant("target_gradient_unfloored", "the target's gradient ignores the floor of -100 on the logarithms")
+class _TargetGradientUnfloored(BinaryCrossEntropy):
+    def target_slope(self, x: Array) -> Array:
+        yes, no = self.logarithms(x, floor=-np.inf)
+        return no - yes
+
+
+@register
+class BinaryCrossEntropyWithLogits(BinaryLoss):
+    """loss = -weight * (pos_weight * target * log(sigmoid(x)) + (1 - target) * log(1 - sigmoid(x)))."""
+
+    name = "binary_cross_entropy_with_logits"
+    domains = ("any", "unit")
+    pos_weight: Weights | None = None
+
+    def infer(self, *inputs: Spec) -> Spec:
+        _require_fit("pos_weight", self.pos_weight, inputs[0])
+        return super().infer(*inputs)
+
+    def positive(self, values: Array) -> Array:
+        return values if self.pos_weight is None else values * weight_vector(self.pos_weight, values)
+
+    def losses(self, x: Array, target: Array) -> Array:
+        yes, no = self.positive(target), 1 - target
+        # Frameworks cancel x against |x| on one side of zero or on the other. This form does so on both.
+        straight = 0.5 * ((no - yes) * x + (no + yes) * abs(x))
+        return self.weighted(straight + (no + yes) * softplus(-abs(x)))
+
+    def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
+        yes = self.positive(target)
+        slopes = {"x": self.weighted((1 - target + yes) * sigmoid(x) - yes)}
+        if "target" in call.needs:
+            slopes["target"] = self.weighted(self.positive(softplus(-x)) - softplus(x))
+        return slopes
+
+    @classmethod
+    def propose_arguments(cls, rng: random.Random, shape: Shape) -> dict[str, object]:
+        positive = propose_weights(rng, "pos_weight", shape[-1]) if shape else {}
+        return super().propose_arguments(rng, shape) | positive
+
+
+@variant("pos_weight_dropped", "pos_weight is not applied")
+class _PosWeightDropped(BinaryCrossEntropyWithLogits):
+    def positive(self, values: Array) -> Array:
+        return values
+
+
+@register
+class SoftMarginLoss(PointwiseLoss):
+    """loss = log(1 + exp(-target * x)), where target is 1 or -1."""
+
+    name = "soft_margin_loss"
+    constant_inputs = ("target",)
+    domains = ("any", "signs")
+
+    def losses(self, x: Array, target: Array) -> Array:
+        return softplus(-target * x)
+
+    def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
+        return {"x": -target * sigmoid(-target * x)}
+
+
+@variant("exponential_overflows", "exp(-target * x) is computed as it stands, and overflows")
+class _ExponentialOverflows(SoftMarginLoss):
+    def overflows(self, x: Array, target: Array) -> Array:
+        return -target * x > float(np.log(np.finfo(np.float32).max))
+
+    def losses(self, x: Array, target: Array) -> Array:
+        return namespace(x).where(self.overflows(x, target), np.inf, super().losses(x, target))
+
+    def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
+        return {
+            "x": namespace(x).where(self.overflows(x, target), np.nan, super().slopes(call, x, target)["x"])
+        }
