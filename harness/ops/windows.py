@@ -41,18 +41,14 @@ class Spatial(Op):
                 )
 
 
-def register_ranks(family: type[Spatial], stem: str) -> None:
-    """Register `<stem>1d`, `<stem>2d` and `<stem>3d`. They share the family's maths and variants."""
-    for rank in (1, 2, 3):
-        body = {
-            "name": f"{stem}{rank}d",
-            "rank": rank,
-            "__doc__": family.__doc__,
-            "__module__": family.__module__,
-        }
-        op = type(f"{family.__name__}{rank}d", (family,), body)
+def register_ranks(family: type[Spatial], stem: str, ranks: Shape = (1, 2, 3)) -> None:
+    """Register `<stem>1d`, `<stem>2d` and so on. They share the family's maths and variants."""
+    for rank in ranks:
+        body = {"__doc__": family.__doc__, "__module__": family.__module__}
+        title = f"{stem.title().replace('_', '')}{rank}d"
+        op = type(title, (family,), body | {"name": f"{stem}{rank}d", "rank": rank})
         # Pickle finds a class by its name in its module.
-        setattr(sys.modules[family.__module__], op.__name__, register(op))
+        setattr(sys.modules[family.__module__], title, register(op))
 
 
 def proposed(rng: random.Random, names: Sequence[str], axes: Sequence[Shape]) -> dict[str, object]:

@@ -1,11 +1,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from harness.errors import UnsupportedError
 from harness.ops import Spec
-from harness.ops.normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm
+from harness.ops.normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
+from harness.ops.normalize import Normalize
 
-from ...spelling import Row, Spelling, Stored, layer
+from ...spelling import Row, Spelling, Stored, function, invocation, layer
 
 
 def _affine(affine: bool, bias: bool) -> dict[str, Any]:
@@ -52,9 +55,25 @@ def _layer(op: LayerNorm, x: Spec) -> Spelling:
     )
 
 
+def _rms(op: RMSNorm, x: Spec) -> Spelling:
+    shape = list(op.affine_shape(x.shape))
+    eps = float(np.finfo(x.dtype).eps) if op.eps is None else op.eps
+    weight = "{layer}.weight" if op.elementwise_affine else "None"
+    call = invocation("paddle.nn.functional.rms_norm", "{0}", repr(shape), weight, eps=eps) + "[0]"
+    # Paddle has only the function, so a layer norm holds the weight.
+    holder = invocation("paddle.nn.LayerNorm", normalized_shape=shape, bias_attr=False)
+    return Spelling(call, holder if op.elementwise_affine else None)
+
+
+def _normalize(op: Normalize, x: Spec) -> Spelling:
+    return function("paddle.nn.functional.normalize", p=op.p, axis=op.dim, epsilon=op.eps)
+
+
 ROWS: dict[str, Row] = {
     "batch_norm": _batch,
     "instance_norm": _instance,
     "group_norm": _group,
     "layer_norm": _layer,
+    "rms_norm": _rms,
+    "normalize": _normalize,
 }

@@ -2,8 +2,9 @@ from dataclasses import replace
 
 from harness.ops import Spec
 from harness.ops.normalization import GroupNorm, TrackingNorm, TrailingNorm
+from harness.ops.normalize import Normalize
 
-from ...spelling import Row, Spelling, layer
+from ...spelling import Row, Spelling, function, layer
 
 
 def _tracking(op: TrackingNorm, x: Spec) -> Spelling:
@@ -23,10 +24,15 @@ def _trailing(op: TrailingNorm, x: Spec) -> Spelling:
     return layer(f"torch.nn.{type(op).__name__}", **arguments)
 
 
+def _normalize(op: Normalize, x: Spec) -> Spelling:
+    return function("torch.nn.functional.normalize", **op.arguments)
+
+
 ROWS: dict[str, Row] = {
     "batch_norm": _tracking,
     "instance_norm": _tracking,
     "group_norm": _group,
     "layer_norm": _trailing,
     "rms_norm": _trailing,
+    "normalize": _normalize,
 }

@@ -1,0 +1,41 @@
+from harness.errors import UnsupportedError
+from harness.ops import Spec
+from harness.ops.interpolation import Interpolate
+from harness.ops.padding import Pad
+from harness.ops.pixels import PixelShuffle, PixelUnshuffle
+
+from ...spelling import Row, Spelling, function, layer
+
+_CHANNELS_FIRST = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
+
+
+def _interpolate(op: Interpolate, x: Spec) -> Spelling:
+    arguments = {name: value for name, value in op.arguments.items() if value}
+    if op.size is not None:
+        arguments["size"] = list(op.infer(x).shape[2:])
+    layout = "NCW" if len(x.shape) == 3 else _CHANNELS_FIRST[len(x.shape)]
+    return function("paddle.nn.functional.interpolate", **arguments, data_format=layout)
+
+
+def _pad(op: Pad, x: Spec) -> Spelling:
+    target, rank = "paddle.nn.functional.pad", len(x.shape)
+    if op.mode == "constant":
+        every_axis = [*op.pad, *[0] * (2 * rank - len(op.pad))]
+        return function(target, pad=every_axis, value=op.value, pad_from_left_axis=False)
+    if len(op.pad) != 2 * (rank - 2):
+        raise UnsupportedError(f"Paddle's {op.mode} padding needs a batch axis and a channel axis")
+    return function(target, pad=list(op.pad), mode=op.mode, data_format=_CHANNELS_FIRST[rank])
+
+
+def _pixels(op: PixelShuffle | PixelUnshuffle, x: Spec) -> Spelling:
+    if len(x.shape) != 4:
+        raise UnsupportedError(f"Paddle's {op.name} takes only an input with four axes")
+    return layer(f"paddle.nn.{type(op).__name__}", **op.arguments)
+
+
+ROWS: dict[str, Row] = {
+    "interpolate": _interpolate,
+    "pad": _pad,
+    "pixel_shuffle": _pixels,
+    "pixel_unshuffle": _pixels,
+}

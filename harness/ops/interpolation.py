@@ -1,0 +1,159 @@
+"""Resizing, one spatial axis after another."""
+
+import math
+import random
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .arrays import Array, namespace
+from .definition import Positive, variant
+from .op import Call, Gradients, Op, register, require_float
+from .padding import fold_copies
+from .regions import copy_along, sum_copies
+from .specs import Proposal, Shape, Spec, require
+from .windows import Sizes, proposed
+
+_SPATIAL_AXES = {"nearest": (1, 2, 3), "linear": (1,), "bilinear": (2,), "bicubic": (2,), "trilinear": (3,)}
+# The cubic kernel reads this far past the edge of the input.
+_MARGIN = 2
+
+
+class Resize(NamedTuple):
+    """Along `axis`, `size` elements become `outputs`, which lie `step` input elements apart."""
+
+    axis: int
+    size: int
+    outputs: int
+    step: float
+
+
+@register
+class Interpolate(Op):
+    """Resizes the axes after the channels to `size`, or to floor(their size * `scale_factor`).
+
+    Let s = 1 / scale_factor, or input size / output size if `size` is given or `recompute_scale_factor` set.
+    `nearest` takes x[floor(i * s)], with the product in float32. The other modes sample x at
+    (i + 0.5) * s - 0.5, or with `align_corners` at i * (input size - 1) / (output size - 1), repeating
+    the edges: linearly along each axis, or for `bicubic` by Keys' kernel with a = -0.75.
+    """
+
+    name = "interpolate"
+    size: Sizes | None = None
+    scale_factor: Positive | tuple[Positive, ...] | None = None
+    mode: Literal["nearest", "linear", "bilinear", "bicubic", "trilinear"] = "nearest"
+    align_corners: bool = False
+    recompute_scale_factor: bool = False
+
+    def requested(self, count: int) -> tuple[float, ...]:
+        """The size or the factor for each spatial axis."""
+        given = self.scale_factor if self.size is None else self.size
+        return tuple(map(float, given if isinstance(given, tuple) else (given or 0,) * count))
+
+    def step(self, size: int, outputs: int, factor: float | None) -> float:
+        if self.align_corners:
+            return (size - 1) / (outputs - 1) if outputs > 1 else 0.0
+        return size / outputs if factor is None or self.recompute_scale_factor else 1 / factor
+
+    def resizes(self, shape: Shape) -> list[Resize]:
+        resizes = []
+        for axis, request in enumerate(self.requested(len(shape) - 2), start=2):
+            size, factor = shape[axis], request if self.size is None else None
+            outputs = math.floor(request if factor is None else size * factor)
+            require(outputs >= 1, f"scale_factor {request} leaves nothing of an axis of size {size}")
+            resizes.append(Resize(axis, size, outputs, self.step(size, outputs, factor)))
+        return resizes
+
+    def infer(self, x: Spec) -> Spec:
+        require_float(x)
+        spatial, allowed = len(x.shape) - 2, _SPATIAL_AXES[self.mode]
+        ranks = " or ".join(str(count + 2) for count in allowed)
+        require(spatial in allowed, f"mode {self.mode} needs an input with {ranks} axes, but was given {x}")
+        require((self.size is None) != (self.scale_factor is None), "needs one of size and scale_factor")
+        require(len(self.requested(spatial)) == spatial, f"needs one size or factor, or {spatial}, for {x}")
+        require(self.mode != "nearest" or not self.align_corners, "mode nearest takes no align_corners")
+        require(self.size is None or not self.recompute_scale_factor, "size leaves no factor to recompute")
+        return Spec((*x.shape[:2], *(resize.outputs for resize in self.resizes(x.shape))), x.dtype)
+
+    def nearest(self, resize: Resize) -> Array:
+        # The floor makes rounding visible, so the precision is that of the frameworks in either dtype.
+        return np.arange(resize.outputs, dtype=np.float32) * np.float32(resize.step)
+
+    def sources(self, resize: Resize) -> tuple[int, ...]:
+        return tuple(min(int(position), resize.size - 1) for position in self.nearest(resize))
+
+    def coordinates(self, outputs: Array, step: float) -> Array:
+        return outputs * step if self.align_corners else (outputs + 0.5) * step - 0.5
+
+    def cubic_slope(self) -> float:
+        return -0.75
+
+    def matrix(self, resize: Resize, like: Array) -> Array:
+        """[outputs, size]. It is computed in the input's precision, whose rounding moves the samples."""
+        xp = namespace(like)
+        outputs = xp.asarray(np.arange(resize.outputs)[:, None], dtype=like.dtype)
+        positions = xp.asarray(np.arange(-_MARGIN, resize.size + _MARGIN), dtype=like.dtype)
+        distance = abs(self.coordinates(outputs, resize.step) - positions)
+        if self.mode == "bicubic":
+            a = self.cubic_slope()
+            near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+            far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+            weights = xp.where(distance <= 1, near, xp.where(distance <= 2, far, 0.0))
+        else:
+            weights = xp.maximum(1 - distance, 0.0)
+        return fold_copies(weights, "replicate", [(0, 0), (_MARGIN, _MARGIN)], (resize.outputs, resize.size))
+
+    def forward(self, call: Call, x: Array) -> Array:
+        for resize in self.resizes(x.shape):
+            if self.mode == "nearest":
+                x = copy_along(x, resize.axis, self.sources(resize))
+            else:
+                x = _multiply_along(x, resize.axis, self.matrix(resize, x).T)
+        return x
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        for resize in self.resizes(x.shape):
+            if self.mode == "nearest":
+                grad = sum_copies(grad, resize.axis, self.sources(resize), resize.size)
+            else:
+                grad = _multiply_along(grad, resize.axis, self.matrix(resize, x))
+        return {"x": grad}
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        modes = [mode for mode, counts in _SPATIAL_AXES.items() if len(shape) - 2 in counts]
+        if not modes:
+            return None
+        mode = rng.choice(modes)
+        arguments: dict[str, object] = {
+            "mode": mode,
+            "align_corners": mode != "nearest" and rng.random() < 0.4,
+        }
+        if rng.random() < 0.5:
+            return Proposal(arguments | proposed(rng, ("size",), [(rng.randint(1, 9),) for _ in shape[2:]]))
+        choices = [factor for factor in (0.5, 0.75, 1.25, 1.5, 1.7, 2.0) if factor * min(shape[2:]) >= 1]
+        factors = [rng.choice(choices) for _ in shape[2:]]
+        arguments["scale_factor"] = factors if rng.random() < 0.3 else factors[0]
+        return Proposal(arguments | {"recompute_scale_factor": rng.random() < 0.2})
+
+
+def _multiply_along(x: Array, axis: int, matrix: Array) -> Array:
+    return (x.swapaxes(axis, -1) @ matrix).swapaxes(axis, -1)
+
+
+@variant("nearest_by_centres", "the nearest element is chosen by its centre, as in nearest-exact")
+class _NearestByCentres(Interpolate):
+    def nearest(self, resize: Resize) -> Array:
+        return (np.arange(resize.outputs) + 0.5) * resize.step
+
+
+@variant("no_half_pixel", "samples lie at i * s, without the half-pixel shift")
+class _NoHalfPixel(Interpolate):
+    def coordinates(self, outputs: Array, step: float) -> Array:
+        return outputs * step
+
+
+@variant("cubic_a_half", "the cubic kernel has a = -0.5, not -0.75")
+class _CatmullRom(Interpolate):
+    def cubic_slope(self) -> float:
+        return -0.5
