@@ -43,8 +43,8 @@ def _add_cell(suite: Element, result: Result, strict: bool) -> None:
     names = {"classname": printable(f"{result.adapter}.{result.device}"), "name": printable(result.case)}
     test = SubElement(suite, "testcase", names, time=f"{result.seconds:.3f}")
     if result.status == "pass":
-        if result.flaky:
-            SubElement(test, "system-out").text = "flaky: failed once, then did not"
+        if remarks := [*(["flaky: failed once, then did not"] if result.flaky else []), *account(result)]:
+            SubElement(test, "system-out").text = _lines(remarks)
         return
     if not result.is_unexpected(strict):
         tag = "skipped"  # Known differences too, as pytest writes an expected failure.

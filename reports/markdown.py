@@ -8,7 +8,16 @@ from tabulate import tabulate
 
 from harness.store import Report
 
-from .summary import Grid, changed_settings, not_run, printable, status_word, transition, verdict_line
+from .summary import (
+    Grid,
+    changed_settings,
+    comparisons_tally,
+    not_run,
+    printable,
+    status_word,
+    transition,
+    verdict_line,
+)
 
 MAX_ITEMS = 40
 MAX_ROWS = 200
@@ -25,10 +34,10 @@ def render(report: Report) -> str:
     blocks = [f"## {mark} Parity report", verdict_line(report), *_changes(report, grid)]
     if report.baseline and (rows := changed_settings(report.baseline, report.run)):
         blocks += ["### Environment", _table(rows[:MAX_ITEMS], ["setting", "before", "after"])]
-    blocks += _results(grid)
+    blocks += [*_results(grid), comparisons_tally(report.run)]
     if reasons := not_run(report.run, grid):
         blocks += ["### Not run", _bullets([_text(reason) for reason in reasons])]
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _changes(report: Report, grid: Grid) -> Iterator[str]:

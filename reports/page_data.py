@@ -62,6 +62,7 @@ def page_data(report: Report, grid: Grid) -> Json:
             for column, label in zip(grid.columns, grid.labels, strict=True)
         ],
         "strict": strict,
+        "hasBaseline": report.baseline is not None,
         "rows": rows,
         "texts": list(texts),
         "levels": {"perDecade": LEVELS_PER_DECADE, "lowest": LOWEST_LEVEL, "highest": HIGHEST_LEVEL},
@@ -86,6 +87,8 @@ def _table_cell(result: Result | None, change: Change | None, texts: dict[str, i
         cell["change"] = change.kind.name
     if result and result.flaky:
         cell["flaky"] = True
+    if result and result.notes:
+        cell["noted"] = _index("\n".join(result.notes)[:HINT_LENGTH], texts)
     if result and result.status != "pass":
         hint = why(result)[:HINT_LENGTH]
         causes = [finding.cause for finding in result.findings if finding.cause and finding.cause not in hint]
@@ -105,7 +108,7 @@ def _case_view(case: CaseInfo, results: Sequence[Result | None], detail: Detail)
     reference = next(iter([*nudged, *trained]), None)
     steps = max((len(result.losses) for result in trained), default=0)
     stride = max(1, math.ceil(steps / detail.points))
-    view = case.model_dump(exclude_unset=True)
+    view = case.model_dump() if case != CaseInfo() else {}
     view |= {"steps": steps, "stride": stride}
     view["cells"] = [result and _cell_view(result, reference, stride, detail) for result in results]
     if reference:
@@ -140,7 +143,7 @@ def _cell_view(result: Result, reference: Result | None, stride: int, detail: De
 
 def _finding_view(finding: Finding) -> Json:
     view = finding.model_dump(exclude={"message", "variant"})
-    view["sentence"] = finding_sentence(finding)
+    view["sentence"] = finding.message or finding_sentence(finding)
     view["ratio"] = _number(finding.ratio, 3)
     # As text, so that the digits shown are enough to tell a float64 value from the expected one.
     view["worst"] = [

@@ -4,14 +4,23 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from harness.gate import Change
 from harness.gate.changes import ran, why
 from harness.results import Comparison, Finding, Result, Run, Status
 from harness.store import Report
 
-STATUSES: tuple[Status, ...] = get_args(Status)
+STATUSES: tuple[Status, ...] = (
+    "pass",
+    "known",
+    "fail",
+    "crash",
+    "timeout",
+    "error",
+    "unsupported",
+    "skipped",
+)
 
 # Control characters, the marks that reorder text, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -94,6 +103,11 @@ def comparison_sentence(comparison: Comparison) -> str:
     return "; ".join(filter(None, [*parts, comparison.detail]))
 
 
+def comparisons_tally(run: Run) -> str:
+    outcomes = [entry.passed for result in run.results for entry in result.comparisons]
+    return f"Direct comparisons: {sum(outcomes):,} of {len(outcomes):,} hold." if outcomes else ""
+
+
 def account(result: Result) -> Iterator[str]:
     """All that there is to say of a cell, a sentence at a time."""
     sentences = [finding_sentence(finding) for finding in result.findings]
@@ -105,8 +119,7 @@ def account(result: Result) -> Iterator[str]:
             link = f" ({finding.known.link})" if finding.known.link else ""
             yield f"Known as {finding.known.id}: {finding.known.reason}{link}"
     for comparison in result.comparisons:
-        if not comparison.passed:
-            yield f"Comparison: {comparison_sentence(comparison)}"
+        yield f"Comparison: {comparison_sentence(comparison)}"
     yield from (f"Note: {note}" for note in result.notes)
 
 

@@ -6,14 +6,15 @@ from tabulate import tabulate
 
 from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
-from harness.gate.changes import ran
-from harness.results import Result
+from harness.gate.changes import why
+from harness.results import Result, Run
 from harness.store import Report
 
 from .summary import (
     Grid,
     account,
     changed_settings,
+    comparisons_tally,
     counted,
     not_run,
     printable,
@@ -30,11 +31,10 @@ def render(report: Report) -> str:
     grid, strict = Grid(report.run), report.judgement.strict
     rows = [[case, *(_cell(result, strict) for result in row)] for case, row in grid.rows.items()]
     blocks = [_table(rows, ["case", *grid.labels])]
+    blocks += [_lines(not_run(report.run, grid)), comparisons_tally(report.run)]
+    blocks += map(_lines, _known_stories(report.run, grid, strict))
     # The unexpected comes last, where it stays on the screen.
-    told = [result for result in report.run.results if ran(result) and result.status != "pass"]
-    told.sort(key=Result.is_unexpected)
-    blocks.append(_lines(not_run(report.run, grid)))
-    blocks += [_lines(_story(result, grid, strict)) for result in told]
+    blocks += [_lines(_story(cell, grid, strict)) for cell in report.run.results if cell.is_unexpected()]
     blocks.append(_lines(change.message for change in report.judgement.changes if change.cell is None))
     return _joined([*blocks, verdict_line(report)])
 
@@ -90,6 +90,18 @@ def _story(result: Result, grid: Grid, strict: bool) -> Iterator[str]:
         yield from (f"  | {line}" for line in (result.stderr or "").splitlines()[-STDERR_LINES:])
         if result.command:
             yield f"  Repeat with: {result.command}"
+
+
+def _known_stories(run: Run, grid: Grid, strict: bool) -> Iterator[list[str]]:
+    """Tell each set of known differences once, and name the other cells that have the same."""
+    groups: dict[str, list[Result]] = {}
+    for result in run.results:
+        if result.status == "known":
+            records = sorted({finding.known.id for finding in result.findings if finding.known})
+            groups.setdefault(" ".join(records) or why(result), []).append(result)
+    for first, *others in groups.values():
+        places = ", ".join(grid.place(result.cell) for result in others)
+        yield [*_story(first, grid, strict), *([f"  Also in {places}."] if others else [])]
 
 
 def _drift(a: Result | None, b: Result | None) -> list[str]:

@@ -59,10 +59,12 @@ def ran(result: Result | None) -> bool:
 
 def why(result: Result) -> str:
     """The shortest true account of a cell that did not simply pass."""
-    if result.reason:
-        return result.reason
-    causes = [finding.message or finding.cause or f"{finding.tensor} differs" for finding in result.findings]
-    return causes[0] if causes else "no reason was recorded"
+    if not result.findings:
+        return result.reason or "no reason was recorded"
+    # In a failing cell, a known difference is not the news.
+    first = min(result.findings, key=lambda finding: finding.known is not None)
+    text = result.reason or first.message or f"{first.tensor} differs at step {first.step}"
+    return f"{text} (cause: {first.cause})" if first.cause and first.cause not in text else text
 
 
 def judge_alone(after: Result, strict: bool) -> tuple[Kind, str] | None:

@@ -57,7 +57,7 @@ function outcomeCard(column, status, cell, change) {
   return html(
     "div",
     { class: "card padded outcome" },
-    html("h3", { class: "chips" }, `${statusWord(status)} on ${column.label}`, tagsOf(facts)),
+    html("h3", { class: "chips" }, `${column.label}: ${statusWord(status)}`, tagsOf(facts)),
     change && html("p", {}, html("b", {}, "Since the baseline: "), `${change.kind} (${change.transition})`, news && `: ${news}`),
     reason && html("p", { class: "prose" }, reason),
     status.flaky && html("p", {}, "The failure did not repeat when the cell ran again."),

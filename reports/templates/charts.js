@@ -106,7 +106,8 @@ function heatMap(phase, { nodes, span, rows }, steps) {
     const worst = judged.length ? levelText(Math.max(...judged)) : "–";
     return html("tr", {}, html("th", { scope: "row", title: node }, node), cells, html("td", {}, worst));
   });
-  const range = width > 1 ? `${stepsOf(0)} → ${stepsOf(width - 1)}` : stepsOf(0);
+  const ends = [stepsOf(0), width > 1 && stepsOf(width - 1)].filter(Boolean);
+  const range = html("div", { class: "ends" }, ends.map((text) => html("span", {}, text)));
   const head = html("tr", {}, html("th", {}, "node"), html("th", { colspan: width }, range), html("th", {}, "worst"));
   const table = html("table", { class: "heat", "aria-label": phase }, html("thead", {}, head), html("tbody", {}, body));
   return html("div", { class: "card padded" }, html("h3", {}, phase[0].toUpperCase() + phase.slice(1)), table);

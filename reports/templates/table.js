@@ -12,7 +12,7 @@ function hasStatus(cell, wanted) {
 }
 
 function searchable(row, cells) {
-  const hints = cells.map((cell) => data.texts[cell.hint] ?? "");
+  const hints = cells.flatMap((cell) => [data.texts[cell.hint], data.texts[cell.noted]]);
   return [row.name, ...row.tags, data.texts[row.words], ...hints].join(" ").toLowerCase();
 }
 
@@ -25,7 +25,12 @@ function tableRow(row, columns) {
   const cells = columns.map((index) => {
     const cell = row.cells[index];
     const link = { class: `pill ${cell.status}`, href: cellLink(row, index), title: data.texts[cell.hint] };
-    return html("td", {}, html("a", { ...link, tabindex: -1 }, statusWord(cell)));
+    const changed = data.hasBaseline && cell.change && cell.change !== "STILL_FAILING";
+    const marks = [
+      changed && html("sup", { title: "Changed since the baseline" }, "Δ"),
+      "noted" in cell && html("sup", { title: data.texts[cell.noted] }, "†"),
+    ];
+    return html("td", {}, html("a", { ...link, tabindex: -1 }, statusWord(cell)), html("span", { class: "marks" }, marks));
   });
   const name = html("a", { href: linkTo({ case: row.name }) }, row.name);
   return html("tr", {}, html("th", { scope: "row" }, name), cells);
@@ -39,7 +44,7 @@ function showMoreRows() {
   moreButton.hidden = body.rows.length === matching.length;
   const part = moreButton.hidden ? "" : `, the first ${body.rows.length} shown`;
   document.getElementById("shown").textContent =
-    `${matching.length} of ${data.rows.length} cases match${part}. Arrow keys move through the table.`;
+    `${matching.length} of ${data.rows.length} cases match${part}.`;
 }
 
 /** Redraw only if the filters changed, so that coming back from a case keeps the reader's place. */

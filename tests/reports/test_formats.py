@@ -1,0 +1,126 @@
+import html
+import re
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from harness.gate import judge
+from harness.results import CaseInfo, Comparison
+from harness.store import Report, render
+from parity_reports import overview
+from parity_reports.summary import Grid
+from support.runs import BIASED, cell, finding, large_run, run_of
+
+KNOWN = finding(cause="divides by n", known=BIASED)
+MIXED = run_of(
+    cell(comparisons=[Comparison(description="losses", tolerance="exact", passed=True)]),
+    cell("known", adapter="paddle", findings=[KNOWN]),
+    cell("fail", "1e3", findings=[finding(cause="eps = 1e-4")], command="parity run 1e3.yaml", flaky=True),
+    cell("crash", "1e3", "paddle", stderr="Fatal\nSegmentation fault"),
+    *[cell("skipped", case, "torch@old", reason="install it") for case in ("cnn", "1e3")],
+    adapters=["torch", "torch@old", "paddle", "static"],
+)
+
+
+def test_terminal():
+    lines = [" ".join(line.split()) for line in render("terminal", MIXED).splitlines()]
+    assert lines[0] == "case torch torch@old paddle static"
+    assert lines[2:4] == ["cnn pass skipped known untested", "1e3 FAIL (FLAKY) skipped CRASH untested"]
+    assert {
+        "cnn, 1e3 skipped on torch@old: install it",
+        "Direct comparisons: 1 of 1 hold.",
+        "Step 0, node bn (batch_norm), state: bn.running_var differs. Cause: eps = 1e-4.",
+        "Repeat with: parity run 1e3.yaml",
+        "| Segmentation fault",
+    } <= set(lines)
+    assert lines[-1].startswith("2 unexpected results. 6 cells: 1 pass, 1 known, 1 fail, 1 crash, 2 skipped")
+
+
+@pytest.mark.parametrize(("strict", "failures", "skipped"), [(False, "1", "3"), (True, "2", "2")])
+def test_junit_totals(strict, failures, skipped):
+    root = ElementTree.fromstring(render("junit", MIXED.model_copy(update={"strict": strict})))
+    assert root.attrib == {
+        "name": "parity",
+        "tests": "6",
+        "errors": "1",
+        "failures": failures,
+        "skipped": skipped,
+    }
+
+
+@pytest.mark.parametrize("name", ["terminal", "markdown", "junit", "html", "changes"])
+def test_an_empty_run_renders_as_not_green(name):
+    assert re.search("nothing.ran", render(name, run_of()), re.IGNORECASE)
+
+
+@pytest.mark.parametrize("name", ["terminal", "markdown", "junit", "changes", "comparison"])
+def test_control_characters_are_spelt_out(name):
+    text = "a\x1b[2J\x00\x9b\u202e\rb"
+    result = cell("fail", text, text, reason=text, stderr=text, command=text, findings=[finding(cause=text)])
+    output = render(name, run_of(result, environment={text: text}), baseline=run_of(cell()))
+    assert output.replace("\n", "").isprintable()
+    assert "x1b" in output
+    if name == "junit":
+        assert ElementTree.fromstring(output).find(".//failure") is not None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<img src=x> &amp;",
+        "a|b\\|c",
+        "[x](y) ![x](y)",
+        "*a* _b_ __c__ `d` ~~e~~",
+        "# h",
+        "- a",
+        "1. a",
+        "a_b",
+    ],
+)
+def test_users_text_stays_text_in_markdown(text):
+    run = run_of(cell("fail", text, reason=text), cell("skipped", text, "paddle"))
+    page = MarkdownIt().enable(["table", "strikethrough"]).render(render("markdown", run))
+    escaped = html.escape(text, quote=False)
+    assert f"<td>{escaped}</td>" in page
+    assert f"<li><strong>{escaped} on torch</strong>, fail: {escaped}</li>" in page
+    assert f"<li>{escaped} skipped on paddle" in page
+
+
+def test_coverage_blames_the_op_at_fault_and_credits_only_what_was_audited():
+    results = [
+        cell("fail", findings=[finding()]),
+        cell("known", adapter="paddle", findings=[KNOWN]),
+        cell("known", adapter="crashes", findings=[finding(check="fault", known=BIASED)]),
+        cell("skipped", adapter="absent"),
+    ]
+    run = run_of(*results, cases={"cnn": CaseInfo(ops=["batch_norm", "relu"])}, catalogue=["lstm"])
+    shown = {op: [entry.shown[0] for entry in row] for op, row in overview.coverage(run, Grid(run)).items()}
+    assert shown == {
+        "batch_norm": ["fail", "known", "known", "untested"],
+        "lstm": ["untested"] * 4,
+        "relu": ["pass", "pass", "untested", "untested"],
+    }
+
+
+def test_the_trend_is_in_order_of_time_and_lists_the_cells_that_moved():
+    first = run_of(cell(), cell(case="gone"), started="2026-01-01")
+    second = run_of(cell("fail"), cell(case="added"), started="2026-01-02")
+    run = run_of(cell(), cell(case="added"), started="2026-01-03")
+    trend = overview.trend(Report(run, judge(run), baseline=first, history=[second, run, first]))
+    assert [entry for entry, _ in trend.runs] == [first, second, run]
+    assert {case: timeline for (case, _, _), timeline in trend.unsteady.items()} == {
+        "cnn": ["pass", "fail", "pass"],
+        "gone": ["pass", "untested", "untested"],
+    }
+
+
+def test_ten_thousand_cells_fit():
+    # Copies are quicker to make than noise, and lie too far apart for compression to notice them.
+    run = large_run(100)
+    originals, cases = run.results, run.cases
+    run.results = [r.model_copy(update={"case": f"{n}{r.case}"}) for n in range(10) for r in originals]
+    run.cases = {f"{n}{name}": case for n in range(10) for name, case in cases.items()}
+    assert len(run.results) == 10_000
+    assert len(render("html", run).encode()) < 20_000_000
+    assert len(render("markdown", run).encode()) < 1_000_000
