@@ -1,1 +1,68 @@
-"""The PyTorch adapters."""
+"""The PyTorch adapters. PyTorch is imported only when one is used."""
+
+import importlib
+from collections.abc import Collection, Mapping
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from harness.adapter import FEATURES, Adapter, Case, Job, SkippedError, Trainer
+from harness.ops import RULES
+
+from .rows import ROWS
+
+
+class Eager(Adapter):
+    framework = "torch"
+    install = 'pip install "torch==2.13.0"'
+    siblings: ClassVar[Mapping[str, str]] = {
+        "dygraph": "torch",
+        "static": "torch-export",
+        "to_static": "torch-export",
+    }
+    features = FEATURES
+    trainer: ClassVar[str] = "EagerTrainer"
+
+    @property
+    def ops(self) -> Collection[str]:
+        return ROWS
+
+    @property
+    def optimizers(self) -> Collection[str]:
+        return RULES
+
+    def version(self) -> str:
+        import torch
+
+        return str(torch.__version__)
+
+    def prepare(self, case: Case, device: str) -> dict[str, JsonValue]:
+        import torch
+
+        flags: dict[str, JsonValue] = {"threads": torch.get_num_threads()}
+        if device == "cpu":
+            return flags
+        if not torch.cuda.is_available():
+            raise SkippedError(f"PyTorch {torch.__version__} finds no CUDA device")
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = case.tf32
+        torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = False, True
+        return flags | {"tf32": case.tf32, "cudnn_deterministic": True, "gpu": torch.cuda.get_device_name()}
+
+    def start(self, job: Job) -> Trainer:
+        from .parallel import Ranks
+
+        trainer: type = getattr(importlib.import_module(f"{__name__}.modes"), self.trainer)
+        started: Trainer = Ranks(trainer, job) if job.stage.places > 1 else trainer(job)
+        return started
+
+
+class Export(Eager):
+    mode = "to_static"
+    default = False
+    trainer = "ExportTrainer"
+
+
+class Compile(Eager):
+    mode = "to_static"
+    default = False
+    trainer = "CompileTrainer"

@@ -100,7 +100,7 @@ class Stages:
             places=keys.places,
             sorted_gradients=keys.sorted_gradients,
             loader=loader,
-            events=self._events(keys, objectives, length, at("events")),
+            events=self._resumed_rate(load) + self._events(keys, objectives, length, at("events")),
             load=load,
             save=self._save(phase, load, length, at("save")) if phase else None,
         )
@@ -211,6 +211,16 @@ class Stages:
                 )
             )
         return tuple(events)
+
+    def _resumed_rate(self, load: Load | None) -> tuple[Event, ...]:
+        """A checkpoint keeps the rate that an event has set."""
+        resumed = [
+            stage for stage in self.stages if load and load.kind == "checkpoint" and stage.name == load.stage
+        ]
+        events = sorted(
+            (event for stage in resumed for event in stage.events), key=lambda event: event.position
+        )
+        return tuple(Event(0, lr=event.lr) for event in events if event.lr is not None)[-1:]
 
     def _save(self, phase: PhaseKeys, load: Load | None, length: int, location: Location) -> Save | None:
         if (keys := phase.save) is None:

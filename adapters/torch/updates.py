@@ -1,0 +1,71 @@
+"""One of a case's optimizers, with its schedule and clipping, as PyTorch objects."""
+
+from typing import Any
+
+import torch
+
+from harness.adapter import Case, Optimizer, Record, Step, UnsupportedError
+from harness.case.graph import all_nodes
+
+from ..layers import Weights
+from .optimizers import clip_source, optimizer_source, schedule_source
+from .tensors import to_numpy
+
+
+class Updater:
+    def __init__(self, case: Case, optimizer: Optimizer, weights: Weights) -> None:
+        _check_sparse(case, optimizer)
+        self._optimizer, self._weights = optimizer, weights
+        groups = [
+            {"params": [tensor for path in group.parameters for tensor in weights.tensors[path]]}
+            | group.rule.arguments
+            for group in optimizer.groups
+        ]
+        source = optimizer_source(optimizer.rule).format(parameters="groups", lr=optimizer.rule.lr)
+        self.optimizer = eval(source, {"torch": torch, "groups": groups})
+        self.schedule: Any = None
+        if optimizer.schedule:
+            source = schedule_source(optimizer.schedule).format(optimizer="optimizer")
+            self.schedule = eval(source, {"torch": torch, "optimizer": self.optimizer})
+
+    def update(self, step: Step, record: Record) -> None:
+        optimizer, weights = self._optimizer, self._weights
+        if step.lr is not None:
+            for group, settings in zip(optimizer.groups, self.optimizer.param_groups, strict=True):
+                settings["lr"] = optimizer.base_rate(group, step.lr)
+        if optimizer.clip:
+            tensors = [tensor for settings in self.optimizer.param_groups for tensor in settings["params"]]
+            eval(
+                clip_source(optimizer.clip).format(parameters="tensors"), {"torch": torch, "tensors": tensors}
+            )
+            record.clipped = {path: weights.read(path, gradient_of) for path in optimizer.parameters}
+        self.optimizer.step()
+        if self.schedule:
+            self.schedule.step()
+
+    def state(self) -> dict[str, dict[str, Any]]:
+        found: dict[str, dict[str, Any]] = {}
+        for group in self._optimizer.groups:
+            for path in group.parameters:
+                kept = self.optimizer.state.get(self._weights.tensors[path][0], {})
+                found[path] = {
+                    name: to_numpy(kept[name]) for name in group.rule.initial_state() if name in kept
+                }
+        return found
+
+
+def gradient_of(tensor: Any) -> Any:
+    return to_numpy(tensor.grad)
+
+
+def _check_sparse(case: Case, optimizer: Optimizer) -> None:
+    tables = {node.weights["weight"] for node in all_nodes(case.model) if node.op.arguments.get("sparse")}
+    for group in optimizer.groups:
+        if tables.isdisjoint(group.parameters):
+            continue
+        if group.rule.name not in ("sgd", "adagrad") or group.rule.arguments["weight_decay"]:
+            raise UnsupportedError(
+                "PyTorch takes a sparse gradient in SGD and Adagrad only, without weight decay"
+            )
+        if optimizer.clip:
+            raise UnsupportedError("PyTorch cannot clip a sparse gradient")
