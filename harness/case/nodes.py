@@ -100,7 +100,7 @@ class GraphBuilder:
         specs = [self.specs[given] for given in inputs]
         try:
             op.input_names(len(inputs))
-            self.specs[path] = op.infer(*specs)
+            self.specs[path] = op.infer(*specs).with_floats(self._dtype)
             slots = op.slots(*specs)
         except ShapeError as error:
             given = ", ".join(f"{given} {self.specs[given]}" for given in inputs)

@@ -17,6 +17,8 @@ def infer_specs(graph: Graph, given: Mapping[str, Spec]) -> dict[str, Spec]:
             inputs = [specs[path] for path in item.inputs]
             try:
                 specs[item.name] = item.op.infer(*inputs)
+                for weight in item.weights.values():
+                    specs[item.name] = specs[item.name].with_floats(specs[weight].dtype)
                 for name, slot in item.op.slots(*inputs).items():
                     if slot.shape != specs[item.weights[name]].shape:
                         raise ShapeError(f"its {name} would need the shape {list(slot.shape)}")
