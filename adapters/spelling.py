@@ -68,6 +68,11 @@ def layer(
     )
 
 
+def shared(row: Row, *names: str) -> dict[str, Row]:
+    """One row for several ops. Each string holds one name, or several with spaces between."""
+    return dict.fromkeys(" ".join(names).split(), row)
+
+
 def collect_rows(package: str, folders: Iterable[str]) -> dict[str, Row]:
     """The `ROWS` of every module of a package, so that adding a family touches no list."""
     rows: dict[str, Row] = {}

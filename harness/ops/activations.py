@@ -4,10 +4,11 @@ import math
 import random
 from typing import Literal
 
-from .arrays import Array, erf, namespace
+from .arrays import Array, erf, largest, namespace
+from .axes import along, axis_of, replaced
 from .definition import Integer, Positive, Real, variant
 from .op import Call, Gradients, Op, register, require_float
-from .specs import Proposal, Shape, Spec, normal_axis, require
+from .specs import Proposal, Shape, Spec, require
 from .unary import Pointwise
 
 _SELU_SCALE = 1.0507009873554805
@@ -25,6 +26,12 @@ def sigmoid(x: Array) -> Array:
 def softplus(x: Array) -> Array:
     xp = namespace(x)
     return xp.maximum(x, 0) + xp.log1p(xp.exp(-abs(x)))
+
+
+def _overflowing(x: Array) -> Array:
+    """Infinite where x is too large for its dtype, also in the referee, which computes in float64."""
+    xp = namespace(x)
+    return xp.where(abs(x) > largest(x), xp.sign(x) * math.inf, x)
 
 
 @register
@@ -131,6 +138,13 @@ class Silu(Pointwise):
         return grad * gate * (1 + x * (1 - gate))
 
 
+@variant("gradient_overflows", "the gradient is infinite or NaN where x * e^-x overflows")
+class _SiluOverflows(Silu):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        power = _overflowing(namespace(x).exp(-x))
+        return grad / (1 + power) * (1 + _overflowing(x * power) / (1 + power))
+
+
 @register
 class Mish(Pointwise):
     """y = x * tanh(ln(1 + e^x))"""
@@ -141,8 +155,9 @@ class Mish(Pointwise):
         return x * namespace(x).tanh(softplus(x))
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
-        gate = namespace(x).tanh(softplus(x))
-        return grad * (gate + x * sigmoid(x) * (1 - gate * gate))
+        xp, inner = namespace(x), softplus(x)
+        gate = xp.tanh(inner)
+        return grad * (gate - x * xp.expm1(-inner) * (1 - gate * gate))
 
 
 @register
@@ -220,11 +235,19 @@ class Celu(Pointwise):
         return _exponential_unit(x, self.alpha, x / self.alpha)
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
-        return namespace(x).where(x > 0, grad, grad * (y / self.alpha + 1))
+        return namespace(x).where(x > 0, grad, grad * ((y + self.alpha) / self.alpha))
 
     @classmethod
     def propose_arguments(cls, rng: random.Random) -> dict[str, object]:
         return {"alpha": rng.choice([1.0, 0.3, 2.0])}
+
+
+@variant("gradient_overflows", "the gradient is NaN where e^(x / alpha) overflows")
+class _CeluOverflows(Celu):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        xp = namespace(x)
+        unused = _overflowing(grad * _overflowing(xp.exp(x / self.alpha)))
+        return xp.where(xp.isfinite(unused), super().gradient(grad, x, y), math.nan)
 
 
 @register
@@ -250,13 +273,13 @@ class Glu(Op):
 
     def infer(self, x: Spec) -> Spec:
         require_float(x)
-        axis = normal_axis(self.dim, len(x.shape))
-        require(x.shape and x.shape[axis] % 2 == 0, f"needs an even size along dim {self.dim} of {x}")
-        return Spec((*x.shape[:axis], x.shape[axis] // 2, *x.shape[axis + 1 :]), x.dtype)
+        axis = axis_of(self.dim, x)
+        require(x.shape[axis] % 2 == 0, f"needs an even size along dim {self.dim} of {x}")
+        return Spec(replaced(x.shape, axis, x.shape[axis] // 2), x.dtype)
 
     def _halves(self, x: Array) -> tuple[Array, Array]:
-        before, half = (slice(None),) * (self.dim % x.ndim), x.shape[self.dim] // 2
-        return x[(*before, slice(half))], x[(*before, slice(half, None))]
+        half = x.shape[self.dim] // 2
+        return x[along(self.dim, x.ndim, slice(half))], x[along(self.dim, x.ndim, slice(half, None))]
 
     def forward(self, call: Call, x: Array) -> Array:
         value, gate = self._halves(x)

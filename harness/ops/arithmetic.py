@@ -3,12 +3,12 @@
 import dataclasses
 import random
 
-from .arrays import Array, as_stored, namespace, unbroadcast
+from .arrays import Array, namespace, unbroadcast
 from .broadcasting import Binary, require_fits
 from .definition import Integer, Real, variant
 from .op import Call, Gradients, register
 from .specs import Proposal, Shape, Spec, require
-from .unary import only_where
+from .unary import MASKED_BY_PRODUCT, only_where
 
 
 class Differentiable(Binary):
@@ -133,7 +133,7 @@ class Remainder(Division):
     name = "remainder"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return namespace(x).remainder(x, as_stored(self.other, x) if other is None else other)
+        return namespace(x).remainder(x, self.stored(x, other))
 
     def first_gradient(self, grad: Array, x: Array, other: Array, y: Array) -> Array:
         return grad
@@ -145,14 +145,11 @@ class Remainder(Division):
 @variant("sign_of_dividend", "the remainder has the sign of the dividend, as C's fmod does")
 class _SignOfDividend(Remainder):
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return namespace(x).sign(x) * abs(super().forward(call, x * self._agreement(x, other), other))
+        xp = namespace(x)
+        return xp.sign(x) * xp.remainder(abs(x), abs(self.stored(x, other)))
 
     def second_gradient(self, grad: Array, x: Array, other: Array, y: Array) -> Array:
-        return super().second_gradient(grad * self._agreement(x, other), abs(x), abs(other), y)
-
-    def _agreement(self, x: Array, other: Array) -> Array:
-        xp = namespace(x)
-        return xp.sign(x * self.second(other))
+        return super().second_gradient(grad * namespace(x).sign(x * other), abs(x), abs(other), y)
 
 
 @register
@@ -193,6 +190,12 @@ class Choice(Arithmetic):
 
     def second_gradient(self, grad: Array, x: Array, other: Array, y: Array) -> Array:
         return self.first_gradient(grad, other, x, y)
+
+
+@variant("masked_by_product", MASKED_BY_PRODUCT)
+class _MaskedByProduct(Choice):
+    def first_gradient(self, grad: Array, x: Array, other: Array, y: Array) -> Array:
+        return namespace(x).where(x == other, grad / 2, grad) * (x == y)
 
 
 @register

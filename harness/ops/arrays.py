@@ -42,3 +42,8 @@ def as_stored(number: Array, x: Array) -> Array:
     """A constant as the dtype of `x` holds it, so that 0.1 equals a float32 0.1 in the referee too."""
     dtype = namespace(x).result_type(x)
     return float(dtype.type(float(number))) if dtype.kind == "f" else number
+
+
+def largest(x: Array) -> float:
+    """The largest finite number of the dtype of `x`."""
+    return float(np.finfo(namespace(x).result_type(x)).max)

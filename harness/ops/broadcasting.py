@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, as_stored
 from .op import Op
 from .specs import Domain, Draw, Proposal, Shape, ShapeError, Spec, require
 
@@ -68,6 +68,10 @@ class Binary(Op):
 
     def second(self, given: Array) -> Array:
         return getattr(self, self.optional_inputs[0]) if given is None else given
+
+    def stored(self, x: Array, given: Array) -> Array:
+        """The second operand of an op whose result jumps, where the rounding of a scalar decides the side."""
+        return as_stored(self.second(None), x) if given is None else given
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:

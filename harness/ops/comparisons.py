@@ -1,11 +1,11 @@
 """Comparisons, and the ops that choose elements by their results."""
 
+import math
 import random
-from typing import Annotated
 
-from pydantic import Field
+from pydantic import StrictFloat
 
-from .arrays import Array, as_stored, namespace, unbroadcast
+from .arrays import Array, namespace, unbroadcast
 from .broadcasting import (
     Binary,
     broadcast,
@@ -26,9 +26,6 @@ class Comparison(Binary):
     def infer(self, x: Spec, second: Spec | None = None) -> Spec:
         return Spec(super().infer(x, second).shape, "bool")
 
-    def against(self, x: Array, other: Array) -> Array:
-        return as_stored(self.other, x) if other is None else other
-
     def backward(self, call: Call, grad: Array, x: Array, other: Array = None) -> Gradients:
         return {}
 
@@ -40,7 +37,7 @@ class Lt(Comparison):
     name = "lt"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x < self.against(x, other)
+        return x < self.stored(x, other)
 
 
 @register
@@ -50,7 +47,7 @@ class Le(Comparison):
     name = "le"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x <= self.against(x, other)
+        return x <= self.stored(x, other)
 
 
 @register
@@ -60,7 +57,7 @@ class Gt(Comparison):
     name = "gt"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x > self.against(x, other)
+        return x > self.stored(x, other)
 
 
 @register
@@ -70,7 +67,7 @@ class Ge(Comparison):
     name = "ge"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x >= self.against(x, other)
+        return x >= self.stored(x, other)
 
 
 @register
@@ -80,7 +77,7 @@ class Eq(Comparison):
     name = "eq"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x == self.against(x, other)
+        return x == self.stored(x, other)
 
 
 @register
@@ -90,7 +87,7 @@ class Ne(Comparison):
     name = "ne"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x != self.against(x, other)
+        return x != self.stored(x, other)
 
 
 @register
@@ -128,12 +125,13 @@ class MaskedFill(Op):
 
     name = "masked_fill"
     inputs = ("x", "mask")
-    value: Integer | Annotated[float, Field(strict=True, ge=float("-inf"))]
+    value: Integer | StrictFloat
 
     def infer(self, x: Spec, mask: Spec) -> Spec:
         require(x.dtype != "bool", f"needs a float or int64 input, but was given {x}")
         require(mask.dtype == "bool", f"needs a bool mask, but was given {mask}")
         require(broadcast(x.shape, mask.shape) == x.shape, f"the mask {mask} is larger than the input {x}")
+        require(not math.isnan(self.value), "value must not be NaN")
         require_fits(self.value, "value", x)
         return x
 

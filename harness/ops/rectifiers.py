@@ -1,12 +1,13 @@
 """Activations made of straight or quadratic pieces."""
 
 import random
+from typing import ClassVar
 
 from .arrays import Array, as_stored, namespace, unbroadcast
 from .definition import NonNegative, Real, Size, variant
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Proposal, Shape, Slot, Spec, require
-from .unary import Pointwise, only_where
+from .unary import MASKED_BY_PRODUCT, Pointwise, only_where
 
 
 class Piecewise(Pointwise):
@@ -21,6 +22,12 @@ class Gate(Piecewise):
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         return only_where(self.passes(x), grad)
+
+
+@variant("masked_by_product", MASKED_BY_PRODUCT)
+class _MaskedByProduct(Gate):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        return grad * self.passes(x)
 
 
 @register
@@ -112,6 +119,12 @@ class Hardshrink(Shrink):
         return x * self.passes(x)
 
 
+@variant("boundary_kept", "an element of exactly +-lambd is kept, not zeroed")
+class _BoundaryKept(Hardshrink):
+    def passes(self, x: Array) -> Array:
+        return abs(x) >= as_stored(self.lambd, x)
+
+
 @register
 class Softshrink(Shrink):
     """y = x - lambd * sign(x) where |x| > lambd, else 0."""
@@ -179,8 +192,8 @@ class Prelu(Op):
         return Proposal({"num_parameters": rng.choice([1, *shape[1:2]])})
 
 
-def _ramp(x: Array) -> Array:
-    return namespace(x).clip(x / 6 + 0.5, 0, 1)
+def _ramp(x: Array, slope: float = 1 / 6) -> Array:
+    return namespace(x).clip(x * slope + 0.5, 0, 1)
 
 
 @register
@@ -188,21 +201,23 @@ class Hardsigmoid(Piecewise):
     """y = x / 6 + 1 / 2, limited to [0, 1]."""
 
     name = "hardsigmoid"
+    slope: ClassVar[float] = 1 / 6
 
     def forward(self, call: Call, x: Array) -> Array:
-        return _ramp(x)
+        return _ramp(x, self.slope)
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
-        return only_where(abs(x) < 3, grad * (1 / 6))
+        return only_where(abs(x) < 0.5 / self.slope, grad * self.slope)
 
 
 @variant("slope_one_fifth", "the slope is 0.2, not 1/6")
 class _SteeperHardsigmoid(Hardsigmoid):
-    def forward(self, call: Call, x: Array) -> Array:
-        return super().forward(call, 1.2 * x)
+    slope = 0.2
 
-    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
-        return super().gradient(1.2 * grad, 1.2 * x, y)
+
+@variant("slope_of_seven_digits", "the slope is 0.1666667, not 1/6")
+class _RoundedHardsigmoid(Hardsigmoid):
+    slope = 0.1666667
 
 
 @register

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from .arrays import Array, namespace
-from .axes import Integers, axes_of, listed, propose_dim, propose_dims
+from .axes import Integers, axes_of, axis_of, listed, propose_dim, propose_dims
 from .definition import Count, Integer, Real, variant
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Proposal, Shape, Spec, require
@@ -116,6 +116,12 @@ class Prod(Reduction):
         return grad * only_where(self.total(zero) == zero, self.reduce(factors) / factors)
 
 
+@variant("gradient_by_division", "the gradient is the product divided by the element, which is NaN at a zero")
+class _ByDivision(Prod):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        return grad * y / x
+
+
 class Extreme(Reduction):
     """The largest or the smallest element. Any split of the gradient among ties is valid."""
 
@@ -193,6 +199,7 @@ class Spread(Reduction):
 
     def infer(self, x: Spec) -> Spec:
         output = super().infer(x)
+        axis_of(0, x)
         count = self.count(x.shape)
         require(
             count > self.correction, f"needs more than {self.correction} elements to reduce, but has {count}"
@@ -212,7 +219,8 @@ class Spread(Reduction):
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
         proposal = super().propose(rng, shape)
-        assert proposal is not None
+        if proposal is None or not shape:
+            return None
         count = cls.model_validate(proposal.arguments).count(shape)
         return Proposal({**proposal.arguments, "correction": min(rng.choice([0, 1, 1, 2]), count - 1)})
 
@@ -255,6 +263,12 @@ class Std(Spread):
         return grad / (namespace(x).where(y == 0, 1, y) * self.divisor(x)) * self.centred(x)
 
 
+@variant("nan_at_zero", "the gradient is NaN where all elements are equal")
+class _NanAtZero(Std):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        return namespace(x).where(y == 0, math.nan, super().gradient(grad, x, y))
+
+
 @register
 class LogSumExp(Reduction):
     """y = ln(sum(e^x)), over `dim` or over all axes."""
@@ -271,6 +285,13 @@ class LogSumExp(Reduction):
         return grad * namespace(x).exp(x - y)
 
 
+@variant("nan_at_infinity", "the result is NaN where the largest element is infinite")
+class _NanAtInfinity(LogSumExp):
+    def reduce(self, x: Array) -> Array:
+        xp, y = namespace(x), super().reduce(x)
+        return xp.where(xp.isinf(y), math.nan, y)
+
+
 @register
 class Norm(Reduction):
     """y = sum(|x|^p)^(1/p), over `dim` or over all axes. Where that is 0, so is the gradient."""
@@ -280,7 +301,7 @@ class Norm(Reduction):
     p: Annotated[Real, Field(ge=1)] = 2.0
 
     def reduce(self, x: Array) -> Array:
-        return self.total(abs(x) ** self.p) ** (1 / self.p)
+        return self.total(abs(x) ** self.p) ** (1 / float(self.p))
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         xp = namespace(x)
@@ -291,3 +312,9 @@ class Norm(Reduction):
         proposal = super().propose(rng, shape)
         assert proposal is not None
         return Proposal({**proposal.arguments, "p": rng.choice([2.0, 2.0, 1.0, 3.0, 1.5])})
+
+
+@variant("epsilon_in_gradient", "the gradient divides by norm^(p-1) + 1e-12")
+class _EpsilonInGradient(Norm):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        return grad * namespace(x).sign(x) * abs(x) ** (self.p - 1) / (y ** (self.p - 1) + 1e-12)

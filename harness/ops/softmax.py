@@ -3,9 +3,10 @@
 import random
 
 from .arrays import Array, namespace
+from .axes import axis_of, propose_dim
 from .definition import Integer, variant
 from .op import Call, Gradients, Op, register, require_float
-from .specs import Proposal, Shape, Spec, normal_axis, require
+from .specs import Proposal, Shape, Spec
 
 
 class Normalized(Op):
@@ -15,8 +16,7 @@ class Normalized(Op):
 
     def infer(self, x: Spec) -> Spec:
         require_float(x)
-        require(x.shape, "needs an input with at least one axis, but was given a scalar")
-        normal_axis(self.dim, len(x.shape))
+        axis_of(self.dim, x)
         return x
 
     def shifted(self, x: Array) -> Array:
@@ -31,7 +31,7 @@ class Normalized(Op):
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
-        return Proposal({"dim": rng.randrange(-len(shape), len(shape))}) if shape else None
+        return Proposal({"dim": propose_dim(rng, len(shape))}) if shape else None
 
 
 @variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")

@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from .arrays import Array, erf, namespace
-from .definition import Real
+from .arrays import Array, erf, largest, namespace
+from .definition import Real, variant
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Domain, Proposal, Shape, Spec, require
 
@@ -40,6 +40,11 @@ class Pointwise(Op):
 def only_where(mask: Array, values: Array) -> Array:
     """Zero outside the mask, even where a value is infinite: multiplying by the mask would give NaN."""
     return namespace(values).where(mask, values, 0)
+
+
+MASKED_BY_PRODUCT = (
+    "the gradient is multiplied by a mask, so an infinite one becomes NaN where it should stop"
+)
 
 
 @register
@@ -294,6 +299,12 @@ class Clamp(Pointwise):
         return rng.choice(choices)
 
 
+@variant("infinity_clamped", "a limit that is left out is the largest finite number, not infinity")
+class _InfinityClamped(Clamp):
+    def forward(self, call: Call, x: Array) -> Array:
+        return namespace(x).clip(super().forward(call, x), -largest(x), largest(x))
+
+
 @register
 class Logit(Pointwise):
     """y = ln(p / (1 - p)), where p is x, limited to [eps, 1 - eps] if eps is given."""
@@ -312,7 +323,8 @@ class Logit(Pointwise):
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         p = self._limited(x)
-        return only_where(p == x, grad / (p * (1 - p)))
+        xp = namespace(x)
+        return xp.where(xp.isnan(y), y, only_where(p == x, grad / (p * (1 - p))))
 
     @classmethod
     def propose_arguments(cls, rng: random.Random) -> dict[str, object]:

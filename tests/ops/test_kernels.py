@@ -85,6 +85,9 @@ def test_gradients_match_finite_differences(name):
             continue
         for operand in example.differentiable:
             direction = generator.standard_normal(example.operands[operand].shape)
+            if getattr(example.op, "padding_idx", None) is not None:
+                # By definition that row is read, but gets no gradient.
+                direction[example.op.padding_idx] = 0
             terms = results.get(f"{operand}.grad", 0) * direction
             allowed = 1e-6 * (np.abs(terms).sum() + np.abs(results["output"]).sum())
             assert abs(slope(example, operand, direction) - terms.sum()) <= allowed, (operand, example)
@@ -139,11 +142,15 @@ def test_a_variant_runs_and_differs(name, entry):
 
 
 def shows(entry, example):
+    return any(differs(entry, example, lift) for lift in (np.asarray, lambda grad: grad * np.inf))
+
+
+def differs(entry, example, lift):
     try:
-        varied = run(example.under(example.op.varied(entry)))
+        varied = run(example.under(example.op.varied(entry)), lift=lift)
     except ValueError:
         return False
-    expected = run(example)
+    expected = run(example, lift=lift)
     return differing(varied, expected, rtol=1e-7) or not all(
         np.allclose(varied[key], expected[key], rtol=1e-7, atol=0, equal_nan=True) for key in expected
     )

@@ -24,6 +24,7 @@ SHAPES = [
     (1, 2, 1, 3, 4),
     (5, 1),
     (),
+    (2, 8, 4, 6),
 ]
 
 
@@ -134,9 +135,13 @@ def examples(name, count=12):
 
 
 def harsher(example):
-    """The example again with large values, and with zeros and ties, for differences that hide otherwise."""
-    yield example.changed(lambda name, x: x * 40 if name in example.inputs else x)
-    yield example.changed(lambda name, x: np.asarray(np.round(x)) if name in example.inputs else x)
+    """The example again with large, tiny and negated values, zeros and ties, and masks, where differences hide."""
+    for change in (lambda x: x * 40, lambda x: x * 1000, lambda x: x * 1e-6, np.negative, np.round, _masked):
+        yield example.changed(lambda name, x, f=change: np.asarray(f(x)) if name in example.inputs else x)
+
+
+def _masked(x):
+    return np.where(x < -1, -np.inf, x)
 
 
 def output_gradient(shape, dtype="float64"):

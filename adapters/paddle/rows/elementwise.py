@@ -6,7 +6,7 @@ from harness.ops.broadcasting import Binary
 from harness.ops.rectifiers import Prelu
 from harness.ops.softmax import Softmin
 
-from ...spelling import Row, Spelling, Stored, function, invocation, layer, literal
+from ...spelling import Row, Spelling, Stored, function, invocation, layer, literal, shared
 
 _LAYERS = (
     "CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish ReLU ReLU6 SELU Silu "
@@ -22,7 +22,7 @@ _FUNCTIONS = (
     "sin sqrt square where"
 )
 _OPERATORS = {"mul": "*", "div": "/", "pow": "**", "remainder": "%"}
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+_OPERATORS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 _KEYWORDS = {"dim": "axis", "dims": "axis", "lambd": "threshold", "min_val": "min", "max_val": "max"}
 
 
@@ -58,7 +58,7 @@ def _second(op: Binary, second: Spec | None) -> str:
 
 
 def _operator(op: Binary, x: Spec, second: Spec | None = None) -> Spelling:
-    return Spelling(f"({{0}} {(_OPERATORS | _COMPARISONS)[op.name]} {_second(op, second)})")
+    return Spelling(f"({{0}} {_OPERATORS[op.name]} {_second(op, second)})")
 
 
 def _additive(op: Additive, x: Spec, second: Spec | None = None) -> Spelling:
@@ -72,11 +72,11 @@ def _choice(op: Choice, x: Spec, second: Spec | None = None) -> Spelling:
 
 
 ROWS: dict[str, Row] = {
-    **dict.fromkeys(_CLASSES, _layer),
+    **shared(_layer, *_CLASSES),
     **{name: calling(name) for name in _FUNCTIONS.split()},
-    **dict.fromkeys(_OPERATORS | _COMPARISONS, _operator),
-    **dict.fromkeys(["add", "sub"], _additive),
-    **dict.fromkeys(["maximum", "minimum"], _choice),
+    **shared(_operator, *_OPERATORS),
+    **shared(_additive, "add sub"),
+    **shared(_choice, "maximum minimum"),
     "clamp": calling("clip"),
     "prelu": _prelu,
     "softmin": _softmin,

@@ -4,7 +4,7 @@ from harness.ops import Op, Spec
 from harness.ops.arithmetic import Choice
 from harness.ops.broadcasting import Binary
 
-from ...spelling import Row, Spelling, function, invocation, layer, literal
+from ...spelling import Row, Spelling, function, invocation, layer, literal, shared
 
 _LAYERS = (
     "CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish PReLU ReLU ReLU6 SELU SiLU "
@@ -42,9 +42,9 @@ def _choice(op: Choice, x: Spec, second: Spec | None = None) -> Spelling:
 
 
 ROWS: dict[str, Row] = {
-    **dict.fromkeys(_CLASSES, _layer),
-    **dict.fromkeys(_FUNCTIONS.split(), namesake),
-    **dict.fromkeys(_BINARY.split(), _binary),
+    **shared(_layer, *_CLASSES),
+    **shared(namesake, _FUNCTIONS),
+    **shared(_binary, _BINARY),
     "maximum": _choice,
     "minimum": _choice,
 }

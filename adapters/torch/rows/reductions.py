@@ -1,7 +1,7 @@
 from harness.ops import Spec
 from harness.ops.reductions import LogSumExp, Norm, Reduction
 
-from ...spelling import Row, Spelling, function
+from ...spelling import Row, Spelling, function, shared
 from .elementwise import namesake
 
 
@@ -24,9 +24,9 @@ def _norm(op: Norm, x: Spec) -> Spelling:
 
 
 ROWS: dict[str, Row] = {
-    **dict.fromkeys(["cumprod", "cumsum", "mean", "std", "sum", "var"], namesake),
-    **dict.fromkeys(["max", "min", "prod"], _one_axis),
-    **dict.fromkeys(["amax", "amin"], _axes_listed),
+    **shared(namesake, "cumprod cumsum mean std sum var"),
+    **shared(_one_axis, "max min prod"),
+    **shared(_axes_listed, "amax amin"),
     "logsumexp": _logsumexp,
     "norm": _norm,
 }

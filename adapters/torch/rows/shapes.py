@@ -3,7 +3,7 @@
 from harness.ops import Op, Spec
 from harness.ops.indexing import Lookup
 
-from ...spelling import Row, Spelling, function, invocation, layer, literal, placeholders
+from ...spelling import Row, Spelling, function, invocation, layer, literal, placeholders, shared
 from .elementwise import namesake
 
 
@@ -33,10 +33,10 @@ def _lookup(op: Lookup, x: Spec, index: Spec) -> Spelling:
 
 ROWS: dict[str, Row] = {
     "identity": _identity,
-    **dict.fromkeys(["flatten", "unflatten"], _layer),
-    **dict.fromkeys(["detach", "expand", "repeat", "roll", "squeeze"], _method),
-    **dict.fromkeys(["flip", "narrow", "permute", "reshape", "select", "tile"], namesake),
-    **dict.fromkeys(["transpose", "tril", "triu", "unsqueeze"], namesake),
-    **dict.fromkeys(["cat", "stack"], _joined),
-    **dict.fromkeys(["gather", "index_select"], _lookup),
+    **shared(_layer, "flatten unflatten"),
+    **shared(_method, "detach expand repeat roll squeeze"),
+    **shared(namesake, "flip narrow permute reshape select tile"),
+    **shared(namesake, "transpose tril triu unsqueeze"),
+    **shared(_joined, "cat stack"),
+    **shared(_lookup, "gather index_select"),
 }

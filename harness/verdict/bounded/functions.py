@@ -180,7 +180,11 @@ class Arithmetic(Rounding):
 
     def _product(self, x: Bounded, multiply_out: Callable[[Array], Array], length: int) -> Bounded:
         value = multiply_out(x.value)
-        error = np.abs(value) * (length * self.unit)
+        # A partial product may underflow or overflow although the whole does not.
+        growth = multiply_out(np.maximum(np.abs(x.value), 1))
+        error = np.abs(value) * (length * self.unit) + np.where(
+            growth > self.largest, np.inf, growth * self.smallest
+        )
         if x.error is not None:
             error = error + np.abs(multiply_out(np.abs(x.value) + x.error) - np.abs(value))
         return self.rounded(value, error, underflows=True)
