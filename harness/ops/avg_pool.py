@@ -18,10 +18,6 @@ def _box_sizes(lengths: list[list[int]]) -> Array:
     return functools.reduce(np.multiply.outer, map(np.array, lengths))
 
 
-def _divided(x: Array, divisors: Array) -> Array:
-    return x / namespace(x).asarray(divisors, dtype=x.dtype)
-
-
 class _Average(Pool):
     def divisors(self, shape: Shape) -> Array:
         """One for each window, on the host."""
@@ -31,15 +27,18 @@ class _Average(Pool):
         return self.divisors(shape)
 
     def forward(self, call: Call, x: Array) -> Array:
-        return _divided(self.regions(x.shape).total(x), self.divisors(x.shape))
+        return self.regions(x.shape).total(x) / namespace(x).asarray(self.divisors(x.shape), dtype=x.dtype)
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
-        return {"x": self.regions(x.shape).transposed.total(_divided(grad, self.gradient_divisors(x.shape)))}
+        # The share is a stored constant, which Paddle keeps in float32 whatever the dtype.
+        share = namespace(x).asarray(1 / self.gradient_divisors(x.shape), dtype=x.dtype)
+        return {"x": self.regions(x.shape).transposed.total(grad * share)}
 
 
-def _padded_lengths(slide: Slide) -> list[int]:
-    padded = slide.size + 2 * slide.before
-    return [min(slide.kernel, padded - window * slide.stride) for window in range(slide.windows)]
+def _lengths(slide: Slide, margin: int) -> list[int]:
+    """How much of each window lies on the input, or within `margin` of it."""
+    starts = (window * slide.stride - slide.before for window in range(slide.windows))
+    return [min(start + slide.kernel, slide.size + margin) - max(start, -margin) for start in starts]
 
 
 class AvgPool(_Average, SlidingPool):
@@ -55,9 +54,8 @@ class AvgPool(_Average, SlidingPool):
         return math.prod(self.each_axis(self.kernel_size))
 
     def divisors(self, shape: Shape) -> Array:
-        if self.count_include_pad:
-            return _box_sizes([_padded_lengths(slide) for slide in self.slides(shape)])
-        return super().divisors(shape)
+        counted = self.count_include_pad
+        return _box_sizes([_lengths(slide, slide.before if counted else 0) for slide in self.slides(shape)])
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
@@ -90,10 +88,19 @@ register_ranks(AvgPoolWithDivisor, "avg_pool", (2, 3))
 register_ranks(AdaptiveAvgPool, "adaptive_avg_pool")
 
 
-@variant("partial_window_counts_whole", "a partial last window is divided by the whole kernel size")
-class _WholeKernel(AvgPool):
+@variant("divisor_rescales_average", "divisor_override rescales the average as if every window were whole")
+class _DivisorRescales(AvgPoolWithDivisor):
     def divisors(self, shape: Shape) -> Array:
-        return self.arguments.get("divisor_override") or self.kernel_volume()
+        return AvgPool.divisors(self, shape)
+
+    def rescaled(self, x: Array) -> Array:
+        return x if self.divisor_override is None else x * self.kernel_volume() / self.divisor_override
+
+    def forward(self, call: Call, x: Array) -> Array:
+        return self.rescaled(super().forward(call, x))
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        return super().backward(call, self.rescaled(grad), x)
 
 
 @variant(
@@ -106,10 +113,7 @@ class _WholeKernelInGradient(AvgPool):
         return super().gradient_divisors(shape)
 
 
-@variant("divisor_rescales_average", "divisor_override rescales the average as if every window were whole")
-class _DivisorRescales(AvgPoolWithDivisor):
+@variant("partial_window_counts_whole", "a partial last window is divided by the whole kernel size")
+class _WholeKernel(AvgPool):
     def divisors(self, shape: Shape) -> Array:
-        sizes = AvgPool.divisors(self, shape)
-        return (
-            sizes if self.divisor_override is None else sizes * self.divisor_override / self.kernel_volume()
-        )
+        return self.arguments.get("divisor_override") or self.kernel_volume()

@@ -245,6 +245,14 @@ register_ranks(Conv, "conv")
 register_ranks(ConvTranspose, "conv_transpose")
 
 
+@variant("same_padding_ignores_dilation", "with padding 'same', the dilation is ignored")
+class _SameIgnoresDilation(Conv):
+    def geometry(self) -> list[tuple[int, int, int]]:
+        if self.padding != "same" or self.padding_mode != "zeros":
+            return super().geometry()
+        return [(kernel, stride, 1) for kernel, stride, _ in super().geometry()]
+
+
 @variant("kernel_flipped", "the kernel is flipped: a true convolution, not a cross-correlation")
 class _KernelFlipped(_Filter):
     def flip(self, weight: Array) -> Array:
@@ -276,14 +284,6 @@ class _KernelTransposed(_Filter):
 class _BiasDropped(_Filter):
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
         return super().forward(call, x, weight, None if bias is None else namespace(bias).zeros_like(bias))
-
-
-@variant("same_padding_ignores_dilation", "with padding 'same', the dilation is ignored")
-class _SameIgnoresDilation(Conv):
-    def geometry(self) -> list[tuple[int, int, int]]:
-        if self.padding != "same" or self.padding_mode != "zeros":
-            return super().geometry()
-        return [(kernel, stride, 1) for kernel, stride, _ in super().geometry()]
 
 
 @variant("odd_padding_first", "the odd element of 'same' padding goes at the start, not the end")

@@ -36,6 +36,7 @@ class Interpolate(Op):
     `nearest` takes x[floor(i * s)], with the product in float32. The other modes sample x at
     (i + 0.5) * s - 0.5, or with `align_corners` at i * (input size - 1) / (output size - 1), repeating
     the edges: linearly along each axis, or for `bicubic` by Keys' kernel with a = -0.75.
+    If no axis changes its size, y = x.
     """
 
     name = "interpolate"
@@ -55,7 +56,7 @@ class Interpolate(Op):
             return (size - 1) / (outputs - 1) if outputs > 1 else 0.0
         return size / outputs if factor is None or self.recompute_scale_factor else 1 / factor
 
-    def resizes(self, shape: Shape) -> list[Resize]:
+    def every_axis(self, shape: Shape) -> list[Resize]:
         resizes = []
         for axis, request in enumerate(self.requested(len(shape) - 2), start=2):
             size, factor = shape[axis], request if self.size is None else None
@@ -63,6 +64,13 @@ class Interpolate(Op):
             require(outputs >= 1, f"scale_factor {request} leaves nothing of an axis of size {size}")
             resizes.append(Resize(axis, size, outputs, self.step(size, outputs, factor)))
         return resizes
+
+    def resizes(self, shape: Shape) -> list[Resize]:
+        resizes = self.every_axis(shape)
+        return resizes if any(resize.outputs != resize.size for resize in resizes) else []
+
+    def gradient_resizes(self, shape: Shape) -> list[Resize]:
+        return self.resizes(shape)
 
     def infer(self, x: Spec) -> Spec:
         require_float(x)
@@ -73,7 +81,7 @@ class Interpolate(Op):
         require(len(self.requested(spatial)) == spatial, f"needs one size or factor, or {spatial}, for {x}")
         require(self.mode != "nearest" or not self.align_corners, "mode nearest takes no align_corners")
         require(self.size is None or not self.recompute_scale_factor, "size leaves no factor to recompute")
-        return Spec((*x.shape[:2], *(resize.outputs for resize in self.resizes(x.shape))), x.dtype)
+        return Spec((*x.shape[:2], *(resize.outputs for resize in self.every_axis(x.shape))), x.dtype)
 
     def nearest(self, resize: Resize) -> Array:
         # The floor makes rounding visible, so the precision is that of the frameworks in either dtype.
@@ -112,7 +120,7 @@ class Interpolate(Op):
         return x
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
-        for resize in self.resizes(x.shape):
+        for resize in self.gradient_resizes(x.shape):
             if self.mode == "nearest":
                 grad = sum_copies(grad, resize.axis, self.sources(resize), resize.size)
             else:
@@ -131,7 +139,7 @@ class Interpolate(Op):
         }
         if rng.random() < 0.5:
             return Proposal(arguments | proposed(rng, ("size",), [(rng.randint(1, 9),) for _ in shape[2:]]))
-        choices = [factor for factor in (0.5, 0.75, 1.25, 1.5, 1.7, 2.0) if factor * min(shape[2:]) >= 1]
+        choices = [factor for factor in (0.5, 0.75, 1.25, 1.5, 1.7, 2.0, 2.2) if factor * min(shape[2:]) >= 1]
         factors = [rng.choice(choices) for _ in shape[2:]]
         arguments["scale_factor"] = factors if rng.random() < 0.3 else factors[0]
         return Proposal(arguments | {"recompute_scale_factor": rng.random() < 0.2})
@@ -139,6 +147,37 @@ class Interpolate(Op):
 
 def _multiply_along(x: Array, axis: int, matrix: Array) -> Array:
     return (x.swapaxes(axis, -1) @ matrix).swapaxes(axis, -1)
+
+
+def _by_sizes(resize: Resize, mode: str) -> Resize:
+    """PyTorch's shortcuts, which disregard a scale factor such as 1.1 or 2.2."""
+    ratios = {"nearest": (1, 2), "bicubic": ()}.get(mode, (1,))
+    taken = any(resize.outputs == ratio * resize.size for ratio in ratios)
+    return resize._replace(step=resize.size / resize.outputs) if taken else resize
+
+
+@variant("single_output_at_start", "an axis resized to one element is sampled at its start, not its middle")
+class _SingleOutputAtStart(Interpolate):
+    def step(self, size: int, outputs: int, factor: float | None) -> float:
+        return 0.0 if outputs == 1 else super().step(size, outputs, factor)
+
+
+@variant("scale_factor_shortcut", "scale_factor is ignored along an axis that keeps or doubles its size")
+class _Shortcut(Interpolate):
+    def resizes(self, shape: Shape) -> list[Resize]:
+        return [_by_sizes(resize, self.mode) for resize in super().resizes(shape)]
+
+
+@variant(
+    "scale_factor_shortcut_in_gradient",
+    "where sizes are kept or doubled, the output follows scale_factor and the gradient ignores it",
+)
+class _ShortcutInGradient(Interpolate):
+    def resizes(self, shape: Shape) -> list[Resize]:
+        return self.every_axis(shape)
+
+    def gradient_resizes(self, shape: Shape) -> list[Resize]:
+        return [_by_sizes(resize, self.mode) for resize in super().resizes(shape)]
 
 
 @variant("nearest_by_centres", "the nearest element is chosen by its centre, as in nearest-exact")

@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Array, namespace
 from .definition import variant
 from .op import Call, Gradients
-from .pooling import AdaptivePool, Pool, SlidingPool
+from .pooling import LOWEST_FLOAT32, AdaptivePool, Pool, SlidingPool
 from .specs import Proposal, Shape
 from .window_ties import nearest_window_split
 from .windows import Sizes, batch_first, batch_last, output_sizes, proposed, register_ranks, span, taps
@@ -26,7 +26,8 @@ class _Maximum(Pool):
         regions = self.regions(x.shape)
         members = regions.gather(x, -math.inf)
         present = namespace(x).asarray(regions.table < math.prod(regions.sizes))
-        return ((members == members.max(axis=-1, keepdims=True)) & present).reshape(-1, present.shape[-1])
+        tied = (members == members.max(axis=-1, keepdims=True)) & (members >= self.lowest()) & present
+        return tied.reshape(-1, present.shape[-1])
 
     def route(self, grad: Array, x: Array, chosen: Array) -> Array:
         """Give each window's gradient to each of its `chosen` members."""
@@ -58,7 +59,7 @@ class MaxPool(_Maximum, SlidingPool):
     def forward(self, call: Call, x: Array) -> Array:
         xp, slides = namespace(x), self.slides(x.shape)
         x = batch_last(x)
-        y = xp.full((x.shape[0], *output_sizes(slides), x.shape[-1]), -math.inf, dtype=x.dtype)
+        y = xp.full((x.shape[0], *output_sizes(slides), x.shape[-1]), self.lowest(), dtype=x.dtype)
         for tap in taps(slides):
             members = x[(..., *tap.positions)]
             if members.shape == y.shape:
@@ -102,7 +103,7 @@ class AdaptiveMaxPool(_Maximum, AdaptivePool):
     """
 
     def forward(self, call: Call, x: Array) -> Array:
-        return self.regions(x.shape).gather(x, -math.inf).max(axis=-1)
+        return namespace(x).maximum(self.regions(x.shape).gather(x, -math.inf).max(axis=-1), self.lowest())
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
         tied = self.ties(x)
@@ -120,6 +121,12 @@ class _EveryTie(_Maximum):
 
     def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
         return None
+
+
+@variant("maximum_from_lowest_float32", "the maximum starts from the lowest float32, not from -inf")
+class _FiniteStart(_Maximum):
+    def lowest(self) -> float:
+        return LOWEST_FLOAT32
 
 
 @variant("max_pool_pads_zeros", "the padding holds zeros, which can win a window")

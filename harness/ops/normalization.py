@@ -113,7 +113,7 @@ class ChannelNorm(Norm):
         require_float(x)
         require(
             len(x.shape) >= self.least_rank,
-            f"needs an input with at least {self.least_rank} axes (batch and channels first), but was given {x}",
+            f"needs {self.least_rank} or more axes, batch and channels first, but was given {x}",
         )
         return x
 
@@ -161,7 +161,9 @@ class TrackingNorm(ChannelNorm):
         return variance * count / (count - 1)
 
     def blend(self, running: Array, current: Array) -> Array:
-        return (1 - self.momentum) * running + self.momentum * current
+        # Paddle stores the complement of the momentum, so its rounding is allowed for.
+        kept = namespace(running).asarray(1 - float(self.momentum), dtype=running.dtype)
+        return kept * running + (1 - kept) * current
 
     def forward(
         self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
@@ -231,9 +233,9 @@ class InstanceNorm(TrackingNorm):
 
 @register
 class GroupNorm(ChannelNorm):
-    """y = (x - mean) / sqrt(variance + eps) * weight + bias, for each of a sample's `num_groups` runs of channels.
+    """y = (x - mean) / sqrt(variance + eps) * weight + bias, for each group of each sample.
 
-    The variance divides by n. Weight and bias belong to channels.
+    The channels form `num_groups` runs. The variance divides by n. Weight and bias belong to channels.
     """
 
     name = "group_norm"
@@ -298,9 +300,9 @@ class TrailingNorm(Norm):
 
 @register
 class LayerNorm(TrailingNorm):
-    """y = (x - mean) / sqrt(variance + eps) * weight + bias, over `normalized_shape`, by default the last axis.
+    """y = (x - mean) / sqrt(variance + eps) * weight + bias, over `normalized_shape`.
 
-    The variance divides by n.
+    That is the last axis by default. The variance divides by n.
     """
 
     name = "layer_norm"

@@ -4,9 +4,14 @@ import math
 
 from .arrays import Array, namespace
 from .definition import variant
-from .normalization import Norm, Standardized, TrackingNorm
-from .op import Call
+from .normalization import GroupNorm, LayerNorm, Norm, Standardized, TrackingNorm
+from .op import Call, Gradients
 from .specs import Shape
+
+
+def _bessel(shape: Shape, axes: Shape) -> float:
+    count = math.prod(shape[axis] for axis in axes)
+    return count / max(count - 1, 1)
 
 
 @variant("biased_running_variance", "running variance divides by n, not n-1")
@@ -19,6 +24,48 @@ class _BiasedRunningVariance(TrackingNorm):
 class _InferenceMode(TrackingNorm):
     def uses_running(self, call: Call) -> bool:
         return self.track_running_stats
+
+
+@variant("frozen_weight_skipped", "the input's gradient leaves out the weight when that is frozen")
+class _FrozenWeightSkipped(LayerNorm):
+    def backward(
+        self, call: Call, grad: Array, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
+    ) -> Gradients:
+        return super().backward(call, grad, x, weight if "weight" in call.needs else None, bias)
+
+
+@variant("mean_detached_without_weight", "without a weight, no gradient flows through the mean")
+class _MeanDetached(GroupNorm):
+    def input_gradient(self, call: Call, grad: Array) -> Array:
+        if self.affine:
+            return super().input_gradient(call, grad)
+        mean = grad.reshape(call.saved.values.shape).mean(axis=2, keepdims=True)
+        restored = (
+            super().input_gradient(call, grad).reshape(call.saved.values.shape) + mean * call.saved.inverse
+        )
+        return restored.reshape(grad.shape)
+
+
+@variant("variance_from_raw_moments", "variance is E[x^2] - E[x]^2, which cancels when the mean is large")
+class _RawMoments(Norm):
+    def variance(self, x: Array, mean: Array, centred: Array, axes: Shape) -> Array:
+        return namespace(x).maximum((x * x).mean(axis=axes, keepdims=True) - mean * mean, 0.0)
+
+
+@variant(
+    "standardized_from_output", "the gradient recovers x from the output, which loses it where a weight is 0"
+)
+class _RecoveredFromOutput(GroupNorm):
+    def forward(
+        self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
+    ) -> Array:
+        y = super().forward(call, x, weight, bias)
+        if weight is not None:
+            shape = self.affine_shape(x.shape)
+            scaled = y if bias is None else y - bias.reshape(shape)
+            recovered = scaled / namespace(x).where(weight == 0, 1.0, weight).reshape(shape)
+            call.saved = call.saved._replace(values=recovered.reshape(call.saved.values.shape))
+        return y
 
 
 @variant("training_mode", "batch statistics are used, and tracked, in eval mode")
@@ -56,11 +103,6 @@ class _EpsilonOutside(Norm):
         return super().projection(grad, saved, axes) / (root * saved.inverse)
 
 
-def _bessel(shape: Shape, axes: Shape) -> float:
-    count = math.prod(shape[axis] for axis in axes)
-    return count / max(count - 1, 1)
-
-
 @variant("unbiased_normalization", "the normalizing variance divides by n-1, not n")
 class _Unbiased(Norm):
     def variance(self, x: Array, mean: Array, centred: Array, axes: Shape) -> Array:
@@ -71,12 +113,6 @@ class _Unbiased(Norm):
 
     def tracked_variance(self, variance: Array, count: int) -> Array:
         return variance
-
-
-@variant("variance_from_raw_moments", "variance is E[x^2] - E[x]^2, which cancels when the mean is large")
-class _RawMoments(Norm):
-    def variance(self, x: Array, mean: Array, centred: Array, axes: Shape) -> Array:
-        return (x * x).mean(axis=axes, keepdims=True) - mean * mean
 
 
 @variant("statistics_detached", "no gradient flows through the mean and the variance")

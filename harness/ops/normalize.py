@@ -28,7 +28,7 @@ class Normalize(Op):
         return x
 
     def norm(self, x: Array) -> Array:
-        return (abs(x) ** self.p).sum(axis=self.dim, keepdims=True) ** (1 / self.p)
+        return (abs(x) ** self.p).sum(axis=self.dim, keepdims=True) ** (1 / float(self.p))
 
     def divisor(self, norm: Array) -> tuple[Array, Array]:
         """What x is divided by, and its slope against the norm."""
@@ -53,6 +53,13 @@ class Normalize(Op):
             return None
         arguments = {"p": rng.choice([1.0, 2.0, 2.0, 3.0]), "eps": rng.choice([1e-12, 1e-12, 1e-3, 0.7])}
         return Proposal({**arguments, "dim": rng.randrange(-len(shape), len(shape))})
+
+
+@variant("epsilon_in_norm_gradient", "the norm's gradient divides by norm^(p-1) + eps")
+class _EpsilonInGradient(Normalize):
+    def norm_gradient(self, x: Array, norm: Array) -> Array:
+        power = float(self.p) - 1
+        return namespace(x).sign(x) * abs(x) ** power / (norm**power + self.eps)
 
 
 @variant("epsilon_added", "epsilon is added to the norm, not a floor under it")

@@ -1,12 +1,17 @@
 """The windows of pooling: sliding ones of a given size, and adaptive ones of a given number."""
 
 import functools
+import math
 import random
+
+import numpy as np
 
 from .definition import variant
 from .regions import Regions
 from .specs import Proposal, Shape, Spec, require
 from .windows import Counts, Sizes, Slide, Slides, Spatial, output_sizes, proposed, span
+
+LOWEST_FLOAT32 = float(np.finfo(np.float32).min)
 
 
 @functools.lru_cache(maxsize=256)
@@ -21,6 +26,10 @@ def _bounded_regions(sizes: Shape, bounds: tuple[tuple[range, ...], ...]) -> Reg
 
 
 class Pool(Spatial):
+    def lowest(self) -> float:
+        """What a maximum starts from."""
+        return -math.inf
+
     def regions(self, shape: Shape) -> Regions:
         raise NotImplementedError
 
@@ -101,6 +110,9 @@ class AdaptivePool(Pool):
 
 @variant("ceil_mode_empty_window", "ceil_mode keeps a last window that starts beyond the input")
 class _EmptyLastWindow(SlidingPool):
+    def lowest(self) -> float:
+        return LOWEST_FLOAT32
+
     def count_windows(self, size: int, extent: int, stride: int, padding: int) -> int:
         if not self.ceil_mode:
             return super().count_windows(size, extent, stride, padding)

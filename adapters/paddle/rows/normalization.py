@@ -10,6 +10,8 @@ from harness.ops.normalize import Normalize
 
 from ...spelling import Row, Spelling, Stored, function, invocation, layer
 
+_LARGEST_LAYER_NORM_EPS = 1e-3
+
 
 def _affine(affine: bool, bias: bool) -> dict[str, Any]:
     return {"weight_attr": None if affine else False, "bias_attr": None if affine and bias else False}
@@ -49,20 +51,25 @@ def _group(op: GroupNorm, x: Spec) -> Spelling:
 
 
 def _layer(op: LayerNorm, x: Spec) -> Spelling:
+    if op.eps > _LARGEST_LAYER_NORM_EPS:
+        raise UnsupportedError(f"Paddle's layer norm takes no eps above {_LARGEST_LAYER_NORM_EPS}")
+    shape = op.affine_shape(x.shape)
     affine = _affine(op.elementwise_affine, op.bias)
-    return layer(
-        "paddle.nn.LayerNorm", normalized_shape=list(op.affine_shape(x.shape)), epsilon=op.eps, **affine
-    )
+    spelling = layer("paddle.nn.LayerNorm", normalized_shape=list(shape), epsilon=op.eps, **affine)
+    # Paddle's needs an axis ahead of the normalized ones.
+    return replace(spelling, call="{layer}({0}.unsqueeze(0)).squeeze(0)") if shape == x.shape else spelling
 
 
 def _rms(op: RMSNorm, x: Spec) -> Spelling:
-    shape = list(op.affine_shape(x.shape))
+    # Paddle's rms_norm has no CPU kernel and no layer, so this is the formula that Paddle models use.
     eps = float(np.finfo(x.dtype).eps) if op.eps is None else op.eps
-    weight = "{layer}.weight" if op.elementwise_affine else "None"
-    call = invocation("paddle.nn.functional.rms_norm", "{0}", repr(shape), weight, eps=eps) + "[0]"
-    # Paddle has only the function, so a layer norm holds the weight.
-    holder = invocation("paddle.nn.LayerNorm", normalized_shape=shape, bias_attr=False)
-    return Spelling(call, holder if op.elementwise_affine else None)
+    mean = invocation("paddle.mean", "{0} * {0}", axis=list(op.grouping(x.shape)[1]), keepdim=True)
+    call = f"{{0}} * paddle.rsqrt({mean} + {eps!r})"
+    if not op.elementwise_affine:
+        return Spelling(f"({call})")
+    weight = invocation("paddle.create_parameter", shape=list(op.affine_shape(x.shape)), dtype=x.dtype)
+    holder = f"paddle.nn.ParameterDict(dict(weight={weight}))"
+    return Spelling(f"({call} * {{layer}}.weight)", holder)
 
 
 def _normalize(op: Normalize, x: Spec) -> Spelling:

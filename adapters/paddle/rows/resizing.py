@@ -4,21 +4,27 @@ from harness.ops.interpolation import Interpolate
 from harness.ops.padding import Pad
 from harness.ops.pixels import PixelShuffle, PixelUnshuffle
 
-from ...spelling import Row, Spelling, function, layer
+from ...spelling import Row, Spelling, function, invocation, layer
 
 _CHANNELS_FIRST = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
 
 
 def _interpolate(op: Interpolate, x: Spec) -> Spelling:
+    target, rank = "paddle.nn.functional.interpolate", len(x.shape)
     arguments = {name: value for name, value in op.arguments.items() if value}
-    if op.size is not None:
-        arguments["size"] = list(op.infer(x).shape[2:])
-    layout = "NCW" if len(x.shape) == 3 else _CHANNELS_FIRST[len(x.shape)]
-    return function("paddle.nn.functional.interpolate", **arguments, data_format=layout)
+    name, kind = ("scale_factor", float) if op.size is None else ("size", int)
+    arguments[name] = list(map(kind, op.requested(rank - 2)))
+    if rank == 3 and op.mode == "nearest":
+        # Paddle's nearest starts at two spatial axes.
+        arguments[name].insert(0, kind(1))
+        return Spelling(invocation(target, "{0}.unsqueeze(2)", **arguments) + ".squeeze(2)")
+    return function(target, **arguments, data_format="NCW" if rank == 3 else _CHANNELS_FIRST[rank])
 
 
 def _pad(op: Pad, x: Spec) -> Spelling:
     target, rank = "paddle.nn.functional.pad", len(x.shape)
+    if min(op.pad) < 0:
+        raise UnsupportedError("Paddle's pad does not crop")
     if op.mode == "constant":
         every_axis = [*op.pad, *[0] * (2 * rank - len(op.pad))]
         return function(target, pad=every_axis, value=op.value, pad_from_left_axis=False)
