@@ -135,7 +135,7 @@ def examples(name, count=12):
 
 
 def harsher(example):
-    """The example again with large, tiny and negated values, zeros and ties, and masks, where differences hide."""
+    """The example on values where differences hide: large, tiny, negated, tied and masked."""
     for change in (lambda x: x * 40, lambda x: x * 1000, lambda x: x * 1e-6, np.negative, np.round, _masked):
         yield example.changed(lambda name, x, f=change: np.asarray(f(x)) if name in example.inputs else x)
 
