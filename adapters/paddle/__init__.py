@@ -1,1 +1,58 @@
-"""The Paddle adapters."""
+"""The Paddle adapters. Paddle is imported only when one is used."""
+
+import pkgutil
+from collections.abc import Collection, Mapping
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from harness.adapter import FEATURES, Adapter, Case, Job, SkippedError, Trainer
+
+from .optimizers import STATE_NAMES
+from .rows import ROWS
+from .settings import WithSettings, import_paddle
+
+__all__ = ["Dygraph"]
+
+
+class Dygraph(Adapter):
+    framework = "paddle"
+    install = 'pip install "paddlepaddle==3.3.1" setuptools'
+    siblings: ClassVar[Mapping[str, str]] = {
+        "dygraph": "paddle",
+        "static": "paddle-static",
+        "to_static": "paddle-to-static",
+    }
+    features = FEATURES - {"places"}
+    constants = "float32"
+    trainer: ClassVar[str] = "modes:DygraphTrainer"
+
+    @property
+    def ops(self) -> Collection[str]:
+        return ROWS
+
+    @property
+    def optimizers(self) -> Collection[str]:
+        return STATE_NAMES
+
+    def version(self) -> str:
+        return str(import_paddle().__version__)
+
+    def prepare(self, case: Case, device: str) -> dict[str, JsonValue]:
+        paddle = import_paddle()
+        flags: dict[str, JsonValue] = {"onednn": paddle.get_flags("FLAGS_use_onednn")["FLAGS_use_onednn"]}
+        if device == "cpu":
+            return flags
+        if not paddle.device.is_compiled_with_cuda():
+            raise SkippedError(f"this build of Paddle {paddle.__version__} has no CUDA")
+        if not paddle.device.cuda.device_count():
+            raise SkippedError(f"Paddle {paddle.__version__} finds no CUDA device")
+        paddle.base.core.set_cublas_switch(case.tf32)
+        paddle.base.core.set_cudnn_switch(case.tf32)
+        paddle.set_flags({"FLAGS_cudnn_deterministic": True})
+        gpu = paddle.device.cuda.get_device_name()
+        return flags | {"tf32": case.tf32, "cudnn_deterministic": True, "gpu": gpu}
+
+    def start(self, job: Job) -> Trainer:
+        import_paddle()
+        return WithSettings(pkgutil.resolve_name(f"{__name__}.{self.trainer}"), job)

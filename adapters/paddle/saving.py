@@ -1,0 +1,80 @@
+"""Paddle's saved files. What one mode writes, every other mode reads."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+from harness.adapter import Job
+from harness.case.training import Save
+
+from ..layers import Weights
+
+PARAMETERS = "state.pdparams"
+OPTIMIZERS = "state.pdopt"
+_PREFIX = "model"
+_PROGRAM, _WEIGHTS = ".json", ".pdiparams"
+_PATHS = "paths.map"
+
+
+def write_paths(folder: Path, weights: Weights, paths: Iterable[str]) -> None:
+    """Paddle names a parameter by a counter, so which weight each name stands for is kept beside the files."""
+    names = {
+        path: ([part.name for part in weights.tensors[path]], weights.transposed[path]) for path in paths
+    }
+    (folder / _PATHS).write_text(json.dumps(names))
+
+
+def read_paths(folder: Path) -> dict[str, tuple[list[str], bool]]:
+    """For each saved weight, the names of its parts and whether they are transposed."""
+    paths: dict[str, tuple[list[str], bool]] = json.loads((folder / _PATHS).read_text())
+    return paths
+
+
+def model_prefix(folder: Path) -> str:
+    return str(folder / _PREFIX)
+
+
+def name_files(folder: Path, save: Save) -> None:
+    """Paddle saves under one prefix, and loads files of any name."""
+    for suffix, name in ((_PROGRAM, save.program_file), (_WEIGHTS, save.parameters_file)):
+        written = folder / f"{_PREFIX}{suffix}"
+        if name and written.exists():
+            written.rename(folder / f"{name}{suffix}")
+
+
+def file_names(save: Save) -> dict[str, str]:
+    return {
+        "model_filename": f"{save.program_file or _PREFIX}{_PROGRAM}",
+        "params_filename": f"{save.parameters_file or _PREFIX}{_WEIGHTS}",
+    }
+
+
+def input_specs(job: Job, names: Sequence[str]) -> list[Any]:
+    """A saved model takes a batch of any size."""
+    specs = []
+    for position, name in enumerate(names):
+        spec = job.case.specs[name]
+        shape = [None, *spec.shape[1:]] if job.case.inputs[name].batched else list(spec.shape)
+        specs.append(paddle.static.InputSpec(shape, spec.dtype, f"input{position}"))
+    return specs
+
+
+class LoadedModel(paddle.nn.Layer):  # type: ignore[misc]
+    """What `jit.load` gives, with its parameters under the names that they were saved with."""
+
+    def __init__(self, folder: Path, save: Save) -> None:
+        super().__init__()
+        self.loaded = paddle.jit.load(str(folder), **file_names(save))
+        renamed = self.loaded._persistable_var_name_dict
+        self.by_saved_name = {name: getattr(self.loaded, attribute) for name, attribute in renamed.items()}
+
+    def forward(self, *inputs: Any) -> Any:
+        # A parent's `train()` sets the flag of its sublayers, and a loaded layer does not read that flag.
+        if self.training:
+            self.loaded.train()
+        else:
+            self.loaded.eval()
+        return self.loaded(*inputs)

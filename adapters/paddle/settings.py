@@ -1,0 +1,71 @@
+"""Paddle's process-wide settings: a quiet import, and those that hold for the length of a stage."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.adapter import Epoch, Feed, Job, Record, Samples, Step, Trace, Trainer
+from harness.ops.arrays import Array
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def import_paddle() -> Any:
+    os.environ.setdefault("GLOG_minloglevel", "2")  # noqa: SIM112
+    with _without_warnings():
+        import paddle
+    # Its handlers print a C++ trace for any signal, even the one that stops a worker.
+    paddle.disable_signal_handler()
+    return paddle
+
+
+@contextlib.contextmanager
+def _settings_of(job: Job) -> Iterator[None]:
+    paddle = import_paddle()
+    flags = {"FLAGS_sort_sum_gradient": job.stage.sorted_gradients}
+    with contextlib.ExitStack() as restore, _without_warnings():
+        restore.callback(paddle.set_default_dtype, paddle.get_default_dtype())
+        restore.callback(paddle.set_device, paddle.get_device())
+        restore.callback(paddle.set_flags, paddle.get_flags(list(flags)))
+        paddle.set_default_dtype(job.case.dtype)
+        paddle.set_device("cpu" if job.device == "cpu" else "gpu")
+        paddle.set_flags(flags)
+        yield
+
+
+class WithSettings(Trainer):
+    """Makes every call to a trainer under its job's settings, so that none outlasts the call."""
+
+    def __init__(self, build: Callable[[Job], Trainer], job: Job) -> None:
+        self._job = job
+        with _settings_of(job):
+            self._trainer = build(job)
+
+    def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
+        with _settings_of(self._job):
+            return self._trainer.step(step, feeds)
+
+    def weights(self) -> dict[str, Array]:
+        return self._trainer.weights()
+
+    def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
+        with _settings_of(self._job):
+            return self._trainer.epoch(samples, order)
+
+    def save(self, folder: Path) -> None:
+        with _settings_of(self._job):
+            self._trainer.save(folder)
+
+    def unfinished(self) -> Trace | None:
+        return self._trainer.unfinished()
+
+    def close(self) -> None:
+        self._trainer.close()

@@ -1,0 +1,46 @@
+"""Between Paddle's tensors and NumPy's arrays."""
+
+from typing import Any
+
+import numpy as np
+import paddle
+
+from harness.adapter import SparseRows
+from harness.ops.arrays import Array
+
+from ..stepping import Framework
+
+
+def place_of(device: str) -> Any:
+    return paddle.CPUPlace() if device == "cpu" else paddle.CUDAPlace(0)
+
+
+def to_numpy(tensor: Any) -> Array:
+    if tensor is None:
+        return None
+    if tensor.is_selected_rows():
+        table = tensor.value().get_selected_rows()
+        return SparseRows(np.array(table.rows(), "int64"), np.array(table.get_tensor()), table.height())
+    return np.array(tensor.numpy())
+
+
+def to_tensor(value: Any, device: str) -> Any:
+    return paddle.to_tensor(value, place=place_of(device))
+
+
+def _needs_gradient(tensor: Any) -> bool:
+    return not tensor.stop_gradient
+
+
+def _set_needs_gradient(tensor: Any, needed: bool) -> None:
+    tensor.stop_gradient = not needed
+
+
+def _clear_gradient(tensor: Any) -> None:
+    # A gradient of zeros, which is Paddle's default, would keep an unused parameter moving.
+    tensor.clear_gradient(False)
+
+
+PADDLE = Framework(
+    {"paddle": paddle}, to_numpy, to_tensor, _needs_gradient, _set_needs_gradient, _clear_gradient
+)

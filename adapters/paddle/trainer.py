@@ -1,0 +1,85 @@
+"""Training in dygraph mode. `modes` says how a forward pass is run and watched."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import paddle
+from paddle.base import unique_name
+
+from harness.adapter import SAVED_LAYER, Epoch, Job, Samples
+from harness.case.graph import weights_of
+
+from ..layers import build_layers
+from ..source import Dialect
+from ..stepping import SteppingTrainer, whole_graph
+from . import loading, saving
+from .rows import ROWS
+from .tensors import PADDLE
+from .updates import Updater
+
+
+class PaddleTrainer(SteppingTrainer):
+    framework = PADDLE
+    dialect = Dialect("paddle.nn.Layer", ROWS)
+    updaters: list[Updater | None]
+
+    def __init__(self, job: Job, *wrap: Any) -> None:
+        super().__init__(job, *wrap)
+        case, stage = job.case, job.stage
+        # Under the guard, a layer gets the same names in every stage and mode.
+        with unique_name.guard():
+            self.layers = build_layers(case, whole_graph(job), ROWS, self.held, paddle=paddle)
+            for path in self.held.tensors:
+                for tensor, value in self.held.parts(path, job.weights[path]):
+                    tensor.set_value(value)
+            if stage.load:
+                self._load_weights()
+        self.updaters = [
+            each.optimizer and Updater(case, each.optimizer, objective, self.held)
+            for objective, each in enumerate(stage.objectives)
+        ]
+        if stage.load and stage.load.kind == "checkpoint":
+            assert job.load_from
+            for objective, state in paddle.load(str(job.load_from / saving.OPTIMIZERS)).items():
+                self._optimizers()[objective].set_state_dict(state)
+
+    def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
+        return loading.epoch(self.job, samples, order)
+
+    def save(self, folder: Path) -> None:
+        job, save = self.job, self.job.stage.save
+        assert save
+        if save.output:
+            graph = job.saved_part(save.output)
+            model, source = PADDLE.build(job, self.layers, graph, [save.output], self.dialect)
+            paddle.jit.save(model, saving.model_prefix(folder), saving.input_specs(job, source.inputs))
+            saving.name_files(folder, save)
+            saving.write_paths(folder, self.held, weights_of(graph))
+            return
+        tensors = {tensor.name: tensor for parts in self.held.tensors.values() for tensor in parts}
+        paddle.save(tensors, str(folder / saving.PARAMETERS))
+        saving.write_paths(folder, self.held, self.held.tensors)
+        if save.kind == "checkpoint":
+            states = {objective: built.state_dict() for objective, built in self._optimizers().items()}
+            paddle.save(states, str(folder / saving.OPTIMIZERS))
+
+    def _optimizers(self) -> dict[int, Any]:
+        return {objective: each.built for objective, each in enumerate(self.updaters) if each}
+
+    def _load_weights(self) -> None:
+        load, folder = self.job.stage.load, self.job.load_from
+        assert load and folder
+        if load.save.kind == "model":
+            loaded = saving.LoadedModel(folder, load.save)
+            values = loaded.by_saved_name
+        else:
+            values = paddle.load(str(folder / saving.PARAMETERS))
+        if load.kind == "model":
+            self.layers[SAVED_LAYER] = loaded
+        for path, (names, transposed) in saving.read_paths(folder).items():
+            if load.kind == "model":
+                self.held.add(path, [values[name] for name in names], transposed)
+            else:
+                for tensor, name in zip(self.held.tensors[path], names, strict=True):
+                    tensor.set_value(values[name])

@@ -1,0 +1,114 @@
+"""One of a case's optimizers, with its schedule and clipping, as Paddle objects."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import paddle
+from paddle.base import unique_name
+
+from harness.adapter import Case, Optimizer, Record, Step, UnsupportedError
+from harness.case.graph import all_nodes
+from harness.ops import Clip, Rule
+from harness.ops.arrays import Array
+
+from ..layers import Weights
+from .optimizers import STATE_NAMES, clip_source, group_options, optimizer_source, schedule_source
+from .tensors import PADDLE, to_numpy
+
+
+def state_names(objective: int) -> Any:
+    """Paddle numbers accumulators in the order they are made. Within this, they are the same in every run."""
+    return unique_name.UniqueNameGenerator(f"optimizer{objective}_")
+
+
+def build_schedule(optimizer: Optimizer) -> Any:
+    if optimizer.schedule is None:
+        return None
+    return eval(schedule_source(optimizer.schedule).format(lr=float(optimizer.rule.lr)), {"paddle": paddle})
+
+
+def build_optimizer(rule: Rule, rate: Any, parameters: Any, grad_clip: Any = None) -> Any:
+    source = optimizer_source(rule).format(lr="rate", parameters="parameters, grad_clip=grad_clip")
+    return eval(source, {"paddle": paddle, "rate": rate, "parameters": parameters, "grad_clip": grad_clip})
+
+
+def clip_object(clip: Clip) -> Any:
+    """The clipping that an optimizer takes. Only this kind works on sparse gradients and in a program."""
+    if clip.name == "value":
+        return paddle.nn.ClipGradByValue(clip.arguments["clip_value"])
+    if clip.arguments["norm_type"] != 2:
+        raise UnsupportedError("Paddle clips a sparse gradient, or one in a program, by the 2-norm only")
+    return paddle.nn.ClipGradByGlobalNorm(clip.arguments["max_norm"])
+
+
+def read_state(
+    rule: Rule, built: Any, path: str, weights: Weights, fetch: Callable[[Any], Array]
+) -> dict[str, Array]:
+    """What a built optimizer keeps for one parameter, under the rule's names."""
+
+    def read(kept: Mapping[str, Any]) -> Array:
+        return weights.read(path, lambda tensor: fetch(kept[tensor.name]) if tensor.name in kept else None)
+
+    names = STATE_NAMES[rule.name]
+    found = {name: read(built._accumulators.get(names.get(name), {})) for name in rule.initial_state()}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+class Updater:
+    """For dygraph mode."""
+
+    def __init__(self, case: Case, optimizer: Optimizer, objective: int, weights: Weights) -> None:
+        self._optimizer, self._weights = optimizer, weights
+        self._names = state_names(objective)
+        self._tensors = [tensor for path in optimizer.parameters for tensor in weights.tensors[path]]
+        self._groups = [
+            {"params": [tensor for path in group.parameters for tensor in weights.tensors[path]]}
+            | group_options(optimizer.rule, group.rule)
+            for group in optimizer.groups
+        ]
+        grouped = any(group.rule != optimizer.rule for group in optimizer.groups)
+        tables = {node.weights["weight"] for node in all_nodes(case.model) if node.op.arguments.get("sparse")}
+        self._clip_call = grad_clip = None
+        if optimizer.clip and tables.isdisjoint(optimizer.parameters):
+            self._clip_call = clip_source(optimizer.clip).format(parameters="tensors")
+        elif optimizer.clip:
+            if grouped and optimizer.clip.name == "norm":
+                raise UnsupportedError("Paddle cannot clip a sparse gradient by the norm over several groups")
+            grad_clip = clip_object(optimizer.clip)
+        self._schedule = build_schedule(optimizer)
+        rate = self._schedule or float(optimizer.rule.lr)
+        self.built = build_optimizer(
+            optimizer.rule, rate, self._groups if grouped else self._tensors, grad_clip
+        )
+        # Paddle keeps a group's settings on its parameters, where another optimizer would find them.
+        self._settings = [(tensor.regularizer, dict(tensor.optimize_attr)) for tensor in self._tensors]
+        self._take_settings_off()
+
+    def update(self, step: Step, record: Record) -> None:
+        if step.lr is not None:
+            self.built.set_lr(step.lr)
+        if self._clip_call:
+            eval(self._clip_call, {"paddle": paddle, "tensors": self._tensors})
+            record.clipped = {
+                path: self._weights.read(path, PADDLE.gradient) for path in self._optimizer.parameters
+            }
+        for tensor, settings in zip(self._tensors, self._settings, strict=True):
+            tensor.regularizer, tensor.optimize_attr = settings
+            # One that was frozen while gradients accumulated still has its share to apply.
+            tensor.stop_gradient = tensor.grad is None
+        with unique_name.guard(self._names):
+            self.built.step()
+        self._take_settings_off()
+        if self._schedule:
+            self._schedule.step()
+
+    def state(self) -> dict[str, dict[str, Array]]:
+        return {
+            path: read_state(group.rule, self.built, path, self._weights, to_numpy)
+            for group in self._optimizer.groups
+            for path in group.parameters
+        }
+
+    def _take_settings_off(self) -> None:
+        for tensor in self._tensors:
+            tensor.regularizer, tensor.optimize_attr = None, {"learning_rate": 1.0}
