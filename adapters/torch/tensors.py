@@ -7,6 +7,8 @@ import torch
 from harness.adapter import SparseRows
 from harness.ops.arrays import Array
 
+from ..stepping import Framework
+
 
 def to_numpy(tensor: Any) -> Array:
     """A copy on the host. None stays None."""
@@ -22,3 +24,16 @@ def to_numpy(tensor: Any) -> Array:
 def to_tensor(value: Any, device: str) -> Any:
     """A copy of an array or tensor on the device."""
     return torch.as_tensor(value).to(device, copy=True)
+
+
+def _needs_gradient(tensor: Any) -> bool:
+    return bool(tensor.requires_grad)
+
+
+def _clear_gradient(tensor: Any) -> None:
+    tensor.grad = None
+
+
+TORCH = Framework(
+    {"torch": torch}, to_numpy, to_tensor, _needs_gradient, torch.Tensor.requires_grad_, _clear_gradient
+)

@@ -9,7 +9,7 @@ from harness.case.graph import all_nodes
 
 from ..layers import Weights
 from .optimizers import clip_source, optimizer_source, schedule_source
-from .tensors import to_numpy
+from .tensors import TORCH, to_numpy
 
 
 class Updater:
@@ -38,7 +38,7 @@ class Updater:
             eval(
                 clip_source(optimizer.clip).format(parameters="tensors"), {"torch": torch, "tensors": tensors}
             )
-            record.clipped = {path: weights.read(path, gradient_of) for path in optimizer.parameters}
+            record.clipped = {path: weights.read(path, TORCH.gradient) for path in optimizer.parameters}
         self.optimizer.step()
         if self.schedule:
             self.schedule.step()
@@ -52,10 +52,6 @@ class Updater:
                     name: to_numpy(kept[name]) for name in group.rule.initial_state() if name in kept
                 }
         return found
-
-
-def gradient_of(tensor: Any) -> Any:
-    return to_numpy(tensor.grad)
 
 
 def _check_sparse(case: Case, optimizer: Optimizer) -> None:
