@@ -20,7 +20,7 @@ class Attention(Op):
         fits = query.shape[:-2] == key.shape[:-2] and key.shape[:-1] == value.shape[:-1]
         require(
             fits and len(query.shape) == len(key.shape) >= 2,
-            f"needs [..., length, features] with one value for each key, but was given {query}, {key}, {value}",
+            f"needs [..., length, features] and a value for each key, but was given {query}, {key}, {value}",
         )
 
     def factor(self, features: int) -> float:
@@ -29,9 +29,12 @@ class Attention(Op):
     def hidden(self, scores: Array, is_hidden: Array) -> Array:
         return namespace(scores).where(is_hidden, -math.inf, scores)
 
-    def without_future(self, scores: Array) -> Array:
+    def is_future(self, scores: Array, ahead: int = 0) -> Array:
         xp, (queries, keys) = namespace(scores), scores.shape[-2:]
-        return self.hidden(scores, xp.arange(keys) > xp.arange(queries)[:, None])
+        return xp.arange(keys) > xp.arange(queries)[:, None] + ahead
+
+    def without_future(self, scores: Array) -> Array:
+        return self.hidden(scores, self.is_future(scores))
 
     def exponentials(self, shifted: Array) -> Array:
         return namespace(shifted).exp(shifted)
@@ -76,21 +79,39 @@ class _ScoresOverHeadSize(Attention):
 @variant("causal_from_end", "the causal mask is aligned with the last key, not the first")
 class _CausalFromEnd(Attention):
     def without_future(self, scores: Array) -> Array:
-        xp, (queries, keys) = namespace(scores), scores.shape[-2:]
-        return self.hidden(scores, xp.arange(keys) > xp.arange(queries)[:, None] + keys - queries)
+        return self.hidden(scores, self.is_future(scores, scores.shape[-1] - scores.shape[-2]))
 
 
 @variant("causal_sees_next", "the causal mask lets each query see one key too many")
 class _CausalSeesNext(Attention):
     def without_future(self, scores: Array) -> Array:
-        xp, (queries, keys) = namespace(scores), scores.shape[-2:]
-        return self.hidden(scores, xp.arange(keys) > xp.arange(queries)[:, None] + 1)
+        return self.hidden(scores, self.is_future(scores, 1))
 
 
 @variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")
 class _StopsAtMinus64(Attention):
     def exponentials(self, shifted: Array) -> Array:
         return super().exponentials(namespace(shifted).maximum(shifted, -64.0))
+
+
+@variant("mask_adds_minus_1e9", "a bool mask adds -1e9, so a query that may see no key attends to all")
+class _MaskAddsMinus1e9(Attention):
+    def hidden(self, scores: Array, is_hidden: Array) -> Array:
+        # A key that two masks hide is lowered once.
+        return namespace(scores).where(is_hidden & (scores > -5e8), scores - 1e9, scores)
+
+
+@variant("causal_adds_minus_1e4", "the causal mask adds -1e4, so a large enough score sees the future")
+class _CausalAddsMinus1e4(Attention):
+    def without_future(self, scores: Array) -> Array:
+        return namespace(scores).where(self.is_future(scores), scores - 1e4, scores)
+
+
+@variant("blind_query_is_nan", "a query that may see no key gives NaN, not zeros")
+class _BlindQueryIsNan(Attention):
+    def softmax(self, scores: Array) -> Array:
+        is_blind = scores.max(axis=-1, keepdims=True) == -math.inf
+        return namespace(scores).where(is_blind, math.nan, super().softmax(scores))
 
 
 @register

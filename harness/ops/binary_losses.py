@@ -85,15 +85,20 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
     def positive(self, values: Array) -> Array:
         return values if self.pos_weight is None else values * weight_vector(self.pos_weight, values)
 
+    def total(self, target: Array) -> Array:
+        """The weight of both terms together."""
+        return 1 if self.pos_weight is None else 1 + (self.positive(target) - target)
+
     def losses(self, x: Array, target: Array) -> Array:
         yes, no = self.positive(target), 1 - target
         # Frameworks cancel x against |x| on one side of zero or on the other. This form does so on both.
-        straight = 0.5 * ((no - yes) * x + (no + yes) * abs(x))
-        return self.weighted(straight + (no + yes) * softplus(-abs(x)))
+        straight = 0.5 * ((no - yes) * x + self.total(target) * abs(x))
+        return self.weighted(straight + self.total(target) * softplus(-abs(x)))
 
     def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
-        yes = self.positive(target)
-        slopes = {"x": self.weighted((1 - target + yes) * sigmoid(x) - yes)}
+        yes, no = self.positive(target), 1 - target
+        # Likewise, they lose the tail of the sigmoid near 0 or near 1, and tanh loses both.
+        slopes = {"x": self.weighted(0.5 * (self.total(target) * namespace(x).tanh(0.5 * x) + (no - yes)))}
         if "target" in call.needs:
             slopes["target"] = self.weighted(self.positive(softplus(-x)) - softplus(x))
         return slopes
@@ -108,6 +113,13 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
 class _PosWeightDropped(BinaryCrossEntropyWithLogits):
     def positive(self, values: Array) -> Array:
         return values
+
+
+@variant("gradient_low_at_zero", "where a logit is exactly 0, its gradient is 1 too low")
+class _GradientLowAtZero(BinaryCrossEntropyWithLogits):
+    def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
+        slopes = super().slopes(call, x, target)
+        return slopes | {"x": slopes["x"] - self.weighted(namespace(x).ones_like(x) * (x == 0))}
 
 
 @register
@@ -125,7 +137,7 @@ class SoftMarginLoss(PointwiseLoss):
         return {"x": -target * sigmoid(-target * x)}
 
 
-@variant("exponential_overflows", "exp(-target * x) is computed as it stands, and overflows")
+@variant("exponential_overflows", "exp(-target * x) is computed as it stands, and overflows float32")
 class _ExponentialOverflows(SoftMarginLoss):
     def overflows(self, x: Array, target: Array) -> Array:
         return -target * x > float(np.log(np.finfo(np.float32).max))

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from .arrays import Array, namespace
-from .definition import Fraction, Integer, variant
+from .definition import Fraction, Integer
 from .loss import Loss, Weights, propose_weights, weight_vector
 from .op import Call, Gradients, register, require_float
 from .specs import Draw, IndexRange, Proposal, Shape, Spec, require
@@ -19,17 +19,17 @@ def _positions(shape: Shape) -> Shape:
     return (shape[0], *shape[2:]) if len(shape) > 1 else ()
 
 
-def _as_rows(x: Array) -> Array:
+def as_rows(x: Array) -> Array:
     """One row of classes for each position."""
     return (namespace(x).moveaxis(x, 1, -1) if x.ndim > 2 else x).reshape(-1, _classes(x.shape))
 
 
-def _from_rows(rows: Array, shape: Shape) -> Array:
+def from_rows(rows: Array, shape: Shape) -> Array:
     rows = rows.reshape(*_positions(shape), -1)
     return namespace(rows).moveaxis(rows, -1, 1) if len(shape) > 2 else rows
 
 
-def _is_soft(target: Array) -> bool:
+def is_soft(target: Array) -> bool:
     return bool(target.dtype.kind == "f")
 
 
@@ -89,13 +89,16 @@ class ClassLoss(Loss):
         return -picked if self.weight is None else -picked * self.label_weights(log_p, target)
 
     def count(self, log_p: Array, target: Array) -> Array:
-        """What the mean divides by."""
-        return len(target) if _is_soft(target) else self.label_weights(log_p, target).sum()
+        """The total weight of the positions."""
+        return len(target) if is_soft(target) else self.label_weights(log_p, target).sum()
+
+    def divisor(self, log_p: Array, target: Array) -> Array:
+        return self.count(log_p, target)
 
     def forward(self, call: Call, x: Array, target: Array) -> Array:
-        log_p = self.log_probabilities(_as_rows(x))
-        target = _as_rows(target) if _is_soft(target) else target.reshape(-1)
-        count = self.count(log_p, target) if self.reduction == "mean" else 1
+        log_p = self.log_probabilities(as_rows(x))
+        target = as_rows(target) if is_soft(target) else target.reshape(-1)
+        count = self.divisor(log_p, target) if self.reduction == "mean" else 1
         call.saved = log_p, target, count
         with np.errstate(invalid="ignore", divide="ignore"):  # The mean of no positions is NaN.
             return self.reduced(self.losses(log_p, target).reshape(_positions(x.shape)), count)
@@ -105,14 +108,14 @@ class ClassLoss(Loss):
         log_p, target, count = call.saved
         with np.errstate(invalid="ignore", divide="ignore"):
             scales = self.unreduced(grad, count).reshape(-1, 1)
-        if _is_soft(target):
+        if is_soft(target):
             return scales
         return namespace(log_p).where(self.is_counted(target)[:, None], scales, 0.0)
 
     def backward(self, call: Call, grad: Array, x: Array, target: Array) -> Gradients:
         log_p, target, _ = call.saved
         rows = self.rows_gradient(log_p, self.shares(log_p, target)) * self.row_scales(call, grad)
-        return {"x": _from_rows(rows, x.shape)}
+        return {"x": from_rows(rows, x.shape)}
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
@@ -126,33 +129,6 @@ class ClassLoss(Loss):
         return Proposal(arguments | {"ignore_index": ignored}, (labels,))
 
 
-@variant("mean_counts_ignored", "the mean divides by the number of all positions, ignored ones included")
-class _MeanCountsIgnored(ClassLoss):
-    def count(self, log_p: Array, target: Array) -> Array:
-        return len(target) if self.weight is None else super().count(log_p, target)
-
-
-@variant("mean_ignores_weights", "the mean divides by the number of positions, not by their total weight")
-class _MeanIgnoresWeights(ClassLoss):
-    def count(self, log_p: Array, target: Array) -> Array:
-        return len(target) if _is_soft(target) else int(self.is_counted(target).sum())
-
-
-@variant("empty_mean_is_zero", "the mean is 0, not NaN, when every position is ignored")
-class _EmptyMeanIsZero(ClassLoss):
-    def count(self, log_p: Array, target: Array) -> Array:
-        return super().count(log_p, target) or 1
-
-
-@variant("class_weights_dropped", "the class weights are not applied")
-class _ClassWeightsDropped(ClassLoss):
-    def weighted(self, shares: Array) -> Array:
-        return shares
-
-    def label_weights(self, log_p: Array, labels: Array) -> Array:
-        return namespace(log_p).ones((), dtype=log_p.dtype) * self.is_counted(labels)
-
-
 @register
 class NllLoss(ClassLoss):
     """loss = -weight[target] * x[target] at each position, and 0 where target is `ignore_index`.
@@ -161,6 +137,18 @@ class NllLoss(ClassLoss):
     """
 
     name = "nll_loss"
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        proposal = super().propose(rng, shape)
+        if proposal is None or len(shape) <= 2 or proposal.arguments["reduction"] == "none":
+            return proposal
+        # To reduce over extra axes with an ignored label, Paddle writes out of bounds. The damage shows in
+        # some later op, so only a case of its own can be blamed for it.
+        return Proposal(
+            proposal.arguments | {"ignore_index": -100},
+            (Draw(_positions(shape), "int64", indices=IndexRange(shape[1])),),
+        )
 
 
 @register
@@ -189,30 +177,35 @@ class CrossEntropy(ClassLoss):
         xp, shifted = namespace(rows), self.shifted(rows)
         return shifted - xp.log(xp.exp(shifted).sum(axis=1, keepdims=True))
 
+    def total_share(self, shares: Array) -> Array:
+        return shares.sum(axis=1, keepdims=True)
+
     def rows_gradient(self, log_p: Array, shares: Array) -> Array:
-        return namespace(log_p).exp(log_p) * shares.sum(axis=1, keepdims=True) - shares
+        return namespace(log_p).exp(log_p) * self.total_share(shares) - shares
+
+    def target_gradient(self, call: Call, grad: Array) -> Array:
+        return self.weighted(call.saved[0]) * (self.label_smoothing - 1) * self.row_scales(call, grad)
 
     def smoothed(self, wanted: Array) -> Array:
         return (1 - self.label_smoothing) * wanted + self.label_smoothing / wanted.shape[1]
 
     def distribution(self, log_p: Array, target: Array) -> Array:
-        wanted = target if _is_soft(target) else self.one_hot(log_p, target)
+        wanted = target if is_soft(target) else self.one_hot(log_p, target)
         return self.smoothed(wanted) if self.label_smoothing else wanted
 
     def shares(self, log_p: Array, target: Array) -> Array:
         return self.weighted(self.distribution(log_p, target))
 
     def losses(self, log_p: Array, target: Array) -> Array:
-        if not _is_soft(target) and not self.label_smoothing:
+        if not is_soft(target) and not self.label_smoothing:
             return super().losses(log_p, target)
         losses = -(self.shares(log_p, target) * log_p).sum(axis=1)
-        return losses if _is_soft(target) else namespace(log_p).where(self.is_counted(target), losses, 0.0)
+        return losses if is_soft(target) else namespace(log_p).where(self.is_counted(target), losses, 0.0)
 
     def backward(self, call: Call, grad: Array, x: Array, target: Array) -> Gradients:
         gradients = super().backward(call, grad, x, target)
-        if _is_soft(target) and "target" in call.needs:
-            rows = self.weighted(call.saved[0]) * (self.label_smoothing - 1) * self.row_scales(call, grad)
-            gradients["target"] = _from_rows(rows, x.shape)
+        if is_soft(target) and "target" in call.needs:
+            gradients["target"] = from_rows(self.target_gradient(call, grad), x.shape)
         return gradients
 
     @classmethod
@@ -224,30 +217,3 @@ class CrossEntropy(ClassLoss):
         if rng.random() < 0.25:
             return Proposal(arguments | {"ignore_index": -100}, (Draw(shape, domain="probabilities"),))
         return Proposal(arguments, proposal.others)
-
-
-@variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")
-class _StopsAtMinus64(CrossEntropy):
-    def shifted(self, rows: Array) -> Array:
-        return namespace(rows).maximum(super().shifted(rows), -64.0)
-
-
-@variant("softmax_twice", "softmax is applied to the scores before the loss, which applies it again")
-class _SoftmaxTwice(CrossEntropy):
-    def forward(self, call: Call, x: Array, target: Array) -> Array:
-        return super().forward(call, _from_rows(self.softmax(x), x.shape), target)
-
-    def softmax(self, x: Array) -> Array:
-        return namespace(x).exp(self.log_probabilities(_as_rows(x)))
-
-    def backward(self, call: Call, grad: Array, x: Array, target: Array) -> Gradients:
-        gradients = super().backward(call, grad, x, target)
-        p, inner = self.softmax(x), _as_rows(gradients["x"])
-        return gradients | {"x": _from_rows(p * (inner - (inner * p).sum(axis=1, keepdims=True)), x.shape)}
-
-
-@variant("smoothing_over_other_classes", "label smoothing is spread over the C - 1 other classes, not all C")
-class _SmoothingOverOthers(CrossEntropy):
-    def smoothed(self, wanted: Array) -> Array:
-        each = self.label_smoothing / max(wanted.shape[1] - 1, 1)
-        return (1 - self.label_smoothing) * wanted + each * (1 - wanted)

@@ -72,7 +72,7 @@ class CosineSimilarity(Distance):
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
         if not shape:
             return None
-        arguments = {
+        arguments: dict[str, object] = {
             "dim": rng.randrange(-len(shape), len(shape)),
             "eps": rng.choice([1e-8, 1e-8, 1e-3, 0.7]),
         }
@@ -122,7 +122,7 @@ class PairwiseDistance(Distance):
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
-        arguments = {
+        arguments: dict[str, object] = {
             "p": rng.choice([2.0, 2.0, 1.0, 3.0]),
             "eps": rng.choice([1e-6, 0.01]),
             "keepdim": rng.random() < 0.3,

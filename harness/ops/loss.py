@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -25,7 +25,7 @@ def propose_weights(rng: random.Random, name: str, count: int) -> dict[str, obje
 class Loss(Op):
     """An op that makes one loss for each position, and gives them all, their sum or their mean."""
 
-    inputs = ("x", "target")
+    inputs: ClassVar[tuple[str, ...]] = ("x", "target")
     reduction: Literal["mean", "sum", "none"] = "mean"
 
     def reduced_spec(self, shape: Shape, dtype: str) -> Spec:

@@ -21,10 +21,10 @@ class MultiHeadAttention(Attention):
     """Query, key and value are projected and cut into heads; each head attends; out_proj joins them.
 
     Inputs are [batch, length, features]. The key defaults to the query, and the value to the key.
-    in_proj_weight stacks the three projections; where the inputs differ in features, they are q_proj_weight,
-    k_proj_weight and v_proj_weight. A float mask is added to the scores, and a bool mask is true where a key is
-    hidden. It is [queries, keys] or [batch * num_heads, queries, keys], or with `mask_type: key_padding`,
-    [batch, keys].
+    in_proj_weight stacks the three projections; where the inputs differ in features, they are
+    q_proj_weight, k_proj_weight and v_proj_weight. A float mask is added to the scores, and a bool mask is
+    true where a key is hidden. It is [queries, keys] or [batch * num_heads, queries, keys], or with
+    `mask_type: key_padding`, [batch, keys].
     """
 
     name = "multi_head_attention"
@@ -132,9 +132,13 @@ class MultiHeadAttention(Attention):
         heads = rng.choice([count for count in range(1, 5) if features % count == 0])
         source = Draw((batch, keys, rng.choice([features, features, 3])))
         mask = rng.choice([(queries, keys), (batch * heads, queries, keys), None])
-        others = (source, source, Draw(mask or (batch, keys), rng.choice(["bool", "float"])))
+        others: tuple[Draw, ...] = (
+            source,
+            source,
+            Draw(mask or (batch, keys), rng.choice(["bool", "float"])),
+        )
         others = others[: rng.choice([0, 0, 1, 2, 3, 3, 3])]
-        arguments = {
+        arguments: dict[str, object] = {
             "num_heads": heads,
             "batch_first": True,
             "bias": rng.random() < 0.8,

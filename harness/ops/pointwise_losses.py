@@ -181,13 +181,12 @@ class KlDiv(PointwiseLoss):
         return self.probabilities(target) * (self.logarithms(target) - x)
 
     def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
-        slopes = {"x": -self.probabilities(target)}
+        xp, p = namespace(x), self.probabilities(target)
+        slopes = {"x": -p}
         if "target" in call.needs:
-            slope, xp = self.logarithms(target) - x + 1, namespace(x)
+            gap = self.logarithms(target) - x
             # There is no finite derivative at a probability of 0.
-            slopes["target"] = (
-                -slopes["x"] * slope if self.log_target else xp.where(target == 0, xp.nan, slope)
-            )
+            slopes["target"] = p * gap + p if self.log_target else xp.where(p == 0, xp.nan, gap + 1)
         return slopes
 
     @classmethod

@@ -14,10 +14,10 @@ from .specs import Proposal, Shape
 
 @register
 class Rnn(Recurrent):
-    """h = f(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh) at each time step, where f is `nonlinearity`.
+    """h = f(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh) at each time step. f is `nonlinearity`.
 
-    x is [batch, time, features]. `output` picks the last layer's h at every step, or the last h of every layer
-    and direction, as [layers * directions, batch, hidden_size]. h0 has that shape too, and defaults to zero.
+    x is [batch, time, features]. `output` picks the last layer's h at every step, or the last h of every
+    layer and direction, as [layers * directions, batch, hidden_size]. h0 has that shape, and defaults to 0.
     """
 
     name = "rnn"
