@@ -1,0 +1,115 @@
+"""What `parity run` shows while it works, and how it ends."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from harness.errors import InputError
+from harness.gate.changes import ran
+from harness.results import Run
+from harness.runner.crew import Crew
+from harness.runner.session import Plan, Session
+from harness.runner.targets import find_targets
+from harness.runner.watch import Watcher
+from harness.store import check_writable, render, write_report
+
+INTERRUPTED = 130
+
+
+def warn(message: str) -> None:
+    click.secho(f"Warning: {message}", err=True, fg="yellow", bold=True)
+
+
+def run_once(plan: Plan, crew: Crew, *, warm: bool) -> int:
+    try:
+        with _on_stop_signals(signal.default_int_handler):
+            return _carry_out(Session(plan, crew, warn, warm=warm), plan)
+    except KeyboardInterrupt:
+        click.echo("Interrupted before anything ran.", err=True)
+        return INTERRUPTED
+
+
+def run_on_edits(plan: Plan, crew: Crew) -> int:
+    """Run until Ctrl-C, and give the status of the last run. Bad input waits for the edit that mends it."""
+    status = INTERRUPTED
+    with contextlib.suppress(KeyboardInterrupt), _on_stop_signals(signal.default_int_handler):
+        watcher = Watcher(plan, find_targets(plan.adapters, crew.settings))
+        while True:
+            try:
+                session = Session(plan, crew, warn, warm=True)
+                watcher.follow_data(entry.origin for entry in session.entries)
+                status = _carry_out(session, plan)
+            except InputError as error:
+                click.echo(f"Error: {error}", err=True)
+                status = 2
+            if status == INTERRUPTED:
+                break
+            click.echo("Watching for edits. Ctrl-C stops.", err=True)
+            if watcher.wait():
+                crew.close()
+    return status
+
+
+def _carry_out(session: Session, plan: Plan) -> int:
+    check_writable(plan.out)
+    with contextlib.suppress(KeyboardInterrupt), _progress(len(session.cells)) as show:
+        unexpected = 0
+        for result in session.results():
+            unexpected += result.is_unexpected(plan.strict)
+            show(unexpected)
+    # A second Ctrl-C must not cost the report.
+    with _on_stop_signals(signal.SIG_IGN):
+        run = session.run()
+        write_report(run, plan.out)
+        if run.complete:
+            session.clear_journal()
+        _tell(run, session, plan)
+    if not run.complete:
+        return INTERRUPTED
+    return int(any(result.is_unexpected(plan.strict) for result in run.results))
+
+
+def _tell(run: Run, session: Session, plan: Plan) -> None:
+    click.echo(render("terminal", run))
+    reused = {"from the cache": sum(result.cached for result in run.results), "resumed": session.resumed}
+    remarks = [f"{count:,} of {len(session.cells):,} cells {how}" for how, count in reused.items() if count]
+    click.echo(f"Report: {plan.out / 'index.html'}" + (f" ({', '.join(remarks)})" if remarks else ""))
+    if not run.complete:
+        warn(f"interrupted after {len(run.results):,} of {len(session.cells):,} cells; --resume goes on.")
+    elif not any(map(ran, run.results)):
+        why = "every cell was skipped or unsupported" if run.results else "this shard has no case"
+        warn(f"NOTHING WAS CHECKED: {why}.")
+
+
+@contextlib.contextmanager
+def _on_stop_signals(handler: Any) -> Iterator[None]:
+    """A CI system cancels a job with SIGTERM, which deserves the same partial report as Ctrl-C."""
+    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call after each cell, with the number of unexpected results so far."""
+    if not sys.stderr.isatty():
+        yield lambda unexpected: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    columns = BarColumn(), MofNCompleteColumn(), "cells", TimeElapsedColumn(), "[red]{task.description}"
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total)
+
+        def show(unexpected: int) -> None:
+            bar.update(task, advance=1, description=f"{unexpected:,} unexpected" if unexpected else "")
+
+        yield show

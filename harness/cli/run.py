@@ -1,0 +1,132 @@
+"""`parity run`: train cases on adapters, and report."""
+
+import re
+from pathlib import Path
+
+import click
+
+from harness.cli._results import PATH
+from harness.errors import InputError
+from harness.runner.settings import (
+    DEFAULT_TIMEOUT,
+    DEVICES,
+    Settings,
+    default_jobs,
+    parse_names,
+    parse_pythons,
+    parse_size,
+)
+
+_POSITIVE = click.IntRange(min=1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("paths", type=PATH, nargs=-1, metavar="[PATH]...")
+@click.option("--adapters", multiple=True, metavar="A,B", help="Default: dygraph, static, torch, paddle, ...")
+@click.option("--device", type=click.Choice(DEVICES), default="cpu")
+@click.option("--data-dir", type=PATH, metavar="DIR", help="Look here for data that is not beside its case.")
+@click.option("--out", type=PATH, metavar="DIR", default="parity-report", help="Where the report goes.")
+@click.option("--strict", is_flag=True, help="Count known differences as unexpected.")
+@click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable.")
+@click.option("-k", "patterns", multiple=True, metavar="TEXT", help="Only cases with this in their name.")
+@click.option("--case", "names", multiple=True, metavar="NAME", help="Only this case or variant. Repeatable.")
+@click.option("--tags", multiple=True, metavar="A,B", help="Only cases with one of these tags.")
+@click.option("--skip-tags", multiple=True, metavar="A,B", help="No case with one of these tags.")
+@click.option("--shard", metavar="I/N", help="Only the Ith of N shares of the cases.")
+@click.option("-j", "--jobs", type=_POSITIVE, metavar="N", help="Cells at once. Default: the cores, up to 8.")
+@click.option("--threads", type=_POSITIVE, metavar="N", default=1, help="Threads of each worker.")
+@click.option("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="Allowed without progress.")
+@click.option("--memory-limit", metavar="SIZE", help="For each worker, as in 800M or 4G.")
+@click.option("--python", "pythons", multiple=True, metavar="NAME=PATH", help="Runs the adapters A@NAME.")
+@click.option("--no-rerun", is_flag=True, help="Do not run a failure again to see if it is flaky.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the result cache.")
+@click.option(
+    "--cache-dir",
+    type=PATH,
+    metavar="DIR",
+    default=".parity-cache",
+    envvar="PARITY_CACHE_DIR",
+    show_envvar=True,
+)
+@click.option("--resume", is_flag=True, help="Keep what an unfinished run into the same --out had done.")
+@click.option("--watch", is_flag=True, help="Keep the workers, and run again after each edit.")
+def command(
+    paths: tuple[Path, ...],
+    adapters: tuple[str, ...],
+    device: str,
+    data_dir: Path | None,
+    out: Path,
+    strict: bool,
+    known: tuple[Path, ...],
+    patterns: tuple[str, ...],
+    names: tuple[str, ...],
+    tags: tuple[str, ...],
+    skip_tags: tuple[str, ...],
+    shard: str | None,
+    jobs: int | None,
+    threads: int,
+    timeout: float,
+    memory_limit: str | None,
+    pythons: tuple[str, ...],
+    no_rerun: bool,
+    no_cache: bool,
+    cache_dir: Path,
+    resume: bool,
+    watch: bool,
+) -> None:
+    """Train each case on each adapter, judge every step, and write a report.
+
+    A PATH is a case file or a folder of them. Default: ./cases, or else the shipped suite.
+    """
+    from harness.runner.crew import Crew
+
+    settings = Settings(
+        jobs=jobs or default_jobs(threads),
+        threads=threads,
+        timeout=timeout,
+        memory_limit=None if memory_limit is None else parse_size(memory_limit),
+        rerun=not no_rerun,
+        pythons=parse_pythons(pythons),
+    )
+    labels, share = parse_names(adapters, "--adapters"), None if shard is None else _parse_shard(shard)
+    if data_dir and not data_dir.is_dir():
+        raise InputError(f"--data-dir: {data_dir} is not a folder")
+    # With no cache to answer from, workers are sure to be needed, and their imports take longest.
+    warm = watch or not (resume or (cache_dir.is_dir() and not no_cache))
+    with Crew(settings) as crew:
+        if warm:
+            crew.start_early(labels)
+
+        from harness.cli._running import run_on_edits, run_once, warn
+        from harness.results import Shard
+        from harness.runner.session import Plan
+        from harness.runner.suite import Selection, default_paths
+        from harness.runner.targets import default_labels
+
+        plan = Plan(
+            paths=paths or default_paths(),
+            adapters=labels or default_labels(warn),
+            device=device,
+            data_dir=data_dir,
+            selection=Selection(
+                names,
+                patterns,
+                parse_names(tags, "--tags"),
+                parse_names(skip_tags, "--skip-tags"),
+                Shard(index=share[0], count=share[1]) if share else None,
+            ),
+            known=known,
+            strict=strict,
+            out=out,
+            cache_dir=None if no_cache else cache_dir,
+            resume=resume,
+        )
+        status = run_on_edits(plan, crew) if watch else run_once(plan, crew, warm=warm)
+    raise SystemExit(status)
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"--shard: {text!r} should be I/N with I from 1 to N, as in 2/4")
+    return int(found[1]), int(found[2])

@@ -1,0 +1,81 @@
+"""Results kept on disk under a key of all that they depend on: the cache, and a run's journal."""
+
+import contextlib
+import functools
+import hashlib
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from harness.results import Result
+
+from .cells import Cell
+from .fingerprint import digest, package_stamp
+from .settings import Settings
+from .targets import Target
+
+FORMAT = 1
+
+
+def is_cacheable(result: Result) -> bool:
+    """A crash, timeout, error or skip may be down to the moment, so it is tried again next time."""
+    return result.status in ("pass", "fail", "known", "unsupported") and not result.flaky
+
+
+@functools.cache
+def _loaded_harness() -> str:
+    """Under `--watch`, this process goes on with the code that it started with."""
+    return package_stamp("harness")
+
+
+class Keys:
+    def __init__(
+        self, targets: Sequence[Target], settings: Settings, environment: Mapping[str, JsonValue], known: str
+    ) -> None:
+        options = settings.timeout, settings.memory_limit, settings.rerun
+        self._common = digest([FORMAT, _loaded_harness(), environment, options, known])
+        self._code = {target.label: target.fingerprint() for target in targets}
+
+    def __call__(self, cell: Cell) -> str:
+        return digest(
+            [self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge]
+        )
+
+
+class Shelf:
+    """One file a cell, replaced whole, so that it does not grow with edits and runs can share it."""
+
+    def __init__(self, folder: Path, keys: Keys) -> None:
+        self._folder, self._keys = folder, keys
+
+    def get(self, cell: Cell) -> Result | None:
+        """None for an entry that is missing, stale or damaged."""
+        try:
+            seal, _, content = self._file(cell).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        return Result.model_validate_json(content) if seal == self._seal(cell, content) else None
+
+    def put(self, cell: Cell, result: Result) -> None:
+        if not self._folder.is_dir():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            (self._folder / ".gitignore").write_text("*\n")
+        content = result.model_dump_json().encode()
+        draft = self._folder / f"{uuid.uuid4().hex}.draft"
+        try:
+            draft.write_bytes(self._seal(cell, content) + b"\n" + content)
+            draft.replace(self._file(cell))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def discard(self, cell: Cell) -> None:
+        with contextlib.suppress(OSError):
+            self._file(cell).unlink()
+
+    def _file(self, cell: Cell) -> Path:
+        return self._folder / digest([cell.identity, cell.nudge])
+
+    def _seal(self, cell: Cell, content: bytes) -> bytes:
+        return hashlib.sha256(self._keys(cell).encode() + content).hexdigest().encode()

@@ -1,0 +1,28 @@
+"""The command line that repeats one cell."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from .cells import Cell
+from .settings import DEFAULT_TIMEOUT, MIB, Settings, split_label
+
+
+def repeat_command(cell: Cell, settings: Settings, known: Sequence[Path], strict: bool) -> str:
+    origin, label = cell.origin, cell.target.label
+    interpreter = split_label(label)[1]
+    options = [
+        ("--case", origin.choice and origin.name),
+        ("--adapters", label),
+        ("--python", interpreter and f"{interpreter}={settings.python_for(label)}"),
+        ("--device", cell.device != "cpu" and cell.device),
+        ("--data-dir", origin.data_dir),
+        *(("--known", file) for file in known),
+        ("--threads", settings.threads != 1 and settings.threads),
+        ("--timeout", settings.timeout != DEFAULT_TIMEOUT and f"{settings.timeout:g}"),
+        ("--memory-limit", settings.memory_limit and f"{settings.memory_limit / MIB:.0f}M"),
+    ]
+    path = str(origin.path)
+    words = ["parity", "run", f"./{path}" if path.startswith("-") else path]
+    words += [word for option, value in options if value for word in (option, str(value))]
+    return shlex.join([*words, *(["--strict"] if strict else []), "--no-cache"])

@@ -1,0 +1,133 @@
+"""Runs cases on adapters in warm worker processes."""
+
+import math
+import time
+from collections.abc import Generator, Iterable, Sequence
+from typing import Self
+
+from harness.case.load import build_case
+from harness.case.model import Case
+from harness.documents import DocumentError
+from harness.results import Result
+from harness.verdict.faults import fault_finding
+from harness.verdict.known import KnownDifferences
+
+from .cells import Cell, cells_of
+from .crew import Crew
+from .schedule import Attempt, Schedule
+from .settings import Settings
+from .targets import Target, find_targets, home_of
+
+__all__ = ["Pool", "Settings"]
+
+
+class Pool:
+    """Use it as a context manager. Workers start when first needed, and stay warm from call to call.
+
+    `known` defaults to the shipped record. A `crew` brings workers that were started ahead, and its settings.
+    """
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        known: KnownDifferences | None = None,
+        *,
+        crew: Crew | None = None,
+    ) -> None:
+        self._crew = crew or Crew(settings or Settings())
+        self.settings = self._crew.settings
+        self.known = KnownDifferences.load([]) if known is None else known
+        self._targets: dict[tuple[str, ...], list[Target]] = {}
+
+    def run(
+        self,
+        cases: Iterable[Case],
+        adapters: Sequence[str],
+        device: str = "cpu",
+        *,
+        deadline: float | None = None,
+        nudge: bool = False,
+    ) -> Generator[Result, None, None]:
+        """Yield each cell's result as it ends, with known differences marked.
+
+        `cases` is read only a little ahead, so it may be endless. At `deadline`, a value of
+        `time.monotonic()`, or when the generator is closed, the cells under way are dropped.
+        The pool can be used again between two results.
+        """
+        targets = self.targets(adapters)
+        cells = (
+            cell for case in cases for cell in cells_of(case.origin, case.hash, targets, device, nudge=nudge)
+        )
+        return self.run_cells(cells, deadline=deadline, ahead=2 * self.settings.jobs * max(len(targets), 1))
+
+    def warm(self, adapters: Sequence[str]) -> None:
+        """Begin importing these adapters' frameworks, and return at once."""
+        for target in self.targets(adapters):
+            homes = [home_of(worker.label) for worker in self._crew.workers]
+            if not target.missing and home_of(target.label) not in homes:
+                self._crew.start(target.label)
+
+    def run_cells(
+        self, cells: Iterable[Cell], *, deadline: float | None = None, ahead: float = math.inf
+    ) -> Generator[Result, None, None]:
+        schedule, pending = Schedule(self._crew), iter(cells)
+        suspects: dict[Cell, Result] = {}
+        try:
+            while deadline is None or time.monotonic() < deadline:
+                if len(schedule) < ahead and (cell := next(pending, None)):
+                    if cell.target.missing:
+                        yield cell.result("skipped", cell.target.missing)
+                    else:
+                        schedule.add(cell)
+                elif len(schedule):
+                    yield from self._settled(schedule, suspects)
+                else:
+                    break
+        finally:
+            schedule.abandon()
+        # A failure stands even if there was no time to repeat it.
+        yield from suspects.values()
+
+    def _settled(self, schedule: Schedule, suspects: dict[Cell, Result]) -> list[Result]:
+        results = []
+        for attempt in schedule.advance():
+            result = self._classified(attempt)
+            if first := suspects.pop(attempt.cell, None):
+                first.flaky = not result.is_unexpected()
+                results.append(first)
+            elif result.is_unexpected() and self.settings.rerun:
+                suspects[attempt.cell] = result
+                schedule.add(attempt.cell, urgent=True)
+            else:
+                results.append(result)
+        return results
+
+    def _classified(self, attempt: Attempt) -> Result:
+        result, position = attempt.result, attempt.lost_at
+        if not result.is_unexpected():
+            return result
+        try:
+            case = build_case(attempt.cell.origin)
+        except DocumentError:
+            # Its data went away during the run, as the worker has reported.
+            return result
+        if position:
+            finding = fault_finding(case, position.step, position.node, position.phase, result.reason or "")
+            result.findings.append(finding)
+        return self.known.classify(result, case, attempt.cell.target.adapter)
+
+    def targets(self, adapters: Sequence[str]) -> list[Target]:
+        labels = tuple(dict.fromkeys(adapters))
+        if labels not in self._targets:
+            self._targets[labels] = find_targets(labels, self.settings)
+        return self._targets[labels]
+
+    def close(self) -> None:
+        """End every worker. The pool starts new ones if it is used again."""
+        self._crew.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,108 @@
+"""One pass of `parity run`: load the cases, reuse what is on disk, run the rest."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.results import Result, Run
+from harness.verdict.known import KnownDifferences
+
+from .cache import Keys, Shelf, is_cacheable
+from .cells import Cell, cells_of
+from .command import repeat_command
+from .crew import Crew
+from .environment import new_run
+from .pool import Pool
+from .suite import Selection, known_files, load_suite
+
+JOURNAL = ".journal"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    paths: Sequence[Path]
+    adapters: Sequence[str]
+    device: str
+    data_dir: Path | None
+    selection: Selection
+    known: Sequence[Path]
+    strict: bool
+    out: Path
+    cache_dir: Path | None
+    resume: bool
+
+
+class Session:
+    """Making one checks all input. `warm` starts the workers before it is known that any is needed."""
+
+    def __init__(self, plan: Plan, crew: Crew, warn: Callable[[str], object], *, warm: bool) -> None:
+        self._plan, self._warn = plan, warn
+        self._known_files = known_files(plan.paths, plan.known)
+        self._pool = Pool(known=KnownDifferences.load(self._known_files), crew=crew)
+        self.targets = self._pool.targets(plan.adapters)
+        if warm:
+            self._pool.warm(plan.adapters)
+        self._run = new_run(crew.settings, plan.adapters, plan.device, plan.strict)
+        self._run.shard = plan.selection.shard
+        self.entries = plan.selection.pick(load_suite(plan.paths, plan.data_dir))
+        self._run.cases = {entry.origin.name: entry.info for entry in self.entries}
+        self.cells = {
+            cell.identity: cell
+            for entry in self.entries
+            for cell in cells_of(entry.origin, entry.info.hash, self.targets, plan.device)
+        }
+        keys = Keys(self.targets, crew.settings, self._run.environment, self._pool.known.fingerprint)
+        self._journal = Shelf(plan.out / JOURNAL, keys)
+        self._cache = Shelf(plan.cache_dir, keys) if plan.cache_dir else None
+        self._results: dict[Cell, Result] = {}
+        self.resumed = 0
+
+    def results(self) -> Iterator[Result]:
+        """Each cell's result as it becomes known."""
+        for cell in self.cells.values():
+            if result := self._stored(cell):
+                yield self._kept(cell, result)
+        remaining = [cell for cell in self.cells.values() if cell not in self._results]
+        with contextlib.closing(self._pool.run_cells(remaining)) as results:
+            for result in results:
+                cell = self.cells[result.cell]
+                self._kept(cell, result)
+                self._store(cell, result)
+                yield result
+
+    def run(self) -> Run:
+        """What is known so far, in the order of the table whatever the order of finishing."""
+        results = [self._results[cell] for cell in self.cells.values() if cell in self._results]
+        return self._run.model_copy(update={"results": results, "complete": len(results) == len(self.cells)})
+
+    def clear_journal(self) -> None:
+        for cell in self.cells.values():
+            self._journal.discard(cell)
+
+    def _stored(self, cell: Cell) -> Result | None:
+        if self._plan.resume and (result := self._journal.get(cell)):
+            self.resumed += 1
+            return result
+        if self._cache and (result := self._cache.get(cell)):
+            result.cached = True
+            return result
+        return None
+
+    def _kept(self, cell: Cell, result: Result) -> Result:
+        result.command = repeat_command(cell, self._pool.settings, self._known_files, self._plan.strict)
+        self._results[cell] = result
+        return result
+
+    def _store(self, cell: Cell, result: Result) -> None:
+        try:
+            self._journal.put(cell, result)
+        except OSError as error:
+            raise InputError(f"cannot write results to {self._plan.out}: {error.strerror}") from None
+        if self._cache and is_cacheable(result):
+            try:
+                self._cache.put(cell, result)
+            except OSError as error:
+                self._warn(f"cannot write the cache in {self._plan.cache_dir}: {error.strerror}")
+                self._cache = None

@@ -1,0 +1,123 @@
+"""From paths to the cases, and the records of known differences, that a run takes."""
+
+import fnmatch
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, find_case_files, load_cases, shipped_suite
+from harness.case.model import Origin
+from harness.errors import InputError, unknown_name
+from harness.results import CaseInfo, Shard
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A checked case, without its data."""
+
+    origin: Origin
+    info: CaseInfo
+
+
+@dataclass(frozen=True)
+class Selection:
+    names: Sequence[str] = ()
+    patterns: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    skip_tags: Sequence[str] = ()
+    shard: Shard | None = None
+
+    def pick(self, entries: Sequence[Entry]) -> list[Entry]:
+        names = [entry.origin.name for entry in entries]
+        _require("case", self.names, {*names, *(entry.origin.path.stem for entry in entries)})
+        _require("tag", self.tags, {tag for entry in entries for tag in entry.info.tags})
+        picked = [entry for entry in entries if self._takes(entry)]
+        if not picked:
+            raise InputError(f"the filters leave none of the {len(entries):,} cases")
+        if self.shard is None:
+            return picked
+        # By name, so that machines agree whatever their paths.
+        share = set(sorted(entry.origin.name for entry in picked)[self.shard.index - 1 :: self.shard.count])
+        return [entry for entry in picked if entry.origin.name in share]
+
+    def _takes(self, entry: Entry) -> bool:
+        name, tags = entry.origin.name, set(entry.info.tags)
+        return (
+            (not self.names or name in self.names or entry.origin.path.stem in self.names)
+            and (not self.patterns or any(_matches(name, pattern) for pattern in self.patterns))
+            and (not self.tags or not tags.isdisjoint(self.tags))
+            and tags.isdisjoint(self.skip_tags)
+        )
+
+
+def _require(kind: str, wanted: Sequence[str], present: set[str]) -> None:
+    for name in wanted:
+        if name not in present:
+            raise InputError(unknown_name(kind, name, present))
+
+
+def _matches(name: str, pattern: str) -> bool:
+    # Brackets belong to variants' names, so they stand for themselves.
+    return fnmatch.fnmatchcase(name.lower(), f"*{pattern.lower().replace('[', '[[]')}*")
+
+
+def default_paths() -> list[Path]:
+    return [Path("cases") if Path("cases").is_dir() else shipped_suite()]
+
+
+def case_files(paths: Iterable[Path]) -> list[Path]:
+    """A shell's `*.yaml` also names the record of known differences, which is no case."""
+    return [file for file in find_case_files(paths) if file.stem != KNOWN_DIFFERENCES]
+
+
+def load_entries(file: Path, data_dir: Path | None, owners: dict[str, Path]) -> list[Entry]:
+    """The cases in a file. `owners` gathers the file that each name came from."""
+    entries = [Entry(case.origin, case.info) for case in load_cases(file, data_dir)]
+    for entry in entries:
+        name = entry.origin.name
+        if owners.setdefault(name, file) != file:
+            raise InputError(f"{file}: {owners[name]} is also a case named {name!r}; rename one of the files")
+    return entries
+
+
+def load_suite(paths: Sequence[Path], data_dir: Path | None) -> list[Entry]:
+    """Every case under the paths. The `InputError` names every bad file."""
+    files: dict[Path, Path] = {}
+    problems = []
+    for path in paths:
+        try:
+            for file in case_files([path]):
+                files.setdefault(file.resolve(), file)
+        except InputError as error:
+            problems.append(str(error))
+    entries: list[Entry] = []
+    owners: dict[str, Path] = {}
+    for file in files.values():
+        try:
+            entries += load_entries(file, data_dir, owners)
+        except InputError as error:
+            problems.append(str(error))
+    if len(problems) > 1:
+        problems.insert(0, f"{len(problems):,} bad files, so nothing was run:")
+    if problems or not entries:
+        raise InputError("\n".join(problems) or "none of these files is a case")
+    return entries
+
+
+def known_files(paths: Iterable[Path], named: Sequence[Path] = ()) -> list[Path]:
+    """The user's records: those named, those below a folder of cases, and those beside a case file."""
+    found = list(named)
+    for path in paths:
+        pattern = f"{KNOWN_DIFFERENCES}*"
+        nearby = path.rglob(pattern) if path.is_dir() else path.parent.glob(pattern)
+        found += sorted(each for each in nearby if each.stem == KNOWN_DIFFERENCES)
+    files: dict[Path, Path] = {}
+    for path in found:
+        if path.is_dir():
+            records = sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES)
+        else:
+            records = [path] if path in named or path.suffix.lower() in SUFFIXES else []
+        for file in records:
+            files.setdefault(file.resolve(), file)
+    shipped = shipped_suite().resolve() / KNOWN_DIFFERENCES
+    return [file for real, file in files.items() if shipped not in (real.with_suffix(""), *real.parents)]

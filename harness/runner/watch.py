@@ -1,0 +1,67 @@
+"""Waits for an edit."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from harness.case import matrix
+from harness.case.model import Origin
+from harness.errors import InputError
+
+from .fingerprint import stamps
+from .session import Plan
+from .suite import case_files, known_files
+from .targets import Target
+
+_POLL_SECONDS = 0.05
+_CODE_SECONDS = 2.0
+"""Looking at all of a framework's files is slow, so it is done less often."""
+
+
+class Watcher:
+    """Make it before the first run, so that an edit during a run is not missed."""
+
+    def __init__(self, plan: Plan, targets: Iterable[Target]) -> None:
+        self._plan, self._targets = plan, list(targets)
+        self._cases, self._code = self._case_stamps(), self._code_stamps()
+        self._data_files: list[Path] = []
+        self._data = stamps(self._data_files)
+
+    def follow_data(self, origins: Iterable[Origin]) -> None:
+        self._data_files = sorted({file for origin in origins for file in _data_files(origin)})
+        self._data = stamps(self._data_files)
+
+    def wait(self) -> bool:
+        """Return after a change, and say whether it was to code that workers have imported."""
+        code_due = time.monotonic()
+        while True:
+            began = time.monotonic()
+            cases, data = self._case_stamps(), stamps(self._data_files)
+            # A large suite is looked at less often, so that waiting costs little.
+            pause = max(_POLL_SECONDS, 5 * (time.monotonic() - began))
+            edited = (cases, data) != (self._cases, self._data)
+            self._cases, self._data = cases, data
+            if edited or began >= code_due:
+                code, code_due = self._code_stamps(), began + _CODE_SECONDS
+                stale, self._code = code != self._code, code
+                if edited or stale:
+                    return stale
+            time.sleep(pause)
+
+    def _case_stamps(self) -> object:
+        files = known_files(self._plan.paths, self._plan.known)
+        for path in self._plan.paths:
+            with contextlib.suppress(InputError):
+                files += case_files([path])
+        return stamps(files)
+
+    def _code_stamps(self) -> list[str]:
+        return [target.fingerprint() for target in self._targets]
+
+
+def _data_files(origin: Origin) -> Iterator[Path]:
+    document = matrix.substituted(origin.document, origin.choice)
+    names = [keys.get(key) for keys in document["inputs"].values() for key in ("file", "text")]
+    for folder in filter(None, [origin.path.parent, origin.data_dir]):
+        yield from (folder / name for name in [*names, document.get("weights")] if name)
