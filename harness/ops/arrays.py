@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +28,15 @@ def erf(x: Array) -> Array:
     xp = namespace(x)
     home = {"numpy": "scipy.special", "cupy": "cupyx.scipy.special"}.get(xp.__name__)
     return (importlib.import_module(home) if home else xp).erf(x)
+
+
+def bilinear(function: Callable[[Array, Array], Array], a: Array, b: Array, length: int) -> Array:
+    """`function(a, b)`, whose every result is a sum of up to `length` products of an `a` and a `b`.
+
+    Told so, the referee bounds it whole, and keeps no errors for its large intermediate arrays.
+    """
+    rule = getattr(namespace(a, b), "bilinear", None)
+    return function(a, b) if rule is None else rule(function, a, b, length)
 
 
 def unbroadcast(grad: Array, shape: tuple[int, ...]) -> Array:

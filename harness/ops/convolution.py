@@ -1,10 +1,11 @@
 """Convolution and its transpose, each as one matrix product over unfolded windows."""
 
+import functools
 import math
 import random
 from typing import Literal
 
-from .arrays import Array, namespace
+from .arrays import Array, bilinear, namespace
 from .definition import Size, variant
 from .op import Call, Gradients
 from .padding import COPYING_MODES, Widths, check_copies, fold_copies, pad_with_copies, widest_copy
@@ -40,8 +41,7 @@ def _unfold(x: Array, slides: Slides, groups: int, ones: bool = False) -> Array:
     return columns.reshape(groups, rows + ones, -1)
 
 
-def _spread(weight: Array, rows: Array, slides: Slides) -> Array:
-    """The transpose of unfolding and multiplying by `weight`: each window adds its share to the input."""
+def _fold(weight: Array, rows: Array, slides: Slides) -> Array:
     groups = rows.shape[0]
     columns = weight.reshape(groups, rows.shape[1], -1).swapaxes(1, 2) @ rows
     channels = groups * weight.shape[1]
@@ -51,6 +51,12 @@ def _spread(weight: Array, rows: Array, slides: Slides) -> Array:
     for tap in taps(slides):
         x[(_ALL, *tap.positions)] += columns[(_ALL, tap.element, *tap.windows)]
     return batch_first(x)
+
+
+def _spread(weight: Array, rows: Array, slides: Slides) -> Array:
+    """The transpose of unfolding and multiplying by `weight`: each window adds its share to the input."""
+    terms = rows.shape[1] * math.prod(weight.shape[2:])
+    return bilinear(functools.partial(_fold, slides=slides), weight, rows, terms)
 
 
 def _rows(x: Array, groups: int) -> Array:
@@ -155,7 +161,7 @@ class Conv(_Filter):
             if self.padding_mode != "zeros":
                 gradients["x"] = fold_copies(gradients["x"], self.padding_mode, self.widths(), x.shape)
         if "weight" in call.needs or "bias" in call.needs:
-            matrix = (rows @ columns.swapaxes(1, 2)).reshape(self.out_channels, -1)
+            matrix = (columns @ rows.swapaxes(1, 2)).swapaxes(1, 2).reshape(self.out_channels, -1)
             gradients["weight"] = matrix[:, : math.prod(weight.shape[1:])].reshape(weight.shape)
             gradients["bias"] = None if bias is None else matrix[:, -1]
         return gradients

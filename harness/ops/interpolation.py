@@ -2,21 +2,20 @@
 
 import math
 import random
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from .arrays import Array, namespace
 from .definition import Positive, variant
 from .op import Call, Gradients, Op, register, require_float
-from .padding import fold_copies
 from .regions import copy_along, sum_copies
 from .specs import Proposal, Shape, Spec, require
 from .windows import Sizes, proposed
 
 _SPATIAL_AXES = {"nearest": (1, 2, 3), "linear": (1,), "bilinear": (2,), "bicubic": (2,), "trilinear": (3,)}
-# The cubic kernel reads this far past the edge of the input.
-_MARGIN = 2
+_Factor = Annotated[Positive, Field(le=1e6)]
 
 
 class Resize(NamedTuple):
@@ -41,7 +40,7 @@ class Interpolate(Op):
 
     name = "interpolate"
     size: Sizes | None = None
-    scale_factor: Positive | tuple[Positive, ...] | None = None
+    scale_factor: _Factor | tuple[_Factor, ...] | None = None
     mode: Literal["nearest", "linear", "bilinear", "bicubic", "trilinear"] = "nearest"
     align_corners: bool = False
     recompute_scale_factor: bool = False
@@ -96,35 +95,47 @@ class Interpolate(Op):
     def cubic_slope(self) -> float:
         return -0.75
 
-    def matrix(self, resize: Resize, like: Array) -> Array:
-        """[outputs, size]. It is computed in the input's precision, whose rounding moves the samples."""
-        xp = namespace(like)
-        outputs = xp.asarray(np.arange(resize.outputs)[:, None], dtype=like.dtype)
-        positions = xp.asarray(np.arange(-_MARGIN, resize.size + _MARGIN), dtype=like.dtype)
-        distance = abs(self.coordinates(outputs, resize.step) - positions)
-        if self.mode == "bicubic":
-            a = self.cubic_slope()
-            near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
-            far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
-            weights = xp.where(distance <= 1, near, xp.where(distance <= 2, far, 0.0))
-        else:
-            weights = xp.maximum(1 - distance, 0.0)
-        return fold_copies(weights, "replicate", [(0, 0), (_MARGIN, _MARGIN)], (resize.outputs, resize.size))
+    def kernel(self, distance: Array) -> Array:
+        xp = namespace(distance)
+        if self.mode != "bicubic":
+            return xp.maximum(1 - distance, 0.0)
+        a = self.cubic_slope()
+        near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+        far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
+        return xp.where(distance <= 1, near, xp.where(distance <= 2, far, 0.0))
+
+    def neighbours(self, resize: Resize, like: Array) -> tuple[tuple[int, ...], Array]:
+        """The positions around each sample, flat, and their weights, as [outputs, neighbours].
+
+        Rounding moves a sample, so the neighbours reach as far on both sides of the nearest element.
+        """
+        xp, outputs = namespace(like), np.arange(resize.outputs)[:, None]
+        reach = 2 if self.mode == "bicubic" else 1
+        positions = np.rint(self.coordinates(outputs, resize.step)) + np.arange(-reach, reach + 1)
+        samples = self.coordinates(xp.asarray(outputs, dtype=like.dtype), resize.step)
+        weights = self.kernel(abs(samples - xp.asarray(positions, dtype=like.dtype)))
+        return tuple(positions.clip(0, resize.size - 1).astype(int).ravel().tolist()), weights
 
     def forward(self, call: Call, x: Array) -> Array:
         for resize in self.resizes(x.shape):
+            x = x.swapaxes(resize.axis, -1)
             if self.mode == "nearest":
-                x = copy_along(x, resize.axis, self.sources(resize))
+                x = copy_along(x, -1, self.sources(resize))
             else:
-                x = _multiply_along(x, resize.axis, self.matrix(resize, x).T)
+                sources, weights = self.neighbours(resize, x)
+                x = (copy_along(x, -1, sources).reshape(*x.shape[:-1], *weights.shape) * weights).sum(axis=-1)
+            x = x.swapaxes(resize.axis, -1)
         return x
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
         for resize in self.gradient_resizes(x.shape):
+            grad = grad.swapaxes(resize.axis, -1)
             if self.mode == "nearest":
-                grad = sum_copies(grad, resize.axis, self.sources(resize), resize.size)
+                sources = self.sources(resize)
             else:
-                grad = _multiply_along(grad, resize.axis, self.matrix(resize, x))
+                sources, weights = self.neighbours(resize, x)
+                grad = (grad[..., None] * weights).reshape(*grad.shape[:-1], -1)
+            grad = sum_copies(grad, -1, sources, resize.size).swapaxes(resize.axis, -1)
         return {"x": grad}
 
     @classmethod
@@ -143,10 +154,6 @@ class Interpolate(Op):
         factors = [rng.choice(choices) for _ in shape[2:]]
         arguments["scale_factor"] = factors if rng.random() < 0.3 else factors[0]
         return Proposal(arguments | {"recompute_scale_factor": rng.random() < 0.2})
-
-
-def _multiply_along(x: Array, axis: int, matrix: Array) -> Array:
-    return (x.swapaxes(axis, -1) @ matrix).swapaxes(axis, -1)
 
 
 def _by_sizes(resize: Resize, mode: str) -> Resize:

@@ -10,6 +10,7 @@ from .definition import variant
 from .op import Call, Gradients
 from .pooling import LOWEST_FLOAT32, AdaptivePool, Pool, SlidingPool
 from .specs import Proposal, Shape
+from .unary import only_where
 from .window_ties import nearest_window_split
 from .windows import Sizes, batch_first, batch_last, output_sizes, proposed, register_ranks, span, taps
 
@@ -82,9 +83,9 @@ class MaxPool(_Maximum, SlidingPool):
             wins &= waiting[windows]
             waiting[windows] ^= wins
             if overlapping:
-                routed[positions] += grad[windows] * wins
+                routed[positions] += only_where(wins, grad[windows])
             else:
-                routed[positions] = grad[windows] * wins
+                routed[positions] = only_where(wins, grad[windows])
         return {"x": batch_first(routed)}
 
     @classmethod

@@ -1,11 +1,11 @@
-"""Batch, instance, group, layer and RMS norm. They differ in which elements share statistics."""
+"""Batch, instance and group norm, on a base for all norms. They differ in what shares statistics."""
 
 import math
 import random
 from typing import ClassVar, NamedTuple
 
 from .arrays import Array, namespace, unbroadcast
-from .definition import Fraction, NonNegative, Positive, Size
+from .definition import Fraction, Positive, Size
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Proposal, Shape, Slot, Spec, require
 
@@ -92,12 +92,12 @@ class Norm(Op):
         return gradients
 
 
-def _affine_slots(shape: Shape, affine: bool, bias: bool) -> dict[str, Slot]:
+def affine_slots(shape: Shape, affine: bool, bias: bool) -> dict[str, Slot]:
     slots = {"weight": Slot(shape, (0.5, 1.5), usual=1.0)} if affine else {}
     return slots | {"bias": Slot(shape, (-0.5, 0.5), usual=0.0)} if affine and bias else slots
 
 
-def _propose_eps(rng: random.Random) -> dict[str, object]:
+def propose_eps(rng: random.Random) -> dict[str, object]:
     return {"eps": rng.choice([1e-5, 1e-5, 1e-3, 0.1])}
 
 
@@ -118,7 +118,7 @@ class ChannelNorm(Norm):
         return x
 
     def slots(self, x: Spec) -> dict[str, Slot]:
-        return _affine_slots(x.shape[1:2], self.affine, self.bias)
+        return affine_slots(x.shape[1:2], self.affine, self.bias)
 
     def count(self, shape: Shape) -> int:
         """How many elements share statistics."""
@@ -127,7 +127,7 @@ class ChannelNorm(Norm):
 
     @classmethod
     def propose_affine(cls, rng: random.Random) -> dict[str, object]:
-        return _propose_eps(rng) | {"affine": rng.random() < 0.75, "bias": rng.random() < 0.8}
+        return propose_eps(rng) | {"affine": rng.random() < 0.75, "bias": rng.random() < 0.8}
 
 
 class TrackingNorm(ChannelNorm):
@@ -259,73 +259,3 @@ class GroupNorm(ChannelNorm):
         most = min(shape[1], math.prod(shape) - 1)
         groups = rng.choice([count for count in range(1, most + 1) if shape[1] % count == 0])
         return Proposal(cls.propose_affine(rng) | {"num_groups": groups})
-
-
-class TrailingNorm(Norm):
-    """A norm over the last axes, with a weight for each of their elements."""
-
-    normalized_shape: Size | tuple[Size, ...] | None = None
-    elementwise_affine: bool = True
-
-    def affine_shape(self, shape: Shape) -> Shape:
-        if self.normalized_shape is None:
-            return shape[-1:]
-        return self.normalized_shape if isinstance(self.normalized_shape, tuple) else (self.normalized_shape,)
-
-    def grouping(self, shape: Shape) -> tuple[Shape, Shape]:
-        return shape, tuple(range(len(shape) - len(self.affine_shape(shape)), len(shape)))
-
-    def infer(self, x: Spec) -> Spec:
-        require_float(x)
-        trailing = self.affine_shape(x.shape)
-        require(trailing, "needs at least one axis to normalize")
-        require(
-            x.shape[-len(trailing) :] == trailing, f"normalized_shape {list(trailing)} is not the end of {x}"
-        )
-        return x
-
-    @classmethod
-    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
-        if not shape:
-            return None
-        arguments = _propose_eps(rng) | {"elementwise_affine": rng.random() < 0.75}
-        if "bias" in cls.model_fields:
-            arguments["bias"] = rng.random() < 0.75
-        elif rng.random() < 0.3:
-            del arguments["eps"]
-        if len(shape) > 1 and rng.random() < 0.5:
-            arguments["normalized_shape"] = list(shape[rng.randrange(1, len(shape)) :])
-        return Proposal(arguments)
-
-
-@register
-class LayerNorm(TrailingNorm):
-    """y = (x - mean) / sqrt(variance + eps) * weight + bias, over `normalized_shape`.
-
-    That is the last axis by default. The variance divides by n.
-    """
-
-    name = "layer_norm"
-    eps: NonNegative = 1e-5
-    bias: bool = True
-
-    def slots(self, x: Spec) -> dict[str, Slot]:
-        return _affine_slots(self.affine_shape(x.shape), self.elementwise_affine, self.bias)
-
-
-@register
-class RMSNorm(TrailingNorm):
-    """y = x / sqrt(mean(x^2) + eps) * weight, over `normalized_shape`, by default the last axis.
-
-    `eps` defaults to the machine epsilon of the dtype.
-    """
-
-    name = "rms_norm"
-    centres = False
-    eps: NonNegative | None = None
-
-    def epsilon(self, x: Array) -> Array:
-        return float(namespace(x).finfo(x.dtype).eps) if self.eps is None else self.eps
-
-    def slots(self, x: Spec) -> dict[str, Slot]:
-        return _affine_slots(self.affine_shape(x.shape), self.elementwise_affine, bias=False)

@@ -4,7 +4,8 @@ import math
 
 from .arrays import Array, namespace
 from .definition import variant
-from .normalization import GroupNorm, LayerNorm, Norm, Standardized, TrackingNorm
+from .layer_norm import LayerNorm
+from .normalization import GroupNorm, Norm, Standardized, TrackingNorm
 from .op import Call, Gradients
 from .specs import Shape
 

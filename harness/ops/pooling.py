@@ -69,7 +69,9 @@ class SlidingPool(Pool):
         for slide in slides:
             require(2 * slide.before <= slide.kernel, "the padding must be at most half of kernel_size")
             require(slide.windows >= 1, f"the window is larger than the padded input, {x}")
-            require(slide.members(0), f"the dilated window covers only padding of {x}")
+            if slide.dilation > slide.size:
+                leading = range(min(slide.windows, slide.before))
+                require(all(map(slide.members, leading)), f"a dilated window covers only the padding of {x}")
         return Spec((*x.shape[:2], *output_sizes(slides)), x.dtype)
 
     @classmethod

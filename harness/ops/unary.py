@@ -39,7 +39,11 @@ class Pointwise(Op):
 
 def only_where(mask: Array, values: Array) -> Array:
     """Zero outside the mask, even where a value is infinite: multiplying by the mask would give NaN."""
-    return namespace(values).where(mask, values, 0)
+    xp = namespace(values)
+    # `where` branches on every element, which makes it ten times slower than a product.
+    if getattr(values, "size", 0) > 4096 and xp.isfinite(values).all():
+        return values * mask
+    return xp.where(mask, values, 0)
 
 
 MASKED_BY_PRODUCT = (

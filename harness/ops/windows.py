@@ -72,8 +72,8 @@ class Slide(NamedTuple):
     def members(self, window: int) -> tuple[int, ...]:
         """The positions that a window covers, without the padding."""
         start = window * self.stride - self.before
-        covered = range(start, start + self.kernel * self.dilation, self.dilation)
-        return tuple(position for position in covered if 0 <= position < self.size)
+        first = start if start >= 0 else start % self.dilation
+        return tuple(range(first, min(start + self.kernel * self.dilation, self.size), self.dilation))
 
     def reach(self, element: int) -> tuple[slice, slice] | None:
         """The windows in which this element of the kernel meets the input, and the positions it meets."""

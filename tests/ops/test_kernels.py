@@ -142,15 +142,17 @@ def test_a_variant_runs_and_differs(name, entry):
 
 
 def shows(entry, example):
+    if differs(entry, example, np.asarray, needs=example.differentiable[:1]):
+        return True
     return any(differs(entry, example, lift) for lift in (np.asarray, lambda grad: grad * np.inf))
 
 
-def differs(entry, example, lift):
+def differs(entry, example, lift, needs=None):
     try:
-        varied = run(example.under(example.op.varied(entry)), lift=lift)
+        varied = run(example.under(example.op.varied(entry)), needs, lift)
     except ValueError:
         return False
-    expected = run(example, lift=lift)
+    expected = run(example, needs, lift)
     return differing(varied, expected, rtol=1e-7) or not all(
         np.allclose(varied[key], expected[key], rtol=1e-7, atol=0, equal_nan=True) for key in expected
     )

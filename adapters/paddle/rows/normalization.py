@@ -5,7 +5,8 @@ import numpy as np
 
 from harness.errors import UnsupportedError
 from harness.ops import Spec
-from harness.ops.normalization import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm
+from harness.ops.layer_norm import LayerNorm, RMSNorm
+from harness.ops.normalization import BatchNorm, GroupNorm, InstanceNorm
 from harness.ops.normalize import Normalize
 
 from ...spelling import Row, Spelling, Stored, function, invocation, layer

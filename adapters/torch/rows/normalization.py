@@ -1,7 +1,8 @@
 from dataclasses import replace
 
 from harness.ops import Spec
-from harness.ops.normalization import GroupNorm, TrackingNorm, TrailingNorm
+from harness.ops.layer_norm import TrailingNorm
+from harness.ops.normalization import GroupNorm, TrackingNorm
 from harness.ops.normalize import Normalize
 
 from ...spelling import Row, Spelling, function, layer

@@ -92,10 +92,6 @@ class Arithmetic(Rounding):
             return table
         return self.make(table, np.abs(table.astype(self.constants) - table))
 
-    def finfo(self, dtype: Any) -> Any:
-        """The limits of the precision under audit, whatever the values are held in."""
-        return np.finfo(self.dtype)
-
     def _join(self, function: Callable[..., Array], parts: Sequence[Array], axis: int) -> Array:
         if not any(isinstance(part, Bounded) for part in parts):
             return function(parts, axis=axis)

@@ -153,7 +153,7 @@ class Rounding:
         leave a random walk of roundings of the total.
         """
         if self.worst_case:
-            own = magnitude * (self.unit * (1 + length / 4))
+            own = magnitude * np.float64(self.unit * (1 + length / 4))
         else:
             own = np.abs(total)
             own *= np.sqrt(length) / 2
@@ -170,12 +170,18 @@ class Rounding:
         inherited = None if x.error is None else accumulate(x.error)
         return self.summed(accumulate(x.value), accumulate(np.abs(x.value)), length, inherited)
 
-    def matmul(self, a: Any, b: Any) -> Bounded:
+    def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
+        """A function whose every result is a sum of up to `length` products of an `a` and a `b`."""
         a, b = self.operand(a), self.operand(b)
         # Inherited errors add in quadrature: their plain sum would grow exponentially along a recurrence.
         variance = _total(
-            None if a.error is None else np.square(a.error) @ np.square(b.value),
-            None if b.error is None else np.square(a.value) @ np.square(b.error),
+            None if a.error is None else function(np.square(a.error), np.square(b.value)),
+            None if b.error is None else function(np.square(a.value), np.square(b.error)),
         )
         inherited = None if variance is None else np.sqrt(variance)
-        return self.summed(a.value @ b.value, np.abs(a.value) @ np.abs(b.value), a.shape[-1], inherited)
+        # A bound needs few digits, and a float32 product takes half the time.
+        magnitude = function(np.abs(a.value, dtype=self.dtype), np.abs(b.value, dtype=self.dtype))
+        return self.summed(function(a.value, b.value), magnitude, length, inherited)
+
+    def matmul(self, a: Any, b: Any) -> Bounded:
+        return self.bilinear(np.matmul, a, b, a.shape[-1])
