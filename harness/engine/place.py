@@ -60,6 +60,15 @@ def to_host(array: Array) -> Array:
     return array.get() if hasattr(array, "get") else np.asarray(array)
 
 
+def gpu_count() -> int:
+    """The number of CUDA devices. Raises `SkippedError`, with the reason, if there is none."""
+    runtime = _cupy().cuda.runtime
+    try:
+        return int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        raise SkippedError(f"CuPy finds no CUDA device: {error}") from error
+
+
 def _cupy() -> Any:
     try:
         return importlib.import_module("cupy")

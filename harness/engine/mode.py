@@ -1,0 +1,62 @@
+"""The engine's ambient state: whether ops run or are recorded, whether they pass gradients, and the seed."""
+
+import contextlib
+import traceback
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from .static.builder import Builder
+
+BUILDER: "ContextVar[Builder | None]" = ContextVar("builder", default=None)
+"""What records ops in static mode. None is dygraph mode."""
+GRAD_ENABLED = ContextVar("grad_enabled", default=True)
+
+_Setting = TypeVar("_Setting")
+_seeds = np.random.default_rng(0)
+
+
+class ConversionError(InputError):
+    """Python code needs a tensor's value while a program is being built."""
+
+
+@contextlib.contextmanager
+def switched(setting: ContextVar[_Setting], value: _Setting) -> Iterator[None]:
+    token = setting.set(value)
+    try:
+        yield
+    finally:
+        setting.reset(token)
+
+
+def no_grad() -> contextlib.AbstractContextManager[None]:
+    """No gradient flows back through the ops inside this context, in either mode."""
+    return switched(GRAD_ENABLED, False)
+
+
+def seed(value: int) -> None:
+    """Fix the starting weights and the dropout masks of the layers that are made from now on."""
+    _seeds.bit_generator.state = np.random.default_rng(value).bit_generator.state
+
+
+def next_seed() -> int:
+    return int(_seeds.integers(2**63))
+
+
+def refusal(problem: str, frames: Iterable[traceback.FrameSummary] | None = None) -> ConversionError:
+    """An error that quotes the innermost line of the user's own code."""
+    engine = Path(__file__).parent
+    for frame in reversed(list(frames or traceback.extract_stack())):
+        if engine not in Path(frame.filename).parents:
+            problem = f"{frame.filename}, line {frame.lineno}: {problem}\n    {frame.line}"
+            break
+    error = ConversionError(problem)
+    if builder := BUILDER.get():
+        builder.refused = error
+    return error

@@ -1,0 +1,1 @@
+"""Saved models, parameters and checkpoints: JSON and safetensors, never pickle."""

@@ -1,0 +1,212 @@
+"""Tensors, and `apply`, through which every operation of either mode passes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.ops import Call, Op
+from harness.ops.arrays import Array, namespace
+from harness.ops.specs import normal_axis, require
+
+from . import tape
+from .checks import admit, as_array, spec_of
+from .mode import BUILDER, GRAD_ENABLED, refusal
+from .operators import Operators
+from .place import Place, to_host
+
+_NO_WEIGHTS: Mapping[str, Any] = {}
+
+
+def apply(
+    op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHTS, training: bool = True
+) -> Any:
+    """Run an op and tape it, giving a `Tensor`; or, in static mode, record it, giving a `Variable`."""
+    builder = BUILDER.get()
+    if builder is not None:
+        return builder.record(op, inputs, weights, training)
+    try:
+        # Not `.data`, which a NumPy array has too.
+        arrays = [tensor._data for tensor in inputs]
+        stored = {name: tensor._data for name, tensor in weights.items()} if weights else weights
+    except AttributeError:
+        return _apply_to_arrays(op, inputs, weights, training)
+    _, names, is_float, _ = admit(op, training, arrays, stored)
+    sources: dict[str, Tensor] = {}
+    if is_float and GRAD_ENABLED.get():
+        for position, tensor in enumerate(inputs):
+            if tensor.requires_grad and names[position] not in op.constant_inputs:
+                sources[names[position]] = tensor
+        for name, tensor in weights.items():
+            if tensor.requires_grad:
+                sources[name] = tensor
+    call = Call(training, sources)
+    output = call.output = op.forward(call, *arrays, **stored)
+    if call.buffers:
+        for name, value in call.buffers.items():
+            weights[name]._data = value
+    return computed(output, tape.entry(sources, op.backward, call, arrays, stored) if sources else None)
+
+
+def _apply_to_arrays(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any], training: bool) -> Any:
+    """Plain arrays among the operands become constants on the device of the tensors."""
+    xp = namespace(*(each.data for each in (*inputs, *weights.values()) if isinstance(each, Tensor)))
+    lifted = {name: _as_tensor(weight, xp) for name, weight in weights.items()}
+    return apply(op, [_as_tensor(given, xp) for given in inputs], lifted, training)
+
+
+def _as_tensor(value: Any, xp: Any) -> "Tensor":
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Operand):
+        raise InputError(f"{value!r} belongs to a program; use it inside `building(...)`, or fetch its value")
+    array = as_array(value)
+    return Tensor(array if xp is np else xp.asarray(array))
+
+
+def computed(data: Array, origin: tape.Entry | None) -> "Tensor":
+    """The result of an op. It skips the constructor's checks, which would double the cost of a small op."""
+    tensor = object.__new__(Tensor)
+    tensor._data = data
+    tensor.origin = origin
+    tensor.requires_grad = origin is not None
+    tensor.retains_grad = False
+    tensor.grad = None
+    return tensor
+
+
+class Operand(Operators):
+    """A `Tensor` or a static `Variable`."""
+
+    __slots__ = ()
+    _apply = staticmethod(apply)
+
+
+class Tensor(Operand):
+    """An array, and the op that made it if a gradient can flow back through that."""
+
+    __slots__ = ("_data", "grad", "origin", "requires_grad", "retains_grad")
+
+    def __init__(
+        self,
+        data: Any,
+        requires_grad: bool = False,
+        *,
+        dtype: str | None = None,
+        place: str | Place | None = None,
+    ) -> None:
+        array = as_array(data.data if isinstance(data, Tensor) else data, dtype)
+        if requires_grad and array.dtype.kind != "f":
+            raise InputError(f"only a float tensor can need a gradient, not one of {array.dtype}")
+        self._data: Array = array if place is None else Place.parse(place).put(array)
+        self.requires_grad = requires_grad
+        self.retains_grad = False
+        self.origin: tape.Entry | None = None
+        self.grad: Array = None
+        """An array or `SparseRows` on the tensor's place. None says that no gradient has arrived."""
+
+    @property
+    def data(self) -> Array:
+        """The array itself, on its place."""
+        return self._data
+
+    @data.setter
+    def data(self, array: Array) -> None:
+        self._data = array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._data.shape)
+
+    @property
+    def dtype(self) -> str:
+        return spec_of(self._data).dtype
+
+    def _size(self, dim: int) -> int:
+        require(self.shape, "a scalar has no axes")
+        return self.shape[normal_axis(dim, len(self.shape))]
+
+    def numpy(self) -> Array:
+        """A copy on the host."""
+        return np.array(to_host(self._data))
+
+    def item(self) -> Any:
+        require(self._data.size == 1, f"needs a tensor of one element, but was given {spec_of(self._data)}")
+        return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def retain_grad(self) -> "Tensor":
+        """Keep the gradient of this computed tensor too, as that of a leaf is kept."""
+        self.retains_grad = True
+        return self
+
+    def backward(self, grad: Any = None, *, keep_graph: bool = False) -> None:
+        """Add to `grad` of every leaf that this tensor was computed from. `grad` is 1 for a single value."""
+        spec = spec_of(self._data)
+        if grad is None:
+            require(spec.size == 1, f"a backward pass from {spec} needs a gradient to start from")
+            grad = np.ones(spec.shape, spec.dtype)
+        first = _as_tensor(grad, namespace(self._data)).data
+        require(spec_of(first) == spec, f"the gradient of {spec} cannot be {spec_of(first)}")
+        if self.requires_grad:
+            tape.run_backward(self, first, keep_graph)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({spec_of(self._data)}, {self._data})"
+
+
+class Weight(Tensor):
+    """A tensor that lasts from step to step. In static mode it stands for a variable of the scope."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, data: Any, requires_grad: bool, name: str | None) -> None:
+        super().__init__(data, requires_grad)
+        self._data = self._data.copy(order="C")
+        self.name = name
+        """Its name in programs and saved models. The default is its path in the outermost layer."""
+
+    def assign(self, value: Any) -> None:
+        """Copy new values in, of the same shape and dtype."""
+        array = as_array(value, None if hasattr(value, "dtype") else self.dtype)
+        if spec_of(array) != spec_of(self._data):
+            raise InputError(f"cannot assign {spec_of(array)} to a weight of {spec_of(self._data)}")
+        self._data = namespace(self._data).asarray(np.array(to_host(array), order="C"))
+
+    def numpy(self) -> Array:
+        builder = BUILDER.get()
+        if builder and builder.converts:
+            raise refusal("a weight's present value would be frozen into the program")
+        return super().numpy()
+
+    def __bool__(self) -> bool:
+        if BUILDER.get():
+            raise refusal("a weight's present value would be frozen into the program; use `cond`")
+        return super().__bool__()
+
+
+class Parameter(Weight):
+    """A weight that optimizers train. Setting `requires_grad` to false freezes it."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Any, requires_grad: bool = True, *, name: str | None = None) -> None:
+        super().__init__(data, requires_grad, name)
+
+
+class Buffer(Weight):
+    """A weight that forward passes change, such as a running mean."""
+
+    __slots__ = ()
+
+    def __init__(self, data: Any, *, name: str | None = None) -> None:
+        super().__init__(data, False, name)
