@@ -1,0 +1,72 @@
+"""The adapters of the project's own engine. They use its public API only."""
+
+import os
+from collections.abc import Collection, Mapping
+from importlib.metadata import version
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from harness.adapter import FEATURES, Adapter, Case, Job, SkippedError, Trainer
+from harness.engine import Place, gpu_count
+from harness.ops import OPS, RULES
+
+from .dygraph import ConvertedTrainer, EagerTrainer
+from .static import StaticTrainer
+
+__all__ = ["Dygraph", "Static", "ToStatic"]
+
+
+class Dygraph(Adapter):
+    framework = "harness"
+    siblings: ClassVar[Mapping[str, str]] = {
+        "dygraph": "dygraph",
+        "static": "static",
+        "to_static": "to-static",
+    }
+    features = FEATURES
+
+    @property
+    def ops(self) -> Collection[str]:
+        return OPS
+
+    @property
+    def optimizers(self) -> Collection[str]:
+        return RULES
+
+    def version(self) -> str:
+        return version("parity-harness")
+
+    def prepare(self, case: Case, device: str) -> dict[str, JsonValue]:
+        if device == "cpu":
+            return {}
+        gpu_count()
+        # CuPy reads this setting once, so it cannot be switched from case to case.
+        tf32 = os.environ.get("CUPY_TF32", "0") not in ("", "0")
+        if tf32 and not case.tf32:
+            raise SkippedError("CUPY_TF32 is set, and the case does not ask for TF32; unset it")
+        return {"tf32": tf32}
+
+    def places(self, job: Job) -> list[Place]:
+        """One for each of the stage's places. With too few GPUs, some share one."""
+        count = job.stage.places if job.device == "cpu" else gpu_count()
+        return [Place(job.device, index % count) for index in range(job.stage.places)]
+
+    def start(self, job: Job) -> Trainer:
+        return EagerTrainer(job, self.places(job))
+
+
+class Static(Dygraph):
+    mode = "static"
+    twin = "dygraph"
+
+    def start(self, job: Job) -> Trainer:
+        return StaticTrainer(job, self.places(job))
+
+
+class ToStatic(Dygraph):
+    mode = "to_static"
+    default = False
+
+    def start(self, job: Job) -> Trainer:
+        return ConvertedTrainer(job, self.places(job))
