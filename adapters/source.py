@@ -98,9 +98,13 @@ class _Writer:
         source = self.source
         arguments = ["self", *(["see"] if self.taps == "calls" else []), *self.variables.values()]
         self._block(self.graph, depth=2)
+        results = {path: self.variables[path] for path in outputs}
         if self.taps == "probes":
-            outputs = [*outputs, *(item.name for item in self.graph)]
-        source.outputs = tuple(dict.fromkeys(outputs))
+            # A graph feeds zeros to an unused output, which would give a gradient to what has none.
+            for path in (item.name for item in self.graph):
+                shown = self._through("detach", path) if path in self.needing else self.variables[path]
+                results.setdefault(path, shown)
+        source.outputs = tuple(results)
         source.layers = list(self.attributes)
         arguments += [f"probe{position}" for position in range(len(source.probes))]
         lines = [
@@ -114,7 +118,7 @@ class _Writer:
             "",
             f"    def forward({', '.join(arguments)}):",
             *self.lines,
-            f"        return ({''.join(f'{self.variables[path]}, ' for path in source.outputs).rstrip()})",
+            f"        return ({''.join(f'{result}, ' for result in results.values()).rstrip()})",
         ]
         source.text = "\n".join(lines) + "\n"
         return source
@@ -142,15 +146,15 @@ class _Writer:
         # Each reader of a shared tensor gets its own copy, so that a wrong share of the gradient has an owner.
         for position, path in enumerate(node.inputs):
             if self.taps != "none" and path in self.shared and path in self.needing:
-                copy = self._copy(path) if self.taps == "calls" else inputs[position]
+                copy = self._through("identity", path) if self.taps == "calls" else inputs[position]
                 tapped = self._tapped(copy, edge(node.name, position), path, depth)
                 if tapped != inputs[position]:
                     inputs[position] = f"{self.variables[node.name]}_in{position}"
                     self._emit(depth, f"{inputs[position]} = {tapped}")
         return spelling.call.format(*inputs, layer=self.attributes.get(node.layer), training="self.training")
 
-    def _copy(self, path: str) -> str:
-        spelling = self.dialect.rows["identity"](OPS["identity"](), self.specs[path])
+    def _through(self, op: str, path: str) -> str:
+        spelling = self.dialect.rows[op](OPS[op](), self.specs[path])
         return spelling.call.format(self.variables[path])
 
     def _tapped(self, expression: str, key: str, like: str, depth: int) -> str:
@@ -177,4 +181,4 @@ class _Writer:
     def _side(self, header: str, block: Block, handing: str, depth: int) -> None:
         self._emit(depth, header)
         self._block(block.nodes, depth + 1)
-        self._emit(depth + 1, handing + self._copy(block.result))
+        self._emit(depth + 1, handing + self._through("identity", block.result))

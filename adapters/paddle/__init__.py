@@ -12,7 +12,7 @@ from .optimizers import STATE_NAMES
 from .rows import ROWS
 from .settings import WithSettings, import_paddle
 
-__all__ = ["Dygraph"]
+__all__ = ["Dygraph", "Sot", "Static", "ToStatic"]
 
 
 class Dygraph(Adapter):
@@ -56,3 +56,19 @@ class Dygraph(Adapter):
     def start(self, job: Job) -> Trainer:
         import_paddle()
         return WithSettings(pkgutil.resolve_name(f"{__name__}.{self.trainer}"), job)
+
+
+class Static(Dygraph):
+    mode = "static"
+    default = False
+    trainer = "static_trainer:StaticTrainer"
+
+
+class ToStatic(Dygraph):
+    mode = "to_static"
+    default = False
+    trainer = "modes:ToStaticTrainer"
+
+
+class Sot(ToStatic):
+    trainer = "modes:SotTrainer"

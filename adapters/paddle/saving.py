@@ -14,13 +14,14 @@ from ..layers import Weights
 
 PARAMETERS = "state.pdparams"
 OPTIMIZERS = "state.pdopt"
+SCHEDULE = "LR_Scheduler"
 _PREFIX = "model"
 _PROGRAM, _WEIGHTS = ".json", ".pdiparams"
 _PATHS = "paths.map"
 
 
 def write_paths(folder: Path, weights: Weights, paths: Iterable[str]) -> None:
-    """Paddle names a parameter by a counter, so which weight each name stands for is kept beside the files."""
+    """Paddle names a parameter by a counter, so the weight that each name stands for is saved too."""
     names = {
         path: ([part.name for part in weights.tensors[path]], weights.transposed[path]) for path in paths
     }
@@ -52,14 +53,32 @@ def file_names(save: Save) -> dict[str, str]:
     }
 
 
+def input_name(position: int) -> str:
+    return f"input{position}"
+
+
 def input_specs(job: Job, names: Sequence[str]) -> list[Any]:
     """A saved model takes a batch of any size."""
     specs = []
     for position, name in enumerate(names):
         spec = job.case.specs[name]
         shape = [None, *spec.shape[1:]] if job.case.inputs[name].batched else list(spec.shape)
-        specs.append(paddle.static.InputSpec(shape, spec.dtype, f"input{position}"))
+        specs.append(
+            paddle.static.InputSpec(
+                shape, spec.dtype, input_name(position), not job.case.inputs[name].requires_grad
+            )
+        )
     return specs
+
+
+def load_program(folder: Path, save: Save, executor: Any) -> tuple[Any, Any]:
+    """In static mode: a saved program, open to more ops, and its output. Its weights go to the scope."""
+    program, _, (output,) = paddle.static.load_inference_model(str(folder), executor, **file_names(save))
+    block = program.global_block()
+    for op in block.ops:
+        if op.name() == "pd_op.fetch":
+            block.remove_op(op)
+    return program, output
 
 
 class LoadedModel(paddle.nn.Layer):  # type: ignore[misc]

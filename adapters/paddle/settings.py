@@ -1,6 +1,7 @@
 """Paddle's process-wide settings: a quiet import, and those that hold for the length of a stage."""
 
 import contextlib
+import logging
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +16,16 @@ from harness.ops.arrays import Array
 def _without_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        yield
+        disabled = logging.root.manager.disable
+        logging.disable(logging.WARNING)
+        try:
+            yield
+        finally:
+            logging.disable(disabled)
 
 
 def import_paddle() -> Any:
-    os.environ.setdefault("GLOG_minloglevel", "2")  # noqa: SIM112
+    os.environ.setdefault("GLOG_minloglevel", "2")
     with _without_warnings():
         import paddle
     # Its handlers print a C++ trace for any signal, even the one that stops a worker.

@@ -53,6 +53,10 @@ class PaddleTrainer(SteppingTrainer):
         if save.output:
             graph = job.saved_part(save.output)
             model, source = PADDLE.build(job, self.layers, graph, [save.output], self.dialect)
+            model.eval()
+            for path in job.stage.parameters:
+                for tensor in self.held.tensors[path]:
+                    tensor.stop_gradient = False
             paddle.jit.save(model, saving.model_prefix(folder), saving.input_specs(job, source.inputs))
             saving.name_files(folder, save)
             saving.write_paths(folder, self.held, weights_of(graph))

@@ -1,0 +1,42 @@
+"""The variables that the static programs of one stage share."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import paddle
+
+from harness.ops.arrays import Array
+
+from .tensors import place_of
+
+
+class Scope:
+    def __init__(self, device: str) -> None:
+        self._place = place_of(device)
+        self._scope = paddle.static.Scope()
+        self.executor = paddle.static.Executor(self._place)
+
+    @contextlib.contextmanager
+    def static_mode(self) -> Iterator[None]:
+        was_dygraph = paddle.in_dynamic_mode()
+        paddle.enable_static()
+        try:
+            with paddle.static.scope_guard(self._scope):
+                yield
+        finally:
+            if was_dygraph:
+                paddle.disable_static()
+
+    def get(self, name: str) -> Array:
+        return np.array(self._scope.find_var(name).get_tensor())
+
+    def read(self, variable: Any) -> Array:
+        return self.get(variable.name)
+
+    def set(self, name: str, value: Array) -> None:
+        self._scope.var(name).get_tensor().set(value, self._place)
+
+    def fill(self, name: str, number: float) -> None:
+        self.set(name, np.full_like(self.get(name), number))

@@ -1,0 +1,188 @@
+"""Training in static mode: programs, run by an executor."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle.base import unique_name
+
+from harness.adapter import Epoch, Feed, Job, Record, Samples, Step, Trace, Trainer
+from harness.case.feeds import Feeds
+from harness.case.graph import weights_of
+from harness.ops.arrays import Array
+
+from ..layers import Weights, build_layers
+from ..stepping import whole_graph
+from . import loading, saving
+from .programs import DIALECT, STEP, UPSTREAM, Plan, Program, Shown, total_name
+from .rows import ROWS
+from .scope import Scope
+from .tensors import PADDLE
+from .updates import build_schedule
+
+
+class StaticTrainer(Trainer):
+    def __init__(self, job: Job) -> None:
+        self._job, stage = job, job.stage
+        self._scope = Scope(job.device)
+        self._programs: dict[Plan, Program] = {}
+        optimizers = [objective.optimizer for objective in stage.objectives]
+        self._schedules = [optimizer and build_schedule(optimizer) for optimizer in optimizers]
+        self._trainable = [
+            frozenset(optimizer.parameters if optimizer else stage.parameters) - stage.frozen
+            for optimizer in optimizers
+        ]
+        self._totals: dict[str, Array] = {}
+        """The gradients that have accumulated, by Paddle's name for the parameter."""
+        self._accumulators: list[dict[str, None]] = [{} for _ in optimizers]
+        """For each objective, the names of its optimizer's state."""
+        self._weight_names: list[str] = []
+        first = next(stage.steps())
+        with self._scope.static_mode():
+            self._weights = self._program_for(first, Feeds(job.case, stage).at(first, 0)).weights
+            self._weight_names = [tensor.name for parts in self._weights.tensors.values() for tensor in parts]
+            self._set_weights()
+        if stage.load and stage.load.kind == "checkpoint":
+            self._load_optimizers()
+
+    def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
+        (feed,) = feeds
+        inputs = {name: np.array(value) for name, value in feed.inputs.items()}
+        with self._scope.static_mode():
+            program = self._program_for(step, feed)
+            fed = {program.inputs[name].name: value for name, value in inputs.items()}
+            fed |= {total_name(name): total for name, total in self._totals.items()}
+            fed |= {STEP: np.array([step.batch], "int64"), UPSTREAM: feed.upstream}
+            updater = program.updaters[step.objective]
+            if updater and step.updates:
+                updater.set_rates(self._scope, step.lr)
+            shown = self._run(program, fed, program.shown[step.objective])
+        record = Record(
+            [Trace(inputs | shown.values, shown.gradients)], self._by_path(shown.parameter_gradients)
+        )
+        if shown.clipped:
+            record.clipped = self._by_path(shown.clipped)
+        self._totals = shown.parameter_gradients if updater and not step.updates else {}
+        if updater and step.updates:
+            record.optimizer_state = updater.state(self._scope)
+            if schedule := self._schedules[step.objective]:
+                schedule.step()
+        return record
+
+    def weights(self) -> dict[str, Array]:
+        return {path: self._weights.read(path, self._scope.read) for path in self._weights.tensors}
+
+    def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
+        return loading.epoch(self._job, samples, order)
+
+    def save(self, folder: Path) -> None:
+        save = self._job.stage.save
+        assert save
+        if save.output:
+            with self._scope.static_mode():
+                self._save_inference_model(folder, save.output)
+            saving.name_files(folder, save)
+            saving.write_paths(folder, self._weights, weights_of(self._job.saved_part(save.output)))
+            return
+        paddle.save(
+            {name: self._scope.get(name) for name in self._weight_names}, str(folder / saving.PARAMETERS)
+        )
+        saving.write_paths(folder, self._weights, self._weights.tensors)
+        if save.kind == "checkpoint":
+            states = [{name: self._scope.get(name) for name in names} for names in self._accumulators]
+            for state, schedule in zip(states, self._schedules, strict=True):
+                if schedule:
+                    state[saving.SCHEDULE] = schedule.state_dict()
+            paddle.save(dict(enumerate(states)), str(folder / saving.OPTIMIZERS))
+
+    def _program_for(self, step: Step, feed: Feed) -> Program:
+        self._trainable[step.objective] = step.trainable
+        upstream = feed.upstream is not None
+        plan = Plan(
+            step.training, step.batch_size, (*self._trainable,), step.updates, upstream, (*self._totals,)
+        )
+        if plan not in self._programs:
+            # A startup program, or the loading of a saved one, would put everything back to its start.
+            names = [*self._weight_names, *(name for names in self._accumulators for name in names)]
+            kept = {name: self._scope.get(name) for name in names}
+            program = self._programs[plan] = Program(self._job, plan, self._scope, self._schedules)
+            self._scope.executor.run(program.startup)
+            for name, value in kept.items():
+                self._scope.set(name, value)
+            for known, updater in zip(self._accumulators, program.updaters, strict=True):
+                known |= dict.fromkeys(updater.accumulators() if updater else ())
+        return self._programs[plan]
+
+    def _run(self, program: Program, fed: dict[str, Array], variables: Shown) -> Shown:
+        """Run a program, and give the value of each variable."""
+        declared = [op.attrs()["name"] for op in program.main.global_block().ops if op.name() == "pd_op.data"]
+        fed = {name: fed[name] for name in declared if name in fed}
+        wanted = [each for table in variables.tables() for each in table.values() if each is not None]
+        if len(self._schedules) == 1:
+            results = iter(self._scope.executor.run(program.main, fed, wanted))
+        else:
+            self._scope.executor.run(program.main, fed)
+            results = map(self._scope.read, wanted)
+        return Shown(
+            *(
+                {key: None if each is None else next(results) for key, each in table.items()}
+                for table in variables.tables()
+            )
+        )
+
+    def _by_path(self, by_name: dict[str, Array]) -> dict[str, Array]:
+        parameters = [path for path in self._job.stage.parameters if path in self._weights.tensors]
+        return {
+            path: self._weights.read(path, lambda tensor: by_name.get(tensor.name)) for path in parameters
+        }
+
+    def _set_weights(self) -> None:
+        load, folder = self._job.stage.load, self._job.load_from
+        saved = saving.read_paths(folder) if folder else {}
+        for path in self._weights.tensors:
+            if path not in saved:
+                for tensor, value in self._weights.parts(path, self._job.weights[path]):
+                    self._scope.set(tensor.name, value)
+        if load is None or load.kind == "model":
+            return
+        assert folder
+        if load.save.kind == "model":
+            values = self._weights_of_saved_model(saved)
+        else:
+            values = paddle.load(str(folder / saving.PARAMETERS), return_numpy=True)
+        for path, (names, _) in saved.items():
+            for tensor, name in zip(self._weights.tensors[path], names, strict=True):
+                self._scope.set(tensor.name, values[name])
+
+    def _weights_of_saved_model(self, saved: dict[str, tuple[list[str], bool]]) -> dict[str, Array]:
+        load, folder, scope = self._job.stage.load, self._job.load_from, Scope(self._job.device)
+        assert load and folder
+        with scope.static_mode():
+            saving.load_program(folder, load.save, scope.executor)
+        return {name: scope.get(name) for names, _ in saved.values() for name in names}
+
+    def _load_optimizers(self) -> None:
+        assert self._job.load_from
+        states = paddle.load(str(self._job.load_from / saving.OPTIMIZERS), return_numpy=True)
+        for objective, state in states.items():
+            if schedule := self._schedules[objective]:
+                schedule.set_state_dict(state.pop(saving.SCHEDULE))
+            for name, value in state.items():
+                self._scope.set(name, value)
+                self._accumulators[objective][name] = None
+
+    def _save_inference_model(self, folder: Path, output: str) -> None:
+        job, program = self._job, paddle.static.Program()
+        with paddle.static.program_guard(program, paddle.static.Program()), unique_name.guard():
+            layers = build_layers(job.case, whole_graph(job), ROWS, Weights(job.case), paddle=paddle)
+            model, source = PADDLE.build(job, layers, job.saved_part(output), [output], DIALECT)
+            inputs: list[Any] = []
+            for spec in saving.input_specs(job, source.inputs):
+                inputs.append(paddle.static.data(spec.name, spec.shape, spec.dtype))
+                inputs[-1].stop_gradient = spec.stop_gradient
+            model.eval()
+            outputs = list(model(*inputs))
+        prefix = saving.model_prefix(folder)
+        paddle.static.save_inference_model(prefix, inputs, outputs, self._scope.executor, program=program)
