@@ -169,6 +169,15 @@ class _SingleOutputAtStart(Interpolate):
         return 0.0 if outputs == 1 else super().step(size, outputs, factor)
 
 
+@variant(
+    "single_output_gradient_at_start", "an axis resized to one element sends all its gradient to its start"
+)
+class _SingleOutputGradientAtStart(Interpolate):
+    def gradient_resizes(self, shape: Shape) -> list[Resize]:
+        resizes = super().gradient_resizes(shape)
+        return [resize._replace(step=0.0) if resize.outputs == 1 else resize for resize in resizes]
+
+
 @variant("scale_factor_shortcut", "scale_factor is ignored along an axis that keeps or doubles its size")
 class _Shortcut(Interpolate):
     def resizes(self, shape: Shape) -> list[Resize]:
