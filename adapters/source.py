@@ -102,8 +102,7 @@ class _Writer:
         if self.taps == "probes":
             # A graph feeds zeros to an unused output, which would give a gradient to what has none.
             for path in (item.name for item in self.graph):
-                shown = self._through("detach", path) if path in self.needing else self.variables[path]
-                results.setdefault(path, shown)
+                results.setdefault(path, self.variables[path] + (".detach()" if path in self.needing else ""))
         source.outputs = tuple(results)
         source.layers = list(self.attributes)
         arguments += [f"probe{position}" for position in range(len(source.probes))]
@@ -143,18 +142,18 @@ class _Writer:
         if spelling.make or node.layer == SAVED_LAYER:
             self.attributes.setdefault(node.layer, f"self.layer{len(self.attributes)}")
         inputs = [self.variables[path] for path in node.inputs]
-        # Each reader of a shared tensor gets its own copy, so that a wrong share of the gradient has an owner.
+        # Each reader of a shared tensor gets its own copy, so that a wrong share of a gradient has an owner.
         for position, path in enumerate(node.inputs):
             if self.taps != "none" and path in self.shared and path in self.needing:
-                copy = self._through("identity", path) if self.taps == "calls" else inputs[position]
+                copy = self._copy(path) if self.taps == "calls" else inputs[position]
                 tapped = self._tapped(copy, edge(node.name, position), path, depth)
                 if tapped != inputs[position]:
                     inputs[position] = f"{self.variables[node.name]}_in{position}"
                     self._emit(depth, f"{inputs[position]} = {tapped}")
         return spelling.call.format(*inputs, layer=self.attributes.get(node.layer), training="self.training")
 
-    def _through(self, op: str, path: str) -> str:
-        spelling = self.dialect.rows[op](OPS[op](), self.specs[path])
+    def _copy(self, path: str) -> str:
+        spelling = self.dialect.rows["identity"](OPS["identity"](), self.specs[path])
         return spelling.call.format(self.variables[path])
 
     def _tapped(self, expression: str, key: str, like: str, depth: int) -> str:
@@ -181,4 +180,4 @@ class _Writer:
     def _side(self, header: str, block: Block, handing: str, depth: int) -> None:
         self._emit(depth, header)
         self._block(block.nodes, depth + 1)
-        self._emit(depth + 1, handing + self._through("identity", block.result))
+        self._emit(depth + 1, handing + self._copy(block.result))
