@@ -1,0 +1,118 @@
+"""Describe Paddle's layers and optimizers in PyTorch's words."""
+
+from typing import Any
+
+from paddle import nn
+from paddle.nn.layer.rnn import RNNBase
+
+from harness.port.framework import (
+    Layer,
+    Settings,
+    Weight,
+    describe_dropout,
+    op_name,
+    plain_settings,
+    switch_off_drop_path,
+)
+
+_CONTAINERS = (nn.Layer, nn.Sequential, nn.LayerList, nn.LayerDict, nn.ParameterList)
+_INTERNAL = ("_full_name", "_built", "_dtype", "_init_in_dynamic_mode", "_cast_to_low_precision", "name")
+_RENAMED = {"ksize": "kernel_size", "divisor": "divisor_override", "use_nesterov": "nesterov"}
+_CLASSES = {"SimpleRNN": "RNN", "SimpleRNNCell": "RNNCell", "SyncBatchNorm": "BatchNorm", "Swish": "SiLU"}
+_DROPOUT_KINDS = {nn.Dropout: "", nn.Dropout2D: "channel", nn.Dropout3D: "channel", nn.AlphaDropout: "alpha"}
+STATISTICS = {"_mean": "running_mean", "_variance": "running_var"}
+
+
+def own_tensors(layer: Any) -> dict[str, Any]:
+    tensors = dict(layer._parameters) | dict(layer._buffers)
+    return {
+        name: tensor
+        for name, tensor in tensors.items()
+        if tensor is not None and tensor._is_initialized() and tensor.is_floating_point()
+    }
+
+
+def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:
+    """Describe a layer, and switch its dropout off."""
+    # A recurrent layer's own parameters are second names for those of its cells.
+    roles = {} if isinstance(layer, RNNBase) else weights
+    roles = {STATISTICS.get(name, name.lstrip("_")): weight for name, weight in roles.items()}
+    transposed = isinstance(layer, nn.Linear)
+    settings = _settings(layer)
+    return Layer(
+        path, type(layer).__name__, _op(layer), settings, roles, transposed, _switch_off_dropout(layer)
+    )
+
+
+def _op(layer: Any) -> str:
+    for base in type(layer).__mro__:
+        if getattr(nn, base.__name__, None) is base:
+            return "" if base in _CONTAINERS else op_name(_CLASSES.get(base.__name__, base.__name__))
+    return ""
+
+
+def _renamed(attributes: dict[str, Any], ignored: tuple[str, ...]) -> Settings:
+    return {_RENAMED.get(name, name): value for name, value in plain_settings(attributes, ignored).items()}
+
+
+def _settings(layer: Any) -> Settings:
+    settings = _renamed(vars(layer), (*_INTERNAL, "inplace", "dropout"))
+    op = _op(layer)
+    if op in ("batch_norm", "instance_norm"):
+        settings["momentum"] = round(1 - settings["momentum"], 12)
+        settings["training"] = layer.training and not settings.get("use_global_stats")
+    if "exclusive" in settings:
+        settings["count_include_pad"] = not settings.pop("exclusive")
+    if "pool" in op and "kernel_size" in settings:
+        settings.setdefault("stride", settings["kernel_size"])
+    if op == "gelu":
+        settings["approximate"] = "tanh" if settings["approximate"] in (True, "tanh") else "none"
+    if isinstance(settings.get("padding"), str):
+        settings["padding"] = settings["padding"].lower()
+    if isinstance(layer, RNNBase):
+        settings |= {"batch_first": not layer.time_major, "bidirectional": layer.num_directions == 2}
+    if isinstance(layer, nn.MultiHeadAttention):
+        settings["batch_first"] = True
+    return settings
+
+
+def dropout_kind(mode: str) -> str:
+    return "unscaled" if "infer" in mode else ""
+
+
+def _switch_off_dropout(layer: Any) -> tuple[str, ...]:
+    if not layer.training:
+        if isinstance(layer, RNNBase):
+            # Its fused kernel has no backward pass in eval mode, and the modes differ only in dropout.
+            layer.training, layer.dropout = True, 0.0
+        return ()
+    for dropout, kind in _DROPOUT_KINDS.items():
+        if isinstance(layer, dropout):
+            rate, layer.p = layer.p, 0.0
+            return describe_dropout(float(rate), kind=kind or dropout_kind(getattr(layer, "mode", "")))
+    if isinstance(layer, nn.MultiHeadAttention | RNNBase):
+        rate, layer.dropout = layer.dropout, 0.0
+        return describe_dropout(rate) * (layer.num_layers - 1 if isinstance(layer, RNNBase) else 1)
+    return switch_off_drop_path(layer)
+
+
+def update_settings(optimizer: Any, parameter: Any, group: dict[str, Any]) -> Settings:
+    """How an optimizer treats one parameter of one of its groups."""
+    settings = _renamed(vars(optimizer) | group, ("type", "_learning_rate", "learning_rate"))
+    kind = type(optimizer).__name__.lower()
+    if kind in ("sgd", "momentum"):
+        kind, settings = "sgd", {"momentum": 0.0, "nesterov": False} | settings
+    if kind == "rmsprop":
+        settings["alpha"] = settings.pop("rho")
+    if "beta1" in settings and "beta2" in settings:
+        settings["betas"] = (settings.pop("beta1"), settings.pop("beta2"))
+    if kind == "adamw":
+        chooses = optimizer._apply_decay_param_fun
+        if chooses is not None and not chooses(parameter.name):
+            settings["weight_decay"] = 0.0
+    else:
+        regularizer = parameter.regularizer or optimizer.regularization
+        settings["weight_decay"] = getattr(regularizer, "_coeff", settings.get("regularization_coeff", 0.0))
+    rate = optimizer.get_lr() * (parameter.optimize_attr or {}).get("learning_rate", 1.0)
+    clip = {} if optimizer._grad_clip is None else {"clip": type(optimizer._grad_clip).__name__}
+    return settings | clip | {"type": kind, "lr": rate}

@@ -1,0 +1,154 @@
+"""`check_parity` and `assert_parity`."""
+
+import time
+import warnings
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from harness.errors import InputError, UnsupportedError
+from harness.results import CaseInfo, Finding, Result, Status
+from harness.store import check_writable
+
+from .arguments import batches_of, for_both, training_flag
+from .comparison import Comparison, Request
+from .saving import add_to_report, write_weights
+from .wording import merged, summary
+
+_TRAINING_STEPS = 3
+
+
+class ParityError(AssertionError):
+    """Two models differ. The message holds the findings, and `result` all that was found."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return summary(self.result)
+
+
+def check_parity(
+    reference: Any,
+    port: Any,
+    inputs: Any = None,
+    *,
+    targets: Any = None,
+    batches: Iterable[Any] | None = None,
+    port_inputs: Any = None,
+    loss: Any = None,
+    optimizer: Any = None,
+    steps: int | None = None,
+    mode: Literal["train", "eval"] | None = None,
+    pairs: Mapping[str, str | None] | None = None,
+    copy_weights: bool = True,
+    save_weights: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    name: str | None = None,
+    strict: bool = False,
+) -> Result:
+    """Compare a model with its port, layer by layer, and return what differs. Neither model is changed.
+
+    Args:
+        reference, port: PyTorch or Paddle models, in any combination, compiled or not.
+        inputs: A NumPy array, a tuple of arguments or a dict of keyword arguments.
+        targets: What the loss takes after the model's output.
+        batches: `(inputs, targets)` for each step, in place of `inputs` and `targets`.
+        port_inputs: The port's inputs if they differ, or a function from the reference's to them.
+        loss: A function `loss(output, *targets)` for both sides, or a pair of them.
+        optimizer: A function from a model to its optimizer, or to `(optimizer, scheduler)`, for both
+            sides; or a pair of such functions or of optimizers.
+        steps: By default one for each batch, or 3 if there is an optimizer and a single batch.
+        mode: Puts both in this mode. By default each stays in its own.
+        pairs: From a path of the reference to one of the port, or from a path of either to None.
+        copy_weights: If false, the port must already hold the reference's weights.
+        save_weights: A safetensors file for the reference's weights as the port's state dict.
+        out: A report folder that the result is added to.
+        name: The result's name in the report.
+        strict: Known differences count as unexpected in a new report.
+
+    Raises:
+        InputError: An argument is wrong, or the reference cannot run.
+    """
+    started = time.perf_counter()
+    data = batches_of(inputs, targets, batches, port_inputs, steps)
+    losses = for_both("loss", loss)
+    if loss is None and data[0][0].targets:
+        raise InputError("targets were given, but no loss to take them")
+    if loss is not None and not all(map(callable, losses)):
+        raise InputError("loss must be a function of the output and the targets, or a pair of them")
+    steps = steps or (_TRAINING_STEPS if optimizer is not None and batches is None else len(data))
+    optimizers = None if optimizer is None else for_both("optimizer", optimizer)
+    request = Request(
+        (reference, port), data, steps, losses, optimizers, training_flag(mode), pairs or {}, copy_weights
+    )
+    if out is not None:
+        check_writable(Path(out))
+    # Every pass would repeat the frameworks' warnings, and a slip may well give NaN.
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        comparison = Comparison(request)
+        result = _result(comparison, name)
+    result.seconds = time.perf_counter() - started
+    if save_weights is not None and comparison.converted:
+        keys = comparison.port.side.model.checkpoint
+        write_weights(Path(save_weights), {key: comparison.converted[weight] for key, weight in keys.items()})
+    if out is not None:
+        add_to_report(Path(out), result, _case_info(comparison), strict)
+    return result
+
+
+def assert_parity(
+    reference: Any, port: Any, inputs: Any = None, *, strict: bool = False, **options: Any
+) -> Result:
+    """Like `check_parity`, but raise `ParityError`, an `AssertionError`, unless the two agree.
+
+    Known differences between the frameworks raise only with `strict`.
+    """
+    __tracebackhide__ = True
+    result = check_parity(reference, port, inputs, strict=strict, **options)
+    if result.status != "pass" and (strict or result.status != "known"):
+        raise ParityError(result)
+    return result
+
+
+def _verdict(findings: list[Finding]) -> tuple[Status, str | None]:
+    unexpected = [finding for finding in findings if finding.known is None]
+    if unexpected:
+        return "error" if unexpected[0].check == "fault" else "fail", unexpected[0].message
+    return ("known", findings[0].message) if findings else ("pass", None)
+
+
+def _result(comparison: Comparison, name: str | None) -> Result:
+    findings: list[Finding] = []
+    try:
+        findings = merged(comparison.findings())
+        status, reason = _verdict(findings)
+    except UnsupportedError as error:
+        status, reason = "unsupported", str(error)
+    ours, theirs = comparison.reference.side.model, comparison.port.side.model
+    return Result(
+        case=name or f"{ours.layers[0].title} against {theirs.layers[0].title}",
+        adapter=theirs.framework,
+        device="cpu",
+        status=status,
+        reason=reason,
+        losses=comparison.losses,
+        findings=findings,
+        notes=comparison.notes,
+        worst_ratio=comparison.worst_ratio,
+        framework_version=theirs.version,
+    )
+
+
+def _case_info(comparison: Comparison) -> CaseInfo:
+    ours, theirs = (
+        f"{model.layers[0].title} ({model.framework} {model.version})"
+        for model in (comparison.reference.side.model, comparison.port.side.model)
+    )
+    return CaseInfo(
+        description=f"The port {theirs} against the reference {ours}.", tags=["port"], dtype=comparison.dtype
+    )

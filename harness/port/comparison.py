@@ -1,0 +1,210 @@
+"""The whole comparison of two models, step by step."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from harness.errors import InputError
+from harness.results import Finding
+
+from . import structure
+from .findings import StepFindings
+from .framework import Array
+from .links import link_layers, link_outputs, stateless_layers
+from .pairing import Stated, pair_units
+from .passes import Batch, Trace
+from .plain import compiled_findings, float32_findings
+from .replay import Wiring
+from .search import Outcome, Search
+from .survey import require_repeatable, survey
+from .tape import Tape
+from .units import units_of
+from .updates import Updates
+from .wording import listed, node_name
+
+
+@dataclass(frozen=True)
+class Request:
+    """Each pair holds the reference's, then the port's."""
+
+    models: tuple[Any, Any]
+    batches: Sequence[tuple[Batch, Batch]]
+    steps: int
+    losses: tuple[Any, Any] = (None, None)
+    optimizers: tuple[Any, Any] | None = None
+    training: bool | None = None
+    pairs: Stated = field(default_factory=dict)
+    copy_weights: bool = True
+
+
+class Comparison:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.notes: list[str] = []
+        self.losses: list[float] = []
+        self.worst_ratio = 0.0
+        self.converted: dict[str, Array] = {}
+        """The port's weights at the start of the first step."""
+        ours, theirs = (
+            survey(name, model, loss, request.training, batch)
+            for name, model, loss, batch in zip(
+                ("reference", "port"), request.models, request.losses, request.batches[0], strict=True
+            )
+        )
+        is_wide = all(side["float64"].progress >= side["float32"].progress for side in (ours, theirs))
+        self.dtype = "float64" if is_wide else "float32"
+        self.reference, self.port = ours[self.dtype], theirs[self.dtype]
+        self._narrow = ours["float32"].side, theirs["float32"].side
+        for side in (ours, theirs):
+            if side["float64"].progress < side["float32"].progress:
+                failed = side["float64"]
+                self._note(
+                    f"compared in float32, which is less sharp: in float64 the {failed.side.name} raises {_said(failed.trace)}"
+                )
+        self._check_reference()
+        self._surveys = self.reference.trace, self.port.trace
+        units = [
+            units_of(each.side.model.layers, [call.layer.path for call in each.trace.calls])
+            for each in (self.reference, self.port)
+        ]
+        self._pairing = pair_units(units[0], units[1], request.pairs)
+        self._pairing = replace(
+            self._pairing, kept=structure.own_tables(self._pairing, self.reference.weights, self.port.weights)
+        )
+        self._wiring = Wiring(
+            {},
+            stateless_layers(self.port.trace),
+            link_outputs(*self._surveys),
+            all(one is other for one, other in request.batches),
+        )
+        self._weights = self.reference.weights
+        self._note_what_is_left_out()
+
+    def _note(self, note: str) -> None:
+        self.notes += [note] * (note not in self.notes)
+
+    def _check_reference(self) -> None:
+        trace = self.reference.trace
+        if not trace.finished_forward or (trace.error is not None and self.request.optimizers):
+            raise InputError(f"the reference cannot run on these inputs: {_said(trace)}") from trace.error
+        if not trace.outputs:
+            raise InputError("the reference returns no tensor")
+        if trace.error is not None:
+            self._note(f"gradients were not compared: the reference's backward pass raises {_said(trace)}")
+            for side in (self.reference.side, self.port.side, *self._narrow):
+                side.has_backward = False
+
+    def _note_what_is_left_out(self) -> None:
+        if any(trace.dropouts for trace in self._surveys):
+            self._note("dropout was switched off on both sides; its rates were compared instead")
+        if any(trace.draws for trace in self._surveys):
+            self._note("both sides were given the same random draws, in the order in which they ask for them")
+        if kept := sorted(self._pairing.kept):
+            self._note(
+                f"the port computes {listed(kept)} itself, with other values, so it was not overwritten; to copy it, name it in `pairs`"
+            )
+        used = self._wiring.outputs.values(), self._wiring.outputs.keys()
+        for each, positions in zip((self.reference, self.port), used, strict=True):
+            if extra := [
+                f"output{label}" for index, label in enumerate(each.trace.outputs) if index not in positions
+            ]:
+                self._note(
+                    f"not compared, as the other side has none: the {each.side.name}'s {listed(extra)}"
+                )
+
+    def findings(self) -> Iterator[Finding]:
+        """Raises `UnsupportedError` if a model is random in a way that cannot be aligned."""
+        for each, batch in zip((self.reference, self.port), self.request.batches[0], strict=True):
+            require_repeatable(each, batch)
+        given = self.request.optimizers
+        updates = given and Updates(
+            self.reference.side.model.optimizer(given[0]), self.port.side.model.optimizer(given[1])
+        )
+        for step in range(self.request.steps):
+            search, outcome = self._search(step)
+            yield from self._step_findings(step, search, outcome)
+            if outcome.replay.trace.error is not None:
+                yield _fault(step, outcome.replay.trace)
+                return
+            self._weights = self._weights | search.tape.trace.buffers
+            if updates:
+                yield from updates.step(step, search)
+                self._weights |= updates.weights
+
+    def _search(self, step: int) -> tuple[Search, Outcome]:
+        ours, theirs = self.request.batches[step % len(self.request.batches)]
+        linked = set(link_layers(*self._surveys, self._pairing.matches).values())
+        stateless = stateless_layers(self.reference.trace)
+        tape = Tape(
+            self.reference.side, self._weights, ours, linked, stateless, list(self._wiring.outputs.values())
+        ).record()
+        if tape.trace.error is not None:
+            raise InputError(f"the reference fails at step {step}: {_said(tape.trace)}") from tape.trace.error
+        paired = {
+            pair.reference.weight.name
+            for pair in self._pairing.pairs
+            if pair.port.weight.name not in self._pairing.kept
+        }
+        tables = [
+            name
+            for name, weight in tape.side.model.weights.items()
+            if weight.is_buffer and name not in paired
+        ]
+        if not (tape.is_float64 and tape.measure_float32(self._narrow[0], tables)):
+            tape.measure_nudges(tables)
+        search = Search(
+            tape, self.port.side, theirs, self.port.weights, self._surveys, self._pairing, self._wiring
+        )
+        outcome = search.run(doubts_pairing=step == 0)
+        self._pairing = search.pairing
+        self.notes += search.notes
+        self.converted = self.converted or search.weights
+        if outcome.replay.trace.loss is not None:
+            self.losses.append(outcome.replay.trace.loss)
+        agreed = [seen.ratio for seen in outcome.replay.observations.values() if not seen.differs]
+        self.worst_ratio = max([self.worst_ratio, *agreed])
+        if not outcome.judged_gradients:
+            self._note("gradients are compared once the forward pass agrees")
+        return search, outcome
+
+    def _step_findings(self, step: int, search: Search, outcome: Outcome) -> Iterator[Finding]:
+        found = StepFindings(step, search, outcome)
+        if step == 0:
+            yield from structure.unpaired(self._pairing, self._surveys, self.notes)
+            if not self.request.copy_weights:
+                yield from structure.unequal_weights(self._pairing, self._weights, self.port.weights)
+        yield from found.forward()
+        if (
+            step == 0
+            and search.tape.is_float64
+            and outcome.replay.trace.finished_forward
+            and not outcome.forward
+        ):
+            yield from float32_findings(search, outcome, self._narrow)
+        yield from found.state()
+        if step == 0:
+            yield from structure.tied_or_frozen(self._pairing)
+        yield from found.backward()
+        runs = (self._weights, search.tape.batch), (search.weights, search.batch)
+        for side, (weights, batch) in zip(self._narrow, runs, strict=True):
+            if side.model.is_compiled and outcome.replay.trace.error is None:
+                yield from compiled_findings(step, side, weights, batch)
+
+
+def _said(trace: Trace) -> str:
+    place = f" in {node_name(trace.failed_in.layer)}" if trace.failed_in else ""
+    return f"{type(trace.error).__name__}{place}: {' '.join(str(trace.error).split())[:400]}"
+
+
+def _fault(step: int, trace: Trace) -> Finding:
+    node = node_name(trace.failed_in.layer) if trace.failed_in else "model"
+    phase: Any = "backward" if trace.finished_forward else "forward"
+    return Finding(
+        step=step,
+        node=node,
+        op="model",
+        phase=phase,
+        tensor=node,
+        check="fault",
+        message=f"The port's {phase} pass raises {_said(trace).rstrip('.')}",
+    )

@@ -1,0 +1,268 @@
+"""Turn the differences of one step into findings that name a layer and a cause."""
+
+import math
+from collections.abc import Iterator
+
+from harness.results import Finding, Phase
+
+from . import mismatches, structure
+from .causes import formula_cause, simple_cause
+from .framework import Array, Layer
+from .labels import label
+from .measure import magnitude
+from .mismatches import Mismatch
+from .passes import INPUT, LOSS, OUTPUT, Call
+from .replay import Observation
+from .search import Outcome, Search
+from .settings import describe_differences, differences
+from .variants import Quantity, layer_departure
+from .wording import both, listed, node_name, op_of
+
+_EARLIER = 8
+_START = Call(Layer(INPUT, "", ""), number=-1)
+
+
+class StepFindings:
+    def __init__(self, step: int, search: Search, outcome: Outcome) -> None:
+        self._step, self._search, self._outcome = step, search, outcome
+        self._tape, self._replay = search.tape, outcome.replay
+        self._models = (search.tape.side.model, search.port.model)
+        forward = [seen for seen in self._replay.observations.values() if not seen.point.is_gradient]
+        self._outputs = [seen for seen in forward if seen.is_inside and not seen.point.position]
+
+    def forward(self) -> Iterator[Finding]:
+        reported: set[tuple[Call, bool]] = set()
+        for seen in self._outcome.forward:
+            if (seen.call, seen.is_inside) not in reported:
+                yield self._inside(seen) if seen.is_inside else self._between(seen)
+            reported.add((seen.call, seen.is_inside))
+            if seen.layout is None:
+                reported.add((seen.call, True))  # The layer ran on an input that could not be corrected.
+        if self._replay.trace.finished_forward:
+            yield from structure.dropout(self._step, self._tape.trace.dropouts, self._replay.trace.dropouts)
+
+    def state(self) -> Iterator[Finding]:
+        if not self._replay.trace.finished_forward:
+            return
+        for wrong in mismatches.buffers(self._tape, self._replay.trace, self._search.pairing):
+            ours, theirs = (unit.layer for unit in wrong.pair.match)
+            in_other_mode = (
+                "training" in differences(ours.settings, theirs.settings) and self._outcome.forward
+            )
+            if wrong.ratio > 1 and not in_other_mode:
+                yield self._of_weight(wrong, "state")
+
+    def backward(self) -> Iterator[Finding]:
+        """From the loss to the inputs."""
+        placed = [(2 * seen.call.number + (not seen.is_inside), seen) for seen in self._outcome.backward]
+        numbers = {call.layer.path: call.number for call in self._replay.trace.calls}
+        found: list[tuple[int, Finding]] = []
+        for wrong in self._outcome.gradients:
+            found.append(
+                (2 * numbers.get(wrong.pair.match[1].layer.path, 0), self._of_weight(wrong, "backward"))
+            )
+        for place, seen in placed:
+            found.append((-1 if seen.point.path == INPUT else place, self._gradient(seen)))
+        by_place: dict[tuple[str, object], Finding] = {}
+        for _, finding in sorted(found, key=lambda entry: -entry[0]):
+            first = by_place.setdefault((finding.node, finding.known and finding.known.id), finding)
+            first.also += [finding.tensor] * (first is not finding)
+        yield from by_place.values()
+
+    def _finding(
+        self, phase: Phase, ours: Layer, theirs: Layer, tensor: str, message: str, ratio: float
+    ) -> Finding:
+        return Finding(
+            step=self._step,
+            node=node_name(theirs),
+            op=op_of(ours, theirs),
+            phase=phase,
+            tensor=tensor,
+            message=message,
+            ratio=ratio if math.isfinite(ratio) else None,
+        )
+
+    def _layers(self, seen: Observation) -> tuple[Layer, Layer]:
+        return self._tape.calls[seen.point._replace(is_gradient=False)].layer, seen.call.layer
+
+    def _tensors(self, seen: Observation) -> tuple[Array, Array | None]:
+        """The port's tensor, in the reference's layout if it can be, and the reference's."""
+        assert seen.value is not None
+        shape = self._tape.value(seen.point._replace(is_gradient=False)).shape
+        return seen.value if seen.layout is None else seen.layout.undo(seen.value, shape), self._tape.values[
+            seen.point
+        ]
+
+    def _by_settings(self, finding: Finding, ours: Layer, theirs: Layer, ignored: tuple[str, ...]) -> None:
+        if ours.op and theirs.op and ours.op != theirs.op:
+            finding.cause = f"the reference uses {ours.title} and the port {theirs.title}"
+        else:
+            has_modes = "norm" in ours.op or not ours.op
+            names = [name for name in differences(ours.settings, theirs.settings) if name not in ignored]
+            names = [name for name in names if name != "training" or has_modes]
+            finding.cause = describe_differences(ours.settings, theirs.settings, names)
+            if finding.cause and names[-1] == "momentum":
+                finding.cause += ", as the weight of the new batch"
+        finding.variant = finding.cause and "settings"
+
+    def _inside(self, seen: Observation) -> Finding:
+        ours, theirs = self._layers(seen)
+        value, expected = self._tensors(seen)
+        source = self._replay.observations.get(seen.point._replace(is_output=False, position=0))
+        message = f"From the same input, {both(ours, theirs)} gives another result{_size(seen, expected)}"
+        finding = self._finding("forward", ours, theirs, node_name(theirs), message, seen.ratio)
+        if seen.point.path == LOSS:
+            ours, theirs = self._tape.side.loss_layer or ours, self._search.port.loss_layer or theirs
+            finding.op = ours.op or "loss"
+        is_relaid = source is not None and source.layout is not None and source.layout.is_permuted
+        self._by_settings(finding, ours, theirs, ("momentum", *(("batch_first", "dim") if is_relaid else ())))
+        departure = layer_departure(
+            self._tape, [self._tape.calls[seen.point]], Quantity(), value, expected, seen.allowance
+        )
+        if not label(finding, departure, self._models) and finding.cause is None and expected is not None:
+            earlier = {} if source is None else {"its input": self._tape.value(source.point)}
+            finding.cause = formula_cause(value, expected, earlier) or simple_cause(value, expected)
+        return finding
+
+    def _stretch(
+        self, phase: Phase, before: Observation | None, after: Observation, seen: Observation
+    ) -> Finding:
+        start = (
+            (_START.layer, _START.layer)
+            if before is None or before.point.path == INPUT
+            else self._layers(before)
+        )
+        end = self._layers(after)
+        subject = "gives another result" if phase == "forward" else "passes another gradient back"
+        message = f"The code between {both(*start)} and {both(*end)} {subject}{_size(seen, self._tape.values[seen.point])}"
+        tensor = f"{node_name(end[1])}.input".replace("output.input", "output")
+        finding = self._finding(
+            phase, *end, tensor if phase == "forward" else f"{node_name(start[1])}.grad", message, seen.ratio
+        )
+        finding.node, finding.op = f"{node_name(start[1])} -> {node_name(end[1])}", "code between layers"
+        return finding
+
+    def _between(self, seen: Observation) -> Finding:
+        before = [other for other in self._outputs if other.call.number < seen.call.number]
+        finding = self._stretch("forward", before[-1] if before else None, seen, seen)
+        value, expected = self._tensors(seen)
+        assert seen.value is not None and expected is not None
+        if seen.point.path == OUTPUT and seen.value.shape != expected.shape:
+            value = seen.value
+        finding.cause = (
+            formula_cause(value, expected, self._earlier(seen, expected))
+            or self._enclosing_settings(before[-1] if before else seen, seen)
+            or simple_cause(seen.value if seen.error == math.inf else value, expected)
+            or self._tables()
+        )
+        return finding
+
+    def _earlier(self, seen: Observation, like: Array) -> dict[str, Array]:
+        """The latest distinct tensors of this shape that the reference had by then."""
+        ours = self._tape.calls[seen.point]
+        found: dict[float, tuple[str, Array]] = {}
+        for point, call in self._tape.calls.items():
+            if call is ours or point.is_gradient:
+                break
+            # An activation's input is what a formula should be made of, not a term of it.
+            is_term = point.is_output or point.path in self._tape.linked
+            is_shared = point in self._replay.observations or point.path == INPUT
+            if is_term and is_shared and (value := self._tape.value(point)).shape == like.shape:
+                layer = self._replay.observations[point].call.layer if point.path != INPUT else call.layer
+                name = (
+                    "the input"
+                    if point.path == INPUT
+                    else f"the {'output' if point.is_output else 'input'} of {node_name(layer)}"
+                )
+                found.pop(magnitude(value), None)
+                found[magnitude(value)] = (name + " (again)" * bool(point.occurrence), value)
+        return dict(list(found.values())[: -_EARLIER - 1 : -1])
+
+    def _enclosing_settings(self, before: Observation, after: Observation) -> str | None:
+        """The differing settings of the two layers whose code this is."""
+        ours = _enclosing(self._tape.calls[before.point], self._tape.calls[after.point]).settings
+        theirs = _enclosing(before.call, after.call).settings
+        return describe_differences(
+            ours, theirs, [name for name in differences(ours, theirs) if name != "training"]
+        )
+
+    def _tables(self) -> str | None:
+        kept = sorted(self._search.pairing.kept)
+        return (
+            f"perhaps the port's {listed(kept)}, which holds other values than the reference's"
+            if kept
+            else None
+        )
+
+    def _gradient(self, seen: Observation) -> Finding:
+        value, expected = self._tensors(seen)
+        ours, theirs = self._layers(seen)
+        if seen.is_inside or seen.point.path == OUTPUT:
+            if seen.point.path == OUTPUT:
+                ours = theirs = Layer(LOSS, "", "")
+            message = f"From the same upstream gradient, {both(ours, theirs)} passes another gradient back{_size(seen, expected)}"
+            finding = self._finding(
+                "backward", ours, theirs, f"{node_name(theirs)}.input.grad", message, seen.ratio
+            )
+            departure = layer_departure(
+                self._tape,
+                [self._tape.calls[seen.point._replace(is_gradient=False)]],
+                Quantity("", True),
+                value,
+                expected,
+                seen.allowance,
+            )
+            label(finding, departure, self._models)
+        else:
+            number = -1 if seen.point.path == INPUT else seen.call.number
+            later = [
+                other
+                for other in self._replay.observations.values()
+                if other.call.number > number and not other.point.is_gradient
+            ]
+            finding = self._stretch("backward", seen, later[0] if later else seen, seen)
+        finding.cause = finding.cause or _missing(value, expected) or simple_cause(value, expected)
+        return finding
+
+    def _of_weight(self, wrong: Mismatch, phase: Phase) -> Finding:
+        pair, is_gradient = wrong.pair, phase == "backward"
+        ours, theirs = (unit.layer for unit in pair.match)
+        subject = f"the gradient of {pair.port}" if is_gradient else f"the new {pair.port}"
+        message = f"In {both(ours, theirs)}, {subject} differs from the reference's"
+        tensor = pair.port.weight.name + ".grad" * is_gradient
+        finding = self._finding(phase, ours, theirs, tensor, message, wrong.ratio)
+        self._by_settings(
+            finding, ours, theirs, ("eps", "batch_first", *(("momentum", "training") if is_gradient else ()))
+        )
+        if calls := [call for call in self._tape.trace.calls if call.layer is ours]:
+            quantity = Quantity(pair.role, is_gradient)
+            label(
+                finding,
+                layer_departure(self._tape, calls, quantity, wrong.value, wrong.expected, wrong.allowance),
+                self._models,
+            )
+        if finding.cause is None and is_gradient:
+            finding.cause = _missing(wrong.value, wrong.expected)
+        finding.cause = finding.cause or simple_cause(wrong.value, wrong.expected)
+        return finding
+
+
+def _enclosing(one: Call, other: Call) -> Layer:
+    outer = []
+    while one.parent is not None:
+        outer.append(one := one.parent)
+    while other.parent is not None and other not in outer:
+        other = other.parent
+    return other.layer if other in outer or not outer else outer[-1].layer
+
+
+def _missing(value: Array | None, expected: Array | None) -> str | None:
+    for side, tensor in (("port", value), ("reference", expected)):
+        if tensor is None or not tensor.any():
+            return f"the gradient is missing in the {side}"
+    return None
+
+
+def _size(seen: Observation, expected: Array | None) -> str:
+    scale = 0.0 if expected is None else magnitude(expected)
+    return f" (relative difference {seen.error / scale:.2g})" if scale and math.isfinite(seen.error) else ""

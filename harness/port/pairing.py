@@ -1,0 +1,266 @@
+"""Which weight of the port is which weight of the reference, and how its values are laid out."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from harness.errors import InputError, unknown_name
+
+from .alignment import Match, align, grouped, is_named_alike, unmatched
+from .framework import Array
+from .units import Piece, Unit
+
+Stated: TypeAlias = Mapping[str, str | None]
+"""What the user says: a path of the reference to one of the port, or a path of either to None."""
+
+_NEIGHBOURS = 8
+_MOST_PERMUTED = 4
+
+
+@dataclass(frozen=True)
+class Pair:
+    reference: Piece
+    port: Piece
+    match: Match
+    role: str
+
+    def taken(
+        self, ours: Mapping[str, Array], theirs: Mapping[str, Array]
+    ) -> tuple[Array | None, Array | None]:
+        """The port's tensor and the reference's, out of theirs by name, both in the reference's layout."""
+        source, target = self.reference.weight.name, self.port.weight.name
+        expected = self.reference.take(ours[source]).reshape(self.reference.shape) if source in ours else None
+        value = self.port.take(theirs[target]).reshape(self.reference.shape) if target in theirs else None
+        return value, expected
+
+
+@dataclass(frozen=True)
+class Pairing:
+    reference: Sequence[Unit]
+    port: Sequence[Unit]
+    matches: Sequence[Match]
+    stated: int = 0
+    """The number of matches, at the start, that the user gave."""
+    kept: frozenset[str] = frozenset()
+    """Buffers of the port that keep their own values."""
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        pairs = [pair for match in self.matches for pair in _pairs(match)]
+        # A weight of a tied or hand-written layer may have its counterpart outside the matched unit.
+        ours, theirs = (_loose(units, pairs) for units in (self.reference, self.port))
+        pairs += [
+            pair for match in align(ours, theirs) if not _both_built_in(match) for pair in _pairs(match)
+        ]
+        return list({(str(pair.reference), str(pair.port)): pair for pair in reversed(pairs)}.values())[::-1]
+
+    def unpaired(self) -> tuple[list[Unit], list[Unit]]:
+        """The pieces with no counterpart, each as a unit of its own."""
+        return _loose(self.reference, self.pairs), _loose(self.port, self.pairs)
+
+    def shared(self) -> list[list[Pair]]:
+        """Groups of pairs in which one side uses a single weight, and the other has several."""
+        groups: dict[tuple[bool, str], list[Pair]] = {}
+        for pair in self.pairs:
+            groups.setdefault((False, str(pair.reference)), []).append(pair)
+            groups.setdefault((True, str(pair.port)), []).append(pair)
+        return [group for group in groups.values() if len(group) > 1]
+
+    def convert(self, values: Mapping[str, Array], base: Mapping[str, Array]) -> dict[str, Array]:
+        """The reference's tensors in the port's names and layouts. What has no source comes from `base`."""
+        converted: dict[str, Array] = {}
+        for pair in self.pairs:
+            source, target = pair.reference.weight.name, pair.port.weight.name
+            if source in values and target in base and target not in self.kept:
+                if target not in converted:
+                    converted[target] = np.array(base[target], values[source].dtype)
+                pair.port.put(converted[target], pair.reference.take(values[source]))
+        return converted
+
+    def alternatives(self, index: int) -> Iterator[tuple["Pairing", str]]:
+        """Other readings of the matches at and before this one, which shapes and names cannot rule out."""
+        near = range(max(index - _NEIGHBOURS, self.stated), min(index + 2, len(self.matches)))
+        squares = [
+            (position, side)
+            for position in near
+            for side in (1, 0)
+            if _is_bare_square(self.matches[position][side])
+        ]
+        squares = list(dict(squares).items())
+        for chosen in [squares] * (len(squares) > 1) + [[square] for square in reversed(squares)]:
+            yield self._transposed(chosen)
+        for position in reversed(near):
+            for side, unit in enumerate(self.matches[position]):
+                if unit.main.rows and unit.main.rows[0] == 0 and unit.layer.op == unit.op:
+                    yield from self._interleaved(side, unit)
+        open_to_doubt = [position for position in near if not is_named_alike(self.matches[position])]
+        doubted = [self.matches[position] for position in open_to_doubt]
+        for group in reversed(grouped(doubted, lambda match: (match[0].op, match[0].main.long_axes))):
+            positions = [open_to_doubt[member] for member in group][-_MOST_PERMUTED:]
+            for order in sorted(
+                itertools.permutations(positions), key=lambda order: _moved(order, positions)
+            )[1:]:
+                yield self._permuted(positions, order)
+
+    def _with(self, changed: Mapping[int, Match]) -> "Pairing":
+        return replace(self, matches=[changed.get(index, match) for index, match in enumerate(self.matches)])
+
+    def _permuted(self, positions: Sequence[int], order: Sequence[int]) -> tuple["Pairing", str]:
+        changed = {
+            place: (self.matches[place][0], self.matches[source][1])
+            for place, source in zip(positions, order, strict=True)
+            if place != source
+        }
+        # The normalisation after a convolution or linear layer goes where that layer goes.
+        followers = {place: place + 1 for place in changed if self._is_followed_by_norm(place)}
+        if len(followers) == len(changed):
+            for place, source in zip(positions, order, strict=True):
+                if place != source:
+                    changed[place + 1] = (self.matches[place + 1][0], self.matches[source + 1][1])
+        said = ", ".join(f"{ours.path} with {theirs.path}" for ours, theirs in changed.values())
+        return self._with(changed), f"paired {said}"
+
+    def _is_followed_by_norm(self, index: int) -> bool:
+        following = self.matches[index + 1 : index + 2]
+        return (
+            any(unit.op == "batch_norm" for unit, _ in following)
+            and self.matches[index][0].op != "batch_norm"
+        )
+
+    def _transposed(self, squares: Sequence[tuple[int, int]]) -> tuple["Pairing", str]:
+        mains = {index: self.matches[index][side].main for index, side in squares}
+        changed = {
+            index: self._repieced(
+                index, side, {"weight": replace(mains[index], transposed=not mains[index].transposed)}
+            )
+            for index, side in squares
+        }
+        return self._with(changed), "transposed " + ", ".join(map(str, mains.values()))
+
+    def _repieced(self, index: int, side: int, pieces: dict[str, Piece]) -> Match:
+        units = list(self.matches[index])
+        units[side] = replace(units[side], pieces=units[side].pieces | pieces)
+        return units[0], units[1]
+
+    def _interleaved(self, side: int, first: Unit) -> Iterator[tuple["Pairing", str]]:
+        parts = {
+            index: match[side] for index, match in enumerate(self.matches) if match[side].layer is first.layer
+        }
+        common = int(np.gcd.reduce([unit.main.shape[0] for unit in parts.values()]))
+        for heads in (count for count in range(2, common + 1) if common % count == 0):
+            changed = {
+                index: self._repieced(
+                    index, side, {role: replace(piece, heads=heads) for role, piece in unit.pieces.items()}
+                )
+                for index, unit in parts.items()
+            }
+            yield (
+                self._with(changed),
+                f"read {first.main.weight.name} as fused head by head, in {heads} heads",
+            )
+
+
+def _moved(order: Sequence[int], positions: Sequence[int]) -> int:
+    return sum(place != source for place, source in zip(positions, order, strict=True))
+
+
+def _is_bare_square(unit: Unit) -> bool:
+    """Whether it is a square matrix outside the framework's own layers, which could be used either way round."""
+    shape = unit.main.shape
+    return not unit.op and "weight" in unit.pieces and len(shape) == 2 and shape[0] == shape[1] > 1
+
+
+def _both_built_in(match: Match) -> bool:
+    return all(unit.layer.op and unit.layer.op != "embedding" for unit in match)
+
+
+def _oriented(ours: Piece, theirs: Piece) -> Piece | None:
+    """The port's piece in the layout of the reference's, if it has one."""
+    flipped = replace(theirs, transposed=not theirs.transposed)
+    for piece in (theirs, flipped) if len(theirs.shape) == 2 and theirs.rows is None else (theirs,):
+        if piece.long_axes == ours.long_axes:
+            return piece
+    return None
+
+
+def _pairs(match: Match) -> Iterator[Pair]:
+    ours, theirs = match
+    spare = {role: piece for role, piece in theirs.pieces.items() if role not in ours.pieces}
+    for role, piece in ours.pieces.items():
+        candidates = {role: theirs.pieces[role]} if role in theirs.pieces else dict(spare)
+        for other_role, candidate in candidates.items():
+            same_sort = role == other_role or candidate.weight.is_buffer == piece.weight.is_buffer
+            if same_sort and (oriented := _oriented(piece, candidate)):
+                spare.pop(other_role, None)
+                yield Pair(piece, oriented, match, role)
+                break
+
+
+def _loose(units: Sequence[Unit], pairs: Sequence[Pair]) -> list[Unit]:
+    paired: dict[int, list[Piece]] = {}
+    for pair in pairs:
+        for piece in (pair.reference, pair.port):
+            paired.setdefault(id(piece.weight), []).append(piece)
+    loose = {
+        str(piece): Unit(unit.layer, str(piece), "", {"weight": piece})
+        for unit in units
+        for piece in unit.pieces.values()
+        if not any(
+            None in (piece.rows, other.rows) or piece.rows == other.rows
+            for other in paired.get(id(piece.weight), [])
+        )
+    }
+    return list(loose.values())
+
+
+def pair_units(reference: Sequence[Unit], port: Sequence[Unit], stated: Stated) -> Pairing:
+    """Match what the user states first, and the rest by `align`."""
+    for path in (path for path, counterpart in stated.items() if counterpart is None):
+        _under(path, [*reference, *port], "either model")
+        reference, port = _without(path, reference), _without(path, port)
+    matches: list[Match] = []
+    for path, counterpart in sorted(stated.items(), key=lambda entry: -len(entry[0])):
+        if counterpart is not None:
+            ours, theirs = unmatched(
+                _under(path, reference, "the reference"), _under(counterpart, port, "the port"), matches
+            )
+            found = align(ours, theirs)
+            if not found:
+                raise InputError(f"cannot pair {path} with {counterpart}: their weights differ in shape")
+            matches += found
+            reference = [*_without(path, reference), *ours] if _is_tensor(path, ours) else reference
+            port = [*_without(counterpart, port), *theirs] if _is_tensor(counterpart, theirs) else port
+    return Pairing(reference, port, [*matches, *align(*unmatched(reference, port, matches))], len(matches))
+
+
+def _is_tensor(path: str, units: Sequence[Unit]) -> bool:
+    return any(unit.main.weight.name == path for unit in units)
+
+
+def _covers(path: str, name: str) -> bool:
+    return f"{name}.".startswith(f"{path}.")
+
+
+def _under(path: str, units: Sequence[Unit], where: str) -> list[Unit]:
+    found = [unit for unit in units if _covers(path, unit.path)]
+    pieces = [(unit.layer, piece) for unit in units for piece in unit.pieces.values()]
+    found = found or [
+        Unit(layer, str(piece), "", {"weight": piece}) for layer, piece in pieces if piece.weight.name == path
+    ]
+    if not found:
+        valid = {unit.path for unit in units} | {piece.weight.name for _, piece in pieces}
+        raise InputError(f"pairs: in {where}, {unknown_name('layer or weight', path, valid)}")
+    return found
+
+
+def _without(path: str, units: Sequence[Unit]) -> list[Unit]:
+    kept = []
+    for unit in units:
+        pieces = {role: piece for role, piece in unit.pieces.items() if piece.weight.name != path}
+        if pieces and not _covers(path, unit.path):
+            kept.append(unit if len(pieces) == len(unit.pieces) else replace(unit, pieces=pieces))
+    return kept

@@ -1,0 +1,211 @@
+"""Run the port against the reference's tape: compare at each linked point, then go on from the tape."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from .framework import Array, Layer
+from .links import Links
+from .measure import Layout, distance, magnitude, nearest_layout, ratio
+from .passes import INPUT, LOSS, OUTPUT, Call, Pass, Point, Side
+from .settings import differences
+from .tape import Tape
+
+REWRITE_RATIO = 1000.0
+"""Code that is arranged otherwise differs by far more than this many allowances, or not at all."""
+_SHARPER = 1e-4
+
+
+@dataclass(eq=False)
+class Observation:
+    point: Point
+    """In the reference's names."""
+    call: Call
+    """Of the port."""
+    error: float
+    allowance: float
+    layout: Layout | None
+    value: Array | None = None
+    """The port's, kept where it differs."""
+    is_forced: bool = False
+    is_firm: bool = False
+    """A difference that no other arrangement of correct code could give."""
+
+    @property
+    def differs(self) -> bool:
+        return self.error > self.allowance
+
+    @property
+    def ratio(self) -> float:
+        return ratio(self.error, self.allowance)
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether the tensor comes from the layer itself, not from the code that leads to the point."""
+        return self.point.path not in (INPUT, OUTPUT) and self.point.is_output != self.point.is_gradient
+
+    @property
+    def is_final(self) -> bool:
+        return self.point.path in (INPUT, LOSS) or (self.point.path == OUTPUT and not self.point.is_gradient)
+
+
+Policy: TypeAlias = Callable[[Observation], bool]
+"""Whether the port goes on from the tape at a point where it differs. Where it agrees, it always does."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    links: Links
+    stateless: set[str]
+    outputs: dict[int, int]
+    same_inputs: bool
+    """Both sides get the very same arrays, so their outputs must be laid out alike too."""
+
+
+class Replay(Pass):
+    def __init__(self, side: Side, tape: Tape, wiring: Wiring, policy: Policy, spreads: bool = False) -> None:
+        """With `spreads`, a corrected input is corrected for its other users too."""
+        super().__init__(side, wiring.outputs)
+        self.tape, self.wiring, self.stateless = tape, wiring, wiring.stateless
+        self.observations: dict[Point, Observation] = {}
+        self._policy, self._spreads = policy, spreads
+        self._seen: dict[Point, Observation] = {}
+        """The forward observations, by the port's points."""
+        self._partners: dict[Call, list[Observation]] = {}
+        self._free = {
+            point: magnitude(value)
+            for point, value in tape.values.items()
+            if value is not None and point.path in tape.stateless and point[2:] == (False, 0, False)
+        }
+
+    def differing(self, gradients: bool) -> list[Observation]:
+        return [
+            seen
+            for seen in self.observations.values()
+            if seen.differs and seen.point.is_gradient == gradients
+        ]
+
+    def watches(self, call: Call, is_output: bool) -> bool:
+        if call.layer.path in self.stateless:
+            return not is_output or bool(self._partners.get(call))
+        return call.layer.path in self.wiring.links
+
+    def corrects_source(self, point: Point) -> bool:
+        return self._spreads and not point.is_output and self._seen[point].differs
+
+    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+        if point.is_gradient:
+            return self._see_backward(call, point, value)
+        if point.path == INPUT:
+            return self._see_input(call, point, value)
+        if point.path in self.stateless and not point.is_output:
+            if not point.position:
+                self._partners[call] = self._with_input(call, value)
+            return None
+        target = self._target(call, point, value)
+        expected = None if target is None else self.tape.values.get(target)
+        if (
+            target is None
+            or expected is None
+            or (point.position and point.path != OUTPUT and expected.size != value.size)
+        ):
+            return None
+        seen = self._seen[point] = self._judge(call, target, value, expected)
+        if not self._note(seen, value):
+            return None
+        if seen.layout is not None:
+            return seen.layout.apply(expected)
+        # Only a layer's own result can be swapped for one of another size.
+        return expected if point.is_output else None
+
+    def _note(self, seen: Observation, value: Array) -> bool:
+        """Keep the observation, and say whether to go on from the tape."""
+        self.observations[seen.point] = seen
+        if seen.differs:
+            seen.value, seen.is_forced = value, self._policy(seen)
+        return seen.is_forced or not seen.differs
+
+    def _judge(self, call: Call, target: Point, value: Array, expected: Array) -> Observation:
+        layout = nearest_layout(expected, value)
+        error = math.inf if layout is None else distance(value, layout.apply(expected))
+        seen = Observation(target, call, error, self.tape.allowance(target, expected), layout)
+        must_match = target.path == OUTPUT and self.wiring.same_inputs and value.size > 1
+        if must_match and layout is not None and (layout.is_permuted or value.shape != expected.shape):
+            seen.error = math.inf
+        seen.is_firm = seen.ratio <= REWRITE_RATIO
+        if target.is_output and "eps" in differences(
+            self.tape.calls[target].layer.settings, call.layer.settings
+        ):
+            # A wrong epsilon can hide below float32 rounding, but not below float64's.
+            seen.allowance *= _SHARPER
+            seen.is_firm = True
+        return seen
+
+    def _target(self, call: Call, point: Point, value: Array) -> Point | None:
+        if point.path == LOSS:
+            return point
+        if point.path == OUTPUT:
+            position = self.wiring.outputs.get(point.position)
+            return None if position is None else point._replace(position=position)
+        if point.path in self.wiring.links:
+            return point._replace(path=self.wiring.links[point.path])
+        return None if point.position else self._stateless_target(call, value)
+
+    def _with_input(self, call: Call, value: Array) -> list[Observation]:
+        """The inputs of the reference's stateless layers that are still free, and equal this one."""
+        size = magnitude(value)
+        near = [point for point, other in self._free.items() if math.isclose(size, other, rel_tol=1e-3)]
+        judged = [self._judge(call, point, value, self.tape.value(point)) for point in near]
+        return [seen for seen in judged if not seen.differs]
+
+    def _stateless_target(self, call: Call, value: Array) -> Point | None:
+        """Of the reference's layers with the same input: one with the same output, else one of the same sort."""
+        akin = None
+        for source in self._partners[call]:
+            target = source.point._replace(is_output=True)
+            expected = self.tape.values.get(target)
+            if expected is None:
+                continue
+            if not self._judge(call, target, value, expected).differs:
+                akin = source
+                break
+            keep_size = self.tape.value(source.point).size == expected.size == value.size
+            if akin is None and (keep_size or _is_akin(self.tape.calls[target].layer, call.layer)):
+                akin = source
+        if akin is None:
+            return None
+        self._free.pop(akin.point, None)
+        self._seen[call.point(False)] = self.observations[akin.point] = akin
+        return akin.point._replace(is_output=True)
+
+    def _see_input(self, call: Call, point: Point, value: Array) -> None:
+        expected = self.tape.values.get(point)
+        if expected is not None and not (seen := self._judge(call, point, value, expected)).differs:
+            self._seen[point] = seen
+
+    def _see_backward(self, call: Call, point: Point, value: Array) -> Array | None:
+        forward = self._seen.get(point._replace(is_gradient=False))
+        if forward is None or forward.layout is None or (forward.differs and not forward.is_forced):
+            return None
+        target = forward.point.gradient
+        if target not in self.tape.values:
+            return None
+        recorded = self.tape.values[target]
+        expected = np.zeros_like(value) if recorded is None else forward.layout.apply(recorded)
+        if point.path == OUTPUT and self.side.loss is None:
+            return expected
+        seen = Observation(
+            target, call, distance(value, expected), self.tape.allowance(target, recorded), forward.layout
+        )
+        return expected if self._note(seen, value) else None
+
+
+def _is_akin(ours: Layer, theirs: Layer) -> bool:
+    return (
+        ours.title == theirs.title
+        or ours.op == theirs.op != ""
+        or ("pool" in ours.op and "pool" in theirs.op)
+    )

@@ -1,0 +1,238 @@
+"""Tell, by experiment, the differences that matter from code that is only arranged otherwise.
+
+Inner tensors may differ in a correct port: a scale moves across a linear layer, or pooling comes before
+ReLU. So the port first runs with no difference corrected, and if its results agree, it is right.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from . import mismatches
+from .framework import Array
+from .links import link_layers
+from .mismatches import Mismatch
+from .pairing import Pairing
+from .passes import LOSS, OUTPUT, Batch, Point, Side, Trace
+from .replay import Observation, Policy, Replay, Wiring
+from .settings import differences
+from .tape import Tape
+
+_MOST_RELEASES = 12
+"""Experiments a step that may turn out to show a real difference. Later ones are reported untested."""
+_MOST_DOUBTS = 2
+"""Differences that another pairing may fail to explain, before the pairing is taken as it is."""
+
+
+@dataclass
+class Outcome:
+    replay: Replay
+    forward: list[Observation]
+    backward: list[Observation] = field(default_factory=list)
+    gradients: list[Mismatch] = field(default_factory=list)
+    judged_gradients: bool = True
+
+
+@dataclass
+class Search:
+    """One step of the port, run as often as it takes."""
+
+    tape: Tape
+    port: Side
+    batch: Batch
+    base: Mapping[str, Array]
+    """The port's own weights, for those that have no counterpart."""
+    surveys: tuple[Trace, Trace]
+    pairing: Pairing
+    wiring: Wiring
+    notes: list[str] = field(default_factory=list)
+    _spreads: bool = False
+
+    def __post_init__(self) -> None:
+        self._adopt(self.pairing)
+
+    def _adopt(self, pairing: Pairing) -> None:
+        self.pairing = pairing
+        self.wiring = replace(self.wiring, links=link_layers(*self.surveys, pairing.matches))
+        self.weights = {**self.base, **pairing.convert(self.tape.weights, self.base)}
+
+    def _replay(self, policy: Policy, backward: bool = False, reaches_every_point: bool = False) -> Replay:
+        replay = Replay(self.port, self.tape, self.wiring, policy, self._spreads)
+        replay.reaches_every_point = reaches_every_point
+        replay.run(self.weights, self.batch, backward)
+        return replay
+
+    def run(self, doubts_pairing: bool) -> Outcome:
+        replay = self._replay(_never, backward=True)
+        is_clean = _is_forward_clean(replay)
+        if (
+            doubts_pairing
+            and replay.differing(False)
+            and not (is_clean and self._is_backward_clean(replay, ()))
+        ):
+            self._repair()
+            if self.notes:
+                return self.run(doubts_pairing=False)
+        if is_clean:
+            return self._backward(replay, [])
+        forward = self._forward()
+        forced = {seen.point for seen in forward}
+        replay = self._containing(forced, {point[:2] for point in forced})
+        if all(map(self._is_contained, forward)):
+            return self._backward(replay, forward)
+        return Outcome(replay, forward, judged_gradients=False)
+
+    def _containing(self, forced: Collection[Point], faulty: Collection[tuple[str, int]]) -> Replay:
+        """A replay that corrects these forward points, and the gradients that these calls pass back."""
+
+        def policy(seen: Observation) -> bool:
+            point = seen.point
+            if point.is_gradient and point.path == OUTPUT:
+                return (LOSS, 0) in faulty
+            return point in forced or (point.is_gradient and seen.is_inside and point[:2] in faulty)
+
+        return self._replay(policy, backward=True)
+
+    def _is_contained(self, seen: Observation) -> bool:
+        """Whether the wrong gradient that follows from this difference can be corrected at once."""
+        in_place = seen.point.path in self.tape.side.in_place or seen.call.layer.path in self.port.in_place
+        return seen.is_inside and seen.layout is not None and not in_place
+
+    def _forward(self) -> list[Observation]:
+        """The forward differences that reach the outputs, each from corrected inputs."""
+        replay = self._replay(_always)
+        if len(replay.differing(False)) > 1:
+            # A wrong tensor may also run down a skip connection. Keep the account with fewer faults.
+            self._spreads = True
+            spread = self._replay(_always)
+            self._spreads = len(spread.differing(False)) < len(replay.differing(False))
+            replay = spread if self._spreads else replay
+        confirmed: set[Point] = set()
+        while len(confirmed) < _MOST_RELEASES:
+            doubtful = [
+                seen for seen in _forced(replay) if self._is_doubtful(seen) and seen.point not in confirmed
+            ]
+            if not doubtful:
+                break
+            released = self._without(replay, doubtful[0].point)
+            if released is None:
+                confirmed.add(doubtful[0].point)
+            replay = released or replay
+        return _forced(replay)
+
+    def _is_doubtful(self, seen: Observation) -> bool:
+        return not (seen.is_firm or seen.is_final)
+
+    def _without(self, baseline: Replay, point: Point) -> Replay | None:
+        """The replay with this difference left uncorrected, if the outputs are no worse for it."""
+
+        def is_as_before(seen: Observation) -> bool:
+            before = baseline.observations.get(seen.point)
+            return (
+                before is not None
+                and before.is_forced
+                and math.isclose(before.error, seen.error, rel_tol=1e-9)
+            )
+
+        replay = self._replay(lambda seen: seen.point != point and is_as_before(seen))
+        spoiled = any(seen.is_final and not seen.is_forced for seen in replay.differing(False))
+        return None if spoiled or not replay.trace.finished_forward else replay
+
+    def _repair(self) -> None:
+        """Where shapes and names left the pairing open, keep the reading under which more tensors agree."""
+        replay, unexplained = self._replay(_always), set[Point]()
+        while len(unexplained) < _MOST_DOUBTS:
+            suspects = [seen for seen in replay.differing(False) if seen.point not in unexplained]
+            suspects = [seen for seen in suspects if not seen.is_firm and not self._has_other_settings(seen)]
+            if not suspects:
+                return
+            current = self.pairing
+            for alternative, said in current.alternatives(self._latest_match(suspects[0])):
+                self._adopt(alternative)
+                if _agreeing(tried := self._replay(_always)) > _agreeing(replay):
+                    replay = tried
+                    self.notes.append(f"found by experiment: {said}")
+                    break
+            else:
+                self._adopt(current)
+                unexplained.add(suspects[0].point)
+
+    def _has_other_settings(self, seen: Observation) -> bool:
+        ours = self.tape.calls[seen.point].layer.settings
+        return seen.is_inside and bool(set(differences(ours, seen.call.layer.settings)) - {"batch_first"})
+
+    def _latest_match(self, seen: Observation) -> int:
+        """The last match whose layer had started when the reference reached this point."""
+        started = {call.layer.path: call.number for call in reversed(self.tape.trace.calls)}
+        reached, latest, number = self.tape.calls[seen.point].number, 0, 0
+        for index, (unit, _) in enumerate(self.pairing.matches):
+            number = started.get(unit.layer.path, number)
+            if (
+                number < reached
+                or (number == reached and seen.point.is_output)
+                or (seen.is_inside and unit.path.startswith(seen.point.path))
+            ):
+                latest = index
+        return latest
+
+    def _wrong_gradients(self, replay: Replay, faulty: Collection[tuple[str, int]]) -> list[Mismatch]:
+        compared = mismatches.gradients(self.tape, replay.trace, self.pairing, {path for path, _ in faulty})
+        return [mismatch for mismatch in compared if mismatch.ratio > 1]
+
+    def _is_backward_clean(self, replay: Replay, faulty: Collection[tuple[str, int]]) -> bool:
+        if replay.trace.error is not None or not self.tape.side.has_backward:
+            return True
+        return not any(seen.is_final for seen in replay.differing(True)) and not self._wrong_gradients(
+            replay, faulty
+        )
+
+    def _backward(self, replay: Replay, forward: list[Observation]) -> Outcome:
+        forced = {seen.point for seen in forward}
+        faulty = {point[:2] for point in forced}
+        if self._is_backward_clean(replay, faulty):
+            return Outcome(replay, forward)
+        self.tape.measure_nudges()
+        if self._is_backward_clean(replay := self._containing(forced, faulty), faulty):
+            return Outcome(replay, forward)
+        replay = self._replay(lambda seen: seen.point in forced or seen.point.is_gradient, True, True)
+        gradients = self._wrong_gradients(replay, faulty)
+        backward = [
+            seen
+            for seen in replay.differing(True)
+            if not (seen.point[:2] in faulty and seen.is_inside)
+            and not (seen.point.path == OUTPUT and (LOSS, 0) in faulty)
+        ]
+        inside = [seen for seen in backward if seen.is_inside]
+        layers = {seen.point[:2] for seen in inside} | {
+            (wrong.pair.match[0].layer.path, 0) for wrong in gradients
+        }
+        # Gradients may take other routes between layers, if they add up to the same in the end.
+        if (
+            layers
+            and inside != backward
+            and self._is_backward_clean(self._containing(forced, faulty | layers), faulty | layers)
+        ):
+            backward = inside
+        return Outcome(replay, forward, backward, gradients)
+
+
+def _never(seen: Observation) -> bool:
+    return False
+
+
+def _always(seen: Observation) -> bool:
+    return True
+
+
+def _forced(replay: Replay) -> list[Observation]:
+    return [seen for seen in replay.differing(False) if seen.is_forced]
+
+
+def _agreeing(replay: Replay) -> int:
+    return sum(not seen.differs for seen in replay.observations.values())
+
+
+def _is_forward_clean(replay: Replay) -> bool:
+    return replay.trace.finished_forward and not any(
+        seen.is_final or seen.is_firm for seen in replay.differing(False)
+    )

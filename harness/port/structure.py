@@ -1,0 +1,195 @@
+"""Differences that show without comparing a tensor: unpaired, tied or frozen weights, and dropout."""
+
+import difflib
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from harness.results import Finding, Phase
+
+from .framework import Array, Layer
+from .measure import UNIT, distance, magnitude
+from .pairing import Pairing
+from .passes import Dropout, Trace
+from .units import Unit
+from .wording import both, listed, node_name, op_of
+
+
+def _finding(
+    step: int, phase: Phase, layer: Layer, tensor: str, message: str, cause: str, key: str
+) -> Finding:
+    node, op = node_name(layer), op_of(layer, layer)
+    return Finding(
+        step=step, node=node, op=op, phase=phase, tensor=tensor, message=message, cause=cause, variant=key
+    )
+
+
+def unpaired(pairing: Pairing, surveys: tuple[Trace, Trace], notes: list[str]) -> Iterator[Finding]:
+    """A finding for each layer with weights that take part and have no counterpart; a note for the rest."""
+    loose = pairing.unpaired()
+    for side, units, others, survey in zip(("reference", "port"), loose, loose[::-1], surveys, strict=True):
+        ran = {call.layer.path for call in survey.calls}
+        by_layer: dict[Layer, list[Unit]] = {}
+        idle = []
+        for unit in units:
+            weight = unit.main.weight
+            takes_part = weight.name in survey.gradients or (unit.layer.op and unit.layer.path in ran)
+            (by_layer.setdefault(unit.layer, []) if takes_part or survey.error else idle).append(unit)
+        if idle:
+            notes.append(
+                f"not paired, as the other side has none: the {side}'s {listed([unit.path for unit in idle])}"
+            )
+        for layer, missing in by_layer.items():
+            yield _unpaired_layer(side, layer, missing, others, pairing)
+
+
+def _unpaired_layer(
+    side: str, layer: Layer, missing: list[Unit], others: list[Unit], pairing: Pairing
+) -> Finding:
+    def shaped(units: list[Unit]) -> str:
+        return listed([f"{unit.path} {list(unit.main.weight.shape)}" for unit in units])
+
+    first = missing[0].main.weight.name
+    match = next((match for match in pairing.matches if layer in (match[0].layer, match[1].layer)), None)
+    place = f" in {both(match[0].layer, match[1].layer)}" if match else ""
+    advice = f"pairs={{{first!r}: None}} leaves it out"
+    if others:
+        advice += f"; pairs={{'reference.path': 'port.path'}} pairs it (also unpaired: {shaped(others)})"
+    cause = f"nothing on the other side fits; {advice}"
+    message = f"The {side}'s {shaped(missing)} cannot be paired{place}"
+    return _finding(0, "forward", match[1].layer if match else layer, first, message, cause, "unpaired")
+
+
+def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
+    for group in pairing.shared():
+        ours, theirs = (
+            [str(piece) for piece in pieces]
+            for pieces in zip(*((pair.reference, pair.port) for pair in group), strict=True)
+        )
+        side, other, names = (
+            ("reference", "port", theirs) if ours[0] == ours[1] else ("port", "reference", ours)
+        )
+        if any(pair.reference.weight.trainable or pair.port.weight.trainable for pair in group):
+            layers = group[-1].match[0].layer, group[-1].match[1].layer
+            cause = f"the {side} ties them, but the {other} trains {listed(names)} apart"
+            yield _finding(
+                0,
+                "backward",
+                layers[1],
+                theirs[-1],
+                f"The weights of {both(*layers)} are shared otherwise",
+                cause,
+                "tied",
+            )
+    for pair in pairing.pairs:
+        if pair.reference.weight.trainable != pair.port.weight.trainable:
+            side = "port" if pair.reference.weight.trainable else "reference"
+            layers = pair.match[0].layer, pair.match[1].layer
+            message = f"In {both(*layers)}, the {side}'s {getattr(pair, side)} gets no gradient"
+            yield _finding(
+                0,
+                "backward",
+                layers[1],
+                f"{pair.port.weight.name}.grad",
+                message,
+                f"it is frozen in the {side}",
+                "frozen",
+            )
+
+
+def unequal_weights(
+    pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str, Array]
+) -> Iterator[Finding]:
+    """For a port that should already hold the reference's weights."""
+    for pair in pairing.pairs:
+        value, expected = pair.taken(ours, theirs)
+        if (
+            value is not None
+            and expected is not None
+            and distance(value, expected) > UNIT * magnitude(expected)
+        ):
+            layers = pair.match[0].layer, pair.match[1].layer
+            is_flipped = np.array_equal(value.T, expected)
+            cause = (
+                "it was loaded transposed"
+                if is_flipped
+                else "it was not loaded, or was loaded from another weight"
+            )
+            message = f"In {both(*layers)}, {pair.port} does not hold the values of the reference's {pair.reference}"
+            yield _finding(0, "forward", layers[1], pair.port.weight.name, message, cause, "weights")
+
+
+def own_tables(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> frozenset[str]:
+    """The port's buffers that its code computes, and computes otherwise. Copying over them would hide a slip."""
+    kept = set()
+    stated = [id(match) for match in pairing.matches[: pairing.stated]]
+    for pair in pairing.pairs:
+        if (
+            pair.port.weight.is_buffer
+            and not pair.role.startswith("running")
+            and id(pair.match) not in stated
+        ):
+            value, expected = pair.taken(ours, theirs)
+            assert value is not None and expected is not None
+            is_blank = not value.any() or (value == 1).all()
+            # Random draws hold no whole numbers, and are not all short decimals.
+            is_computed = (value == np.round(value)).any() or np.allclose(
+                value, np.round(value, 4), 2 * UNIT, 0
+            )
+            if is_computed and not is_blank and distance(value, expected) > 1e-3 * magnitude(expected):
+                kept.add(pair.port.weight.name)
+    return frozenset(kept)
+
+
+def dropout(step: int, ours: list[Dropout], theirs: list[Dropout]) -> Iterator[Finding]:
+    """Dropout is switched off, so compare what each side would have applied."""
+    descriptions = [[event.description for event in events] for events in (ours, theirs)]
+    # One side may call a layer once where the other calls it in a loop.
+    by_layer = [
+        Counter(text for text, _ in {(event.description, event.call.layer) for event in events})
+        for events in (ours, theirs)
+    ]
+    if Counter(descriptions[0]) == Counter(descriptions[1]) or by_layer[0] == by_layer[1]:
+        return
+    for sides in _unmatched(ours, theirs):
+        said = [
+            f"the {side} applies {f'{event.description} in {node_name(event.call.layer)}' if event else 'none'}"
+            for side, event in zip(("reference", "port"), sides, strict=True)
+        ]
+        event = sides[1] or sides[0]
+        assert event is not None
+        finding = _finding(
+            step,
+            "forward",
+            event.call.layer,
+            node_name(event.call.layer),
+            "Dropout differs",
+            ", but ".join(said),
+            "dropout",
+        )
+        yield finding.model_copy(update={"op": "dropout"})
+
+
+def _unmatched(ours: list[Dropout], theirs: list[Dropout]) -> list[tuple[Dropout | None, Dropout | None]]:
+    """The applications left over: by layer where the two sides share names, then in order."""
+    for with_path in (True, False):
+        keys = [
+            [(event.description, with_path and event.call.layer.path) for event in events]
+            for events in (ours, theirs)
+        ]
+        if not with_path and len(ours) == len(theirs):
+            return [
+                (one, other)
+                for one, other in zip(ours, theirs, strict=True)
+                if one.description != other.description
+            ]
+        changes = [
+            change
+            for change in difflib.SequenceMatcher(None, *keys, autojunk=False).get_opcodes()
+            if change[0] != "equal"
+        ]
+        ours = [event for _, start, end, _, _ in changes for event in ours[start:end]]
+        theirs = [event for _, _, _, start, end in changes for event in theirs[start:end]]
+    return list(itertools.zip_longest(ours, theirs))

@@ -1,0 +1,144 @@
+"""The reference's step, recorded, and how much rounding moves each recorded tensor."""
+
+import math
+from collections.abc import Collection, Container, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .framework import Array
+from .measure import UNIT, distance, magnitude
+from .passes import INPUT, OUTPUT, Batch, Call, Pass, Point, Side, Trace
+
+SAFETY = 4.0
+"""An allowance is this many times the measured effect of rounding."""
+FLOAT32_NUDGE = 32 * UNIT
+"""Stands for the rounding of a kernel where no float64 run shows it."""
+FLOAT64_NUDGE = 2 * UNIT
+"""Stands for a constant that a float64 kernel keeps in float32."""
+TABLE_NUDGE = 256 * UNIT
+"""Stands for the rounding in a table that a model computed in float32 when it was built."""
+
+
+@dataclass
+class Tape:
+    side: Side
+    weights: Mapping[str, Array]
+    batch: Batch
+    linked: Container[str]
+    stateless: Container[str]
+    seeded: Collection[int]
+    trace: Trace = field(default_factory=Trace)
+    values: dict[Point, Array | None] = field(default_factory=dict)
+    """In the order in which they came. None for a gradient that was needed and never came."""
+    calls: dict[Point, Call] = field(default_factory=dict)
+    gaps: dict[Point | str, float] = field(default_factory=dict)
+    """The effect of rounding on each point, and by name on each weight's gradient or new value."""
+    _floor: float = 0.0
+
+    @property
+    def is_float64(self) -> bool:
+        return self.side.model.dtype == "float64"
+
+    def value(self, point: Point) -> Array:
+        value = self.values[point]
+        assert value is not None, "only a gradient can be missing"
+        return value
+
+    def record(self, observed: bool = True) -> "Tape":
+        recorder = _Recorder(self.side, self)
+        recorder.is_observed = observed
+        self.trace = recorder.run(self.weights, self.batch)
+        # A gradient that is truly zero comes out as the rounding of its neighbours.
+        largest = max(map(magnitude, self.trace.gradients.values()), default=0.0)
+        self._floor = largest * (1e-12 if self.is_float64 else UNIT)
+        return self
+
+    def allowance(self, key: Point | str, expected: Array | None) -> float:
+        is_gradient = key.is_gradient if isinstance(key, Point) else key not in self.trace.buffers
+        own = 0.0 if expected is None else UNIT * magnitude(expected)
+        return SAFETY * max(self.gaps.get(key, 0.0), own, self._floor * is_gradient)
+
+    def measure_float32(self, narrow: Side, tables: Collection[str]) -> bool:
+        """Run each stretch again in float32, from the recorded inputs. False if that cannot be done."""
+        rng = np.random.default_rng(0)
+        weights = dict(self.weights) | {name: _nudged_table(self.weights[name], rng) for name in tables}
+        return self._measure(_Gauge(narrow, self), weights)
+
+    def measure_nudges(self, tables: Collection[str] = ()) -> None:
+        """Run each stretch from inputs nudged one way, then the other, so that near ties fall both ways."""
+        size = FLOAT64_NUDGE if self.is_float64 else FLOAT32_NUDGE
+        for nudge in (size, -size):
+            gauge = _Gauge(self.side, self, nudge)
+            weights = {
+                name: _nudged_table(value, gauge.rng) if name in tables else gauge.nudged(value)
+                for name, value in self.weights.items()
+            }
+            self._measure(gauge, weights)
+
+    def _measure(self, gauge: "_Gauge", weights: Mapping[str, Array]) -> bool:
+        trace = gauge.run(weights, self.batch)
+        for ours, theirs in ((self.trace.gradients, trace.gradients), (self.trace.buffers, trace.buffers)):
+            for name in ours.keys() & theirs.keys():
+                self.widen(name, distance(theirs[name], ours[name]))
+        return trace.error is None
+
+    def widen(self, key: Point | str, gap: float) -> None:
+        if math.isfinite(gap):
+            self.gaps[key] = max(self.gaps.get(key, 0.0), gap)
+
+
+def _nudged_table(values: Array, rng: np.random.Generator) -> Array:
+    """Round numbers, as in a mask, carry no rounding."""
+    factors = 1 + TABLE_NUDGE * rng.standard_normal(values.shape)
+    return np.where(values == np.round(values, 2), values, values * factors)
+
+
+class _OnTape(Pass):
+    def __init__(self, side: Side, tape: Tape) -> None:
+        super().__init__(side, tape.seeded)
+        self.tape = tape
+
+    def watches(self, call: Call, is_output: bool) -> bool:
+        return call.layer.path in self.tape.linked or call.layer.path in self.tape.stateless
+
+
+class _Recorder(_OnTape):
+    def expect_gradient(self, point: Point) -> None:
+        self.tape.values[point] = None
+
+    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+        is_seed = point.is_gradient and point.path == OUTPUT and self.side.loss is None and value.size > 1
+        if is_seed:
+            value = (
+                np.random.default_rng(point.position)
+                .standard_normal(value.shape, np.float32)
+                .astype(value.dtype)
+            )
+        self.tape.values[point], self.tape.calls[point] = value, call
+        return value if is_seed else None
+
+
+class _Gauge(_OnTape):
+    def __init__(self, side: Side, tape: Tape, nudge: float = 0.0) -> None:
+        super().__init__(side, tape)
+        self.rng, self._nudge = np.random.default_rng(0), nudge
+
+    def nudged(self, values: Array) -> Array:
+        if not self._nudge or values.dtype.kind != "f":
+            return values
+        moved = values * (
+            1 + self._nudge * self.rng.standard_normal(values.shape, np.float32).astype(np.float64)
+        )
+        # A mask's ones must stay ones.
+        return np.where(values == np.round(values), values, moved)
+
+    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+        expected = self.tape.values.get(point)
+        if expected is None or expected.shape != value.shape:
+            return None
+        if not (point.is_gradient and point.path == OUTPUT and self.side.loss is None):
+            self.tape.widen(point, distance(value, expected))
+        # A stateless layer may have no counterpart, so the stretch around it is measured whole.
+        is_cut = point.path in self.tape.linked or point.path in (INPUT, OUTPUT)
+        return self.nudged(expected) if is_cut else None

@@ -1,0 +1,150 @@
+"""Ask the op catalogue whether one side computes a listed variant of a layer or an optimizer."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from harness import ops
+from harness.ops.definition import Definition, Variant
+
+from .framework import Array, Settings
+from .measure import distance
+from .passes import LOSS, OUTPUT, Call, Point
+from .tape import Tape
+
+_Definition = TypeVar("_Definition", bound=Definition)
+
+
+@dataclass(frozen=True)
+class Departure:
+    """One side computes the catalogue's maths, and the other this variant of it."""
+
+    definition: Definition
+    variant: Variant
+    is_port: bool
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What to compute of a layer: its output, or the gradient or new value of an operand."""
+
+    operand: str | None = None
+    """None for the output, and empty for the first input."""
+    is_gradient: bool = False
+
+
+def _built(kinds: Iterable[type[_Definition]], settings: Settings) -> list[_Definition]:
+    built = []
+    for kind in kinds:
+        try:
+            built.append(
+                kind(**{name: value for name, value in settings.items() if name in kind.model_fields})
+            )
+        except ValueError:
+            continue  # The catalogue has no such op.
+    return built
+
+
+def _departure(
+    definitions: Iterable[_Definition],
+    compute: Callable[[_Definition], Array | None],
+    value: Array | None,
+    expected: Array | None,
+    allowance: float,
+) -> Departure | None:
+    def gives(definition: _Definition, wanted: Array | None) -> bool:
+        try:
+            return distance(compute(definition), wanted) <= allowance
+        except (ValueError, TypeError, IndexError, KeyError):
+            return False  # The layer was used in a way that the op does not cover.
+
+    for definition in definitions:
+        for is_port, plain, other in ((True, expected, value), (False, value, expected)):
+            if gives(definition, plain):
+                for variant in definition.variants():
+                    if gives(definition.varied(variant), other):
+                        return Departure(definition, variant, is_port)
+    return None
+
+
+def layer_departure(
+    tape: Tape,
+    calls: Sequence[Call],
+    quantity: Quantity,
+    value: Array | None,
+    expected: Array | None,
+    allowance: float,
+) -> Departure | None:
+    """For these calls of one layer of the reference. `value` is the port's, in the reference's layout."""
+    layer = calls[0].layer
+    if layer.path in (OUTPUT, LOSS) and tape.side.loss_layer is not None:
+        layer = tape.side.loss_layer
+        # A loss that is a plain function may be any of the catalogue's, with its defaults.
+        kinds = [
+            kind
+            for kind in ops.OPS.values()
+            if kind.inputs[1:] == ("target",) and layer.op in ("", kind.name)
+        ]
+    else:
+        kinds = [ops.OPS[layer.op]] if layer.op in ops.OPS else []
+    has_bias = {"bias": "bias" in layer.weights} if layer.weights else {}
+
+    def compute(op: ops.Op) -> Array | None:
+        weights = {
+            role: tape.weights[weight.name].astype(np.float64) for role, weight in layer.weights.items()
+        }
+        if layer.transposed:
+            weights["weight"] = weights["weight"].T
+        total = None
+        for call in calls:
+            result = _apply(tape, op, call, weights, quantity, layer.settings.get("training", True))
+            total = result if total is None or not quantity.is_gradient else total + result
+        return total
+
+    return _departure(_built(kinds, layer.settings | has_bias), compute, value, expected, allowance)
+
+
+def _apply(
+    tape: Tape, op: ops.Op, call: Call, weights: dict[str, Array], quantity: Quantity, training: bool
+) -> Any:
+    """Run one call, and leave its new buffers in `weights`."""
+    is_loss = call.layer.path in (OUTPUT, LOSS)
+    given = [tape.values[Point(OUTPUT)], *tape.batch.targets] if is_loss else [tape.values[call.point(False)]]
+    inputs = [
+        array.astype(np.float64) if array.dtype.kind == "f" else array for array in map(np.asarray, given)
+    ]
+    trainable = [role for role, weight in call.layer.weights.items() if weight.trainable]
+    application = ops.Call(training, [op.inputs[0], *trainable])
+    application.output = op.forward(application, *inputs, **weights)
+    if quantity.is_gradient:
+        upstream = np.ones_like(application.output) if is_loss else tape.values[call.point(True).gradient]
+        return op.backward(application, upstream, *inputs, **weights).get(quantity.operand or op.inputs[0])
+    weights.update(application.buffers or {})
+    return np.asarray(application.output) if quantity.operand is None else weights[quantity.operand]
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """Some elements of one weight, as an optimizer met them."""
+
+    weight: Array
+    gradient: Array
+    settings: Settings
+
+
+def rule_departure(
+    history: Sequence[Stepped], value: Array, expected: Array, allowance: float
+) -> Departure | None:
+    """For the change that the last step of `history` made to those elements."""
+    settings = history[-1].settings
+
+    def compute(rule: ops.Rule) -> Array:
+        state = {name: np.full_like(value, fill) for name, fill in rule.initial_state().items()}
+        for count, step in enumerate(history, 1):
+            change, state = rule.update(step.weight, step.gradient, state, count, step.settings["lr"])
+        return -np.asarray(change)
+
+    kinds = [ops.RULES[settings["type"]]] if settings["type"] in ops.RULES else []
+    return _departure(_built(kinds, settings), compute, value, expected, allowance)
