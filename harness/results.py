@@ -58,6 +58,8 @@ class Finding(Stored):
     """The number of steps that showed it."""
     also: list[str] = Field(default_factory=list)
     """Other tensors that the same cause spoiled."""
+    other_nodes: list[str] = Field(default_factory=list)
+    """Other nodes that have the same fault."""
     known: Known | None = None
 
 

@@ -12,6 +12,7 @@ from .array import Bounded
 
 # A float64 run has no wider precision to be rerun in, so its unit takes in the whole range of doubt.
 _UNITS = {"float32": 2.0**-24, "float64": 16 * 2.0**-53}
+_TF32_UNIT = 2.0**-10
 
 
 def _total(*errors: Array) -> Array:
@@ -27,10 +28,14 @@ class Rounding:
     """First-order running error analysis of the arithmetic of one dtype.
 
     `constants` is the dtype that scalar constants are kept in. With `worst_case`, every rounding in a
-    sum falls the same way; without it they fall at random.
+    sum falls the same way; without it they fall at random. With `tf32`, matrix products cut their
+    operands to ten bits.
     """
 
-    def __init__(self, dtype: str, constants: str | None = None, worst_case: bool = False) -> None:
+    def __init__(
+        self, dtype: str, constants: str | None = None, worst_case: bool = False, tf32: bool = False
+    ) -> None:
+        self.tf32 = tf32 and dtype == "float32"
         self.dtype = dtype
         self.unit = _UNITS[dtype]
         self.constants = np.dtype(constants or dtype).type
@@ -105,7 +110,11 @@ class Rounding:
         return self.rounded(value, inherited, underflows=True)
 
     def _smooth(
-        self, x: Array, function: Callable[[Array], Array], slope: Callable[[Array, Array], Array], of_one: bool
+        self,
+        x: Array,
+        function: Callable[[Array], Array],
+        slope: Callable[[Array, Array], Array],
+        of_one: bool,
     ) -> Bounded:
         """With `of_one`, the textbook formula passes through a number near 1, and may keep that rounding."""
         x = self.operand(x)
@@ -173,6 +182,8 @@ class Rounding:
     def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
         """A function whose every result is a sum of up to `length` products of an `a` and a `b`."""
         a, b = self.operand(a), self.operand(b)
+        if self.tf32:
+            a, b = (self.make(x.value, x.bound() + _TF32_UNIT * np.abs(x.value)) for x in (a, b))
         # Inherited errors add in quadrature: their plain sum would grow exponentially along a recurrence.
         variance = _total(
             None if a.error is None else function(np.square(a.error), np.square(b.value)),

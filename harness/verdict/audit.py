@@ -1,0 +1,215 @@
+"""Audits the steps of one run as they arrive."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.adapter import Adapter, Case
+from harness.adapter.driver import Moment
+from harness.ops.arrays import Array
+from harness.results import Finding
+
+from . import data_checks
+from .causes import diagnose, fits, plain_distortions, tried
+from .checks import Check
+from .doubts import Doubts, Key
+from .heat import HeatMap
+from .hypotheses import TRUTH, Cause, Hypothesis, Maths
+from .ledger import Entry, Ledger, place_text
+from .measure import Measure
+from .pass_checks import DENSE_FOR_SPARSE, PassChecks
+from .update_checks import History, UpdateChecks
+
+_MOST_REMEMBERED = 12
+_MOST_SEARCHES = 4
+"""For one tensor. A fault with no name, or with a new number at every step, is not searched for ever."""
+
+
+class Audit:
+    def __init__(
+        self, case: Case, adapter: Adapter, device: str, established: Sequence[Hypothesis] = ()
+    ) -> None:
+        self.case = case
+        self.ledger, self.provisional = Ledger(), Ledger()
+        self.doubts = Doubts()
+        self.heat = HeatMap(sum(stage.length for stage in case.stages))
+        self.notes: dict[str, None] = {}
+        self.worst_ratio = 0.0
+        self.steps_judged = 0
+        self.largest_errors: dict[Key, float] = {}
+        """Of each failed check, relative to its values."""
+        self.established = list(established)
+        """Hypotheses that have explained something. Later steps are held against them first."""
+        tf32 = case.tf32 and device != "cpu"
+        self.maths = functools.lru_cache(16)(
+            functools.partial(Maths, dtype=case.dtype, constants=adapter.constants, tf32=tf32)
+        )
+        self._searches: dict[Key, int] = {}
+        self._histories: dict[str | None, dict[int, History]] = {}
+        self._previous: dict[str, Array] = {}
+        self._accumulating = False
+
+    def step(self, moment: Moment, judged: bool = True) -> None:
+        """Take the next step. One that is not judged only moves the optimizers' history on."""
+        with np.errstate(all="ignore"):
+            updates = UpdateChecks(self.case, moment, self.maths, self._history(moment))
+            followed: dict[str, Hypothesis] = {}
+            if judged:
+                passes = PassChecks(self.case, moment, self.maths, self._previous, self._accumulating)
+                checks = [
+                    *self._opening(moment, passes),
+                    *passes.state(),
+                    *passes.backward(),
+                    *updates.checks(),
+                ]
+                followed = self._judge_all(moment, checks)
+                self.steps_judged += 1
+            updates.advance(lambda path: followed.get(path, TRUTH))
+        self._previous = moment.record.gradients
+        self._accumulating = not moment.step.updates and moment.stage.accumulate > 1
+
+    def unfinished_step(self, moment: Moment) -> None:
+        """Judge the part of a forward pass that ran before the framework raised."""
+        with np.errstate(all="ignore"):
+            self._judge_all(
+                moment, self._opening(moment, PassChecks(self.case, moment, self.maths, {}, False))
+            )
+
+    def _opening(self, moment: Moment, passes: PassChecks) -> list[Check]:
+        given = (*data_checks.starting_weights(self.case, moment), *data_checks.batches(self.case, moment))
+        return [*given, *passes.forward()]
+
+    def _history(self, moment: Moment) -> History:
+        stage = moment.stage
+        if moment.step.position == 0:
+            resumed = (
+                self._histories[stage.load.stage] if stage.load and stage.load.kind == "checkpoint" else {}
+            )
+            self._histories[stage.name] = {index: history.copy() for index, history in resumed.items()}
+            self._previous, self._accumulating = {}, False
+        return self._histories[stage.name].setdefault(moment.step.objective, History())
+
+    def _judge_all(self, moment: Moment, checks: list[Check]) -> dict[str, Hypothesis]:
+        if moment.loader_problem:
+            self._loader_finding(moment, moment.loader_problem)
+        followed = {}
+        misshapen = False
+        for position, check in enumerate(checks):
+            if check.problem:
+                key = "dense_gradient" if check.problem == DENSE_FOR_SPARSE else "dtype"
+                cause = Cause(
+                    key, "the gradient is dense" if key == "dense_gradient" else "the dtype is wrong"
+                )
+                self.ledger.add(moment, position, check, Measure(math.inf, check.problem), cause)
+            # After a tensor of a wrong shape, the maths of later nodes may not apply at all.
+            if misshapen and tried(check, TRUTH) is None:
+                if not any(fits(check, hypothesis) for hypothesis in self.established):
+                    self.notes[f"{check.tensor} is not judged: it follows a tensor of the wrong shape"] = None
+                continue
+            measure, note = check.judged(TRUTH)
+            if note:
+                self.notes[f"{check.node} ({check.op}) {note}"] = None
+            if measure.passes:
+                self._passed(moment, check, measure)
+            elif self._is_judgeable(check, measure):
+                misshapen |= measure.problem is not None and check.got is not None
+                if (
+                    why := self._failed(moment, position, check, measure, checks)
+                ) and check.phase == "update":
+                    followed[check.tensor] = why
+        return followed
+
+    def _row(self, check: Check) -> str:
+        return check.node if check.site.startswith("..") else check.site
+
+    def _passed(self, moment: Moment, check: Check, measure: Measure) -> None:
+        self.worst_ratio = max(self.worst_ratio, measure.ratio)
+        if check.op not in ("input", "init", "load"):
+            self.heat.add(check.phase, self._row(check), moment.step.index, measure.ratio)
+        if self.case.dtype == "float32" and check.widen == 1:
+            self.doubts.note_pass(moment.step.index, check, measure)
+
+    def _is_judgeable(self, check: Check, measure: Measure) -> bool:
+        """Once a NaN or an infinity has arisen, valid formulas spread it in different ways."""
+        if measure.error is None or check.op in ("input", "init", "load"):
+            return True
+        spoiled = ~(np.isfinite(measure.got) & np.isfinite(measure.expected))
+        if not spoiled.any():
+            return True
+        operands = [operand for operand in check.operands() if operand.dtype.kind == "f"]
+        # Minus infinity is how masks are written, so it does not count.
+        if all(np.all(operand < np.inf) for operand in operands):
+            return True
+        if check.phase == "forward" and np.any(np.isfinite(measure.got) != np.isfinite(measure.expected)):
+            return True
+        self.notes[f"{check.tensor} is not judged at steps where it is computed from NaN or infinity"] = None
+        return False
+
+    def _failed(
+        self, moment: Moment, position: int, check: Check, measure: Measure, checks: list[Check]
+    ) -> Hypothesis | None:
+        why = self._explain(check, checks)
+        step = moment.step.index
+        doubtful = self.case.dtype == "float32" and self.doubts.could_be_rounding(step, check, measure, why)
+        cause: Hypothesis | Cause | None = why
+        if why is None and measure.problem and check.got is not None and check.expected(TRUTH) is None:
+            zero = not np.any(check.got)
+            cause = Cause("zero_gradient", "the gradient is zero, not absent") if zero else _UNASKED
+        (self.provisional if doubtful else self.ledger).add(moment, position, check, measure, cause)
+        self.heat.add(check.phase, self._row(check), step, measure.ratio)
+        relative = measure.relative(check.slack)[1]
+        self.largest_errors[check.key] = max(self.largest_errors.get(check.key, 0), relative)
+        return why
+
+    def _explain(self, check: Check, checks: list[Check]) -> Hypothesis | None:
+        names = {suspect.definition.name for suspect in check.suspects()}
+        relevant = [
+            hypothesis
+            for hypothesis in reversed(self.established)
+            if all(change.target in names for change in hypothesis.changes) and not _is_bound(hypothesis)
+        ]
+        why = next((hypothesis for hypothesis in relevant if fits(check, hypothesis)), None)
+        if why is None:
+            why = self._again(check)
+        if why is None and self._searches.get(check.key, 0) < _MOST_SEARCHES:
+            related = [other for other in checks if other.site == check.site and other is not check]
+            why = diagnose(check, related, [each for each in relevant if each.changes][:2])
+            self._searches[check.key] = self._searches.get(check.key, 0) + (1 if why else _MOST_SEARCHES // 2)
+            if why:
+                self.established = [*self.established, why][-_MOST_REMEMBERED:]
+        return why
+
+    def _again(self, check: Check) -> Hypothesis | None:
+        """An established distortion that is tied to one step's values, made anew for this check."""
+        bound = {each.distortion.cause for each in self.established if each.distortion and _is_bound(each)}
+        if not bound:
+            return None
+        return next(
+            (each for each in plain_distortions(check) if each.causes[-1] in bound and fits(check, each)),
+            None,
+        )
+
+    def _loader_finding(self, moment: Moment, problem: str) -> None:
+        if any(entry.finding.op == "loader" for entry in self.ledger.entries):
+            return
+        step, stage = moment.step.index, moment.stage.name
+        message = f"{place_text(step, stage, 'loader', 'loader', 'forward')}: {problem}."
+        finding = Finding(
+            step=step,
+            stage=stage,
+            node="loader",
+            op="loader",
+            phase="forward",
+            tensor="loader",
+            message=message,
+        )
+        self.ledger.entries.append(Entry(finding, None, {"..data"}, (step, -1), step))
+
+
+_UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")
+
+
+def _is_bound(hypothesis: Hypothesis) -> bool:
+    return hypothesis.distortion is not None and not hypothesis.distortion.cause.fitted

@@ -1,0 +1,250 @@
+"""Searches for the hypothesis that explains a failed check."""
+
+import itertools
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from harness.ops import OPS, RULES, Op, Rule
+from harness.ops.definition import Definition
+
+from . import distortions
+from .checks import Check, Suspect
+from .fitting import fit, number_text, roundings
+from .hypotheses import TRUTH, Cause, Change, Distortion, Hypothesis
+from .measure import Measure
+
+_FEWEST_VALUES = 3
+"""Fewer values than this fit any free number, so then only a round one counts."""
+_ROUND_DIGITS = 2
+_MOST_LAYERS_TRIED_ALONE = 8
+_MOST_RELATED = 12
+
+
+def tried(check: Check, hypothesis: Hypothesis) -> Measure | None:
+    """The measure under a hypothesis, or None if its maths cannot be applied to these operands."""
+    try:
+        return check.judged(hypothesis)[0]
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return None
+
+
+def fits(check: Check, hypothesis: Hypothesis) -> bool:
+    measured = tried(check, hypothesis)
+    return measured is not None and measured.passes
+
+
+def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]) -> Hypothesis | None:
+    """Of the hypotheses that fit a check, the first that also fits the most of the `related` checks.
+
+    `bases` have explained other tensors; a second difference may sit on top of one of them.
+    """
+    related = related[:_MOST_RELATED]
+    passing = [fits(other, TRUTH) for other in related]
+    best, best_score = None, -1
+    for base in (*(base for base in bases if not base.distortion), TRUTH):
+        for hypothesis in _Search(check, base, related).candidates():
+            if not fits(check, hypothesis):
+                continue
+            # A distortion is a claim about the spoiled tensors alone.
+            score = sum(
+                (passed and hypothesis.distortion is not None) or fits(other, hypothesis)
+                for other, passed in zip(related, passing, strict=True)
+            )
+            if score > best_score:
+                best, best_score = hypothesis, score
+            if score == len(related):
+                return _without_spare_changes(check, best, related)
+    return best and _without_spare_changes(check, best, related)
+
+
+def _without_spare_changes(check: Check, hypothesis: Any, related: Sequence[Check]) -> Hypothesis:
+    needed: Hypothesis = hypothesis
+    for change in hypothesis.changes if len(hypothesis.causes) > 1 else ():
+        fewer = needed.but(changes=tuple(other for other in needed.changes if other != change))
+        if fits(check, fewer):
+            needed = fewer
+    return needed
+
+
+def plain_distortions(check: Check, base: Hypothesis = TRUTH) -> Iterator[Hypothesis]:
+    """The distortions that have no free number."""
+    slips = [slip for slip in check.slips() if isinstance(slip, Distortion)]
+    yield from (base.but(distortion=slip) for slip in (*slips, *distortions.absent(check)))
+    if tried(check, base) and (expected := check.expected(base)) is not None:
+        shapes = (*distortions.rearrangements(check, expected), *distortions.narrow_results(check))
+        yield from (base.but(distortion=distortion) for distortion in shapes)
+
+
+class _Search:
+    def __init__(self, check: Check, base: Hypothesis, related: Sequence[Check]) -> None:
+        self._check, self._base, self._related = check, base, related
+        self._measure = tried(check, base)
+        self._scopes = _scopes(check.suspects())
+
+    def candidates(self) -> Iterator[Hypothesis]:
+        """Fixed maths first, then what has a free number, then the far-fetched."""
+        check, base = self._check, self._base
+        variants = [change for scope in self._scopes for change in _variants(*scope)]
+        yield from map(base.adding, variants)
+        yield from (slip.but(changes=base.changes) for slip in check.slips() if isinstance(slip, Hypothesis))
+        yield from (base.adding(change) for scope in self._scopes for change in _other_arguments(*scope))
+        yield from plain_distortions(check, base)
+        if self._measure and self._measure.error is not None:
+            yield from self._with_a_number()
+        for bits, name in distortions.NARROW_TYPES.items():
+            yield base.but(narrowed=bits, own_cause=distortions.precision_cause(name))
+        if len({definition.name for definition, _ in self._scopes}) <= 2:
+            yield from (
+                base.adding(first).adding(second) for first, second in itertools.combinations(variants, 2)
+            )
+        if len(check.suspects()) <= _MOST_LAYERS_TRIED_ALONE:
+            yield from (
+                base.adding(change) for scope in self._scopes for change in _other_definitions(*scope)
+            )
+
+    def _with_a_number(self) -> Iterator[Hypothesis]:
+        check, base = self._check, self._base
+        for definition, layer in self._scopes:
+            for name, position, value in _float_arguments(definition):
+
+                def having(number: float, at: Any = (definition, layer, name, position)) -> Hypothesis:
+                    return base.adding(_argument_change(*at, number))
+
+                starts = [value, 0.0, 1 - value, *((value or 1e-4) * 10.0**power for power in range(-5, 7))]
+                yield from self._fitted(having, starts, value)
+        yield from self._fitted(
+            lambda number: base.but(distortion=distortions.factor(check, number)), [1.0], 1.0
+        )
+        yield from self._fitted(
+            lambda number: base.but(distortion=distortions.offset(check, number)), [1e-3], 0.0
+        )
+
+    def _fitted(
+        self, having: Callable[[float], Hypothesis], starts: list[float], usual: float
+    ) -> Iterator[Hypothesis]:
+        check, measured = self._check, self._measure
+        assert measured
+
+        def measure_at(number: float) -> Measure | None:
+            try:
+                return check.against(check.expected(having(number)))
+            except (ArithmeticError, TypeError, ValueError):
+                return None
+
+        # Elements that should be exactly zero have no allowance to speak of, and would outweigh the rest.
+        scale = np.maximum(measured.allowance, np.nan_to_num(measured.error, posinf=0) * 1e-6)
+        number = fit(measure_at, starts, 1 / scale)
+        if number is None or not fits(check, having(number)):
+            return
+        spoiled = [
+            other.got for other in (check, *self._related) if other.got is not None and not fits(other, TRUTH)
+        ]
+        telling = sum(np.count_nonzero(np.unique(got)) for got in spoiled) >= _FEWEST_VALUES
+        for rounded, digits in dict(roundings(number, usual)).items():
+            if not telling and digits > _ROUND_DIGITS + 1:
+                return
+            if rounded != usual and fits(check, having(rounded)):
+                if telling or _is_round(rounded, usual):
+                    yield having(rounded)
+                return
+
+
+def _is_round(number: float, usual: float) -> bool:
+    return any(
+        float(f"{value:.{_ROUND_DIGITS}g}") == float(f"{value:.9g}") for value in (number, number - usual)
+    )
+
+
+def _scopes(suspects: Sequence[Suspect]) -> list[tuple[Definition, str | None]]:
+    """Each definition changed everywhere, then each layer of a repeated one changed alone."""
+    layers: dict[str, dict[str, Definition]] = {}
+    for suspect in suspects:
+        layers.setdefault(suspect.definition.name, {})[suspect.layer] = suspect.definition
+    scopes: list[tuple[Definition, str | None]] = [
+        (next(iter(uses.values())), None) for uses in layers.values()
+    ]
+    for uses in layers.values():
+        if 1 < len(uses) <= _MOST_LAYERS_TRIED_ALONE:
+            scopes += [(definition, layer) for layer, definition in uses.items()]
+    return scopes
+
+
+def _variants(definition: Definition, layer: str | None) -> Iterator[Change]:
+    for variant in definition.variants():
+        yield Change(Cause(variant.key, variant.cause), definition.name, layer, variant=variant)
+
+
+def _argument_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_argument_text, value))}]"
+    if isinstance(value, float):
+        return number_text(value)
+    return "null" if value is None else str(value).lower()
+
+
+def _changed_argument(
+    definition: Definition, layer: str | None, name: str, value: Any, fitted: bool
+) -> Change:
+    said = _argument_text(definition.arguments[name])
+    cause = Cause(
+        f"argument:{name}", f"behaves as {name} = {_argument_text(value)}; the case says {said}", fitted
+    )
+    return Change(cause, definition.name, layer, argument=(name, value))
+
+
+def _argument_change(
+    definition: Definition, layer: str | None, name: str, position: int | None, number: float
+) -> Change:
+    given = definition.arguments[name]
+    value = number if position is None else (*given[:position], number, *given[position + 1 :])
+    return _changed_argument(definition, layer, name, value, fitted=True)
+
+
+def _float_arguments(definition: Definition) -> Iterator[tuple[str, int | None, float]]:
+    for name, value in definition.arguments.items():
+        parts = list(enumerate(value)) if isinstance(value, tuple) and len(value) <= 3 else [(None, value)]
+        yield from ((name, at, part) for at, part in parts if isinstance(part, float) and np.isfinite(part))
+
+
+def _other_arguments(definition: Definition, layer: str | None) -> Iterator[Change]:
+    """Each argument at its default, at its other choices, or one more or less."""
+    for name, info in type(definition).model_fields.items():
+        given = definition.arguments[name]
+        values: list[Any] = [] if info.is_required() else [info.default]
+        if isinstance(given, bool):
+            values.append(not given)
+        elif isinstance(given, int):
+            values += [given - 1, given + 1, 0]
+        elif isinstance(given, tuple) and all(isinstance(part, int) for part in given):
+            values += [tuple(part + step for part in given) for step in (-1, 1)]
+        elif typing.get_origin(info.annotation) is typing.Literal:
+            values += typing.get_args(info.annotation)
+        for value in values:
+            if value != given and name != "lr" and _is_valid(definition, name, value):
+                yield _changed_argument(definition, layer, name, value, fitted=False)
+
+
+def _is_valid(definition: Definition, name: str, value: Any) -> bool:
+    try:
+        type(definition).model_validate(definition.arguments | {name: value})
+    except ValueError:
+        return False
+    return True
+
+
+def _other_definitions(definition: Definition, layer: str | None) -> Iterator[Change]:
+    if isinstance(definition, Op):
+        others: list[type[Definition]] = [op for op in OPS.values() if op.inputs == definition.inputs]
+    else:
+        others = list(RULES.values()) if isinstance(definition, Rule) else []
+    for other in others:
+        if other.name != definition.name:
+            text = (
+                "the op is skipped"
+                if other.name == "identity"
+                else f"computes {other.name}, not {definition.name}"
+            )
+            yield Change(Cause(f"instead:{other.name}", text), definition.name, layer, instead=other)

@@ -1,0 +1,237 @@
+"""Judges one case on one adapter and device."""
+
+import dataclasses
+import hashlib
+import traceback
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from harness.adapter import Adapter, Case, SkippedError, UnsupportedError
+from harness.adapter.driver import Announce, Driver, FrameworkError, Moment, Weights, check_supported
+from harness.adapter.registry import load_adapter, missing_framework
+from harness.case.sources import seeded
+from harness.drift import loss_drift, parameter_drift
+from harness.errors import InputError
+from harness.results import Drift, Finding, Phase, Result
+
+from . import expectations
+from .audit import Audit
+from .comparisons import Comparisons
+from .faults import fault_finding
+from .fingerprints import digest, outcome, sketch
+from .ledger import Entry
+from .rerun import settled
+
+_LONGEST_ERROR = 400
+
+
+def _silent(step: int, node: str | None, phase: Phase) -> None:
+    pass
+
+
+def judge(
+    case: Case,
+    adapter: Adapter,
+    device: str = "cpu",
+    *,
+    announce: Announce | None = None,
+    nudge: bool = False,
+) -> Result:
+    """Run and audit a case in this process. Known differences are not applied here.
+
+    `announce` hears where the run is. With `nudge`, the result also says how far one ulp moves the training.
+    """
+    result = Result(case=case.name, adapter=adapter.name, device=device, status="pass")
+    try:
+        if reason := missing_framework(adapter):
+            raise SkippedError(reason)
+        result.framework_version = adapter.version()
+        result.flags = adapter.prepare(case, device)
+        check_supported(case, adapter)
+        _Cell(Driver(case, adapter, device, announce or _silent), result).run(nudge)
+    except SkippedError as error:
+        result.status, result.reason = "skipped", str(error)
+    except UnsupportedError as error:
+        result.status, result.reason = "unsupported", str(error)
+    except InputError as error:
+        result.status, result.reason = "error", str(error)
+    if result.findings and result.status != "error":
+        result.status, result.reason = "fail", result.findings[0].message
+    return result
+
+
+class _Cell:
+    def __init__(self, driver: Driver, result: Result) -> None:
+        self._driver, self._case, self._result = driver, driver.case, result
+        self._audit = Audit(self._case, driver.adapter, driver.device)
+        self._comparisons = Comparisons(driver)
+        self._digests: list[bytes] = []
+        self._misses: list[expectations.Miss] = []
+
+    def run(self, nudge: bool) -> None:
+        result, audit = self._result, self._audit
+        failure = None
+        try:
+            self._recorded_run()
+        except FrameworkError as error:
+            failure = error
+            if error.unfinished:
+                audit.unfinished_step(error.unfinished)
+        entries = settled(audit, self._driver, recorded=True)
+        result.findings = [entry.finding for entry in sorted(entries, key=lambda entry: entry.order)]
+        self._add_misses()
+        if failure:
+            self._add_failure(failure, "")
+        else:
+            self._further_runs(entries, nudge)
+        result.findings.sort(key=lambda finding: finding.step)
+        result.heat, result.worst_ratio = audit.heat.finished(), audit.worst_ratio
+        loosened = [
+            f"{path} is loosened {each.factor:g} times: {each.reason}"
+            for path, each in self._case.loosened.items()
+        ]
+        result.notes = [*self._case.notes, *loosened, *audit.notes]
+
+    def _further_runs(self, entries: list[Entry], nudge: bool) -> None:
+        during = "without recording, "
+        try:
+            digests = self._plain_run(entries)
+            during = "in the run that it is compared with, "
+            self._twin_run(digests)
+            self._add_comparisons()
+            during = "from weights one ulp away, "
+            if nudge and self._case.optimizers:
+                self._nudged_run()
+        except FrameworkError as error:
+            self._add_failure(error, during)
+
+    def _recorded_run(self) -> None:
+        result, after = self._result, {}
+        with closing(self._driver.moments(recorded=True)) as moments:
+            for moment in moments:
+                self._audit.step(moment)
+                self._comparisons.see(moment)
+                self._digests.append(digest(self._case, moment))
+                if (loss := moment.loss) is not None:
+                    result.losses.append(loss)
+                if moment.step.index == 0:
+                    self._misses = list(expectations.misses(self._case, moment, self._audit.maths))
+                    for path in expectations.unseen(self._case, moment):
+                        self._audit.notes[
+                            f"{path} is not held against `expect`: this run does not show it"
+                        ] = None
+                after = dict(moment.after)
+        result.digest = hashlib.sha256(b"".join(self._digests)).hexdigest()[:16]
+        result.sketch = self._sketch(after)
+
+    def _sketch(self, weights: Weights) -> list[float]:
+        trained = self._case.stages[-1].parameters if self._case.optimizers else ()
+        return sketch({path: weights[path] for path in trained if path in weights})
+
+    def _plain_run(self, entries: list[Entry]) -> list[bytes]:
+        """Run as a user would. A step that differs from the recorded one is audited as one stretch."""
+        established = self._audit.established
+        audit = Audit(self._case, self._driver.adapter, self._driver.device, established)
+        # The referee can follow other maths through a stretch, but not a fault that it cannot compute.
+        computable = {cause for each in established if not each.distortion for cause in each.causes}
+        other_subgradients = any("another valid" in note for note in self._audit.notes)
+        judgeable = all(entry.cause in computable for entry in entries) and not other_subgradients
+        digests = []
+        with closing(self._driver.moments(recorded=False)) as moments:
+            for moment, recorded in zip(moments, self._digests, strict=True):
+                digests.append(digest(self._case, moment))
+                audit.step(moment, judged=judgeable and digests[-1] != recorded)
+        if digests != self._digests and not judgeable:
+            self._audit.notes["the run without recording differs in its bits, and could not be judged"] = None
+        seen = {entry.cause.key for entry in entries if entry.cause}
+        for entry in settled(audit, self._driver, recorded=False):
+            if not entry.cause or entry.cause.key not in seen:
+                entry.finding.check = "plain"
+                entry.finding.message += " It shows only in a run without recording."
+                self._result.findings.append(entry.finding)
+        return digests
+
+    def _twin_run(self, digests: list[bytes]) -> None:
+        if self._driver.adapter.twin is None or self._result.findings:
+            return
+        ours, twin = self._driver, load_adapter(self._driver.adapter.twin)
+        stages = tuple(dataclasses.replace(stage, sorted_gradients=True) for stage in self._case.stages)
+        theirs = Driver(dataclasses.replace(self._case, stages=stages), twin, ours.device, ours.announce)
+        with closing(theirs.moments(recorded=False)) as moments:
+            pairs = zip(moments, digests, strict=True)
+            differing = next((moment for moment, own in pairs if digest(self._case, moment) != own), None)
+        if differing:
+            self._result.findings.append(self._twin_finding(differing, twin.name))
+
+    def _twin_finding(self, theirs: Moment, twin: str) -> Finding:
+        step = theirs.step.index
+        with closing(self._driver.moments(recorded=False)) as moments:
+            ours = next(moment for moment in moments if moment.step.index == step)
+        why = f"It must equal {twin} bit for bit."
+        for (path, got), (_, expected) in zip(
+            outcome(self._case, ours), outcome(self._case, theirs), strict=True
+        ):
+            if not (measure := expectations.within(got, expected, 0, 0)).passes:
+                return expectations.mismatch(self._case, step, ours.stage.name, path, measure, "twin", why)
+        problem = f"the step differs in the sign of a zero, or from run to run. {why}"
+        return fault_finding(self._case, step, None, "forward", problem).model_copy(update={"check": "twin"})
+
+    def _nudged_run(self) -> None:
+        case, result = self._case, self._result
+        weights = {
+            path: np.nextafter(
+                value,
+                seeded(case.seed, f"..nudge {path}")
+                .choice([-np.inf, np.inf], value.shape)
+                .astype(value.dtype),
+            )
+            for path, value in case.initial_weights().items()
+        }
+        losses, after = [], {}
+        with closing(self._driver.moments(False, weights)) as moments:
+            for moment in moments:
+                losses += [] if moment.loss is None else [moment.loss]
+                after = dict(moment.after)
+        result.nudge_drift = Drift(
+            loss=loss_drift(result.losses, losses) or 0.0,
+            parameters=parameter_drift(result.sketch, self._sketch(after)) or 0.0,
+        )
+
+    def _traced(self, step: int) -> Iterator[Finding]:
+        """The audit's findings that came early enough to explain a miss at this step."""
+        return (
+            finding for finding in self._result.findings if finding.check == "audit" and finding.step <= step
+        )
+
+    def _add_misses(self) -> None:
+        for miss in self._misses:
+            cause = next(self._traced(0), None) if miss.maths_agree else None
+            if cause is None:
+                self._result.findings.append(miss.finding)
+            else:
+                self._audit.notes[f"`expect` is missed because of {cause.node}: {miss.finding.message}"] = (
+                    None
+                )
+
+    def _add_comparisons(self) -> None:
+        for comparison, finding in self._comparisons.outcomes():
+            self._result.comparisons.append(comparison)
+            cause = next(self._traced(len(self._digests)), None)
+            if finding and cause:
+                comparison.detail = f"{comparison.detail}, after the finding at {cause.node}"
+            elif finding:
+                self._result.findings.append(finding)
+
+    def _add_failure(self, failure: FrameworkError, during: str) -> None:
+        result, raised = self._result, failure.__cause__
+        result.stderr = "".join(traceback.format_exception(raised))[-10 * _LONGEST_ERROR :]
+        problem = f"{during}the framework raised {type(raised).__name__}: {' '.join(str(raised).split())[:_LONGEST_ERROR]}"
+        if any(
+            finding.step == failure.step and "has the shape" in finding.message for finding in result.findings
+        ):
+            self._audit.notes[f"the wrong shape ended the run: {problem}"] = None
+            return
+        result.findings.append(fault_finding(self._case, failure.step, failure.node, failure.phase, problem))
+        result.status, result.reason = "error", result.findings[-1].message

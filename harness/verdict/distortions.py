@@ -1,0 +1,111 @@
+"""Things that can happen to any op's result."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from harness.ops.arrays import Array
+
+from .bounded import Bounded
+from .bounded.array import value_of
+from .checks import Check
+from .fitting import number_text
+from .hypotheses import Cause, Distortion, narrowed
+
+NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
+"""By their significant bits."""
+_MOST_AXES_PERMUTED = 5
+_FEWEST_TO_TELL = 3
+
+
+def _moved(expected: Array, move: Callable[[Array], Array]) -> Array:
+    return expected.moved(move) if isinstance(expected, Bounded) else move(expected)
+
+
+def absent(check: Check) -> Iterator[Distortion]:
+    """A result that is missing or all zero, or a zero gradient where there should be none."""
+    if check.got is None:
+        yield Distortion(Cause("missing_gradient", "the gradient is missing"), check.op, lambda _: None)
+    elif not np.any(check.got):
+        cause = Cause("zero", "the gradient is zero" if check.phase == "backward" else "the result is zero")
+        yield Distortion(cause, check.op, lambda expected: np.zeros(expected.shape))
+
+
+def factor(check: Check, number: float) -> Distortion:
+    text = "the sign is flipped" if number == -1 else f"the result is scaled by {number_text(number)}"
+    return Distortion(
+        Cause("factor", text, True), check.op, lambda expected: _scaled(check, expected, number)
+    )
+
+
+def _scaled(check: Check, expected: Array, number: float) -> Array:
+    if isinstance(expected, Bounded):
+        # The rounding of a stored parameter does not shrink with its change.
+        return expected.xp.rounded(expected.value * number, expected.bound() * max(abs(number), 1))
+    return (expected * number).astype(check.got.dtype)
+
+
+def offset(check: Check, number: float) -> Distortion:
+    cause = Cause("offset", f"{number_text(number)} is added to the result", True)
+    return Distortion(cause, check.op, lambda expected: expected + number)
+
+
+def rearrangements(check: Check, expected: Array) -> Iterator[Distortion]:
+    got, shape = check.got, expected.shape
+    if got is None or got.size != math.prod(shape) or got.size < 2:
+        return
+
+    def rearranged(key: str, text: str, move: Callable[[Array], Array]) -> Distortion:
+        return Distortion(Cause(key, text), check.op, lambda expected: _moved(expected, move))
+
+    if got.shape != shape:
+        yield rearranged(
+            "reshaped", "the result has the right values in another shape", lambda x: x.reshape(got.shape)
+        )
+    for axes in itertools.permutations(range(len(shape))) if len(shape) <= _MOST_AXES_PERMUTED else ():
+        text = "the result is transposed" + (f" to the axes {list(axes)}" if len(shape) > 2 else "")
+        yield rearranged("transposed", text, lambda x, axes=axes: x.transpose(axes).reshape(got.shape))  # type: ignore[misc]
+    for axis in range(len(shape)):
+        yield rearranged(
+            "reversed", f"the result is reversed along axis {axis}", lambda x, axis=axis: np.flip(x, axis)
+        )  # type: ignore[misc]
+    if got.size > _FEWEST_TO_TELL:
+        order = np.argsort(np.argsort(got, axis=None))
+
+        def permute(expected: Array) -> Array:
+            by_size = np.argsort(value_of(expected), axis=None)
+            return _moved(expected, lambda x: x.ravel()[by_size][order].reshape(got.shape))
+
+        yield Distortion(
+            Cause("permuted", "the result has the right values in another order"), check.op, permute
+        )
+
+
+def narrow_results(check: Check) -> Iterator[Distortion]:
+    """A result that a narrower type holds exactly, and that is right to that type's precision."""
+    got = check.got
+    if got is None or got.dtype.kind != "f" or np.count_nonzero(np.unique(got)) < _FEWEST_TO_TELL:
+        return
+    for bits, name in NARROW_TYPES.items():
+        if bits < np.finfo(got.dtype).nmant and np.array_equal(narrowed(got, bits), got):
+            yield Distortion(
+                precision_cause(name), check.op, lambda expected, bits=bits: _coarse(expected, bits, got)
+            )  # type: ignore[misc]
+            return
+
+
+def precision_cause(name: str) -> Cause:
+    return Cause("lower_precision", f"it is computed in lower precision ({name})")
+
+
+def _coarse(expected: Array, bits: int, got: Array) -> Array:
+    if not isinstance(expected, Bounded):
+        return narrowed(expected, bits)
+    if not np.array_equal(narrowed(got, bits), got):
+        return expected
+    own = np.maximum(expected.bound(), np.abs(expected.value) * expected.xp.unit)
+    # float16 keeps fewer bits of numbers below 2^-14.
+    floor = 2.0**-24 if bits == 11 else 0
+    return expected.xp.make(expected.value, own * (2.0**-bits / expected.xp.unit) + floor)

@@ -1,0 +1,143 @@
+"""Holds a case's first step against its `expect`."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from harness.adapter import Case, Record, Trace
+from harness.adapter.driver import Moment
+from harness.case.graph import all_nodes
+from harness.ops.arrays import Array
+from harness.ops.sparse import dense
+from harness.results import Finding, Phase
+
+from .bounded.array import value_of
+from .hypotheses import TRUTH, Hypothesis, Maths
+from .ledger import place_text
+from .measure import Measure
+from .pass_checks import PassChecks
+from .update_checks import History, UpdateChecks
+
+RTOL, ATOL = 1e-4, 1e-6
+
+
+def locate(case: Case, path: str) -> tuple[str, str, Phase]:
+    """The node, op and phase that a tensor belongs to."""
+    base = path.removesuffix(".grad")
+    phase: Phase = "forward" if base == path else "backward"
+    for node in all_nodes(case.model):
+        if base in node.weights.values():
+            return (
+                node.name,
+                node.op.name,
+                phase if base != path else "state" if case.weights[base].is_buffer else "update",
+            )
+        if base == node.name:
+            return base, node.op.name, phase
+    return base, "input" if base in case.inputs else "cond", phase
+
+
+def within(got: Array, expected: Array, rtol: float, atol: float) -> Measure:
+    """A plain comparison under a stated tolerance."""
+    if got is None or expected is None:
+        return Measure(0.0) if got is expected else Measure(np.inf, "is missing on one side")
+    if got.shape != expected.shape:
+        return Measure(np.inf, f"has the shape {list(got.shape)}, expected {list(expected.shape)}")
+    with np.errstate(all="ignore"):
+        same = (got == expected) | ((got != got) & (expected != expected))
+        error = np.where(
+            same,
+            0.0,
+            np.nan_to_num(np.abs(np.subtract(got, expected, dtype=float)), nan=np.inf, posinf=np.inf),
+        )
+        allowance = np.nan_to_num(atol + rtol * np.abs(expected.astype(float)), nan=0.0, posinf=0.0)
+        ratio = float(np.where(same, 0.0, error / allowance).max())
+    return Measure(ratio, None, got, expected, error, allowance)
+
+
+def difference_text(path: str, measure: Measure) -> str:
+    if measure.problem:
+        return f"{path} {measure.problem}"
+    with np.errstate(all="ignore"):
+        worst = measure.worst()[0]
+    index = f" at {worst.index}" if measure.error.size > 1 else ""
+    allowance = f"allowance {worst.allowance:.2g}" if worst.allowance else "must be exact"
+    return f"{path}{index} is {worst.value:.9g}, expected {worst.expected:.9g} ({allowance})"
+
+
+def mismatch(
+    case: Case, step: int, stage: str | None, path: str, measure: Measure, check: str, why: str
+) -> Finding:
+    node, op, phase = locate(case, path)
+    with np.errstate(all="ignore"):
+        worst = measure.worst()
+    return Finding(
+        step=step,
+        stage=stage,
+        node=node,
+        op=op,
+        phase=phase,
+        tensor=path,
+        check=check,  # type: ignore[arg-type]
+        ratio=measure.ratio,
+        worst=worst,
+        message=f"{place_text(step, stage, node, op, phase)}: {difference_text(path, measure)}. {why}",
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Miss:
+    finding: Finding
+    maths_agree: bool
+    """Whether the referee, on its own from the case's weights and batch, meets the expectation."""
+
+
+def unseen(case: Case, moment: Moment) -> list[str]:
+    """The expected tensors that this mode does not show."""
+    trace = moment.record.places[0]
+    shown = {
+        *trace.values,
+        *moment.after,
+        *(f"{path}.grad" for path in (*trace.gradients, *moment.record.gradients)),
+    }
+    return [path for path in case.expect if path not in shown]
+
+
+def misses(case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths]) -> Iterator[Miss]:
+    hidden = unseen(case, moment)
+    for path, expected in case.expect.items():
+        if path in hidden or (measure := within(dense(moment.tensor(path)), expected, RTOL, ATOL)).passes:
+            continue
+        with np.errstate(all="ignore"):
+            agree = within(_by_the_maths(case, moment, maths, path), expected, RTOL, ATOL).passes
+        why = "The case expects that value" + (
+            "." if agree else ", but the referee does not get it either: check `expect`."
+        )
+        yield Miss(mismatch(case, moment.step.index, moment.stage.name, path, measure, "expect", why), agree)
+
+
+def _by_the_maths(case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths], path: str) -> Array:
+    blank = Record([Trace() for _ in moment.feeds], dict.fromkeys(moment.stage.parameters))
+    unrecorded = dataclasses.replace(moment, record=blank, before=moment.due or moment.before)
+    passes = PassChecks(case, unrecorded, maths, {}, False)
+    replay, base = passes.replay(0, TRUTH), path.removesuffix(".grad")
+    if base not in case.weights:
+        if base != path:
+            return value_of(replay.gradient(base))
+        return (
+            value_of(replay.output(replay.nodes[path]))
+            if path in replay.nodes
+            else moment.feeds[0].inputs.get(path)
+        )
+    if case.weights[base].is_buffer:
+        return value_of(replay.buffer(base))
+    blank.gradients = {
+        check.tensor.removesuffix(".grad"): value_of(check.expect(TRUTH)) for check in passes.backward()
+    }
+    if base != path:
+        return blank.gradients[base]
+    return (
+        unrecorded.before[path]
+        - UpdateChecks(case, unrecorded, maths, History()).updated(path, TRUTH)[0].value
+    )

@@ -1,0 +1,31 @@
+"""Findings for a run that did not finish."""
+
+from harness.case.graph import all_nodes
+from harness.case.model import Case
+from harness.case.training import Stage
+from harness.results import Finding, Phase
+
+from .ledger import place_text
+
+
+def stage_at(case: Case, step: int) -> Stage:
+    return next(stage for stage in reversed(case.stages) if stage.first_step <= max(step, 0))
+
+
+def fault_finding(case: Case, step: int, node: str | None, phase: Phase, problem: str) -> Finding:
+    """`node` is None where it is not known."""
+    op = next(
+        (each.op.name for each in all_nodes(case.model) if each.name == node), "cond" if node else "unknown"
+    )
+    stage = stage_at(case, step).name
+    where = place_text(step, stage, node or "the model", op, phase).removesuffix(" (unknown)")
+    return Finding(
+        step=step,
+        stage=stage,
+        node=node or "",
+        op=op if node else "",
+        phase=phase,
+        tensor=node or "",
+        check="fault",
+        message=f"{where}: {problem.rstrip('.')}.",
+    )

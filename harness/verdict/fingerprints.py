@@ -1,0 +1,44 @@
+"""Small stand-ins for a run's tensors, by which runs are compared without keeping them."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from harness.adapter import Case
+from harness.adapter.driver import Moment
+from harness.case.sources import seeded
+from harness.ops.arrays import Array
+from harness.ops.sparse import SparseRows
+
+_SKETCH_SIZE = 32
+
+
+def outcome(case: Case, moment: Moment) -> Iterator[tuple[str, Array]]:
+    """What every run shows of a step, recorded or not, in the order in which it is computed."""
+    loss = moment.stage.objectives[moment.step.objective].loss
+    yield from ((loss, trace.values[loss]) for trace in moment.record.places)
+    for path in reversed(moment.stage.parameters):
+        grad = moment.record.gradients.get(path)
+        yield f"{path}.grad", grad.dense() if isinstance(grad, SparseRows) else grad
+    for name, given in case.inputs.items():
+        if given.requires_grad:
+            yield from ((f"{name}.grad", trace.gradients.get(name)) for trace in moment.record.places)
+    yield from ((path, moment.after.get(path)) for path in case.weights)
+
+
+def digest(case: Case, moment: Moment) -> bytes:
+    hashed = hashlib.sha256()
+    for _, array in outcome(case, moment):
+        hashed.update(b"-" if array is None else np.ascontiguousarray(array).data)
+    return hashed.digest()[:16]
+
+
+def sketch(parameters: Mapping[str, Array]) -> list[float]:
+    """A count sketch: each element goes to one of a few sums, with a sign that its path fixes."""
+    sums = np.zeros(_SKETCH_SIZE)
+    for path, values in parameters.items():
+        lots = seeded(0, path).integers(0, 2 * _SKETCH_SIZE, values.size, dtype=np.uint8)
+        signed = np.bincount(lots, values.ravel(), 2 * _SKETCH_SIZE)
+        sums += signed[:_SKETCH_SIZE] - signed[_SKETCH_SIZE:]
+    return sums.tolist() if parameters else []

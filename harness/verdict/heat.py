@@ -1,0 +1,31 @@
+"""Error over allowance by node and step, in a fixed amount of memory."""
+
+import math
+
+from harness.results import Heat, Phase
+
+_COLUMNS = 40
+_MOST_ROWS = 100
+_LARGEST = 1e30
+
+
+class HeatMap:
+    def __init__(self, steps: int) -> None:
+        self._span = math.ceil(steps / _COLUMNS)
+        self._columns = math.ceil(steps / self._span)
+        self._rows: dict[Phase, dict[str, list[float | None]]] = {}
+
+    def add(self, phase: Phase, row: str, step: int, ratio: float) -> None:
+        cells = self._rows.setdefault(phase, {}).setdefault(row, [None] * self._columns)
+        cells[step // self._span] = max(cells[step // self._span] or 0.0, min(ratio, _LARGEST))
+
+    def finished(self) -> dict[Phase, Heat]:
+        """A model with too many nodes keeps those with the largest errors."""
+        maps = {}
+        for phase, rows in self._rows.items():
+            peaks = {name: max(cell or 0 for cell in cells) for name, cells in rows.items()}
+            shown = set(sorted(rows, key=peaks.__getitem__, reverse=True)[:_MOST_ROWS])
+            names = [name for name in rows if name in shown]
+            ratios = [[cell and float(f"{cell:.2g}") for cell in rows[name]] for name in names]
+            maps[phase] = Heat(nodes=names, steps_per_column=self._span, ratios=ratios)
+        return maps

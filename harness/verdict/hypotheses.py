@@ -1,0 +1,139 @@
+"""A hypothesis is an account of what an adapter computed. The empty one is the case's own maths."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from harness.ops.arrays import Array
+from harness.ops.definition import Definition, Variant
+
+from .bounded import Arithmetic, Bounded
+
+_Definition = TypeVar("_Definition", bound=Definition)
+
+
+@dataclass(frozen=True)
+class Cause:
+    key: str
+    """Stable, for known-difference files."""
+    text: str
+    fitted: bool = False
+    """Whether it has a free number, which could fit a single value by chance."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """Other maths for an op, an optimizer, a schedule or a clip."""
+
+    cause: Cause
+    target: str
+    """The definition's name."""
+    layer: str | None = None
+    """None changes every use of it."""
+    variant: Variant | None = None
+    argument: tuple[str, Any] | None = None
+    instead: type[Definition] | None = None
+
+    def applied(self, definition: Any) -> Any:
+        if self.variant:
+            return definition.varied(self.variant)
+        if self.argument:
+            return definition.model_copy(update=dict([self.argument]))
+        assert self.instead
+        shared = {
+            name: value for name, value in definition.arguments.items() if name in self.instead.model_fields
+        }
+        return self.instead(**shared)
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """Something done to a result that was right until then."""
+
+    cause: Cause
+    target: str
+    apply: Callable[[Bounded], Bounded | None] = dataclasses.field(compare=False)
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    changes: tuple[Change, ...] = ()
+    distortion: Distortion | None = None
+    narrowed: int | None = None
+    """Operands are first rounded to this many significant bits."""
+    flipped: str | None = None
+    """The condition of a branch that went the other way."""
+    own_cause: Cause | None = None
+    """What `narrowed` or `flipped` is called."""
+    nudge: int = 0
+    """The side from which kinks are approached."""
+    rounded_arguments: bool = False
+    worst_case: bool = False
+
+    @property
+    def causes(self) -> list[Cause]:
+        causes = [change.cause for change in self.changes]
+        return [*causes, *filter(None, [self.own_cause, self.distortion and self.distortion.cause])]
+
+    def but(self, **fields: Any) -> "Hypothesis":
+        return dataclasses.replace(self, **fields)
+
+    def adding(self, change: Change) -> "Hypothesis":
+        return self.but(changes=(*self.changes, change))
+
+
+TRUTH = Hypothesis()
+
+
+def narrowed(values: Array, bits: int) -> Array:
+    """Rounded to this many significant bits."""
+    mantissa, exponent = np.frexp(np.asarray(values, dtype=np.float64))
+    return np.ldexp(np.round(mantissa * 2.0**bits), exponent - bits)
+
+
+class Maths:
+    """The arithmetic and the definitions that a hypothesis stands for."""
+
+    def __init__(self, hypothesis: Hypothesis, dtype: str, constants: str | None, tf32: bool) -> None:
+        self.hypothesis = hypothesis
+        self.xp = Arithmetic(dtype, constants, hypothesis.worst_case, tf32)
+
+    def operand(self, array: Array) -> Array:
+        """A recorded array as the kernels take it."""
+        if array is None or array.dtype.kind != "f":
+            return array
+        bits = self.hypothesis.narrowed
+        return self.xp.exact(narrowed(array, bits) if bits else array)
+
+    def changed(self, definition: _Definition, layer: str) -> _Definition:
+        name = definition.name
+        for change in self.hypothesis.changes:
+            if change.target == name and change.layer in (None, layer):
+                definition = change.applied(definition)
+        return definition
+
+    def definition(self, definition: _Definition, layer: str) -> _Definition:
+        """With float arguments that carry the error of storing them."""
+        changed = self.changed(definition, layer)
+        floats = {
+            name: self._constant(value) for name, value in changed.arguments.items() if has_floats(value)
+        }
+        return changed.model_copy(update=floats) if floats else changed
+
+    def _constant(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._constant, value))
+        if not isinstance(value, float):
+            return value
+        return self.xp.constant(
+            float(self.xp.constants(value)) if self.hypothesis.rounded_arguments else value
+        )
+
+
+def has_floats(value: Any) -> bool:
+    return isinstance(value, float) or (
+        isinstance(value, tuple) and any(isinstance(part, float) for part in value)
+    )

@@ -1,0 +1,238 @@
+"""Known differences: recorded behaviour of a framework, which turns a failure into `known`."""
+
+import fnmatch
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, Field, model_validator
+
+from harness.adapter import FEATURES, Adapter, Case, Node
+from harness.case.graph import all_nodes
+from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, shipped_suite
+from harness.case.schema import Keys, Names
+from harness.case.training import Mode
+from harness.documents import Document, DocumentError, validate
+from harness.errors import unknown_name
+from harness.results import Finding, Known, Phase, Result
+
+from .faults import stage_at
+
+FORMAT = 1
+_LOADS = ("load_model", "load_parameters", "load_checkpoint")
+
+
+def _specifier(text: str) -> str:
+    SpecifierSet(text)
+    return text
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return text
+
+
+def _features(names: list[str]) -> list[str]:
+    for name in names:
+        if name not in (*FEATURES, *_LOADS):
+            raise ValueError(unknown_name("feature", name, [*FEATURES, *_LOADS]))
+    return names
+
+
+class When(Keys):
+    arguments: dict[str, Any] = {}
+    """Arguments of the op or optimizer. `{not: value}` asks for any other value."""
+    with_gradient: Names = []
+    """Operands of the op that need a gradient."""
+    without_gradient: Names = []
+    features: Annotated[Names, AfterValidator(_features)] = []
+    dtype: Literal["float32", "float64"] | None = None
+    training: bool | None = None
+
+
+class Difference(Keys):
+    id: str
+    adapters: Annotated[Names, Field(min_length=1)]
+    """Names, or patterns such as `paddle*`."""
+    versions: Annotated[str, AfterValidator(_specifier)]
+    """Of the framework, as pip writes them: `==3.3.1`."""
+    modes: list[Mode] | None = None
+    devices: Names | None = None
+    op: Names | None = None
+    variant: str | None = None
+    """The key of what the framework computes instead."""
+    cause: str | None = None
+    """The finding's whole cause, to pin a fitted number."""
+    phase: Phase | None = None
+    status: Literal["crash", "error", "timeout"] | None = None
+    message: Annotated[str, AfterValidator(_pattern)] | None = None
+    """A regular expression that the fault's message must contain."""
+    when: When = When()
+    reason: Annotated[str, Field(min_length=1)]
+    link: Annotated[str, Field(pattern=r"^https?://")] | None = None
+
+    @model_validator(mode="after")
+    def _names_a_behaviour(self) -> Self:
+        if (self.variant is None) == (self.status is None):
+            raise ValueError("an entry has either `variant`, or `status` with `message`")
+        if self.status and not self.message:
+            raise ValueError("`status` needs `message`, so that another fault is not taken for this one")
+        if not (self.op or self.when.features):
+            raise ValueError("an entry needs `op` or `when.features`")
+        if self.variant in ("factor", "offset") and not self.cause:
+            raise ValueError(
+                "a fitted number needs `cause`, so that another number is not taken for this one"
+            )
+        return self
+
+    def covers(self, result: Result, adapter: Adapter) -> bool:
+        return self.is_about(adapter.name, result.framework_version, result.device)
+
+    def is_about(self, adapter: str, framework_version: str | None, device: str) -> bool:
+        """Whether it is about this adapter, version and device at all."""
+        try:
+            version = Version(framework_version or "")
+        except InvalidVersion:
+            return False
+        return (
+            any(fnmatch.fnmatchcase(adapter, pattern) for pattern in self.adapters)
+            and SpecifierSet(self.versions).contains(version, prereleases=True)
+            and (self.devices is None or device in self.devices)
+        )
+
+    def matches(self, finding: Finding, result: Result, case: Case, adapter: Adapter) -> bool:
+        if finding.check == "fault":
+            same = self.status == result.status and re.search(self.message or "", finding.message)
+        else:
+            same = (
+                self.variant is not None
+                and self.variant == finding.variant
+                and self.cause in (None, finding.cause)
+            )
+        stage = stage_at(case, finding.step)
+        features = case.features(stage) | ({f"load_{stage.load.kind}"} if stage.load else set())
+        return bool(
+            same
+            and self.phase in (None, finding.phase)
+            and (self.modes is None or (stage.mode or adapter.mode) in self.modes)
+            and features.issuperset(self.when.features)
+            and self.when.dtype in (None, case.dtype)
+            and self._is_at(finding, case)
+        )
+
+    def _is_at(self, finding: Finding, case: Case) -> bool:
+        stage = stage_at(case, finding.step)
+        step = next((step for step in stage.steps() if step.index == finding.step), None)
+        if step is None or self.when.training not in (None, step.training):
+            return False
+        if self.op is None:
+            return True
+        optimizer = stage.objectives[step.objective].optimizer
+        if optimizer and (finding.phase == "update" or not finding.node):
+            parts = [group.rule for group in optimizer.groups] + [optimizer.schedule, optimizer.clip]
+            for part in filter(None, parts):
+                names = {part.name, f"clip_{part.name}"}.intersection(self.op)
+                if names and finding.op in ("", *names) and self.has_arguments(part.arguments):
+                    return True
+        needing = case.needing_gradient(step)
+        fitting = {
+            node.name
+            for node in all_nodes(case.model)
+            if node.op.name in self.op and self._fits(node, needing)
+        }
+        if not finding.node:
+            # A fault with no known node is this one if the model has a node that fits.
+            return bool(fitting)
+        if finding.op not in case.ops:
+            return finding.op in self.op and not self.when.arguments
+        return fitting.issuperset([finding.node, *finding.other_nodes])
+
+    def _fits(self, node: Node, needing: set[str]) -> bool:
+        operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(
+            node.weights
+        )
+        return (
+            self.has_arguments(node.op.arguments)
+            and all(operands.get(name) in needing for name in self.when.with_gradient)
+            and not any(operands.get(name) in needing for name in self.when.without_gradient)
+        )
+
+    def has_arguments(self, arguments: dict[str, Any]) -> bool:
+        for name, wanted in self.when.arguments.items():
+            value = arguments.get(name)
+            value = list(value) if isinstance(value, tuple) else value
+            if value == wanted["not"] if isinstance(wanted, dict) and "not" in wanted else value != wanted:
+                return False
+        return True
+
+
+class _File(Keys):
+    format: Literal[1] = 1
+    differences: list[Difference]
+
+
+def _files(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        yield from (
+            sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES) if path.is_dir() else [path]
+        )
+
+
+class KnownDifferences:
+    def __init__(self, differences: Iterable[Difference] = ()) -> None:
+        self.differences = list(differences)
+
+    @classmethod
+    def load(cls, extra_files: Iterable[Path] = ()) -> "KnownDifferences":
+        """The shipped record, then these files or folders. A later entry replaces one with its id."""
+        shipped = shipped_suite() / KNOWN_DIFFERENCES
+        differences: dict[str, Difference] = {}
+        for path in _files([*filter(Path.exists, [shipped]), *extra_files]):
+            document = Document.read(path)
+            with document.locating():
+                version = document.data.get("format") if isinstance(document.data, dict) else None
+                if isinstance(version, int) and version > FORMAT:
+                    raise DocumentError(
+                        ("format",),
+                        f"format {version} is newer than this release's {FORMAT}; upgrade parity-harness",
+                    )
+                entries = validate(_File, document.data).differences
+                for position, entry in enumerate(entries):
+                    if any(entry.id == other.id for other in entries[:position]):
+                        raise DocumentError(("differences", position), f"the id {entry.id!r} is used twice")
+            differences |= {entry.id: entry for entry in entries}
+        return cls(differences.values())
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(
+            "".join(entry.model_dump_json() for entry in self.differences).encode()
+        ).hexdigest()
+
+    def classify(self, result: Result, case: Case, adapter: Adapter) -> Result:
+        """Label the findings that are recorded. If all are, the cell is `known`."""
+        if not result.findings or not result.is_unexpected():
+            return result
+        result = result.model_copy(deep=True)
+        entries = [entry for entry in self.differences if entry.covers(result, adapter)]
+        for finding in result.findings:
+            if entry := next(
+                (entry for entry in entries if entry.matches(finding, result, case, adapter)), None
+            ):
+                finding.known = Known(id=entry.id, reason=entry.reason, link=entry.link)
+        if unknown := [finding for finding in result.findings if not finding.known]:
+            if all(finding.check != "fault" for finding in unknown):
+                result.status, result.reason = "fail", unknown[0].message
+            return result
+        result.status = "known"
+        result.reason = " ".join(
+            dict.fromkeys(finding.known.reason for finding in result.findings if finding.known)
+        )
+        return result

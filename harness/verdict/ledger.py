@@ -1,0 +1,149 @@
+"""Collects failed checks into findings: one for each root cause."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from harness.adapter.driver import Moment
+from harness.results import Finding
+
+from .checks import Check, Suspect
+from .hypotheses import Cause, Hypothesis
+from .measure import Measure
+
+_MOST_LISTED = 50
+_SPREADING = frozenset({"lower_precision", "permuted", "reshaped", "reversed", "transposed"})
+"""A forward result spoiled in these ways spoils the node's gradients in a way that has no name."""
+_OF_THE_LOOP = frozenset(
+    {"first_place_only", "not_accumulated", "not_cleared", "other_branch", "places_summed"}
+)
+"""These are one cause, whichever ops they reach."""
+_PHASES = {"forward": "forward pass", "backward": "backward pass", "state": "state", "update": "update"}
+
+
+@dataclass
+class Entry:
+    finding: Finding
+    cause: Cause | None
+    sites: set[str]
+    order: tuple[int, int]
+    """The step, and the check's place in it."""
+    last_step: int
+    keys: set[tuple[str, str, str]] = field(default_factory=set)
+    """Of the checks that it covers."""
+
+    def extend(self, step: int, check: Check, node: str) -> None:
+        finding = self.finding
+        finding.steps += step != self.last_step
+        self.last_step = step
+        self.keys.add(check.key)
+        if check.tensor not in (finding.tensor, *finding.also) and len(finding.also) < _MOST_LISTED:
+            finding.also.append(check.tensor)
+        if self.cause and node not in (finding.node, *finding.other_nodes) and check.op == finding.op:
+            finding.other_nodes.append(node)
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+
+    def add(
+        self, moment: Moment, position: int, check: Check, measure: Measure, why: Hypothesis | Cause | None
+    ) -> None:
+        suspects = check.suspects()
+        sites = {check.site, *(suspect.layer for suspect in suspects if check.phase != "update")}
+        causes = why.causes if isinstance(why, Hypothesis) else [why]
+        for cause in causes:
+            culprit = _culprit(suspects, why, cause)
+            node, op = (culprit.node, culprit.definition.name) if culprit else (check.node, check.op)
+            if check.phase == "update":
+                op = check.op if not culprit or check.op.startswith("clip_") else op
+            if entry := self._same_cause(check, op, cause, sites):
+                entry.extend(moment.step.index, check, node)
+                entry.sites |= sites
+                if cause and entry.cause and cause.key == entry.cause.key and cause.text != entry.cause.text:
+                    entry.finding.cause = f"{entry.cause.text} (other values elsewhere)"
+                continue
+            finding = Finding(
+                step=moment.step.index,
+                stage=moment.stage.name,
+                node=node,
+                op=op,
+                phase=check.phase,
+                tensor=check.tensor,
+                cause=cause and cause.text,
+                variant=cause and cause.key,
+                ratio=measure.ratio,
+                worst=measure.worst(),
+            )
+            finding.message = _sentence(finding, check, measure, () if culprit else suspects)
+            step = moment.step.index
+            self.entries.append(Entry(finding, cause, sites, (step, position), step, {check.key}))
+
+    def _same_cause(self, check: Check, op: str, cause: Cause | None, sites: set[str]) -> Entry | None:
+        for entry in self.entries:
+            near, known = not entry.sites.isdisjoint(sites), entry.cause
+            if cause is None or known is None:
+                spread = known and known.key in _SPREADING and entry.finding.phase == "forward"
+                same = near and (known is None or spread) and (cause is None or cause.fitted)
+            elif cause.key != known.key:
+                same = near and known.key in _SPREADING and cause.key in _SPREADING
+            elif near or cause.key in _OF_THE_LOOP:
+                same = True
+            else:
+                same = (
+                    op == entry.finding.op and cause.text == known.text and check.phase == entry.finding.phase
+                )
+            if same:
+                return entry
+        return None
+
+
+def _culprit(
+    suspects: Iterable[Suspect], why: Hypothesis | Cause | None, cause: Cause | None
+) -> Suspect | None:
+    """The first node that the changed maths apply to."""
+    for change in why.changes if isinstance(why, Hypothesis) else ():
+        for suspect in suspects:
+            if (
+                change.cause == cause
+                and change.target == suspect.definition.name
+                and change.layer in (None, suspect.layer)
+            ):
+                return suspect
+    return None
+
+
+def place_text(step: int, stage: str | None, node: str, op: str, phase: str) -> str:
+    when = f"At step {step}" + (f" (phase {stage})" if stage else "")
+    return f"{when}, in the {_PHASES[phase]} of {node} ({op})"
+
+
+def _sentence(finding: Finding, check: Check, measure: Measure, suspects: Iterable[Suspect]) -> str:
+    subject = check.subject or check.tensor
+    if measure.problem or not finding.worst:
+        what = f"{subject} {measure.problem}"
+    else:
+        worst, size = finding.worst[0], measure.error.size
+        digits = _digits_to_tell(worst.value, worst.expected)
+        allowance = "must be exact" if worst.allowance < 1e-300 else f"allowance {worst.allowance:.2g}"
+        what = f"{subject}{f' at {worst.index}' if size > 1 else ''} is {worst.value:.{digits}g}"
+        what += f", expected {worst.expected:.{digits}g} ({allowance}"
+        if size > 1:
+            outside = measure.outside()
+            what += (
+                f"; {outside:,} of {size:,} elements are outside it"
+                if outside
+                else "; the errors are too large on average"
+            )
+        what += ")"
+    sentence = f"{place_text(finding.step, finding.stage, finding.node, finding.op, finding.phase)}: {what}."
+    nodes = list(dict.fromkeys(suspect.node for suspect in suspects))
+    if len(nodes) > 1:
+        sentence += f" The nodes from {nodes[0]} to {nodes[-1]} could only be judged together."
+    return sentence + (f" Cause: {finding.cause}." if finding.cause else "")
+
+
+def _digits_to_tell(first: float, second: float) -> int:
+    return next(
+        (digits for digits in range(7, 17) if f"{first:.{digits - 1}g}" != f"{second:.{digits - 1}g}"), 17
+    )

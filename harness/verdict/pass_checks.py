@@ -1,0 +1,278 @@
+"""The checks of a step's forward pass, buffers and backward pass."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from harness.adapter import Branch, Case, Node, SparseRows
+from harness.adapter.driver import Moment
+from harness.case.graph import edge
+from harness.ops.arrays import Array
+from harness.ops.sparse import dense
+
+from .bounded.array import value_of
+from .checks import Check, Suspect
+from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
+from .replay import Pass, Reader, Replay
+
+_REPLAYS_KEPT = 8
+
+
+class PassChecks:
+    def __init__(
+        self,
+        case: Case,
+        moment: Moment,
+        maths: Callable[[Hypothesis], Maths],
+        previous: Mapping[str, Array],
+        accumulating: bool,
+    ) -> None:
+        """`previous` has the step before's parameter gradients, which count if `accumulating`."""
+        self.case, self.moment, self.maths = case, moment, maths
+        self._previous, self._accumulating = previous, accumulating
+        step, stage = moment.step, moment.stage
+        graph = case.graph_for(stage, step.objective)
+        self._branches = {item.name: item for item in graph if isinstance(item, Branch)}
+        sources = step.trainable | {name for name, given in case.inputs.items() if given.requires_grad}
+        floats = frozenset(path for path, spec in case.specs.items() if spec.is_float)
+        loss = stage.objectives[step.objective].loss
+        self._passes = [
+            Pass(graph, loss, step.training, sources, floats, moment.before, feed, trace)
+            for feed, trace in zip(moment.feeds, moment.record.places, strict=False)
+        ]
+        self._truth = [Replay(given, maths(TRUTH)) for given in self._passes]
+        self._others: dict[tuple[int, Hypothesis], Replay] = {}
+
+    def replay(self, place: int, hypothesis: Hypothesis) -> Replay:
+        if hypothesis is TRUTH or hypothesis == TRUTH:
+            return self._truth[place]
+        replay = self._others.pop((place, hypothesis), None) or Replay(
+            self._passes[place], self.maths(hypothesis)
+        )
+        self._others[place, hypothesis] = replay
+        if len(self._others) > _REPLAYS_KEPT:
+            del self._others[next(iter(self._others))]
+        return replay
+
+    def forward(self) -> Iterator[Check]:
+        for place, truth in enumerate(self._truth):
+            for node in truth.nodes.values():
+                if node.name in truth.given.trace.values:
+                    yield self._output(place, node)
+
+    def state(self) -> Iterator[Check]:
+        for path, weight in self.case.weights.items():
+            if weight.is_buffer and path in self.moment.after:
+                yield self._buffer(path)
+
+    def backward(self) -> Iterator[Check]:
+        """In the order of the backward pass: each node's shares, then the sum that its input gets."""
+        seen: set[str] = set()
+        for node in reversed(self._truth[0].nodes.values()):
+            for place, truth in enumerate(self._truth):
+                recorded = truth.given.trace.gradients
+                if node.name in recorded and node.name in truth.needing:
+                    yield self._gradient(place, node.name)
+                for position, path in enumerate(node.inputs):
+                    if (key := edge(node.name, position)) in recorded:
+                        yield from (
+                            self._share(place, path, each)
+                            for each in truth.readers.get(path, ())
+                            if each.edge == key
+                        )
+            for path in node.weights.values():
+                if path in self.moment.record.gradients and path not in seen:
+                    seen.add(path)
+                    yield self._parameter_gradient(path)
+        for place, truth in enumerate(self._truth):
+            others = [
+                name for name in truth.nodes if name not in self._truth[0].nodes and name in truth.needing
+            ]
+            for name in (*others, *self.case.inputs):
+                if name in truth.given.trace.gradients:
+                    yield self._gradient(place, name)
+        yield from (
+            self._parameter_gradient(path) for path in self.moment.record.gradients if path not in seen
+        )
+
+    def _check(
+        self,
+        phase: str,
+        path: str,
+        blamed: Node | None,
+        got: Array,
+        expect: Callable[[Hypothesis], Array],
+        stretch: Callable[[], Sequence[Node]],
+        place: int = 0,
+        slips: Sequence[Distortion] = (),
+        **more: object,
+    ) -> Check:
+        base = path.removesuffix(".grad")
+        due = self.case.specs[base].dtype
+        if got is not None and got.dtype != due and "problem" not in more:
+            more["problem"] = f"is {got.dtype}, expected {due}"
+        if place:
+            more["subject"] = f"{more.get('subject') or path} on place {place}"
+        owner = base.rpartition(".")[0] if base in self.case.weights else base
+        op = (
+            "cond"
+            if blamed and blamed.name in self._branches
+            else blamed.op.name
+            if blamed
+            else "gradient_sum"
+        )
+        truth = self._truth[place]
+
+        def suspects() -> list[Suspect]:
+            return [Suspect(node.name, node.layer, node.op) for node in stretch()]
+
+        def operands() -> list[Array]:
+            found = []
+            for node in stretch():
+                _, inputs, weights = truth.applied(node)
+                found += [*inputs, *weights.values(), truth.upstream(node) if phase == "backward" else None]
+            return [value_of(array) for array in found if array is not None]
+
+        def all_slips() -> list[Distortion | Hypothesis]:
+            flips = [
+                Hypothesis(
+                    flipped=branch.condition, own_cause=Cause("other_branch", "the other branch was taken")
+                )
+                for branch in self._branches.values()
+            ]
+            return [*flips, *slips]
+
+        loosened = self.case.loosened.get(path)
+        return Check(
+            phase,  # type: ignore[arg-type]
+            path,
+            blamed.name if blamed else owner,
+            op,
+            blamed.layer if blamed else owner,
+            got,
+            expect,
+            functools.cache(suspects),
+            all_slips,
+            operands,
+            widen=loosened.factor if loosened else 1,
+            **more,  # type: ignore[arg-type]
+        )
+
+    def _output(self, place: int, node: Node) -> Check:
+        truth = self._truth[place]
+
+        def expect(hypothesis: Hypothesis) -> Array:
+            replay = self.replay(place, hypothesis)
+            return replay.output(replay.nodes[node.name])
+
+        got = truth.given.trace.values[node.name]
+        return self._check(
+            "forward", node.name, node, got, expect, lambda: truth.forward_stretch([node]), place
+        )
+
+    def _buffer(self, path: str) -> Check:
+        truth = self._truth[0]
+        users = truth.writers.get(path, [])
+        return self._check(
+            "state",
+            path,
+            users[-1] if users else None,
+            self.moment.after[path],
+            lambda hypothesis: self.replay(0, hypothesis).buffer(path),
+            lambda: truth.forward_stretch(users),
+        )
+
+    def _stretch_behind(self, place: int, readers: Sequence[Reader]) -> list[Node]:
+        truth = self._truth[place]
+        return truth.forward_stretch(truth.backward_stretch(reader.node for reader in readers))
+
+    def _tie(self, place: int, readers: Sequence[Reader], got: Array) -> Callable[[Hypothesis], Array] | None:
+        if len(readers) != 1 or got is None:
+            return None
+        (reader,) = readers
+
+        def nearest(hypothesis: Hypothesis) -> Array:
+            replay = self.replay(place, hypothesis)
+            _, inputs, _ = replay.applied(reader.node)
+            op = replay.maths.changed(reader.node.op, reader.node.layer)
+            arrays = map(value_of, (replay.upstream(reader.node), *inputs))
+            return op.nearest_subgradient(reader.operand, got.astype(np.float64), *arrays)
+
+        return nearest
+
+    def _share(self, place: int, path: str, reader: Reader) -> Check:
+        got = self._truth[place].given.trace.gradients[reader.edge or ""]
+        return self._check(
+            "backward",
+            f"{path}.grad",
+            reader.node,
+            got,
+            lambda hypothesis: self.replay(place, hypothesis).share(reader),
+            lambda: self._stretch_behind(place, [reader]),
+            place,
+            tie=self._tie(place, [reader], got),
+            subject=f"its share of {path}.grad",
+        )
+
+    def _gradient(self, place: int, path: str) -> Check:
+        truth = self._truth[place]
+        readers, got = truth.unrecorded_readers(path), truth.given.trace.gradients[path]
+        return self._check(
+            "backward",
+            f"{path}.grad",
+            readers[0].node if readers else None,
+            got,
+            lambda hypothesis: self.replay(place, hypothesis).gradient(path),
+            lambda: self._stretch_behind(place, readers),
+            place,
+            tie=self._tie(place, truth.readers.get(path, ()), got) if readers else None,
+        )
+
+    def _parameter_gradient(self, path: str) -> Check:
+        truth, places = self._truth[0], range(len(self._truth))
+        got, previous = self.moment.record.gradients[path], dense(self._previous.get(path))
+        users = truth.writers.get(path, [])
+
+        def expect(hypothesis: Hypothesis) -> Array:
+            replays = [self.replay(place, hypothesis) for place in places]
+            total = replays[0].total(replay.gradient(path) for replay in replays)
+            mean = total if total is None or len(places) == 1 else total / len(places)
+            return replays[0].total(
+                [mean, replays[0].maths.operand(previous) if self._accumulating else None]
+            )
+
+        def stretch() -> list[Node]:
+            stretches = (
+                self._stretch_behind(place, self._truth[place].readers.get(path, ())) for place in places
+            )
+            return list({node.name: node for nodes in stretches for node in nodes}.values())
+
+        problems = {}
+        is_sparse = bool(users) and all(node.op.arguments.get("sparse") for node in users)
+        if is_sparse and got is not None and not isinstance(got, SparseRows):
+            problems["problem"] = DENSE_FOR_SPARSE
+        slips = self._slips(path, previous, users[-1].op.name) if users else []
+        blamed = users[-1] if users else None
+        return self._check(
+            "backward", f"{path}.grad", blamed, dense(got), expect, stretch, 0, slips, **problems
+        )
+
+    def _slips(self, path: str, previous: Array, op: str) -> list[Distortion]:
+        """Ways in which the training loop, and not the op, spoils a parameter's gradient."""
+        slips = []
+        if previous is not None and self._accumulating:
+            cause = Cause("not_accumulated", "the gradient of the step before is not kept")
+            slips.append(Distortion(cause, op, lambda expected: expected - previous))
+        elif previous is not None:
+            cause = Cause("not_cleared", "the gradient of the step before is not cleared")
+            slips.append(Distortion(cause, op, lambda expected: expected + previous))
+        if len(self._truth) > 1:
+            cause = Cause("first_place_only", "only the first place's gradient is used")
+            slips.append(Distortion(cause, op, lambda _: self._truth[0].gradient(path)))
+            cause = Cause("places_summed", "the places' gradients are summed, not averaged")
+            slips.append(Distortion(cause, op, lambda expected: expected * len(self._truth)))
+        return slips
+
+
+DENSE_FOR_SPARSE = "is a dense table, expected rows and values"

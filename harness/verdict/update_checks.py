@@ -1,0 +1,212 @@
+"""The checks of a step's clipping and update."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from harness.adapter import Case, Optimizer
+from harness.adapter.driver import Moment
+from harness.case.training import Group
+from harness.ops import Rule
+from harness.ops.arrays import Array
+from harness.ops.rule import State
+from harness.ops.sparse import dense
+
+from .bounded import Bounded
+from .bounded.array import value_of
+from .checks import Check, Suspect
+from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
+
+_NOT_UPDATED = Cause("no_update", "the parameter is not updated")
+_STATE_LOST = Cause("state_reset", "the optimizer's state is back at its start")
+
+
+@dataclass
+class History:
+    """What the referee knows of one optimizer. State that the adapter does not show is the referee's own."""
+
+    updates: int = 0
+    counts: dict[str, int] = field(default_factory=dict)
+    states: dict[str, State] = field(default_factory=dict)
+
+    def copy(self) -> "History":
+        return History(self.updates, dict(self.counts), dict(self.states))
+
+
+class UpdateChecks:
+    def __init__(
+        self, case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths], history: History
+    ) -> None:
+        self._case, self._moment, self._maths, self._history = case, moment, maths, history
+        step = moment.step
+        self._optimizer = moment.stage.objectives[step.objective].optimizer if step.updates else None
+        self._site = f"..optimizer {step.objective}"
+        self._groups: dict[str, Group] = {
+            path: group
+            for group in (self._optimizer.groups if self._optimizer else ())
+            for path in group.parameters
+            if moment.record.gradients.get(path) is not None
+        }
+        self._clipped = functools.lru_cache(4)(self._clip)
+        self._updated = functools.lru_cache(8)(self._update)
+
+    def checks(self) -> Iterator[Check]:
+        record = self._moment.record
+        if self._optimizer and self._optimizer.clip:
+            yield from (
+                self._clip_check(self._optimizer, path) for path in self._groups if path in record.clipped
+            )
+        for path in self._moment.stage.parameters:
+            if path not in self._moment.after:
+                continue
+            yield self._change_check(path)
+            if path in self._groups:
+                kept = self._groups[path].rule.initial_state()
+                yield from (
+                    self._state_check(path, name)
+                    for name in record.optimizer_state.get(path, {})
+                    if name in kept
+                )
+
+    def advance(self, explained: Callable[[str], Hypothesis]) -> None:
+        """Move the history on. `explained` gives the hypothesis that a parameter's update was found to follow."""
+        if self._optimizer is None:
+            return
+        states = {}
+        for path, group in self._groups.items():
+            shown = self._moment.record.optimizer_state.get(path, {})
+            shape = self._case.specs[path].shape
+            shown = {
+                name: dense(value)
+                for name, value in shown.items()
+                if np.shape(value) == shape or hasattr(value, "rows")
+            }
+            own = (
+                {}
+                if shown.keys() >= group.rule.initial_state().keys()
+                else self.updated(path, explained(path))[1]
+            )
+            states[path] = own | shown
+        self._history.states |= states
+        self._history.counts |= {path: self._history.counts.get(path, 0) + 1 for path in states}
+        self._history.updates += 1
+
+    def updated(self, path: str, hypothesis: Hypothesis) -> tuple[Bounded, State]:
+        """What is subtracted from a parameter, and its new state."""
+        if path not in self._groups:
+            return self._maths(hypothesis).xp.exact(np.zeros(self._case.specs[path].shape)), {}
+        return self._updated(path, hypothesis.but(distortion=None), False)
+
+    def _rule(self, path: str, hypothesis: Hypothesis) -> Rule:
+        """The parameter's rule, with the rate in force as its `lr`."""
+        optimizer, group = self._optimizer, self._groups[path]
+        assert optimizer
+        rate = optimizer.base_rate(group, self._moment.step.lr)
+        if optimizer.schedule:
+            rate = (
+                self._maths(hypothesis)
+                .changed(optimizer.schedule, self._site)
+                .rate(rate, self._history.updates)
+            )
+        return group.rule.model_copy(update={"lr": float(rate)})
+
+    def _clip(self, hypothesis: Hypothesis) -> dict[str, Array]:
+        maths, gradients = self._maths(hypothesis), self._moment.record.gradients
+        grads = [maths.operand(dense(gradients[path])) for path in self._groups]
+        if self._optimizer and self._optimizer.clip:
+            grads = maths.definition(self._optimizer.clip, self._site).apply(grads)
+        return dict(zip(self._groups, grads, strict=True))
+
+    def _update(self, path: str, hypothesis: Hypothesis, afresh: bool) -> tuple[Bounded, State]:
+        maths, recorded = self._maths(hypothesis), self._moment.record.clipped.get(path)
+        rule = maths.definition(self._rule(path, hypothesis), self._site)
+        grad = self._clipped(hypothesis)[path] if recorded is None else maths.operand(dense(recorded))
+        parameter = maths.operand(self._moment.before[path])
+        kept = {} if afresh else self._history.states.get(path, {})
+        state = {
+            name: maths.xp.operand(kept[name]) if name in kept else maths.xp.ones(parameter.shape) * start
+            for name, start in rule.initial_state().items()
+        }
+        count = 1 if afresh else self._history.counts.get(path, 0) + 1
+        change, state = rule.update(parameter, grad, state, count, rule.lr)
+        return maths.xp.operand(change), state
+
+    def _check(self, path: str, tensor: str, got: Array, expect: Callable[[Hypothesis], Array]) -> Check:
+        optimizer = self._moment.stage.objectives[self._moment.step.objective].optimizer
+        node = path.rpartition(".")[0]
+        op = optimizer.rule.name if optimizer else "optimizer"
+
+        def suspects() -> list[Suspect]:
+            if not optimizer or path not in self._groups:
+                return []
+            clip = None if path in self._moment.record.clipped else optimizer.clip
+            definitions = (optimizer.schedule, self._rule(path, TRUTH), clip)
+            return [Suspect(node, self._site, definition) for definition in definitions if definition]
+
+        def operands() -> list[Array]:
+            gradients = self._moment.record.gradients
+            read = self._groups if optimizer and optimizer.clip else [path] if path in self._groups else []
+            state = self._history.states.get(path, {}).values()
+            return [
+                self._moment.before[path],
+                *(dense(gradients[each]) for each in read),
+                *map(value_of, state),
+            ]
+
+        loosened = self._case.loosened.get(path)
+        widen = loosened.factor if loosened else 1
+        return Check(
+            "update", tensor, node, op, self._site, got, expect, suspects, operands=operands, widen=widen
+        )
+
+    def _clip_check(self, optimizer: Optimizer, path: str) -> Check:
+        clip = optimizer.clip
+        assert clip
+        got = dense(self._moment.record.clipped[path])
+        check = self._check(path, f"{path}.grad", got, lambda hypothesis: self._clipped(hypothesis)[path])
+        return dataclasses.replace(
+            check,
+            op=f"clip_{clip.name}",
+            site=f"{self._site} clip",
+            suspects=lambda: [Suspect(check.node, self._site, clip)],
+            subject=f"the clipped {path}.grad",
+        )
+
+    def _state_check(self, path: str, name: str) -> Check:
+        got = dense(self._moment.record.optimizer_state[path][name])
+        check = self._check(
+            path, f"{path}.{name}", got, lambda hypothesis: self.updated(path, hypothesis)[1][name]
+        )
+        lost = Distortion(_STATE_LOST, check.op, lambda _: self._updated(path, TRUTH, True)[1][name])
+        return dataclasses.replace(check, slips=lambda: [lost])
+
+    def _change_check(self, path: str) -> Check:
+        """An update is judged by the change it made, which may be far smaller than the parameter."""
+        before, after = self._moment.before[path], self._moment.after[path]
+        if path not in self._groups:
+            check = self._check(path, path, after, lambda _: before)
+            return dataclasses.replace(check, subject=f"{path}, which has no update due,")
+        size = np.maximum(np.abs(before), np.abs(after))
+        roundings = self._groups[path].rule.roundings
+        slack = np.spacing(size).astype(np.float64) * (roundings / 2)
+
+        def stored(change: Bounded) -> Bounded:
+            return change.xp.make(
+                -change.value, change.bound() + size * change.xp.unit + np.abs(change.value) * change.xp.unit
+            )
+
+        got = np.subtract(after, before, dtype=np.float64)
+        check = self._check(path, path, got, lambda hypothesis: stored(self.updated(path, hypothesis)[0]))
+        slips = [
+            Distortion(_NOT_UPDATED, check.op, lambda expected: expected.xp.exact(np.zeros(expected.shape))),
+            Distortion(_STATE_LOST, check.op, lambda _: stored(self._updated(path, TRUTH, True)[0])),
+        ]
+        problem = (
+            None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
+        )
+        return dataclasses.replace(
+            check, slips=lambda: slips, slack=slack, subject=f"the change of {path}", problem=problem
+        )
