@@ -1,0 +1,93 @@
+format: 1
+differences:
+  - id: paddle-prelu-crash
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: prelu
+    status: crash
+    message: SIGSEGV
+    when: {without_gradient: [x], with_gradient: [weight]}
+    reason: Paddle's PReLU crashes in its backward pass when its weight needs a gradient and its input does not.
+  - id: paddle-softmax-stops-at-minus-64
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [log_softmax, softmax, softmin]
+    variant: stops_at_minus_64
+    reason: Paddle's softmax and log-softmax raise every logit to within 64 of the largest, a mask of -inf included.
+  - id: paddle-silu-gradient-overflows
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: silu
+    variant: gradient_overflows
+    reason: Paddle's SiLU gradient computes x * e^-x, so in float32 it is infinite or NaN below about -84.
+  - id: paddle-celu-gradient-overflows
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: celu
+    variant: gradient_overflows
+    reason: Paddle's CELU gradient computes e^(x / alpha) for positive x too, and is NaN where that overflows.
+  - id: paddle-hardshrink-keeps-boundary
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: hardshrink
+    variant: boundary_kept
+    reason: Paddle's hardshrink keeps an element that is exactly at the threshold.
+  - id: paddle-hardsigmoid-slope
+    adapters: paddle*
+    versions: ==3.3.1
+    op: hardsigmoid
+    variant: slope_of_seven_digits
+    reason: Paddle's hardsigmoid has the slope 0.1666667, which shows in float64.
+  - id: paddle-gradient-masked-by-product
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [relu, relu6, hardtanh, threshold, hardshrink, softshrink, maximum, minimum]
+    variant: masked_by_product
+    reason: Paddle blocks a gradient by multiplying it by zero, so sqrt(relu(x)) has a NaN gradient for negative x.
+  - id: paddle-prod-gradient-at-zero
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: prod
+    variant: gradient_by_division
+    reason: Paddle's prod divides the product by each element for its gradient, which is NaN at a zero.
+  - id: paddle-std-gradient-of-constant
+    adapters: paddle*
+    versions: ==3.3.1
+    op: std
+    variant: nan_at_zero
+    reason: Paddle's std has a NaN gradient where all the elements are equal.
+  - id: paddle-norm-gradient-epsilon
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: norm
+    variant: epsilon_in_gradient
+    reason: Paddle adds 1e-12 to the divisor of a norm's gradient, which shrinks the gradient of a tiny vector.
+  - id: paddle-logsumexp-of-masked-row
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: logsumexp
+    variant: nan_at_infinity
+    reason: Paddle's logsumexp of a row that is -inf throughout is NaN.
+  - id: paddle-clip-makes-infinity-finite
+    adapters: paddle*
+    versions: ==3.3.1
+    op: clamp
+    variant: infinity_clamped
+    reason: Paddle's clip takes the largest finite number for a limit that is left out, so an infinity does not stay one.
+  - id: paddle-matmul-gradient-across-ranks
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: matmul
+    status: error
+    message: Input dimension size should be equal to \d, but received dimension size is \d
+    reason: Paddle's matmul raises in its backward pass when a batch of matrices is broadcast to one with more axes.
