@@ -1,6 +1,5 @@
 """The Paddle adapters. Paddle is imported only when one is used."""
 
-import pkgutil
 from collections.abc import Collection, Mapping
 from typing import ClassVar
 
@@ -8,7 +7,9 @@ from pydantic import JsonValue
 
 from harness.adapter import FEATURES, Adapter, Case, Job, SkippedError, Trainer
 
+from ..ranks import Ranks
 from .optimizers import STATE_NAMES
+from .parallel import Gloo
 from .rows import ROWS
 from .settings import WithSettings, import_paddle
 
@@ -23,7 +24,7 @@ class Dygraph(Adapter):
         "static": "paddle-static",
         "to_static": "paddle-to-static",
     }
-    features = FEATURES - {"places"}
+    features = FEATURES
     constants = "float32"
     trainer: ClassVar[str] = "modes:DygraphTrainer"
 
@@ -54,8 +55,7 @@ class Dygraph(Adapter):
         return flags | {"tf32": case.tf32, "cudnn_deterministic": True, "gpu": gpu}
 
     def start(self, job: Job) -> Trainer:
-        import_paddle()
-        return WithSettings(pkgutil.resolve_name(f"{__name__}.{self.trainer}"), job)
+        return Ranks(Gloo(self.trainer, job), job) if job.stage.places > 1 else WithSettings(self.trainer, job)
 
 
 class Static(Dygraph):

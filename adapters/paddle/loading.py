@@ -38,7 +38,5 @@ def epoch(job: Job, samples: Samples, order: Sequence[int]) -> Epoch:
         loader = paddle.io.DataLoader(stream, places=place, prefetch_factor=settings.capacity, **batching)
         return Epoch(batch for batch in loader)
     sampler = paddle.io.BatchSampler(sampler=order, **batching)
-    loader = paddle.io.DataLoader(
-        _Indexed(samples), places=place, batch_sampler=sampler, num_workers=settings.workers
-    )
+    loader = paddle.io.DataLoader(_Indexed(samples), places=place, batch_sampler=sampler, num_workers=settings.workers)
     return Epoch((batch for batch in loader), len(loader))

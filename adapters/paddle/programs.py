@@ -75,8 +75,7 @@ class Program:
         ):
             self._layers |= build_layers(job.case, whole_graph(job), ROWS, self.weights, paddle=paddle)
             self.updaters = [
-                each.optimizer
-                and ProgramUpdater(each.optimizer, objective, schedules[objective], self.weights)
+                each.optimizer and ProgramUpdater(each.optimizer, objective, schedules[objective], self.weights)
                 for objective, each in enumerate(stage.objectives)
             ]
             self._declare_inputs()
@@ -110,9 +109,7 @@ class Program:
         turn = paddle.static.data(STEP, [1], "int64") % len(objectives)
         if self._job.stage.losses_outside:
             self._forward(objectives)
-        paddle.static.nn.case(
-            [(turn == each, functools.partial(self._take_turn, each)) for each in objectives]
-        )
+        paddle.static.nn.case([(turn == each, functools.partial(self._take_turn, each)) for each in objectives])
 
     def _take_turn(self, objective: int) -> None:
         if not self._job.stage.losses_outside:
@@ -123,9 +120,7 @@ class Program:
             table |= {key: _lasting_copy(value) for key, value in table.items() if value is not None}
 
     def _parameters(self, paths: frozenset[str]) -> list[Any]:
-        return [
-            tensor for path, tensors in self.weights.tensors.items() if path in paths for tensor in tensors
-        ]
+        return [tensor for path, tensors in self.weights.tensors.items() if path in paths for tensor in tensors]
 
     def _forward(self, objectives: Sequence[int]) -> None:
         """One forward pass for these objectives, which have the same graph."""
@@ -165,8 +160,9 @@ class Program:
         parameters = self._parameters(plan.trainable[objective])
         watched = {key: variable for key, variable in shown.gradients.items() if not variable.stop_gradient}
         shown.gradients = dict.fromkeys(shown.gradients)
+        places = self._job.stage.places
         is_plain = parameters and not (watched or loss.stop_gradient or plan.upstream or plan.accumulated)
-        if updater and updater.can_minimize and plan.updates and is_plain:
+        if updater and updater.can_minimize and plan.updates and is_plain and places == 1:
             shown.parameter_gradients = updater.minimize(loss, parameters)
             return
         if not loss.stop_gradient:
@@ -174,7 +170,9 @@ class Program:
             found = paddle.static.gradients([loss], [*watched.values(), *parameters], upstream)
             shown.gradients |= zip(watched, found, strict=False)
             pairs = zip(parameters, found[len(watched) :], strict=True)
-            shown.parameter_gradients = {tensor.name: each for tensor, each in pairs if each is not None}
+            shown.parameter_gradients = {
+                tensor.name: _averaged(each, places) for tensor, each in pairs if each is not None
+            }
         self._add_totals(shown.parameter_gradients)
         if updater and plan.updates:
             shown.clipped = updater.apply(shown.parameter_gradients)
@@ -186,6 +184,14 @@ class Program:
                 gradients[tensor.name] = total + gradients[tensor.name] if tensor.name in gradients else total
                 # One that was frozen while gradients accumulated still has its share to apply.
                 tensor.stop_gradient = False
+
+
+def _averaged(gradient: Any, places: int) -> Any:
+    if places == 1:
+        return gradient
+    share = gradient / places
+    paddle.distributed.all_reduce(share)
+    return share
 
 
 def _lasting_copy(variable: Any) -> Any:

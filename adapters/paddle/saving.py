@@ -22,9 +22,7 @@ _PATHS = "paths.map"
 
 def write_paths(folder: Path, weights: Weights, paths: Iterable[str]) -> None:
     """Paddle names a parameter by a counter, so the weight that each name stands for is saved too."""
-    names = {
-        path: ([part.name for part in weights.tensors[path]], weights.transposed[path]) for path in paths
-    }
+    names = {path: ([part.name for part in weights.tensors[path]], weights.transposed[path]) for path in paths}
     (folder / _PATHS).write_text(json.dumps(names))
 
 
@@ -64,9 +62,7 @@ def input_specs(job: Job, names: Sequence[str]) -> list[Any]:
         spec = job.case.specs[name]
         shape = [None, *spec.shape[1:]] if job.case.inputs[name].batched else list(spec.shape)
         specs.append(
-            paddle.static.InputSpec(
-                shape, spec.dtype, input_name(position), not job.case.inputs[name].requires_grad
-            )
+            paddle.static.InputSpec(shape, spec.dtype, input_name(position), not job.case.inputs[name].requires_grad)
         )
     return specs
 

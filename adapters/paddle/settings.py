@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import os
+import pkgutil
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from harness.ops.arrays import Array
 
 
 @contextlib.contextmanager
-def _without_warnings() -> Iterator[None]:
+def silence() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         disabled = logging.root.manager.disable
@@ -26,7 +27,7 @@ def _without_warnings() -> Iterator[None]:
 
 def import_paddle() -> Any:
     os.environ.setdefault("GLOG_minloglevel", "2")
-    with _without_warnings():
+    with silence():
         import paddle
     # Its handlers print a C++ trace for any signal, even the one that stops a worker.
     paddle.disable_signal_handler()
@@ -37,7 +38,7 @@ def import_paddle() -> Any:
 def _settings_of(job: Job) -> Iterator[None]:
     paddle = import_paddle()
     flags = {"FLAGS_sort_sum_gradient": job.stage.sorted_gradients}
-    with contextlib.ExitStack() as restore, _without_warnings():
+    with contextlib.ExitStack() as restore, silence():
         restore.callback(paddle.set_default_dtype, paddle.get_default_dtype())
         restore.callback(paddle.set_device, paddle.get_device())
         restore.callback(paddle.set_flags, paddle.get_flags(list(flags)))
@@ -50,10 +51,11 @@ def _settings_of(job: Job) -> Iterator[None]:
 class WithSettings(Trainer):
     """Makes every call to a trainer under its job's settings, so that none outlasts the call."""
 
-    def __init__(self, build: Callable[[Job], Trainer], job: Job) -> None:
+    def __init__(self, trainer: str, job: Job) -> None:
+        """`trainer` is a module of this package and a class in it."""
         self._job = job
         with _settings_of(job):
-            self._trainer = build(job)
+            self._trainer: Trainer = pkgutil.resolve_name(f"{__package__}.{trainer}")(job)
 
     def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
         with _settings_of(self._job):

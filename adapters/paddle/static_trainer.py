@@ -59,9 +59,7 @@ class StaticTrainer(Trainer):
             if updater and step.updates:
                 updater.set_rates(self._scope, step.lr)
             shown = self._run(program, fed, program.shown[step.objective])
-        record = Record(
-            [Trace(inputs | shown.values, shown.gradients)], self._by_path(shown.parameter_gradients)
-        )
+        record = Record([Trace(inputs | shown.values, shown.gradients)], self._by_path(shown.parameter_gradients))
         if shown.clipped:
             record.clipped = self._by_path(shown.clipped)
         self._totals = shown.parameter_gradients if updater and not step.updates else {}
@@ -86,9 +84,7 @@ class StaticTrainer(Trainer):
             saving.name_files(folder, save)
             saving.write_paths(folder, self._weights, weights_of(self._job.saved_part(save.output)))
             return
-        paddle.save(
-            {name: self._scope.get(name) for name in self._weight_names}, str(folder / saving.PARAMETERS)
-        )
+        paddle.save({name: self._scope.get(name) for name in self._weight_names}, str(folder / saving.PARAMETERS))
         saving.write_paths(folder, self._weights, self._weights.tensors)
         if save.kind == "checkpoint":
             states = [{name: self._scope.get(name) for name in names} for names in self._accumulators]
@@ -100,9 +96,7 @@ class StaticTrainer(Trainer):
     def _program_for(self, step: Step, feed: Feed) -> Program:
         self._trainable[step.objective] = step.trainable
         upstream = feed.upstream is not None
-        plan = Plan(
-            step.training, step.batch_size, (*self._trainable,), step.updates, upstream, (*self._totals,)
-        )
+        plan = Plan(step.training, step.batch_size, (*self._trainable,), step.updates, upstream, (*self._totals,))
         if plan not in self._programs:
             # A startup program, or the loading of a saved one, would put everything back to its start.
             names = [*self._weight_names, *(name for names in self._accumulators for name in names)]
@@ -134,9 +128,7 @@ class StaticTrainer(Trainer):
 
     def _by_path(self, by_name: dict[str, Array]) -> dict[str, Array]:
         parameters = [path for path in self._job.stage.parameters if path in self._weights.tensors]
-        return {
-            path: self._weights.read(path, lambda tensor: by_name.get(tensor.name)) for path in parameters
-        }
+        return {path: self._weights.read(path, lambda tensor: by_name.get(tensor.name)) for path in parameters}
 
     def _set_weights(self) -> None:
         load, folder = self._job.stage.load, self._job.load_from

@@ -43,9 +43,7 @@ class ProgramUpdater:
     def apply(self, gradients: Mapping[str, Any]) -> dict[str, Any]:
         """The second half of `minimize`. Gives the clipped gradients, if it clips."""
         pairs = self._pairs(self._optimizer.parameters, gradients)
-        clipped = (
-            {parameter.name: gradient for parameter, gradient in self._clip(pairs)} if self._clip else {}
-        )
+        clipped = {parameter.name: gradient for parameter, gradient in self._clip(pairs)} if self._clip else {}
         with unique_name.guard(self._names):
             for group, built in zip(self._optimizer.groups, self._built, strict=True):
                 built.apply_gradients(self._pairs(group.parameters, clipped or gradients))
@@ -53,7 +51,7 @@ class ProgramUpdater:
         return clipped
 
     def set_rates(self, scope: Scope, lr: float | None) -> None:
-        """The executor feeds a lone optimizer's schedule. Any other change is written to the rate's variable."""
+        """The executor feeds a lone optimizer's schedule. Any other change is written to the scope."""
         if self._schedule and not self._alone:
             lr = self._schedule()
         if lr is not None:
@@ -76,6 +74,4 @@ class ProgramUpdater:
         return [(tensor, gradients[tensor.name]) for tensor in tensors if tensor.name in gradients]
 
     def _note_rates(self) -> None:
-        self._rates = [
-            built._global_learning_rate(paddle.static.default_main_program()) for built in self._built
-        ]
+        self._rates = [built._global_learning_rate(paddle.static.default_main_program()) for built in self._built]

@@ -41,6 +41,4 @@ def _clear_gradient(tensor: Any) -> None:
     tensor.clear_gradient(False)
 
 
-PADDLE = Framework(
-    {"paddle": paddle}, to_numpy, to_tensor, _needs_gradient, _set_needs_gradient, _clear_gradient
-)
+PADDLE = Framework({"paddle": paddle}, to_numpy, to_tensor, _needs_gradient, _set_needs_gradient, _clear_gradient)

@@ -1,6 +1,7 @@
 """Training in dygraph mode. `modes` says how a forward pass is run and watched."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,24 @@ from .tensors import PADDLE
 from .updates import Updater
 
 
+class _AllLayers(paddle.nn.Layer):  # type: ignore[misc]
+    """`DataParallel` can wrap a parameter only once, so it wraps this, which runs whichever model it is given."""
+
+    def __init__(self, layers: Iterable[Any]) -> None:
+        super().__init__()
+        self.layers = paddle.nn.LayerList(layers)
+
+    def forward(self, model: Any, *arguments: Any) -> Any:
+        return model(*arguments)
+
+
 class PaddleTrainer(SteppingTrainer):
     framework = PADDLE
     dialect = Dialect("paddle.nn.Layer", ROWS)
     updaters: list[Updater | None]
 
-    def __init__(self, job: Job, *wrap: Any) -> None:
-        super().__init__(job, *wrap)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         case, stage = job.case, job.stage
         # Under the guard, a layer gets the same names in every stage and mode.
         with unique_name.guard():
@@ -43,6 +55,9 @@ class PaddleTrainer(SteppingTrainer):
             assert job.load_from
             for objective, state in paddle.load(str(job.load_from / saving.OPTIMIZERS)).items():
                 self._optimizers()[objective].set_state_dict(state)
+        if stage.places > 1 and stage.parameters:
+            parallel = paddle.DataParallel(_AllLayers(self.layers.values()), find_unused_parameters=True)
+            self.wrap = lambda model: functools.partial(parallel, model)
 
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
         return loading.epoch(self.job, samples, order)

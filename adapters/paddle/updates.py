@@ -41,16 +41,14 @@ def clip_object(clip: Clip) -> Any:
     return paddle.nn.ClipGradByGlobalNorm(clip.arguments["max_norm"])
 
 
-def read_state(
-    rule: Rule, built: Any, path: str, weights: Weights, fetch: Callable[[Any], Array]
-) -> dict[str, Array]:
+def read_state(rule: Rule, built: Any, path: str, weights: Weights, fetch: Callable[[Any], Array]) -> dict[str, Array]:
     """What a built optimizer keeps for one parameter, under the rule's names."""
 
     def read(kept: Mapping[str, Any]) -> Array:
         return weights.read(path, lambda tensor: fetch(kept[tensor.name]) if tensor.name in kept else None)
 
     names = STATE_NAMES[rule.name]
-    found = {name: read(built._accumulators.get(names.get(name), {})) for name in rule.initial_state()}
+    found = {name: read(built._accumulators.get(accumulator, {})) for name, accumulator in names.items()}
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -77,9 +75,7 @@ class Updater:
             grad_clip = clip_object(optimizer.clip)
         self._schedule = build_schedule(optimizer)
         rate = self._schedule or float(optimizer.rule.lr)
-        self.built = build_optimizer(
-            optimizer.rule, rate, self._groups if grouped else self._tensors, grad_clip
-        )
+        self.built = build_optimizer(optimizer.rule, rate, self._groups if grouped else self._tensors, grad_clip)
         # Paddle keeps a group's settings on its parameters, where another optimizer would find them.
         self._settings = [(tensor.regularizer, dict(tensor.optimize_attr)) for tensor in self._tensors]
         self._take_settings_off()
@@ -89,9 +85,7 @@ class Updater:
             self.built.set_lr(step.lr)
         if self._clip_call:
             eval(self._clip_call, {"paddle": paddle, "tensors": self._tensors})
-            record.clipped = {
-                path: self._weights.read(path, PADDLE.gradient) for path in self._optimizer.parameters
-            }
+            record.clipped = {path: self._weights.read(path, PADDLE.gradient) for path in self._optimizer.parameters}
         for tensor, settings in zip(self._tensors, self._settings, strict=True):
             tensor.regularizer, tensor.optimize_attr = settings
             # One that was frozen while gradients accumulated still has its share to apply.

@@ -49,10 +49,11 @@ class Eager(Adapter):
         return flags | {"tf32": case.tf32, "cudnn_deterministic": True, "gpu": torch.cuda.get_device_name()}
 
     def start(self, job: Job) -> Trainer:
-        from .parallel import Ranks
+        from ..ranks import Ranks
+        from .parallel import Gloo
 
         trainer: type = getattr(importlib.import_module(f"{__name__}.modes"), self.trainer)
-        started: Trainer = Ranks(trainer, job) if job.stage.places > 1 else trainer(job)
+        started: Trainer = Ranks(Gloo(trainer), job) if job.stage.places > 1 else trainer(job)
         return started
 
 
