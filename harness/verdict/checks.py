@@ -86,7 +86,8 @@ class Check:
         sides = [expected, *(self.expected(hypothesis.but(nudge=side)) for side in (-1, 1))]
         values = np.stack([side.value for side in sides])
         if self.phase == "backward":
-            nearest = np.clip(self.got, values.min(axis=0), values.max(axis=0))
+            # np.clip would keep a NaN, and so pass it.
+            nearest = np.fmin(np.fmax(self.got, values.min(axis=0)), values.max(axis=0))
         else:
             # Between the two sides of a jump there is no valid value.
             nearest = np.take_along_axis(values, np.abs(values - self.got).argmin(axis=0)[None], axis=0)[0]
