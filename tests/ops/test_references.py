@@ -14,8 +14,8 @@ from harness.verdict.known import KnownDifferences
 from support.operands import differing, examples, run
 from support.references import CrashError, Reference
 
-# Even in a float64 run, Paddle keeps scalars in float32. PyTorch does so in the gradients of these ops.
-TORCH_KEEPS_FLOAT32 = ("celu", "hardsigmoid")
+# Paddle keeps scalar arguments in float32, even in a float64 run.
+RTOL = {"torch": 1e-10, "paddle": 2e-6}
 
 
 @pytest.fixture(scope="module", params=["torch", "paddle"])
@@ -39,7 +39,7 @@ def recorded_for(example, framework, record):
         for entry in record
         if example.op.name in (entry.op or ())
         and any(fnmatch.fnmatchcase(framework, pattern) for pattern in entry.adapters)
-        and entry._has_arguments(example.op.arguments)
+        and entry.has_arguments(example.op.arguments)
         and entry.when.training in (None, example.training)
         and entry.when.dtype != "float32"
         and not entry.when.features
@@ -82,8 +82,7 @@ def explaining(got, example, variants, rtol):
 
 @pytest.mark.parametrize("name", sorted(OPS))
 def test_the_framework_computes_what_the_kernel_does(reference, record, name):
-    keeps_float32 = reference.name == "paddle" or name in TORCH_KEEPS_FLOAT32
-    rtol = 2e-6 if keeps_float32 else 1e-10
+    rtol = RTOL[reference.name]
     compared = 0
     for example in examples(name):
         entries = recorded_for(example, reference.name, record)
