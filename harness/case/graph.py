@@ -68,14 +68,17 @@ def edge(node: str, position: int) -> str:
     return f"{node}..{position}"
 
 
-def all_nodes(graph: Graph) -> Iterator[Node]:
-    """Every node, those of both sides of each branch included."""
+def all_items(graph: Graph) -> Iterator[Node | Branch]:
+    """Every node and branch. A branch comes after the nodes of both of its sides."""
     for item in graph:
-        if isinstance(item, Node):
-            yield item
-        else:
-            yield from all_nodes(item.then.nodes)
-            yield from all_nodes(item.otherwise.nodes)
+        if isinstance(item, Branch):
+            yield from all_items(item.then.nodes)
+            yield from all_items(item.otherwise.nodes)
+        yield item
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    return (item for item in all_items(graph) if isinstance(item, Node))
 
 
 def taken_nodes(graph: Graph, is_true: Callable[[str], bool]) -> Iterator[Node]:

@@ -12,7 +12,7 @@ from harness.ops.arrays import Array
 from harness.results import Finding
 
 from . import data_checks
-from .causes import diagnose, fits, plain_distortions, tried
+from .causes import diagnose, fits, fits_a_variant, plain_distortions, tried
 from .checks import Check
 from .doubts import Doubts, Key
 from .heat import HeatMap
@@ -87,7 +87,7 @@ class Audit:
             resumed = (
                 self._histories[stage.load.stage] if stage.load and stage.load.kind == "checkpoint" else {}
             )
-            self._histories[stage.name] = {index: history.copy() for index, history in resumed.items()}
+            self._histories[stage.name] = {index: history.resumed() for index, history in resumed.items()}
             self._previous, self._accumulating = {}, False
         return self._histories[stage.name].setdefault(moment.step.objective, History())
 
@@ -143,6 +143,8 @@ class Audit:
         if all(np.all(operand < np.inf) for operand in operands):
             return True
         if check.phase == "forward" and np.any(np.isfinite(measure.got) != np.isfinite(measure.expected)):
+            return True
+        if np.isfinite(measure.expected).all() and fits_a_variant(check):
             return True
         self.notes[f"{check.tensor} is not judged at steps where it is computed from NaN or infinity"] = None
         return False

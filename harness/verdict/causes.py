@@ -36,6 +36,11 @@ def fits(check: Check, hypothesis: Hypothesis) -> bool:
     return measured is not None and measured.passes
 
 
+def fits_a_variant(check: Check) -> bool:
+    changes = (change for scope in _scopes(check.suspects()) for change in _variants(*scope))
+    return any(fits(check, TRUTH.adding(change)) for change in changes)
+
+
 def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]) -> Hypothesis | None:
     """Of the hypotheses that fit a check, the first that also fits the most of the `related` checks.
 

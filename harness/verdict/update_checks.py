@@ -31,15 +31,14 @@ class History:
     updates: int = 0
     counts: dict[str, int] = field(default_factory=dict)
     states: dict[str, State] = field(default_factory=dict)
+    resumed_at: int = 0
 
-    def copy(self) -> "History":
-        return History(self.updates, dict(self.counts), dict(self.states))
+    def resumed(self) -> "History":
+        return History(self.updates, dict(self.counts), dict(self.states), self.updates)
 
 
 class UpdateChecks:
-    def __init__(
-        self, case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths], history: History
-    ) -> None:
+    def __init__(self, case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths], history: History) -> None:
         self._case, self._moment, self._maths, self._history = case, moment, maths, history
         step = moment.step
         self._optimizer = moment.stage.objectives[step.objective].optimizer if step.updates else None
@@ -56,9 +55,7 @@ class UpdateChecks:
     def checks(self) -> Iterator[Check]:
         record = self._moment.record
         if self._optimizer and self._optimizer.clip:
-            yield from (
-                self._clip_check(self._optimizer, path) for path in self._groups if path in record.clipped
-            )
+            yield from (self._clip_check(self._optimizer, path) for path in self._groups if path in record.clipped)
         for path in self._moment.stage.parameters:
             if path not in self._moment.after:
                 continue
@@ -66,9 +63,7 @@ class UpdateChecks:
             if path in self._groups:
                 kept = self._groups[path].rule.initial_state()
                 yield from (
-                    self._state_check(path, name)
-                    for name in record.optimizer_state.get(path, {})
-                    if name in kept
+                    self._state_check(path, name) for name in record.optimizer_state.get(path, {}) if name in kept
                 )
 
     def advance(self, explained: Callable[[str], Hypothesis]) -> None:
@@ -84,11 +79,7 @@ class UpdateChecks:
                 for name, value in shown.items()
                 if np.shape(value) == shape or hasattr(value, "rows")
             }
-            own = (
-                {}
-                if shown.keys() >= group.rule.initial_state().keys()
-                else self.updated(path, explained(path))[1]
-            )
+            own = {} if shown.keys() >= group.rule.initial_state().keys() else self.updated(path, explained(path))[1]
             states[path] = own | shown
         self._history.states |= states
         self._history.counts |= {path: self._history.counts.get(path, 0) + 1 for path in states}
@@ -109,7 +100,7 @@ class UpdateChecks:
             rate = (
                 self._maths(hypothesis)
                 .changed(optimizer.schedule, self._site)
-                .rate(rate, self._history.updates)
+                .resumed_rate(rate, self._history.updates, self._history.resumed_at)
             )
         return group.rule.model_copy(update={"lr": float(rate)})
 
@@ -158,9 +149,7 @@ class UpdateChecks:
 
         loosened = self._case.loosened.get(path)
         widen = loosened.factor if loosened else 1
-        return Check(
-            "update", tensor, node, op, self._site, got, expect, suspects, operands=operands, widen=widen
-        )
+        return Check("update", tensor, node, op, self._site, got, expect, suspects, operands=operands, widen=widen)
 
     def _clip_check(self, optimizer: Optimizer, path: str) -> Check:
         clip = optimizer.clip
@@ -177,9 +166,7 @@ class UpdateChecks:
 
     def _state_check(self, path: str, name: str) -> Check:
         got = dense(self._moment.record.optimizer_state[path][name])
-        check = self._check(
-            path, f"{path}.{name}", got, lambda hypothesis: self.updated(path, hypothesis)[1][name]
-        )
+        check = self._check(path, f"{path}.{name}", got, lambda hypothesis: self.updated(path, hypothesis)[1][name])
         lost = Distortion(_STATE_LOST, check.op, lambda _: self._updated(path, TRUTH, True)[1][name])
         return dataclasses.replace(check, slips=lambda: [lost])
 
@@ -204,9 +191,7 @@ class UpdateChecks:
             Distortion(_NOT_UPDATED, check.op, lambda expected: expected.xp.exact(np.zeros(expected.shape))),
             Distortion(_STATE_LOST, check.op, lambda _: stored(self._updated(path, TRUTH, True)[0])),
         ]
-        problem = (
-            None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
-        )
+        problem = None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
         return dataclasses.replace(
             check, slips=lambda: slips, slack=slack, subject=f"the change of {path}", problem=problem
         )

@@ -44,7 +44,7 @@ class _Add:
 
         result = self.xp.summed(
             scatter(target.value, terms.value),
-            scatter(np.abs(target.value), np.abs(terms.value)),
+            scatter(self.xp.weight(target.value), self.xp.weight(terms.value)),
             scatter(np.zeros(target.shape), 1.0),
             scatter(target.bound(), terms.bound()),
         )

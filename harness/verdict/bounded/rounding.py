@@ -155,29 +155,34 @@ class Rounding:
         inherited = None if x.error is None else np.fmin(x.error / (2 * value), np.sqrt(x.error))
         return self.rounded(value, inherited)
 
-    def summed(self, total: Array, magnitude: Array, length: Array, inherited: Array) -> Bounded:
-        """A sum of `length` terms whose absolute values add up to `magnitude`, in any order.
+    def weight(self, terms: Array) -> Array:
+        """What `summed` needs to have added up, beside the terms themselves."""
+        return np.abs(terms) if self.worst_case else np.square(terms)
 
-        Added one by one, terms of mixed sign leave about one unit of `magnitude`, and terms of one sign
-        leave a random walk of roundings of the total.
+    def summed(self, total: Array, weights: Array, length: Array, inherited: Array) -> Bounded:
+        """A sum of `length` terms, added in any order. `weights` is the sum of their `weight`s.
+
+        Each addition rounds a partial sum. At random, those are about as large as the terms' L2 norm plus
+        half the total, and their roundings walk. At worst they all fall one way.
         """
+        size = weights if self.worst_case else np.sqrt(weights)
         if self.worst_case:
-            own = magnitude * np.float64(self.unit * (1 + length / 4))
+            own = size * (self.unit * (1 + length / 4))
         else:
             own = np.abs(total)
-            own *= np.sqrt(length) / 2
-            own += magnitude
-            own *= self.unit
+            own *= 0.5
+            own += size
+            own *= self.unit * np.sqrt(length)
         own += self.smallest
         if inherited is not None:
             own += inherited
-        if not magnitude.max(initial=0) <= self.largest:
-            own = np.where(np.isfinite(total), np.where(magnitude > self.largest, np.inf, own), 0.0)
+        if not size.max(initial=0) <= self.largest:
+            own = np.where(np.isfinite(total), np.where(size > self.largest, np.inf, own), 0.0)
         return self.make(total, own)
 
     def accumulated(self, x: Bounded, accumulate: Callable[[Array], Array], length: Array) -> Bounded:
         inherited = None if x.error is None else accumulate(x.error)
-        return self.summed(accumulate(x.value), accumulate(np.abs(x.value)), length, inherited)
+        return self.summed(accumulate(x.value), accumulate(self.weight(x.value)), length, inherited)
 
     def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
         """A function whose every result is a sum of up to `length` products of an `a` and a `b`."""
@@ -190,9 +195,8 @@ class Rounding:
             None if b.error is None else function(np.square(a.value), np.square(b.error)),
         )
         inherited = None if variance is None else np.sqrt(variance)
-        # A bound needs few digits, and a float32 product takes half the time.
-        magnitude = function(np.abs(a.value, dtype=self.dtype), np.abs(b.value, dtype=self.dtype))
-        return self.summed(function(a.value, b.value), magnitude, length, inherited)
+        weights = function(self.weight(a.value), self.weight(b.value))
+        return self.summed(function(a.value, b.value), weights, length, inherited)
 
     def matmul(self, a: Any, b: Any) -> Bounded:
         return self.bilinear(np.matmul, a, b, a.shape[-1])

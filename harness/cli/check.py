@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from harness.case import Case
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@click.option("--data-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Where data files are.")
+@click.option("--quiet", "-q", is_flag=True, help="Do not print the shapes.")
+def command(paths: tuple[Path, ...], data_dir: Path | None, quiet: bool) -> None:
+    """Validate cases, and print each node's shape. Nothing is run."""
+    from harness.case.load import build_case
+    from harness.runner.suite import default_paths, known_files, load_suite
+    from harness.verdict.known import KnownDifferences
+
+    given = list(paths) or default_paths()
+    entries = load_suite(given, data_dir)
+    KnownDifferences.load(known_files(given))
+    for entry in () if quiet else entries:
+        click.echo(_outline(build_case(entry.origin)) + "\n")
+    click.echo(f"{len(entries):,} {'case is' if len(entries) == 1 else 'cases are'} valid.")
+
+
+def _outline(case: "Case") -> str:
+    from tabulate import tabulate
+
+    from harness.case.graph import Node, all_items
+
+    rows = [(name, "input", str(case.specs[name]), "") for name in case.inputs]
+    for item in all_items(case.model):
+        weights = item.weights.items() if isinstance(item, Node) else ()
+        held = ", ".join(f"{name} {list(case.specs[path].shape)}" for name, path in weights)
+        rows.append((item.name, item.op.name if isinstance(item, Node) else "cond", str(case.specs[item.name]), held))
+    steps = sum(stage.length for stage in case.stages)
+    table = tabulate(rows, ("node", "op", "shape", "weights"), disable_numparse=True)
+    return "\n".join([f"{case.name}: {steps:,} step{'s' * (steps > 1)}", table, *case.notes])
