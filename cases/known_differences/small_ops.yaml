@@ -91,3 +91,17 @@ differences:
     status: error
     message: Input dimension size should be equal to \d, but received dimension size is \d
     reason: Paddle's matmul raises in its backward pass when a batch of matrices is broadcast to one with more axes.
+  - id: torch-hardsigmoid-float32-slope
+    adapters: torch*
+    versions: ==2.13.0
+    op: hardsigmoid
+    variant: float32_slope_in_gradient
+    when: {dtype: float64}
+    reason: PyTorch's hardsigmoid gradient takes 1/6 as a float32, also in float64.
+  - id: torch-celu-float32-alpha
+    adapters: torch*
+    versions: ==2.13.0
+    op: celu
+    variant: float32_alpha_in_gradient
+    when: {dtype: float64}
+    reason: PyTorch's CELU gradient divides by alpha as a float32, also in float64.

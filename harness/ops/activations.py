@@ -4,6 +4,8 @@ import math
 import random
 from typing import Literal
 
+import numpy as np
+
 from .arrays import Array, erf, largest, namespace
 from .axes import along, axis_of, replaced
 from .definition import Integer, Positive, Real, variant
@@ -248,6 +250,13 @@ class _CeluOverflows(Celu):
         xp = namespace(x)
         unused = _overflowing(grad * _overflowing(xp.exp(x / self.alpha)))
         return xp.where(xp.isfinite(unused), super().gradient(grad, x, y), math.nan)
+
+
+@variant("float32_alpha_in_gradient", "the gradient divides by alpha rounded to float32")
+class _SingleAlpha(Celu):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        xp, rounded = namespace(x), float(np.float32(float(self.alpha)))
+        return xp.where(x > 0, grad, grad * (self.alpha / rounded) * xp.exp(xp.minimum(x, 0) / rounded))
 
 
 @register

@@ -23,9 +23,7 @@ class Differentiable(Binary):
     def backward(self, call: Call, grad: Array, x: Array, other: Array = None) -> Gradients:
         gradients = {}
         if "x" in call.needs:
-            gradients["x"] = unbroadcast(
-                self.first_gradient(grad, x, self.second(other), call.output), x.shape
-            )
+            gradients["x"] = unbroadcast(self.first_gradient(grad, x, self.second(other), call.output), x.shape)
         name = self.optional_inputs[0]
         if other is not None and name in call.needs:
             gradients[name] = unbroadcast(self.second_gradient(grad, x, other, call.output), other.shape)

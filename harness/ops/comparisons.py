@@ -98,9 +98,7 @@ class Where(Op):
     inputs = ("condition", "x", "other")
 
     def infer(self, condition: Spec, x: Spec, other: Spec) -> Spec:
-        require(
-            condition.dtype == "bool", f"needs a bool condition as its first input, but was given {condition}"
-        )
+        require(condition.dtype == "bool", f"needs a bool condition as its first input, but was given {condition}")
         require_same_dtype(x, other)
         return Spec(broadcast(condition.shape, x.shape, other.shape), x.dtype)
 

@@ -77,9 +77,7 @@ class Narrow(Slicing):
             return None
         dim = propose_dim(rng, len(shape))
         start = rng.randrange(-shape[dim], shape[dim])
-        return Proposal(
-            {"dim": dim, "start": start, "length": rng.randint(1, shape[dim] - start % shape[dim])}
-        )
+        return Proposal({"dim": dim, "start": start, "length": rng.randint(1, shape[dim] - start % shape[dim])})
 
 
 class Lookup(Op):
@@ -126,9 +124,7 @@ class Gather(Lookup):
 
     def place(self, x: Array, index: Array) -> Any:
         xp = namespace(index)
-        grid = [
-            xp.arange(size).reshape(-1, *[1] * (x.ndim - 1 - axis)) for axis, size in enumerate(index.shape)
-        ]
+        grid = [xp.arange(size).reshape(-1, *[1] * (x.ndim - 1 - axis)) for axis, size in enumerate(index.shape)]
         grid[self.dim] = index
         return tuple(grid)
 

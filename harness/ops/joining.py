@@ -22,9 +22,7 @@ class Cat(Op):
         require_same_dtype(*parts)
         first, axis = parts[0], axis_of(self.dim, parts[0])
         for part in parts:
-            fits = len(part.shape) == len(first.shape) and replaced(part.shape, axis) == replaced(
-                first.shape, axis
-            )
+            fits = len(part.shape) == len(first.shape) and replaced(part.shape, axis) == replaced(first.shape, axis)
             require(fits, f"cannot join {first} and {part} along dim {self.dim}")
         return Spec(replaced(first.shape, axis, sum(part.shape[axis] for part in parts)), first.dtype)
 

@@ -3,6 +3,8 @@
 import random
 from typing import ClassVar
 
+import numpy as np
+
 from .arrays import Array, as_stored, namespace, unbroadcast
 from .definition import NonNegative, Real, Size, variant
 from .op import Call, Gradients, Op, register, require_float
@@ -87,6 +89,11 @@ class Threshold(Gate):
     threshold: Real
     value: Real
 
+    @property
+    def has_kinks(self) -> bool:  # type: ignore[override]
+        """Where the output jumps, only one side is right."""
+        return bool(self.value == self.threshold)
+
     def forward(self, call: Call, x: Array) -> Array:
         return namespace(x).where(x <= as_stored(self.threshold, x), self.value, x)
 
@@ -114,6 +121,8 @@ class Hardshrink(Shrink):
     """y = x where |x| > lambd, else 0."""
 
     name = "hardshrink"
+    # The output jumps at the boundary, so only one side is right there.
+    has_kinks = False
 
     def forward(self, call: Call, x: Array) -> Array:
         return x * self.passes(x)
@@ -218,6 +227,12 @@ class _SteeperHardsigmoid(Hardsigmoid):
 @variant("slope_of_seven_digits", "the slope is 0.1666667, not 1/6")
 class _RoundedHardsigmoid(Hardsigmoid):
     slope = 0.1666667
+
+
+@variant("float32_slope_in_gradient", "the gradient's slope of 1/6 is rounded to float32")
+class _SingleSlope(Hardsigmoid):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        return only_where(abs(x) < 3, grad * float(np.float32(self.slope)))
 
 
 @register

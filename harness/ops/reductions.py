@@ -46,9 +46,7 @@ class Reduction(Op):
 
     def _reduced_shape(self, shape: Shape, keepdim: bool) -> Shape:
         axes = self.axes(len(shape))
-        return tuple(
-            1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes
-        )
+        return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes)
 
     def reduce(self, x: Array) -> Array:
         raise NotImplementedError
@@ -201,9 +199,7 @@ class Spread(Reduction):
         output = super().infer(x)
         axis_of(0, x)
         count = self.count(x.shape)
-        require(
-            count > self.correction, f"needs more than {self.correction} elements to reduce, but has {count}"
-        )
+        require(count > self.correction, f"needs more than {self.correction} elements to reduce, but has {count}")
         return output
 
     def centred(self, x: Array) -> Array:

@@ -56,9 +56,7 @@ class View(Op):
 def _filled_in(sizes: Shape, count: int) -> Shape:
     """The sizes, with a -1 replaced so that they hold `count` elements."""
     known = [size for size in sizes if size != -1]
-    require(
-        len(sizes) - len(known) <= 1 and min(known, default=1) >= 1, "sizes must be positive, but for one -1"
-    )
+    require(len(sizes) - len(known) <= 1 and min(known, default=1) >= 1, "sizes must be positive, but for one -1")
     filled = tuple(count // math.prod(known) if size == -1 else size for size in sizes)
     require(math.prod(filled) == count, f"cannot arrange {count} elements as {list(sizes)}")
     return filled
@@ -164,9 +162,7 @@ class Squeeze(View):
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
         if not shape:
             return Proposal({})
-        return Proposal(
-            {"dim": rng.choice([None, propose_dim(rng, len(shape)), propose_dims(rng, len(shape))])}
-        )
+        return Proposal({"dim": rng.choice([None, propose_dim(rng, len(shape)), propose_dims(rng, len(shape))])})
 
 
 @register
@@ -267,9 +263,7 @@ class Roll(Op):
 
     def infer(self, x: Spec) -> Spec:
         axes = axes_of(0 if self.dims is None else self.dims, x)
-        require(
-            len(listed(self.shifts)) == len(axes), "needs one shift for each of dims, or one without dims"
-        )
+        require(len(listed(self.shifts)) == len(axes), "needs one shift for each of dims, or one without dims")
         return x
 
     def _rolled(self, x: Array, direction: int) -> Array:

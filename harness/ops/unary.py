@@ -46,9 +46,7 @@ def only_where(mask: Array, values: Array) -> Array:
     return xp.where(mask, values, 0)
 
 
-MASKED_BY_PRODUCT = (
-    "the gradient is multiplied by a mask, so an infinite one becomes NaN where it should stop"
-)
+MASKED_BY_PRODUCT = "the gradient is multiplied by a mask, so an infinite one becomes NaN where it should stop"
 
 
 @register

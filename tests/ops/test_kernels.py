@@ -153,8 +153,8 @@ def differs(entry, example, lift, needs=None):
     except ValueError:
         return False
     expected = run(example, needs, lift)
-    return differing(varied, expected, rtol=1e-7) or not all(
-        np.allclose(varied[key], expected[key], rtol=1e-7, atol=0, equal_nan=True) for key in expected
+    return differing(varied, expected, rtol=1e-9) or not all(
+        np.allclose(varied[key], expected[key], rtol=1e-9, atol=0, equal_nan=True) for key in expected
     )
 
 

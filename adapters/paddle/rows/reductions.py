@@ -19,9 +19,7 @@ def _logsumexp(op: LogSumExp, x: Spec) -> Spelling:
 
 
 ROWS: dict[str, Row] = {
-    **{
-        name: calling(name) for name in ("amax", "amin", "cumsum", "max", "mean", "min", "prod", "sum", "var")
-    },
+    **{name: calling(name) for name in ("amax", "amin", "cumsum", "max", "mean", "min", "prod", "sum", "var")},
     "cumprod": calling("cumprod", dim="dim"),
     "logsumexp": _logsumexp,
     "norm": calling("linalg.vector_norm"),

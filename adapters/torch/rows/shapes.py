@@ -22,9 +22,7 @@ def _method(op: Op, x: Spec) -> Spelling:
 
 
 def _joined(op: Op, *parts: Spec) -> Spelling:
-    return Spelling(
-        invocation(f"torch.{op.name}", f"[{', '.join(placeholders(len(parts)))}]", **op.arguments)
-    )
+    return Spelling(invocation(f"torch.{op.name}", f"[{', '.join(placeholders(len(parts)))}]", **op.arguments))
 
 
 def _lookup(op: Lookup, x: Spec, index: Spec) -> Spelling:
