@@ -62,9 +62,7 @@ class _TapeTrainer(OwnTrainer):
         traces = self._parallel.run(work, list(zip(self.places, feeds, strict=True)))
         optimizer = self.trains[step.objective]
         if optimizer is None:
-            return Record(
-                traces, {path: on_host(parameter.grad) for path, parameter in self.parameters.items()}
-            )
+            return Record(traces, {path: on_host(parameter.grad) for path, parameter in self.parameters.items()})
         with self.places[0].active():
             self.set_rate(step)
             optimizer.step()
@@ -73,8 +71,7 @@ class _TapeTrainer(OwnTrainer):
     def _pass(self, model: Any, source: Source, step: Step, share: tuple[engine.Place, Feed]) -> Trace:
         (place, feed), declared = share, self.job.case.inputs
         inputs = {
-            name: engine.Tensor(value, declared[name].requires_grad, place=place)
-            for name, value in feed.inputs.items()
+            name: engine.Tensor(value, declared[name].requires_grad, place=place) for name, value in feed.inputs.items()
         }
         values, watched = self.forward(model, source, inputs, step, place)
         loss = values[self.job.outputs(step.objective)[0]]
@@ -89,10 +86,7 @@ class _TapeTrainer(OwnTrainer):
         model, source = self.build(needed_for(graph, [output]), [output], PLAIN_IF, "none")
 
         def save(shapes: Mapping[str, Any]) -> None:
-            specs = [
-                engine.InputSpec(shapes[name], self.job.case.specs[name].dtype, name)
-                for name in source.inputs
-            ]
+            specs = [engine.InputSpec(shapes[name], self.job.case.specs[name].dtype, name) for name in source.inputs]
             engine.save_layer(folder, _OnlyOutput(model), specs, **names)
 
         self.for_any_batch(save, None)

@@ -78,9 +78,7 @@ class StaticTrainer(OwnTrainer):
                 values = self._placeholders(shapes)
                 self._record(graph, values, training=False, needing=None)
             inputs = free_inputs(self.job.saved_part(output))
-            engine.save_inference_model(
-                folder, program, inputs, [values[output]], self._executor.scope, **names
-            )
+            engine.save_inference_model(folder, program, inputs, [values[output]], self._executor.scope, **names)
 
         self.for_any_batch(save, None)
 
@@ -102,11 +100,7 @@ class StaticTrainer(OwnTrainer):
         alike = (all(item.name == items[0].name for item in items) for items in zip(*graphs, strict=False))
         shared = len(list(itertools.takewhile(bool, alike)))
         trainable = frozenset(self.parameters) - self._frozen
-        needing = (
-            job.case.needing_gradient(dataclasses.replace(step, trainable=trainable))
-            if job.recorded
-            else None
-        )
+        needing = job.case.needing_gradient(dataclasses.replace(step, trainable=trainable)) if job.recorded else None
 
         def train(index: int) -> None:
             objective, optimizer = _Objective(dict(values)), self.trains[index]
@@ -136,14 +130,10 @@ class StaticTrainer(OwnTrainer):
             for name, given in case.inputs.items()
         }
 
-    def _record(
-        self, graph: Graph, values: Variables, training: bool, needing: Collection[str] | None
-    ) -> None:
+    def _record(self, graph: Graph, values: Variables, training: bool, needing: Collection[str] | None) -> None:
         """Add a graph's tensors to `values`. With `needing`, those inside branches and its edges too."""
         outputs = [item.name for item in graph]
-        model, source = self.build(
-            graph, outputs, WITH_COND, "none" if needing is None else "calls", needing or ()
-        )
+        model, source = self.build(graph, outputs, WITH_COND, "none" if needing is None else "calls", needing or ())
 
         def see(position: int, variable: engine.Variable) -> engine.Variable:
             values[source.taps[position]] = variable
@@ -157,12 +147,7 @@ class StaticTrainer(OwnTrainer):
         job, case = self.job, self.job.case
         needing = case.needing_gradient(step)
         nodes = list(all_nodes(job.graph(step.objective)))
-        edges = {
-            edge(node.name, at): path
-            for node in nodes
-            for at, path in enumerate(node.inputs)
-            if path in needing
-        }
+        edges = {edge(node.name, at): path for node in nodes for at, path in enumerate(node.inputs) if path in needing}
         shown = [*case.inputs, *job.outputs(step.objective)]
         if job.recorded:
             shown = [path for path in objective.values if path in case.specs or path in edges]
@@ -171,15 +156,12 @@ class StaticTrainer(OwnTrainer):
         if self.trains[step.objective] is None:
             watched |= self.parameters
         return values, {
-            path: objective.gradients[of] if edges.get(path, path) in needing else None
-            for path, of in watched.items()
+            path: objective.gradients[of] if edges.get(path, path) in needing else None for path, of in watched.items()
         }
 
     def _feed(self, built: _Built, step: Step, feed: Feed) -> dict[Any, Any]:
         fed: dict[Any, Any] = dict(feed.inputs)
-        for index, (objective, settings) in enumerate(
-            zip(built.objectives, self.job.stage.objectives, strict=True)
-        ):
+        for index, (objective, settings) in enumerate(zip(built.objectives, self.job.stage.objectives, strict=True)):
             loss = self._specs[step.batch_size][settings.loss]
             is_given = index == step.objective and feed.upstream is not None
             fed[objective.upstream] = feed.upstream if is_given else np.ones(loss.shape, loss.dtype)

@@ -74,7 +74,7 @@ class OwnTrainer(Trainer):
         for path, weight in self.named.items():
             weight.name = path
         self.parameters = {path: self.named[path] for path in stage.parameters if path in self.named}
-        self.trains = [each.optimizer and self._optimizer(each.optimizer) for each in stage.objectives]
+        self.trains = [self._optimizer(each.optimizer) if each.optimizer else None for each in stage.objectives]
 
     @abstractmethod
     def save_model(self, folder: Path, graph: Graph, output: str, **names: Any) -> None:
@@ -96,9 +96,7 @@ class OwnTrainer(Trainer):
         specs, inputs = self.job.case.specs_at(batch_size), self.job.case.inputs
         fixed = {name: specs[name].shape for name in inputs}
         with contextlib.suppress(engine.ShapeError, engine.ConversionError):
-            return build(
-                {name: (None, *shape[1:]) if inputs[name].batched else shape for name, shape in fixed.items()}
-            )
+            return build({name: (None, *shape[1:]) if inputs[name].batched else shape for name, shape in fixed.items()})
         return build(fixed)
 
     def restore(self) -> None:
@@ -118,9 +116,7 @@ class OwnTrainer(Trainer):
         assert save
         if save.output:
             graph = job.graph(0) if self.loads_model else job.case.model
-            self.save_model(
-                folder, graph, save.output, parameters_file=save.parameters_file, **_program_file(save)
-            )
+            self.save_model(folder, graph, save.output, parameters_file=save.parameters_file, **_program_file(save))
         elif save.kind == "checkpoint":
             engine.save_checkpoint(folder / _STATE_FILE, self.named, self._optimizers(), self.scope)
         else:
@@ -136,9 +132,7 @@ class OwnTrainer(Trainer):
         size, drop_last = settings.batch_size, settings.drop_last
         if settings.kind == "map":
             sampler = data.BatchSampler(order, size, drop_last=drop_last)
-            loader = data.DataLoader(
-                samples, batch_sampler=sampler, workers=settings.workers, places=self.places
-            )
+            loader = data.DataLoader(samples, batch_sampler=sampler, workers=settings.workers, places=self.places)
             return Epoch(_in_turn(iter(loader)), len(loader.batch_sampler))
         stream = data.GeneratorLoader(
             lambda: (samples[index] for index in order), size, settings.capacity, drop_last, self.places
@@ -176,8 +170,7 @@ class OwnTrainer(Trainer):
 
     def _optimizer(self, settings: Optimizer) -> engine.Optimizer:
         groups = [
-            {"params": [self.named[path] for path in group.parameters if path in self.named]}
-            | group.rule.arguments
+            {"params": [self.named[path] for path in group.parameters if path in self.named]} | group.rule.arguments
             for group in settings.groups
         ]
         return engine.Optimizer(

@@ -30,9 +30,7 @@ class Admitted(NamedTuple):
 _admitted: dict[tuple[Any, ...], Admitted] = {}
 
 
-def define(
-    kind: str, table: Mapping[str, type[_Defined]], name: str, arguments: Mapping[str, Any]
-) -> _Defined:
+def define(kind: str, table: Mapping[str, type[_Defined]], name: str, arguments: Mapping[str, Any]) -> _Defined:
     """The op or rule of this name, with these arguments."""
     if name not in table:
         raise InputError(unknown_name(kind, name, table))
@@ -41,9 +39,7 @@ def define(
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "extra_forbidden":
-            raise InputError(
-                f"{name}: {unknown_name('argument', first['loc'][0], table[name].model_fields)}"
-            ) from None
+            raise InputError(f"{name}: {unknown_name('argument', first['loc'][0], table[name].model_fields)}") from None
         raise InputError(": ".join([name, *map(str, first["loc"][:1]), first["msg"]])) from None
 
 
@@ -73,9 +69,7 @@ def infer(op: Op, inputs: Sequence[Spec], weights: Mapping[str, Spec], training:
         precision = next((spec.dtype for spec in weights.values() if spec.is_float), "float32")
         output = op.infer(*inputs).with_floats(precision)
         slots = op.slots(*inputs)
-        require(
-            slots.keys() == weights.keys(), f"takes the weights {list(slots)}, but was given {list(weights)}"
-        )
+        require(slots.keys() == weights.keys(), f"takes the weights {list(slots)}, but was given {list(weights)}")
         for name, slot in slots.items():
             needed = Spec(slot.shape, output.dtype if output.is_float else weights[name].dtype)
             require(weights[name] == needed, f"needs a {name} of {needed}, but was given {weights[name]}")

@@ -49,7 +49,7 @@ class Layer:
                 seen.add(id(member))
                 yield path, member
                 if isinstance(member, Layer):
-                    inner = [(f"{path}.{name}".strip("."), each) for name, each in member.members()]
+                    inner = [(".".join(filter(None, (path, name))), each) for name, each in member.members()]
                     waiting += inner[::-1]
 
     def named_weights(self) -> dict[str, Weight]:
@@ -115,9 +115,7 @@ class Sequential(Layer):
     """Layers in a row, each given alone (and named by its position), as `(name, layer)` or by keyword."""
 
     def __init__(self, *layers: Layer | tuple[str, Layer], **named: Layer) -> None:
-        pairs = [
-            each if isinstance(each, tuple) else (str(position), each) for position, each in enumerate(layers)
-        ]
+        pairs = [each if isinstance(each, tuple) else (str(position), each) for position, each in enumerate(layers)]
         self._layers: Mapping[str, Layer] = dict([*pairs, *named.items()])
         if len(self._layers) < len(layers) + len(named):
             raise InputError("two layers of a Sequential have the same name")

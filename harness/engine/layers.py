@@ -20,9 +20,7 @@ class Linear(OpLayer):
     weight: Parameter
     bias: Parameter
 
-    def __init__(
-        self, in_features: int, out_features: int, *, dtype: str = "float32", **arguments: Any
-    ) -> None:
+    def __init__(self, in_features: int, out_features: int, *, dtype: str = "float32", **arguments: Any) -> None:
         super().__init__("linear", Spec((1, in_features), dtype), out_features=out_features, **arguments)
 
 
@@ -68,9 +66,7 @@ class LayerNorm(OpLayer):
 class Embedding(OpLayer):
     weight: Parameter
 
-    def __init__(
-        self, num_embeddings: int, embedding_dim: int, *, dtype: str = "float32", **arguments: Any
-    ) -> None:
+    def __init__(self, num_embeddings: int, embedding_dim: int, *, dtype: str = "float32", **arguments: Any) -> None:
         sizes = {"num_embeddings": num_embeddings, "embedding_dim": embedding_dim}
         super().__init__("embedding", Spec((1,), "int64"), precision=dtype, **sizes, **arguments)
 

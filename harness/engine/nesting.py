@@ -42,7 +42,8 @@ class Nest:
         if issubclass(self.kind, dict):
             return dict(zip(self.keys, items, strict=True))
         # A named tuple takes its items one by one, or through `_make`.
-        return getattr(self.kind, "_make", self.kind)(items)
+        make: Any = getattr(self.kind, "_make", self.kind)
+        return make(items)
 
 
 _TENSOR = Nest(None)

@@ -113,9 +113,7 @@ class Operators:
         return self._unary("mean", dim=dim, keepdim=keepdim)
 
     def reshape(self, *shape: Any) -> Any:
-        return self._unary(
-            "reshape", shape=shape[0] if shape and isinstance(shape[0], list | tuple) else shape
-        )
+        return self._unary("reshape", shape=shape[0] if shape and isinstance(shape[0], list | tuple) else shape)
 
     def transpose(self, dim0: int, dim1: int) -> Any:
         return self._unary("transpose", dim0=dim0, dim1=dim1)

@@ -35,23 +35,17 @@ class Optimizer:
         accumulate: int = 1,
         **arguments: Any,
     ) -> None:
-        self.rule = (
-            _with(rule, arguments) if isinstance(rule, Rule) else define("optimizer", RULES, rule, arguments)
-        )
+        self.rule = _with(rule, arguments) if isinstance(rule, Rule) else define("optimizer", RULES, rule, arguments)
         if not isinstance(accumulate, int) or accumulate < 1:
             raise InputError(f"accumulate must be a whole number of at least 1, not {accumulate!r}")
         given: list[Any] = list(parameters)
         groups = given if given and all(isinstance(each, Mapping) for each in given) else [{"params": given}]
-        self._rules = [
-            _with(self.rule, {key: group[key] for key in group if key != "params"}) for group in groups
-        ]
+        self._rules = [_with(self.rule, {key: group[key] for key in group if key != "params"}) for group in groups]
         self._groups: dict[Parameter, int] = {}
         for position, group in enumerate(groups):
             for parameter in group.get("params", ()):
                 if not isinstance(parameter, Parameter):
-                    raise InputError(
-                        f"an optimizer trains Parameters, but was given {type(parameter).__name__}"
-                    )
+                    raise InputError(f"an optimizer trains Parameters, but was given {type(parameter).__name__}")
                 if self._groups.setdefault(parameter, position) != position:
                     raise InputError("a parameter is in two groups of one optimizer")
         self.parameters = tuple(self._groups)
@@ -68,7 +62,7 @@ class Optimizer:
             loss.backward(grad, keep_graph=keep_graph)
             self.step()
             return None
-        self._static = self._updater_named(builder.name_optimizer(self, self._static and self._static.name))
+        self._static = self._updater_named(builder.name_optimizer(self, self._static.name if self._static else None))
         gradients = append_backward(loss, grad)
         builder.update(self._static, self._starting_values(self._static), self.parameters, gradients)
         return gradients
@@ -81,7 +75,7 @@ class Optimizer:
         """Update from each parameter's `grad`, in dygraph mode."""
         if BUILDER.get():
             raise InputError("step() is for dygraph mode; in a program, use minimize(loss)")
-        updater, store = self.bound(None)
+        updater, store = self.bound(None, steps=True)
         values = [parameter.data for parameter in self.parameters]
         updated = updater(store, values, [parameter.grad for parameter in self.parameters])
         for parameter, value in zip(self.parameters, updated, strict=True):
@@ -102,9 +96,7 @@ class Optimizer:
         """For each parameter, host copies of the rule's arrays, and `step`, the number of its updates."""
         updater, store = self.bound(scope)
         return {
-            parameter: {
-                name: np.array(to_host(store[key])) for name, key in {**keys.state, "step": keys.step}.items()
-            }
+            parameter: {name: np.array(to_host(store[key])) for name, key in {**keys.state, "step": keys.step}.items()}
             for parameter, keys in zip(self.parameters, updater.keys, strict=True)
         }
 
@@ -114,14 +106,14 @@ class Optimizer:
         gradients: Gradients = store.get(updater.key("gradients"), Gradients([None] * len(self.parameters)))
         return gradients
 
-    def bound(self, scope: Scope | None) -> tuple[Updater, Store]:
+    def bound(self, scope: Scope | None, steps: bool = False) -> tuple[Updater, Store]:
         """For the engine's checkpoints: the step function, and where its state lives."""
         if scope is not None:
             if self._static is None or self._static.key("calls") not in scope:
-                raise InputError(
-                    "the scope does not hold this optimizer; minimize, then run the startup program"
-                )
+                raise InputError("the scope does not hold this optimizer; minimize, then run the startup program")
             return self._static, scope.values
+        if not self._own_store and self._static and not steps:
+            raise InputError("this optimizer's state is in a scope; pass the executor's")
         if not self._own_store:
             xp = namespace(*(parameter.data for parameter in self.parameters))
             for key, value in self._starting_values(self._own).items():

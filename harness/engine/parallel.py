@@ -40,9 +40,7 @@ class DataParallel:
                     weight.data, weight.grad = place.put(value), None
                 with place.active():
                     results.append(work(batch))
-                grads.append(
-                    [None if weight.grad is None else self.places[0].put(weight.grad) for weight in weights]
-                )
+                grads.append([None if weight.grad is None else self.places[0].put(weight.grad) for weight in weights])
                 if len(results) == 1:
                     kept = [weight.data for weight in weights]
         finally:

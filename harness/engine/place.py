@@ -26,9 +26,7 @@ class Place:
             return place
         found = re.fullmatch(r"(cpu|cuda)(?::([0-9]{1,4}))?", str(place))
         if not found:
-            raise InputError(
-                f"unknown place {place!r}; write cpu, cuda, or either with a number, as in cuda:0"
-            )
+            raise InputError(f"unknown place {place!r}; write cpu, cuda, or either with a number, as in cuda:0")
         return cls(found[1], int(found[2] or 0))
 
     def put(self, array: Array) -> Array:

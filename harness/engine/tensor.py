@@ -19,9 +19,7 @@ from .place import Place, to_host
 _NO_WEIGHTS: Mapping[str, Any] = {}
 
 
-def apply(
-    op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHTS, training: bool = True
-) -> Any:
+def apply(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHTS, training: bool = True) -> Any:
     """Run an op and tape it, giving a `Tensor`; or, in static mode, record it, giving a `Variable`."""
     builder = BUILDER.get()
     if builder is not None:

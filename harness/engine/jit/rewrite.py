@@ -5,9 +5,10 @@ Whatever is left as it was cannot go wrong in silence: a variable refuses to be 
 
 import ast
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 RUNTIME = "_parity_runtime_"
+_Node = TypeVar("_Node", bound=ast.expr | ast.stmt)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _LOOPS = (ast.For, ast.While)
@@ -58,11 +59,12 @@ def _stores_outside(statements: Sequence[ast.AST]) -> bool:
 
 
 def _runtime(helper: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
-    function = ast.Attribute(ast.Name(RUNTIME, ast.Load()), helper, ast.Load())
+    function = _on_first_line(ast.Attribute(ast.Name(RUNTIME, ast.Load()), helper, ast.Load()), at)
     return _on_first_line(ast.Call(function, list(arguments), []), at)
 
 
-def _on_first_line(node: Any, of: Any) -> Any:
+def _on_first_line(node: _Node, of: Any) -> _Node:
+    """So that an error in the new node is reported at the line that it stands for."""
     node.lineno = node.end_lineno = of.lineno
     node.col_offset = node.end_col_offset = of.col_offset
     return node
@@ -74,6 +76,14 @@ def _no_arguments() -> ast.arguments:
 
 def _later(expression: ast.expr) -> ast.Lambda:
     return ast.Lambda(_no_arguments(), expression)
+
+
+def _keep_truth_only(test: ast.expr) -> None:
+    """In a condition, the operands of `and` and `or` need not be alike: each counts as true or false."""
+    if isinstance(test, ast.BoolOp):
+        for value in test.values:
+            _keep_truth_only(value)
+        test.values = [_runtime("truth", value, value) for value in test.values]
 
 
 class _Expressions(ast.NodeTransformer):
@@ -107,7 +117,12 @@ class _Expressions(ast.NodeTransformer):
             node.args = [ast.Name("__class__", ast.Load()), ast.Name(self._first_argument, ast.Load())]
         return node
 
+    def visit_If(self, node: ast.If) -> ast.AST:
+        _keep_truth_only(node.test)
+        return self.generic_visit(node)
+
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        _keep_truth_only(node.test)
         self.generic_visit(node)
         if _holds([node], ast.NamedExpr):
             return node
@@ -119,12 +134,12 @@ class _Expressions(ast.NodeTransformer):
             return node
         result = node.values[-1]
         for value in reversed(node.values[:-1]):
-            result = _runtime(
-                "both" if isinstance(node.op, ast.And) else "either", node, value, _later(result)
-            )
+            result = _runtime("both" if isinstance(node.op, ast.And) else "either", node, value, _later(result))
         return result
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not):
+            _keep_truth_only(node.operand)
         self.generic_visit(node)
         return _runtime("negated", node, node.operand) if isinstance(node.op, ast.Not) else node
 
@@ -137,7 +152,7 @@ class _Expressions(ast.NodeTransformer):
             ast.Compare(node.left, node.ops[:1], [middle]),
             ast.Compare(middle, node.ops[1:], [right]),
         ]
-        return self.visit_BoolOp(ast.copy_location(ast.BoolOp(ast.And(), halves), node))
+        return self.visit_BoolOp(_on_first_line(ast.BoolOp(ast.And(), halves), node))
 
 
 class _Statements:
@@ -146,18 +161,14 @@ class _Statements:
     def __init__(self, function: ast.FunctionDef) -> None:
         self._function = function
         self._locals = _assigned(function.body)
-        declarations = [
-            node for node in _own_nodes(function.body) if isinstance(node, ast.Global | ast.Nonlocal)
-        ]
+        declarations = [node for node in _own_nodes(function.body) if isinstance(node, ast.Global | ast.Nonlocal)]
         self._foreign = {name for node in declarations for name in node.names}
         self._count = 0
 
     def body(self) -> list[ast.stmt]:
         # An annotation makes a name local to the function without binding it.
         own = [name for name in self._locals if name not in self._foreign]
-        declared = [
-            ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, simple=1) for name in own
-        ]
+        declared = [ast.AnnAssign(ast.Name(name, ast.Store()), ast.Constant(None), None, simple=1) for name in own]
         return [*declared, *self._block(self._function.body, is_last=True)]
 
     def _block(self, statements: Sequence[ast.stmt], is_last: bool) -> list[ast.stmt]:
@@ -215,9 +226,7 @@ class _Statements:
         ]
         functions = [ast.Name(side.name, ast.Load()) for side in sides]
         assigned = ast.Tuple([ast.Constant(name) for name in names], ast.Load())
-        return list(sides), _runtime(
-            helper, statement, statement.test, *functions, assigned, ast.Constant(stores)
-        )
+        return list(sides), _runtime(helper, statement, statement.test, *functions, assigned, ast.Constant(stores))
 
     def _new_name(self) -> str:
         self._count += 1
@@ -225,7 +234,5 @@ class _Statements:
 
     def _define(self, name: str, assigned: list[str], body: list[ast.stmt], at: ast.If) -> ast.FunctionDef:
         header: ast.stmt = ast.Nonlocal(assigned) if assigned else ast.Pass()
-        function: ast.FunctionDef = _on_first_line(
-            ast.FunctionDef(name, _no_arguments(), [header, *body], []), at
-        )
+        function: ast.FunctionDef = _on_first_line(ast.FunctionDef(name, _no_arguments(), [header, *body], []), at)
         return function

@@ -1,17 +1,15 @@
 """What rewritten functions call. A condition that is no tensor is decided at once, as Python would."""
 
 import ast
-import contextlib
 import functools
 import linecache
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..control import cond
 from ..layer import Layer
 from ..mode import BUILDER, refusal
 from ..nesting import Nest
@@ -22,7 +20,7 @@ from .rewrite import RUNTIME, rewritten
 
 Side = Callable[[], Any]
 _UNBOUND = object()
-_LIBRARIES = {*sys.stdlib_module_names, "numpy", "pydantic", "scipy"}
+_LIBRARIES = {*sys.stdlib_module_names, "harness", "numpy", "pydantic", "scipy"}
 
 
 def converted(callee: Any) -> Any:
@@ -34,8 +32,8 @@ def converted(callee: Any) -> Any:
     if not isinstance(callee, types.FunctionType):
         call = getattr(type(callee), "__call__", None)  # noqa: B004
         return types.MethodType(converted(call), callee) if isinstance(call, types.FunctionType) else callee
-    module, code = callee.__globals__.get("__name__", ""), callee.__code__
-    if module.partition(".")[0] in _LIBRARIES or module.startswith("harness.") or RUNTIME in code.co_freevars:
+    code = callee.__code__
+    if _is_library(callee) or RUNTIME in code.co_freevars:
         return callee
     new_code = _rewritten_code(code, "".join(linecache.getlines(code.co_filename, callee.__globals__)))
     if new_code is None:
@@ -48,6 +46,10 @@ def converted(callee: Any) -> Any:
     return function
 
 
+def _is_library(function: types.FunctionType) -> bool:
+    return function.__globals__.get("__name__", "").partition(".")[0] in _LIBRARIES
+
+
 @functools.lru_cache(maxsize=1024)
 def _rewritten_code(code: types.CodeType, source: str) -> types.CodeType | None:
     found = [node for node in ast.walk(ast.parse(source)) if _is_source_of(node, code)]
@@ -57,9 +59,7 @@ def _rewritten_code(code: types.CodeType, source: str) -> types.CodeType | None:
     function = rewritten(found[0])
     # The outer function makes the free variables free again; the class mangles private names as before.
     owners = [part for part in code.co_qualname.split(".")[-2:-1] if part.isidentifier()]
-    text = (
-        f"def outer({', '.join([RUNTIME, *code.co_freevars])}):\n class {owners[0] if owners else '_'}: pass"
-    )
+    text = f"def outer({', '.join([RUNTIME, *code.co_freevars])}):\n class {owners[0] if owners else '_'}: pass"
     module: Any = ast.parse(text)
     if owners and owners[0] not in code.co_freevars:
         module.body[0].body.insert(0, ast.Global([owners[0]]))
@@ -70,12 +70,12 @@ def _rewritten_code(code: types.CodeType, source: str) -> types.CodeType | None:
     return compiled
 
 
-def _is_source_of(node: ast.AST, code: types.CodeType) -> bool:
+def _is_source_of(node: Any, code: types.CodeType) -> bool:
     if isinstance(node, ast.Lambda):
         return code.co_name == "<lambda>" and node.lineno == code.co_firstlineno
     if not isinstance(node, ast.FunctionDef) or node.name != code.co_name:
         return False
-    return min(part.lineno for part in (node, *node.decorator_list)) == code.co_firstlineno
+    return min([node.lineno, *(part.lineno for part in node.decorator_list)]) == code.co_firstlineno
 
 
 def _is_open(test: Any) -> bool:
@@ -98,15 +98,11 @@ def either(first: Any, second: Side) -> Any:
 
 
 def negated(value: Any) -> Any:
-    if not _is_open(value):
-        return not value
-    return cond(
-        value, *(functools.partial(_constant, np.full(value.shape, truth)) for truth in (False, True))
-    )
+    return choose(value, lambda: False, lambda: True)
 
 
-def _constant(array: Any) -> Variable:
-    return current_builder().variable(array)
+def truth(value: Any) -> Any:
+    return choose(value, lambda: True, lambda: False)
 
 
 def finish(test: Any, then: Side, otherwise: Side, names: Sequence[str], stores: bool) -> Any:
@@ -146,8 +142,8 @@ class _Fork:
         before = {name: _read(cell) for name, cell in self.cells.items()}
         for side in (then, otherwise):
             _write(self.cells, before)
-            with self.builder.inside() as block, _without_effects(side):
-                self.returned.append(side())
+            with self.builder.inside() as block:
+                self.returned.append(_call_without_effects(side))
             self.blocks.append(block)
             for name, cell in self.cells.items():
                 self.assigned[name].append(_read(cell))
@@ -182,11 +178,7 @@ class _Fork:
         if not isinstance(value, int | float) or (isinstance(other, int | float) and value == other):
             return value
         if isinstance(other, Operand | np.ndarray):
-            return (
-                np.asarray(value, other.dtype)
-                if isinstance(value, bool) == (other.dtype == "bool")
-                else value
-            )
+            return np.asarray(value, other.dtype) if isinstance(value, bool) == (other.dtype == "bool") else value
         floats = (each.dtype for each in self.builder.main.variables.values() if each.specs[0].is_float)
         return np.asarray(value, "bool" if isinstance(value, bool) else next(floats, "float32"))
 
@@ -215,8 +207,7 @@ def _write(cells: Mapping[str, types.CellType], values: Mapping[str, Any]) -> No
             del cell.cell_contents
 
 
-@contextlib.contextmanager
-def _without_effects(side: Side) -> Iterator[None]:
+def _call_without_effects(side: Side) -> Any:
     """Both sides are recorded, so one's change to a list or a layer would happen on either path."""
     held: dict[int, tuple[Any, list[Any]]] = {}
     waiting: list[Any] = [side]
@@ -224,14 +215,17 @@ def _without_effects(side: Side) -> Iterator[None]:
         value = waiting.pop()
         if isinstance(value, types.FunctionType) and id(value) not in held:
             held[id(value)] = (value, [])
-            waiting += map(_read, _cells(value).values())
+            if not _is_library(value):
+                waiting += map(_read, _cells(value).values())
+                waiting += map(value.__globals__.get, value.__code__.co_names)
         elif isinstance(value, list | tuple | dict | set | Layer) and id(value) not in held:
             held[id(value)] = (value, _contents(value))
             waiting += held[id(value)][1]
-    yield
+    result = side()
     for value, before in held.values():
         if list(map(id, before)) != list(map(id, _contents(value))):
             raise refusal(f"a branch on a tensor cannot change a {type(value).__name__} from outside it")
+    return result
 
 
 def _contents(value: Any) -> list[Any]:

@@ -66,9 +66,7 @@ class StaticLayer(Layer):
         try:
             compiled = self._compiled.get(key)
         except TypeError as error:
-            raise InputError(
-                f"an argument of a converted layer must be a tensor or hashable: {error}"
-            ) from None
+            raise InputError(f"an argument of a converted layer must be a tensor or hashable: {error}") from None
         if compiled is None:
             if len(self._compiled) >= _MOST_PROGRAMS:
                 self._compiled.clear()
@@ -84,9 +82,7 @@ class StaticLayer(Layer):
         specs = []
         for position, (spec, tensor) in enumerate(zip(self.inputs, tensors, strict=True)):
             check_feed(tensor.data, spec.name or str(position), declared(spec.shape, spec.dtype))
-            specs.append(
-                dataclasses.replace(spec, shape=tuple(spec.shape), requires_grad=tensor.requires_grad)
-            )
+            specs.append(dataclasses.replace(spec, shape=tuple(spec.shape), requires_grad=tensor.requires_grad))
         return tuple(specs)
 
 
@@ -104,7 +100,7 @@ class _Compiled:
                 for position, output in enumerate(traced.outputs)
             ]
             gradients = differentiate(traced.builder, list(zip(traced.outputs, grads, strict=True)))
-        found = [gradients[each] for each in (*traced.inputs, *self._weights.values())]
+        found = [gradients[program.variables[name]] for name in (*self.program.inputs, *self._weights)]
         self._sources = [position for position, gradient in enumerate(found) if gradient is not None]
         self._plan = TwoPassPlan(
             program,
@@ -132,9 +128,7 @@ class _Compiled:
         operands = [*inputs, *self._weights.values()]
         sources = {str(position): operands[position] for position in self._sources}
         # The outputs hang on a hidden tensor, whose gradient is a tuple of theirs: adding tuples joins them.
-        hub = computed(
-            None, tape.entry(sources, self._backward, (functions["backward"], scope, results[count:]))
-        )
+        hub = computed(None, tape.entry(sources, self._backward, (functions["backward"], scope, results[count:])))
         outputs = [
             computed(value, tape.entry({"hub": hub}, _hand_on, position) if variable.requires_grad else None)
             for position, (variable, value) in enumerate(zip(self._outputs, results, strict=False))

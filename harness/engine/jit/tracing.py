@@ -54,9 +54,7 @@ def trace(layer: Layer, arguments: Nest, specs: Sequence[InputSpec]) -> Traced:
             raise builder.refused
         nest, outputs = Nest.of(result, Operand)
         if not outputs:
-            raise InputError(
-                f"{type(layer).__name__}.forward gives no tensor, so there is nothing to convert"
-            )
+            raise InputError(f"{type(layer).__name__}.forward gives no tensor, so there is nothing to convert")
         return Traced(builder, inputs, [builder.variable(output) for output in outputs], nest)
 
 

@@ -22,7 +22,7 @@ class GradientOf:
         self._program, self._totals = program, totals
 
     def __getitem__(self, of: Variable | Weight) -> Variable | None:
-        name = of.name if isinstance(of, Variable) else self._program.names.get(of)
+        name = of.name if isinstance(of, Variable) else self._program.names.get(of, "")
         return self._program.variables[self._totals[name]] if name in self._totals else None
 
 
@@ -85,9 +85,8 @@ def _reverse_switch(builder: Builder, switch: Switch, totals: ChainMap[str, str]
     for block, change in zip(blocks, changes, strict=True):
         block.results = tuple(change.get(name, totals.get(name)) for name in changed)
     outputs = builder.switch([variables[name] for name in switch.conditions], blocks)
-    for name, output in zip(changed, outputs, strict=True):
-        output.requires_grad = False
-        totals[name] = output.name
+    for name, total in zip(changed, outputs, strict=True):
+        totals[name] = total.name
 
 
 def _add_share(builder: Builder, totals: ChainMap[str, str], of: str, share: str) -> None:

@@ -95,16 +95,12 @@ class Builder:
             if self.main.variables.get(operand.name) is not operand:
                 raise InputError(f"{operand!r} belongs to another program")
             if operand.block and all(block.number != operand.block for block in self.open):
-                raise refusal(
-                    f"{operand!r} was computed inside a branch, which must return it to be used here"
-                )
+                raise refusal(f"{operand!r} was computed inside a branch, which must return it to be used here")
             return operand
         if isinstance(operand, Weight):
             return self._weight(operand, "weight")
         if isinstance(operand, Tensor) and operand.requires_grad:
-            raise refusal(
-                "a tensor from outside needs a gradient; make it a Parameter, or pass it as an input"
-            )
+            raise refusal("a tensor from outside needs a gradient; make it a Parameter, or pass it as an input")
         value = (operand.data if isinstance(operand, Tensor) else as_array(operand)).copy(order="K")
         constant = self.temporary("constant", (spec_of(value),) * 2)
         self.append(Constant(constant.name, value))
@@ -118,10 +114,7 @@ class Builder:
         needs = tuple(
             name
             for name, operand in (named | stored).items()
-            if operand.requires_grad
-            and name not in op.constant_inputs
-            and specs[0].is_float
-            and GRAD_ENABLED.get()
+            if operand.requires_grad and name not in op.constant_inputs and specs[0].is_float and GRAD_ENABLED.get()
         )
         slots = op.slots(*(operand.specs[0] for operand in given))
         output = self.temporary(op.name, specs, bool(needs))
@@ -194,9 +187,7 @@ class Builder:
             self.startup.names[optimizer] = name
         return self.startup.names[optimizer]
 
-    def update(
-        self, updater: Updater, start: Store, parameters: Sequence[Parameter], grads: "GradientOf"
-    ) -> None:
+    def update(self, updater: Updater, start: Store, parameters: Sequence[Parameter], grads: "GradientOf") -> None:
         for name, value in start.items():
             self._persistent(name, value)
         names = tuple(self._weight(parameter, "weight").name for parameter in parameters)

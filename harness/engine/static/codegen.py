@@ -79,9 +79,7 @@ class Writer:
                 case Sum(total, share, output):
                     self._emit(depth, f"{self.local(output)} = add({self.read(total)}, {self.read(share)})")
                 case Update(grads=grads):
-                    self._emit(
-                        depth, f"yield {self._global(instruction)}, [{', '.join(map(self.read, grads))}]"
-                    )
+                    self._emit(depth, f"yield {self._global(instruction)}, [{', '.join(map(self.read, grads))}]")
                 case Switch():
                     self._switch(instruction, depth)
 
@@ -135,9 +133,7 @@ class Writer:
                 self._emit(depth + 1, f"{self.local(output)} = {self.read(result)}")
 
 
-def function_source(
-    name: str, arguments: Sequence[str], lines: Sequence[Line], results: Sequence[str]
-) -> str:
+def function_source(name: str, arguments: Sequence[str], lines: Sequence[Line], results: Sequence[str]) -> str:
     """A generator. It yields each `Update` with its gradients, and at last None with the results."""
     # Without loops, the last line to mention a local is its last use on every path that reaches that line.
     last_use = {local: position for position, line in enumerate(lines) for local in line.names}
@@ -147,9 +143,7 @@ def function_source(
     text += [f"    {local} = None" for local in _without(results, arguments) if local in last_use]
     for position, line in enumerate(lines):
         text.append("    " * line.depth + line.text)
-        spent = [
-            local for local in dict.fromkeys(line.names) if last_use[local] == position and local not in kept
-        ]
+        spent = [local for local in dict.fromkeys(line.names) if last_use[local] == position and local not in kept]
         if spent and not line.text.endswith(":"):
             text.append("    " * line.depth + f"del {', '.join(spent)}")
     return "\n".join([*text, f"    yield None, [{', '.join(results)}]", ""])

@@ -44,9 +44,7 @@ class Scope:
         present = self[name]
         array = np.array(to_host(value), None if hasattr(value, "dtype") else present.dtype, order="C")
         if (array.shape, array.dtype) != (present.shape, present.dtype):
-            raise InputError(
-                f"{name!r} is {spec_of(present)}, so it cannot take {array.dtype}{list(array.shape)}"
-            )
+            raise InputError(f"{name!r} is {spec_of(present)}, so it cannot take {array.dtype}{list(array.shape)}")
         is_number = isinstance(self.values[name], int | float)
         self.values[name] = array.item() if is_number else namespace(self.values[name]).asarray(array)
 
@@ -54,12 +52,8 @@ class Scope:
 class Executor:
     """Runs programs on one place, or data-parallel on several. Its `scope` lives on the first."""
 
-    def __init__(
-        self, places: str | Place | Sequence[str | Place] = "cpu", scope: Scope | None = None
-    ) -> None:
-        self.places = [
-            Place.parse(place) for place in ([places] if isinstance(places, str | Place) else places)
-        ]
+    def __init__(self, places: str | Place | Sequence[str | Place] = "cpu", scope: Scope | None = None) -> None:
+        self.places = [Place.parse(place) for place in ([places] if isinstance(places, str | Place) else places)]
         if not self.places:
             raise InputError("an executor needs at least one place")
         self.scope = Scope() if scope is None else scope
@@ -114,9 +108,7 @@ class Executor:
                     stops.append(next(run))
             update = stops[0][0]
             if any(other is not update for other, _ in stops):
-                raise InputError(
-                    "the places took branches that update differently, so there is no step to share"
-                )
+                raise InputError("the places took branches that update differently, so there is no step to share")
             if update is None:
                 return [prepared.finish(fetched, host) for _, fetched in stops]
             self._update(update, [grads for _, grads in stops], stores)
@@ -156,9 +148,7 @@ class _Prepared:
             if name not in program.inputs or names.count(name) > 1:
                 raise InputError(f"cannot feed {name!r}; feed each of {program.inputs} at most once")
         fetched = [None if each is None else find_variable(program, each) for each in fetch]
-        self.plan = Plan(
-            program, names, [None if variable is None else variable.name for variable in fetched]
-        )
+        self.plan = Plan(program, names, [None if variable is None else variable.name for variable in fetched])
         self.weights = sorted(program.named_weights().keys() & self.plan.reads)
         self._runs: dict[tuple[Place, bool], Run] = {}
         self._checked: set[tuple[Any, ...]] = set()

@@ -76,9 +76,7 @@ class TwoPassPlan(Plan):
         left = list(dict.fromkeys(local for line in second for local in line.names if local in known))
         self._compile(
             function_source("forward", arguments, first, [*map(writer.read, fetches), *left])
-            + function_source(
-                "backward", [*map(writer.local, grads), *left], second, [*map(writer.read, gradients)]
-            )
+            + function_source("backward", [*map(writer.local, grads), *left], second, [*map(writer.read, gradients)])
         )
 
 

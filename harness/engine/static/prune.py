@@ -59,6 +59,4 @@ class _Pruner:
         if not positions and not any(block.ops for block in blocks):
             return None
         self.live.update(switch.conditions)
-        return Switch(
-            switch.conditions, tuple(blocks), tuple(switch.outputs[position] for position in positions)
-        )
+        return Switch(switch.conditions, tuple(blocks), tuple(switch.outputs[position] for position in positions))

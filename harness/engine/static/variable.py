@@ -33,9 +33,7 @@ def declared(shape: Sequence[int | None], dtype: str) -> Specs:
 
 
 def shape_of(specs: Specs) -> tuple[int | None, ...]:
-    return tuple(
-        size if size == other else None for size, other in zip(specs[0].shape, specs[1].shape, strict=True)
-    )
+    return tuple(size if size == other else None for size, other in zip(specs[0].shape, specs[1].shape, strict=True))
 
 
 def described(specs: Specs) -> str:

@@ -126,9 +126,7 @@ def _check_fit(path: Path, arrays: Mapping[str, Array], present: Mapping[str, An
             raise InputError(f"{path} has no {name!r}")
         needed = spec_of(value if hasattr(value, "dtype") else np.asarray(value))
         if (arrays[name].shape, arrays[name].dtype) != (needed.shape, needed.dtype):
-            raise InputError(
-                f"{path} has {name!r} as {arrays[name].dtype}{list(arrays[name].shape)}, not {needed}"
-            )
+            raise InputError(f"{path} has {name!r} as {arrays[name].dtype}{list(arrays[name].shape)}, not {needed}")
 
 
 def _labels(number: int, optimizer: Optimizer, weights: Mapping[str, Weight]) -> list[str]:
@@ -146,9 +144,7 @@ def _state_keys(
     updater, _ = optimizer.bound(scope)
     keys = {f"optimizer {number}/{count}": updater.key(count) for count in ("calls", "updates")}
     for label, held in zip(_labels(number, optimizer, weights), updater.keys, strict=True):
-        keys |= {
-            f"{label}/{name}": key for name, key in {**held.state, "step": held.step, "lr": held.rate}.items()
-        }
+        keys |= {f"{label}/{name}": key for name, key in {**held.state, "step": held.step, "lr": held.rate}.items()}
     return keys
 
 

@@ -66,9 +66,7 @@ def unsealed(text: str | bytes, path: Path) -> dict[str, Any]:
     if not isinstance(document, dict) or not isinstance(document.get("format"), int):
         raise InputError(f"{path} was not saved by this engine")
     if document["format"] > FORMAT:
-        raise InputError(
-            f"{path} has format {document['format']}, and this version reads up to {FORMAT}; upgrade"
-        )
+        raise InputError(f"{path} has format {document['format']}, and this version reads up to {FORMAT}; upgrade")
     if document.pop("sha256", None) != digest(json.dumps(document).encode()):
         raise damaged(path, "its checksum does not match")
     return document

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.errors import InputError
-from harness.ops import OPS
+from harness.ops import OPS, Op
 
 from ..checks import define
 from ..control import case
@@ -23,6 +23,7 @@ from ..static.prune import prune
 from ..static.variable import shape_of
 from ..tensor import Weight, apply
 
+_OWN_OPS: dict[str, type[Op]] = {DropoutMask.name: DropoutMask}
 _Dtype = Literal["float32", "float64", "int64", "bool"]
 
 
@@ -96,9 +97,7 @@ class StoredGraph(Stored):
 
 def store_inputs(program: Program, names: Sequence[str]) -> list[StoredInput]:
     variables: list[Any] = [program.variables[name] for name in names]
-    return [
-        StoredInput(name=each.name, shape=list(shape_of(each.specs)), dtype=each.dtype) for each in variables
-    ]
+    return [StoredInput(name=each.name, shape=list(shape_of(each.specs)), dtype=each.dtype) for each in variables]
 
 
 def store_graph(
@@ -114,9 +113,7 @@ def store_graph(
 
 
 def _store_block(block: Block) -> StoredBlock:
-    return StoredBlock(
-        ops=[_store(each) for each in block.ops], results=[str(name) for name in block.results]
-    )
+    return StoredBlock(ops=[_store(each) for each in block.ops], results=[str(name) for name in block.results])
 
 
 def _store(instruction: Instruction) -> StoredConstant | StoredOp | StoredCase:
@@ -171,12 +168,10 @@ def _record(block: StoredBlock, values: dict[str, Any]) -> list[Any]:
             array = np.array(stored.values, stored.dtype).reshape(stored.shape)
             values[stored.output] = current_builder().variable(array)
         elif isinstance(stored, StoredOp):
-            op = define("op", {**OPS, DropoutMask.name: DropoutMask}, stored.op, stored.arguments)
+            op = define("op", {**OPS, **_OWN_OPS}, stored.op, stored.arguments)
             weights = {slot: values[name] for slot, name in stored.weights.items()}
             with switched(GRAD_ENABLED, GRAD_ENABLED.get() and not stored.stops_gradient):
-                values[stored.output] = apply(
-                    op, [values[name] for name in stored.inputs], weights, stored.training
-                )
+                values[stored.output] = apply(op, [values[name] for name in stored.inputs], weights, stored.training)
         else:
             *branches, default = (functools.partial(_record, inner, values) for inner in stored.blocks)
             choices = list(zip((values[name] for name in stored.conditions), branches, strict=True))

@@ -61,9 +61,7 @@ def save_inference_model(
     training, _ = store_graph(program.clone(training=True), fed, names, nest)
     weights = {name: weight for name, weight in program.named_weights().items() if name in live}
     manifest = _manifest(program, fed, evaluating, training, weights)
-    write_model(
-        Path(folder), manifest, {name: scope[name] for name in weights}, program_file, parameters_file
-    )
+    write_model(Path(folder), manifest, {name: scope[name] for name in weights}, program_file, parameters_file)
 
 
 def save_layer(
@@ -82,26 +80,21 @@ def save_layer(
         inputs = layer.inputs
     if inputs is None:
         raise InputError("save_layer needs an InputSpec or an example for each input of the layer")
-    specs = [
-        each if isinstance(each, InputSpec) else InputSpec(each.shape, str(each.dtype)) for each in inputs
-    ]
+    specs = [each if isinstance(each, InputSpec) else InputSpec(each.shape, str(each.dtype)) for each in inputs]
     arguments, _ = Nest.of((tuple(specs), {}), InputSpec)
     modes = [(member, member.training) for _, member in layer.walk() if isinstance(member, Layer)]
-    graphs, weights = [], {}
+    graphs: list[StoredGraph] = []
+    weights: dict[str, Weight] = {}
     try:
         for training in (False, True):
             with switched(GRAD_ENABLED, True):
                 traced = trace(layer.train(training), arguments, specs)
             program = traced.builder.main
-            graph, live = store_graph(
-                program, program.inputs, [each.name for each in traced.outputs], traced.nest
-            )
+            graph, live = store_graph(program, program.inputs, [each.name for each in traced.outputs], traced.nest)
             graphs.append(graph)
             weights |= {name: weight for name, weight in program.named_weights().items() if name in live}
     except ValidationError:
-        raise InputError(
-            "a saved layer can return tensors, numbers and text, in tuples, lists and dicts"
-        ) from None
+        raise InputError("a saved layer can return tensors, numbers and text, in tuples, lists and dicts") from None
     finally:
         for member, training in modes:
             member.training = training
@@ -125,9 +118,7 @@ def load_layer(folder: PathLike, *, program_file: str = PROGRAM_FILE) -> StaticL
     return StaticLayer(layer, specs)
 
 
-def load_inference_model(
-    folder: PathLike, executor: Executor, *, program_file: str = PROGRAM_FILE
-) -> InferenceModel:
+def load_inference_model(folder: PathLike, executor: Executor, *, program_file: str = PROGRAM_FILE) -> InferenceModel:
     """A model that either function saved, as a program. Its weights are put in the executor's scope."""
     layer = load_layer(folder, program_file=program_file)
     program, startup = Program(), Program()
