@@ -47,6 +47,10 @@ class Schedule(Definition):
     def rate(self, base: float, updates: int) -> float:
         raise NotImplementedError
 
+    def resumed_rate(self, base: float, updates: int, resumed_at: int) -> float:
+        """The rate in a run that was loaded from a checkpoint after `resumed_at` updates."""
+        return self.rate(base, updates)
+
     @classmethod
     def propose(cls, rng: random.Random) -> dict[str, object]:
         """Random valid arguments."""
