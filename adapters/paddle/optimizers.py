@@ -19,8 +19,8 @@ STATE_NAMES: dict[str, dict[str, str]] = {
     "adamw": _MOMENTS | {"max_exp_avg_sq": "moment2_max"},
     "nadam": _MOMENTS,
     "radam": _MOMENTS,
-    # Its `momentum` is multiplied by the learning rate, so it is not our `momentum_buffer`.
-    "rmsprop": {"square_avg": "mean_square", "grad_avg": "mean_grad"},
+    # Its `momentum` is multiplied by the learning rate, so it is the state of a variant only.
+    "rmsprop": {"square_avg": "mean_square", "grad_avg": "mean_grad", "rated_momentum": "momentum"},
     "sgd": {"momentum_buffer": "velocity"},
 }
 """By rule: our name for a state, and the accumulator that holds the same quantity."""
@@ -77,9 +77,7 @@ def optimizer_source(rule: Rule) -> str:
     if target != "AdamW" and not arguments["weight_decay"]:
         # A decay of 0.0 would still be applied, which turns a sparse gradient into a dense one.
         del arguments["weight_decay"]
-    return invocation(
-        f"paddle.optimizer.{target}", "learning_rate={lr}", "parameters={parameters}", **arguments
-    )
+    return invocation(f"paddle.optimizer.{target}", "learning_rate={lr}", "parameters={parameters}", **arguments)
 
 
 def group_options(rule: Rule, group_rule: Rule) -> dict[str, Any]:

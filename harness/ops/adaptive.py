@@ -85,10 +85,9 @@ class RmsProp(RootScaled):
         kept = {"square_avg": True, "momentum_buffer": self.momentum, "grad_avg": self.centered}
         return {name: 0.0 for name, is_kept in kept.items() if is_kept}
 
-    def with_momentum(self, buffer: Array, direction: Array, lr: float) -> tuple[Array, Array]:
-        """The change and the new buffer."""
-        buffer = self.momentum * buffer + direction
-        return lr * buffer, buffer
+    def with_momentum(self, direction: Array, state: State, lr: float) -> tuple[Array, State]:
+        buffer = self.momentum * state["momentum_buffer"] + direction
+        return lr * buffer, {"momentum_buffer": buffer}
 
     def descend(self, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
         squares = averaged(state["square_avg"], grad * grad, self.alpha)
@@ -99,8 +98,8 @@ class RmsProp(RootScaled):
         direction = grad / self.root(squares)
         if not self.momentum:
             return lr * direction, new
-        change, new["momentum_buffer"] = self.with_momentum(state["momentum_buffer"], direction, lr)
-        return change, new
+        change, momenta = self.with_momentum(direction, state, lr)
+        return change, new | momenta
 
     @classmethod
     def propose(cls, rng: random.Random) -> dict[str, object]:
@@ -111,13 +110,15 @@ class RmsProp(RootScaled):
         }
 
 
-@variant(
-    "momentum_holds_rate", "the momentum buffer holds the learning rate, so a new rate takes effect late"
-)
+@variant("momentum_holds_rate", "the momentum buffer holds the learning rate, so a new rate takes effect late")
 class _MomentumHoldsRate(RmsProp):
-    def with_momentum(self, buffer: Array, direction: Array, lr: float) -> tuple[Array, Array]:
-        buffer = self.momentum * buffer + lr * direction
-        return buffer, buffer
+    # Such a buffer is another quantity, which agrees for as long as the rate does. So it has another name.
+    def initial_state(self) -> dict[str, float]:
+        return super().initial_state() | ({"rated_momentum": 0.0} if self.momentum else {})
+
+    def with_momentum(self, direction: Array, state: State, lr: float) -> tuple[Array, State]:
+        change = self.momentum * state["rated_momentum"] + lr * direction
+        return change, super().with_momentum(direction, state, lr)[1] | {"rated_momentum": change}
 
 
 @register

@@ -64,6 +64,33 @@ class Attention(Op):
         return dict(zip(SOURCES, sources, strict=True)), scores
 
 
+# The first variant that fits is named, so those met in a framework come before the likely slips.
+@variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")
+class _StopsAtMinus64(Attention):
+    def exponentials(self, shifted: Array) -> Array:
+        return super().exponentials(namespace(shifted).maximum(shifted, -64.0))
+
+
+@variant("blind_query_is_nan", "a query that may see no key gives NaN, not zeros")
+class _BlindQueryIsNan(Attention):
+    def softmax(self, scores: Array) -> Array:
+        is_blind = scores.max(axis=-1, keepdims=True) == -math.inf
+        return namespace(scores).where(is_blind, math.nan, super().softmax(scores))
+
+
+@variant("causal_adds_minus_1e4", "the causal mask adds -1e4, so a large enough score sees the future")
+class _CausalAddsMinus1e4(Attention):
+    def without_future(self, scores: Array) -> Array:
+        return namespace(scores).where(self.is_future(scores), scores - 1e4, scores)
+
+
+@variant("mask_adds_minus_1e9", "a bool mask adds -1e9, so a query that may see no key attends to all")
+class _MaskAddsMinus1e9(Attention):
+    def hidden(self, scores: Array, is_hidden: Array) -> Array:
+        # A key that two masks hide is lowered once.
+        return namespace(scores).where(is_hidden & (scores > -5e8), scores - 1e9, scores)
+
+
 @variant("scores_unscaled", "the scores are not divided by the root of the head size")
 class _ScoresUnscaled(Attention):
     def factor(self, features: int) -> float:
@@ -86,32 +113,6 @@ class _CausalFromEnd(Attention):
 class _CausalSeesNext(Attention):
     def without_future(self, scores: Array) -> Array:
         return self.hidden(scores, self.is_future(scores, 1))
-
-
-@variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")
-class _StopsAtMinus64(Attention):
-    def exponentials(self, shifted: Array) -> Array:
-        return super().exponentials(namespace(shifted).maximum(shifted, -64.0))
-
-
-@variant("mask_adds_minus_1e9", "a bool mask adds -1e9, so a query that may see no key attends to all")
-class _MaskAddsMinus1e9(Attention):
-    def hidden(self, scores: Array, is_hidden: Array) -> Array:
-        # A key that two masks hide is lowered once.
-        return namespace(scores).where(is_hidden & (scores > -5e8), scores - 1e9, scores)
-
-
-@variant("causal_adds_minus_1e4", "the causal mask adds -1e4, so a large enough score sees the future")
-class _CausalAddsMinus1e4(Attention):
-    def without_future(self, scores: Array) -> Array:
-        return namespace(scores).where(self.is_future(scores), scores - 1e4, scores)
-
-
-@variant("blind_query_is_nan", "a query that may see no key gives NaN, not zeros")
-class _BlindQueryIsNan(Attention):
-    def softmax(self, scores: Array) -> Array:
-        is_blind = scores.max(axis=-1, keepdims=True) == -math.inf
-        return namespace(scores).where(is_blind, math.nan, super().softmax(scores))
 
 
 @register
@@ -164,6 +165,4 @@ class ScaledDotProductAttention(Attention):
         if masking in ("bool", "float"):
             mask = rng.choice([(shape[-2], keys), (*shape[:-1], keys), (*shape[:-2], 1, keys)])
             others.append(Draw(mask, "bool" if masking == "bool" else "float"))
-        return Proposal(
-            {"is_causal": masking == "causal", "scale": rng.choice([None, None, 0.3])}, tuple(others)
-        )
+        return Proposal({"is_causal": masking == "causal", "scale": rng.choice([None, None, 0.3])}, tuple(others))

@@ -146,6 +146,4 @@ class _ExponentialOverflows(SoftMarginLoss):
         return namespace(x).where(self.overflows(x, target), np.inf, super().losses(x, target))
 
     def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
-        return {
-            "x": namespace(x).where(self.overflows(x, target), np.nan, super().slopes(call, x, target)["x"])
-        }
+        return {"x": namespace(x).where(self.overflows(x, target), np.nan, super().slopes(call, x, target)["x"])}

@@ -6,37 +6,29 @@ from .definition import variant
 from .op import Call, Gradients
 
 
-@variant("mean_counts_ignored", "the mean divides by the number of all positions, ignored ones included")
-class _MeanCountsIgnored(ClassLoss):
-    def count(self, log_p: Array, target: Array) -> Array:
-        return len(target) if self.weight is None else super().count(log_p, target)
-
-
-@variant("mean_ignores_weights", "the mean divides by the number of positions, not by their total weight")
-class _MeanIgnoresWeights(ClassLoss):
-    def count(self, log_p: Array, target: Array) -> Array:
-        return len(target) if is_soft(target) else int(self.is_counted(target).sum())
-
-
+# The first variant that fits is named, so those met in a framework come before the likely slips.
 @variant("empty_mean_is_zero", "the mean is 0, not NaN, when every position is ignored")
 class _EmptyMeanIsZero(ClassLoss):
     def divisor(self, log_p: Array, target: Array) -> Array:
         return super().divisor(log_p, target) or 1
 
 
-@variant("class_weights_dropped", "the class weights are not applied")
-class _ClassWeightsDropped(ClassLoss):
-    def weighted(self, shares: Array) -> Array:
-        return shares
-
-    def label_weights(self, log_p: Array, labels: Array) -> Array:
-        return namespace(log_p).ones((), dtype=log_p.dtype) * self.is_counted(labels)
+@variant("mean_counts_ignored", "the mean divides by the number of all positions, ignored ones included")
+class _MeanCountsIgnored(ClassLoss):
+    def count(self, log_p: Array, target: Array) -> Array:
+        return len(target) if self.weight is None else super().count(log_p, target)
 
 
 @variant("stops_at_minus_64", "a logit more than 64 below the largest is raised to 64 below it")
 class _StopsAtMinus64(CrossEntropy):
     def shifted(self, rows: Array) -> Array:
         return namespace(rows).maximum(super().shifted(rows), -64.0)
+
+
+@variant("target_assumed_normalized", "the gradient assumes that each target sums to 1")
+class _TargetAssumedNormalized(CrossEntropy):
+    def total_share(self, shares: Array) -> Array:
+        return 1
 
 
 @variant("position_weighted", "class weights scale a position's whole loss, by their mean under the target")
@@ -86,10 +78,19 @@ class _SmoothingDefeatsIgnoreIndex(CrossEntropy):
         return super().divisor(log_p, target) * (log_p.shape[1] if self.is_defeated else 1)
 
 
-@variant("target_assumed_normalized", "the gradient assumes that each target sums to 1")
-class _TargetAssumedNormalized(CrossEntropy):
-    def total_share(self, shares: Array) -> Array:
-        return 1
+@variant("mean_ignores_weights", "the mean divides by the number of positions, not by their total weight")
+class _MeanIgnoresWeights(ClassLoss):
+    def count(self, log_p: Array, target: Array) -> Array:
+        return len(target) if is_soft(target) else int(self.is_counted(target).sum())
+
+
+@variant("class_weights_dropped", "the class weights are not applied")
+class _ClassWeightsDropped(ClassLoss):
+    def weighted(self, shares: Array) -> Array:
+        return shares
+
+    def label_weights(self, log_p: Array, labels: Array) -> Array:
+        return namespace(log_p).ones((), dtype=log_p.dtype) * self.is_counted(labels)
 
 
 @variant("softmax_twice", "softmax is applied to the scores before the loss, which applies it again")

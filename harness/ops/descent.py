@@ -34,9 +34,7 @@ class Descent(Rule):
     def penalty(self, parameter: Array) -> Array:
         return self.weight_decay * parameter
 
-    def update(
-        self, parameter: Array, grad: Array, state: State, step: int, lr: float
-    ) -> tuple[Array, State]:
+    def update(self, parameter: Array, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
         if not self.weight_decay:
             return self.descend(grad, state, step, lr)
         if not self.decouples:
@@ -65,17 +63,13 @@ class _DecayCoupled(Descent):
 
 @variant("decay_dropped", "weight decay is not applied")
 class _DecayDropped(Descent):
-    def update(
-        self, parameter: Array, grad: Array, state: State, step: int, lr: float
-    ) -> tuple[Array, State]:
+    def update(self, parameter: Array, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
         return self.descend(grad, state, step, lr)
 
 
 @variant("decay_without_rate", "decoupled weight decay is not multiplied by the learning rate")
 class _DecayWithoutRate(Descent):
-    def update(
-        self, parameter: Array, grad: Array, state: State, step: int, lr: float
-    ) -> tuple[Array, State]:
+    def update(self, parameter: Array, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
         change, state = self.descend(grad, state, step, lr)
         return change + self.penalty(parameter), state
 
@@ -150,17 +144,7 @@ class _MomentumAverages(Sgd):
         return (1 - self.momentum) * grad
 
 
-@variant(
-    "momentum_holds_rate", "the momentum buffer holds the learning rate, so a new rate takes effect late"
-)
+@variant("momentum_holds_rate", "the momentum buffer holds the learning rate, so a new rate takes effect late")
 class _MomentumHoldsRate(Sgd):
     def descend(self, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
         return super().descend(lr * grad, state, step, 1.0)
-
-
-@variant("state_forgotten", "the optimizer's state starts afresh at this step")
-class _StateForgotten(Descent):
-    def descend(self, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
-        xp = namespace(grad)
-        fresh = {name: xp.zeros_like(grad) + fill for name, fill in self.initial_state().items()}
-        return super().descend(grad, fresh, 1, lr)

@@ -63,9 +63,7 @@ class CosineSimilarity(Distance):
         for own, (name, x) in enumerate([("x1", x1), ("x2", x2)]):
             if name in call.needs:
                 along = similarity * self.growth(norms[own], norms[1 - own]) * vectors[own]
-                gradients[name] = unbroadcast(
-                    grad * (vectors[1 - own] / self.divisor(norms) - along), x.shape
-                )
+                gradients[name] = unbroadcast(grad * (vectors[1 - own] / self.divisor(norms) - along), x.shape)
         return gradients
 
     @classmethod

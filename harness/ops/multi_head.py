@@ -60,9 +60,7 @@ class MultiHeadAttention(Attention):
             slots = {"in_proj_weight": Slot.by_fan_in((3 * features, features), features)}
         else:
             named = zip("qkv", sizes, strict=True)
-            slots = {
-                f"{letter}_proj_weight": Slot.by_fan_in((features, size), size) for letter, size in named
-            }
+            slots = {f"{letter}_proj_weight": Slot.by_fan_in((features, size), size) for letter, size in named}
         if self.bias:
             slots["in_proj_bias"] = Slot.by_fan_in((3 * features,), features)
         slots["out_proj.weight"] = Slot.by_fan_in((features, features), features)
@@ -88,9 +86,7 @@ class MultiHeadAttention(Attention):
         return mask.reshape(-1, self.num_heads, *mask.shape[1:]) if mask.ndim == 3 else mask
 
     def forward(self, call: Call, *inputs: Array, **weights: Array) -> Array:
-        projected = [
-            x @ weight.T for x, weight in zip(self.sources(inputs), self.projections(weights), strict=True)
-        ]
+        projected = [x @ weight.T for x, weight in zip(self.sources(inputs), self.projections(weights), strict=True)]
         if self.bias:
             biases = weights["in_proj_bias"].reshape(3, -1)
             projected = [x + biases[position] for position, x in enumerate(projected)]
@@ -105,9 +101,7 @@ class MultiHeadAttention(Attention):
         xp, (joined, saved) = namespace(grad), call.saved
         grad, out_weight, out_bias = _project_back(grad, joined, weights["out_proj.weight"])
         heads, scores = self.attend_back(self.split_heads(grad), saved)
-        parts = zip(
-            map(self.join_heads, heads.values()), self.sources(inputs), self.projections(weights), strict=True
-        )
+        parts = zip(map(self.join_heads, heads.values()), self.sources(inputs), self.projections(weights), strict=True)
         to_sources, to_weights, to_biases = zip(*(_project_back(*part) for part in parts), strict=True)
         gradients = {"out_proj.weight": out_weight}
         if self.bias:
@@ -115,9 +109,7 @@ class MultiHeadAttention(Attention):
         if "in_proj_weight" in weights:
             gradients["in_proj_weight"] = xp.concatenate(to_weights)
         else:
-            gradients |= {
-                f"{letter}_proj_weight": part for letter, part in zip("qkv", to_weights, strict=True)
-            }
+            gradients |= {f"{letter}_proj_weight": part for letter, part in zip("qkv", to_weights, strict=True)}
         for name, part in zip(self.sources(SOURCES[: len(inputs)]), to_sources, strict=True):
             gradients[name] = gradients[name] + part if name in gradients else part
         if "mask" in call.needs and len(inputs) > 3:

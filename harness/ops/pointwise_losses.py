@@ -37,9 +37,7 @@ class PointwiseLoss(Loss):
 
     def backward(self, call: Call, grad: Array, *inputs: Array) -> Gradients:
         scale = self.unreduced(grad, self.count(inputs[0]))
-        return {
-            name: scale * slope for name, slope in self.slopes(call, *inputs).items() if name in call.needs
-        }
+        return {name: scale * slope for name, slope in self.slopes(call, *inputs).items() if name in call.needs}
 
     @classmethod
     def propose_arguments(cls, rng: random.Random, shape: Shape) -> dict[str, object]:
@@ -48,9 +46,7 @@ class PointwiseLoss(Loss):
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
         others = tuple(Draw(shape, domain=domain) for domain in cls.domains[1:])
-        return Proposal(
-            cls.propose_reduction(rng) | cls.propose_arguments(rng, shape), others, cls.domains[0]
-        )
+        return Proposal(cls.propose_reduction(rng) | cls.propose_arguments(rng, shape), others, cls.domains[0])
 
 
 @variant("mean_over_batch", "the mean divides by the batch size, not by the number of elements")
@@ -195,9 +191,7 @@ class KlDiv(PointwiseLoss):
             return None
         log_target = rng.random() < 0.3
         arguments = {"reduction": rng.choice(["batchmean", "mean", "sum", "none"]), "log_target": log_target}
-        return Proposal(
-            arguments, (Draw(shape, domain="log_probabilities" if log_target else "probabilities"),)
-        )
+        return Proposal(arguments, (Draw(shape, domain="log_probabilities" if log_target else "probabilities"),))
 
 
 @variant("negative_target_is_zero", "a negative target counts as 0, and does not make the loss NaN")
@@ -230,6 +224,16 @@ class MarginRankingLoss(PointwiseLoss):
     @classmethod
     def propose_arguments(cls, rng: random.Random, shape: Shape) -> dict[str, object]:
         return {"margin": rng.choice([0.0, 0.3, 1.0])}
+
+
+@variant("scalar_becomes_vector", "the unreduced loss of scalars has the shape [1]")
+class _ScalarBecomesVector(MarginRankingLoss):
+    def forward(self, call: Call, *inputs: Array) -> Array:
+        loss = super().forward(call, *inputs)
+        return loss.reshape(1) if self.reduction == "none" and self.margin and not loss.ndim else loss
+
+    def backward(self, call: Call, grad: Array, *inputs: Array) -> Gradients:
+        return super().backward(call, grad if inputs[0].ndim else grad.reshape(()), *inputs)
 
 
 @register

@@ -74,9 +74,7 @@ class Recurrent(Op):
         """The part of a state's gradient that reaches the time step before."""
         return grad
 
-    def sweep(
-        self, x: Array, state: Carried, weights: dict[str, Array], suffix: str
-    ) -> tuple[Array, Carried, Any]:
+    def sweep(self, x: Array, state: Carried, weights: dict[str, Array], suffix: str) -> tuple[Array, Carried, Any]:
         """One direction of one layer: its outputs, its last state, and what `sweep_back` needs."""
         from_x, recurrent = x @ weights[f"weight_ih{suffix}"].T, weights[f"weight_hh{suffix}"].T
         if self.bias:
@@ -97,13 +95,9 @@ class Recurrent(Op):
         xp, (x, before, saved) = namespace(grad), record
         to_x, to_h = [None] * len(saved), [None] * len(saved)
         for time in reversed(self.times(len(saved), suffix)):
-            to_x[time], to_h[time], direct = self.step_back(
-                (carried[0] + grad[:, time], *carried[1:]), saved[time]
-            )
+            to_x[time], to_h[time], direct = self.step_back((carried[0] + grad[:, time], *carried[1:]), saved[time])
             hidden = to_h[time] @ weights[f"weight_hh{suffix}"]
-            carried = tuple(
-                map(self.passed_back, (hidden if direct[0] is None else hidden + direct[0], *direct[1:]))
-            )
+            carried = tuple(map(self.passed_back, (hidden if direct[0] is None else hidden + direct[0], *direct[1:])))
         projections = {
             "ih": (xp.stack(to_x, axis=1), x),
             "hh": (xp.stack(to_h, axis=1), xp.stack(before, axis=1)),
@@ -122,9 +116,7 @@ class Recurrent(Op):
         for layer in range(self.num_layers):
             outputs = []
             for suffix in self.suffixes(layer):
-                output, state, record = self.sweep(
-                    x, tuple(part[len(last)] for part in start), weights, suffix
-                )
+                output, state, record = self.sweep(x, tuple(part[len(last)] for part in start), weights, suffix)
                 outputs.append(output)
                 last.append(state)
                 call.saved.append(record)
@@ -145,9 +137,7 @@ class Recurrent(Op):
             for direction, suffix in enumerate(self.suffixes(layer)):
                 index, own = layer * self.directions + direction, grad[..., direction * size :][..., :size]
                 carried = tuple(part[index] for part in ends)
-                to_input, starts[index], to_weights = self.sweep_back(
-                    own, carried, call.saved[index], weights, suffix
-                )
+                to_input, starts[index], to_weights = self.sweep_back(own, carried, call.saved[index], weights, suffix)
                 below.append(to_input)
                 gradients |= to_weights
             grad = sum(below[1:], below[0])

@@ -20,6 +20,12 @@ def _along_line(start: float, end: float, progress: float) -> float:
     return start + (end - start) * progress
 
 
+@variant("schedule_restarted", "the schedule started over when the checkpoint was loaded")
+class _Restarted(Schedule):
+    def resumed_rate(self, base: float, updates: int, resumed_at: int) -> float:
+        return self.rate(base, updates - resumed_at)
+
+
 @variant("schedule_ahead", "the schedule is one step ahead")
 class _Ahead(Schedule):
     def rate(self, base: float, updates: int) -> float:
@@ -32,7 +38,7 @@ class _Behind(Schedule):
         return super().rate(base, max(updates - 1, 0))
 
 
-@variant("schedule_at_start", "the schedule is still, or again, at its first rate")
+@variant("schedule_at_start", "the schedule is still at its first rate")
 class _AtStart(Schedule):
     def rate(self, base: float, updates: int) -> float:
         return super().rate(base, 0)

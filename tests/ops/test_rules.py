@@ -83,9 +83,7 @@ def assert_within_bound(rule, history):
         state = start | state | {name: xp.exact(array) for name, array in recorded.items()}
         rate = xp.constant(rate_at(rule, step))
         with np.errstate(all="ignore"):
-            change, state = on_bounded(rule, xp).update(
-                xp.exact(before), xp.exact(drawn(step)), state, step, rate
-            )
+            change, state = on_bounded(rule, xp).update(xp.exact(before), xp.exact(drawn(step)), state, step, rate)
         allowed = change.bound() + rule.roundings * xp.unit * np.maximum(abs(before), abs(after))
         assert np.all(abs(before - change.value - after) <= 4 * allowed), (rule, step)
         for name, array in new.items():
@@ -133,13 +131,8 @@ class Paddle:
         return parameter
 
     def state(self, optimizer, rule, parameter):
-        names = {
-            ours: theirs for ours, theirs in STATE_NAMES[rule.name].items() if ours in rule.initial_state()
-        }
-        return {
-            ours: optimizer._get_accumulator(theirs, parameter).numpy().copy()
-            for ours, theirs in names.items()
-        }
+        names = {ours: theirs for ours, theirs in STATE_NAMES[rule.name].items() if ours in rule.initial_state()}
+        return {ours: optimizer._get_accumulator(theirs, parameter).numpy().copy() for ours, theirs in names.items()}
 
     def set_rate(self, optimizer, rate):
         optimizer.set_lr(rate)
@@ -204,9 +197,7 @@ def test_a_rule_matches_the_framework_in_float64(framework, name):
     for rule, source in expressible(proposed(RULES[name]), framework.rows.optimizer_source):
         theirs = framework_trajectory(framework, rule, source, "float64")[-1][0] - drawn(0)
         ours = trajectory(under(rule, framework.variants.get(name, ())))[-1][0] - drawn(0)
-        np.testing.assert_allclose(
-            theirs, ours, rtol=0, atol=framework.rtol * abs(ours).max(), err_msg=str(rule)
-        )
+        np.testing.assert_allclose(theirs, ours, rtol=0, atol=framework.rtol * abs(ours).max(), err_msg=str(rule))
 
 
 @pytest.mark.parametrize("name", sorted(RULES))

@@ -24,9 +24,7 @@ _SAME_ARGUMENTS = {
 
 
 def _loss(target: str, op: Op, x: Spec, *others: Spec, **extra: Any) -> Spelling:
-    return loss_layer(
-        f"paddle.nn.{target}", f"paddle.to_tensor({{}}, dtype={x.dtype!r})", op, op.arguments | extra
-    )
+    return loss_layer(f"paddle.nn.{target}", f"paddle.to_tensor({{}}, dtype={x.dtype!r})", op, op.arguments | extra)
 
 
 def _cross_entropy(op: CrossEntropy, x: Spec, target: Spec) -> Spelling:

@@ -42,9 +42,7 @@ def _attention(op: ScaledDotProductAttention, *inputs: Spec) -> Spelling:
     sources = [source + there for source in placeholders(3)]
     if len(inputs) > 3:
         sources.append("{3}.unsqueeze(1)" if rank == len(inputs[3].shape) == 3 else "{3}")
-    return Spelling(
-        invocation("paddle.nn.functional.scaled_dot_product_attention", *sources, **op.arguments) + back
-    )
+    return Spelling(invocation("paddle.nn.functional.scaled_dot_product_attention", *sources, **op.arguments) + back)
 
 
 def _mask(op: MultiHeadAttention, queries: int, keys: int, mask: Spec | None) -> str:

@@ -24,9 +24,7 @@ _CLASSES = {
 
 
 def _loss(target: str, op: Op, *inputs: Spec) -> Spelling:
-    return loss_layer(
-        f"torch.nn.{target}", f"torch.tensor({{}}, dtype=torch.{inputs[0].dtype})", op, op.arguments
-    )
+    return loss_layer(f"torch.nn.{target}", f"torch.tensor({{}}, dtype=torch.{inputs[0].dtype})", op, op.arguments)
 
 
 ROWS: dict[str, Row] = {name: partial(_loss, target) for name, target in _CLASSES.items()}

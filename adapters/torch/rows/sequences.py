@@ -28,9 +28,7 @@ def _multi_head(op: MultiHeadAttention, *inputs: Spec) -> Spelling:
         dtype = inputs[3].dtype if len(inputs) > 3 else "bool"
         hidden = "True" if dtype == "bool" else "-torch.inf"
         shape = (query.shape[1], key.shape[1])
-        sources.append(
-            f"attn_mask=torch.full({shape}, {hidden}, dtype=torch.{dtype}, device={{0}}.device).triu(1)"
-        )
+        sources.append(f"attn_mask=torch.full({shape}, {hidden}, dtype=torch.{dtype}, device={{0}}.device).triu(1)")
     make = invocation(
         "torch.nn.MultiheadAttention",
         embed_dim=query.shape[-1],

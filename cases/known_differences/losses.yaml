@@ -1,0 +1,140 @@
+format: 1
+differences:
+  - id: paddle-cross-entropy-mean-counts-ignored
+    adapters: paddle*
+    versions: ==3.3.1
+    op: cross_entropy
+    variant: mean_counts_ignored
+    reason: >-
+      With a negative ignore_index and no class weights, Paddle's cross-entropy divides by all positions,
+      ignored ones included.
+  - id: paddle-empty-mean-is-zero
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [cross_entropy, nll_loss]
+    variant: empty_mean_is_zero
+    reason: When every label is ignored, Paddle's mean loss is 0, not NaN.
+  - id: paddle-cross-entropy-stops-at-minus-64
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: cross_entropy
+    variant: stops_at_minus_64
+    reason: >-
+      Paddle's cross-entropy raises every logit to within 64 of the largest, so no label costs much more than
+      64.
+  - id: paddle-cross-entropy-weighs-positions
+    adapters: paddle*
+    versions: ==3.3.1
+    op: cross_entropy
+    variant: position_weighted
+    reason: >-
+      With soft or smoothed labels, Paddle weighs a position's whole loss by its mean class weight, not each
+      class's term by its own.
+  - id: paddle-smoothing-defeats-ignore-index
+    adapters: paddle*
+    versions: ==3.3.1
+    op: cross_entropy
+    variant: smoothing_defeats_ignore_index
+    reason: >-
+      With label smoothing and an ignore_index of 0 or more, Paddle ignores nothing, and its mean is too small
+      by the number of classes.
+  - id: paddle-smoothing-refuses-ignored-label
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: cross_entropy
+    status: error
+    message: Illegal index value
+    when: {arguments: {label_smoothing: {not: 0}}}
+    reason: >-
+      With label smoothing, Paddle makes the labels one-hot first, which raises on a negative ignored label.
+  - id: paddle-cross-entropy-assumes-normalized-target
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: cross_entropy
+    variant: target_assumed_normalized
+    reason: >-
+      Paddle's gradient is softmax(x) - target, which is not that of its own loss unless the target sums to 1.
+  - id: paddle-no-target-gradient
+    adapters: paddle*
+    versions: ==3.3.1
+    op: [binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, kl_div]
+    variant: missing_gradient
+    phase: backward
+    when: {with_gradient: [target]}
+    reason: Paddle's cross-entropies and KL divergence pass no gradient to their target.
+  - id: paddle-nll-loss-writes-out-of-bounds
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: nll_loss
+    status: crash
+    message: SIGSEGV|SIGABRT
+    when: {arguments: {reduction: {not: none}}}
+    reason: >-
+      When it reduces over extra axes, Paddle's NLL loss writes past its one-element output for each ignored
+      label. That corrupts memory, and a large map crashes.
+  - id: paddle-bce-gradient-at-zero
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: binary_cross_entropy_with_logits
+    variant: gradient_low_at_zero
+    reason: Without pos_weight, Paddle's gradient at a logit of exactly 0 is -0.5 - target, not 0.5 - target.
+  - id: paddle-kl-div-negative-target
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: kl_div
+    variant: negative_target_is_zero
+    reason: Paddle's KL divergence counts a negative target as 0, where the logarithm is undefined.
+  - id: paddle-soft-margin-overflows
+    adapters: paddle*
+    versions: ==3.3.1
+    op: soft_margin_loss
+    variant: exponential_overflows
+    reason: >-
+      Paddle's soft margin loss is infinite in float32 once -target * x passes 88.7, and its gradient is NaN.
+  - id: paddle-margin-ranking-scalar
+    adapters: paddle*
+    versions: ==3.3.1
+    op: margin_ranking_loss
+    variant: scalar_becomes_vector
+    reason: Paddle adds the margin as a tensor of shape [1], so the unreduced loss of scalars is not a scalar.
+  - id: paddle-cosine-epsilon-on-product
+    adapters: paddle*
+    versions: ==3.3.1
+    op: cosine_similarity
+    variant: epsilon_on_product
+    reason: >-
+      Paddle floors the product of the two norms at eps, not each norm, so vectors shorter than sqrt(eps) seem
+      less similar.
+  - id: torch-soft-margin-overflows
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: soft_margin_loss
+    variant: exponential_overflows
+    reason: >-
+      PyTorch's soft margin loss is infinite in float32 once -target * x passes 88.7, and its gradient is NaN.
+  - id: torch-bce-target-gradient-unfloored
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: binary_cross_entropy
+    variant: target_gradient_unfloored
+    reason: >-
+      PyTorch floors the logarithms at -100 in the loss but not in the target's gradient, which is infinite at
+      a probability of 0 or 1.
+  - id: torch-cosine-floored-norm-has-gradient
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: cosine_similarity
+    variant: floored_norm_has_gradient
+    reason: >-
+      PyTorch floors a norm at eps out of autograd's sight, so below eps its gradient is not that of its own
+      output.

@@ -1,0 +1,42 @@
+format: 1
+differences:
+  - id: paddle-sparse-adam-step-ahead
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: adam
+    modes: [dygraph]
+    variant: step_count_ahead
+    reason: >-
+      With a sparse gradient, Paddle's dygraph Adam corrects its averages as if one more step had been made.
+  - id: paddle-rmsprop-epsilon-inside-root
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: rmsprop
+    variant: epsilon_inside_root
+    reason: Paddle's RMSProp adds epsilon inside the square root, so small gradients make far smaller steps.
+  - id: paddle-rmsprop-momentum-holds-rate
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: rmsprop
+    variant: momentum_holds_rate
+    reason: >-
+      Paddle's RMSProp multiplies by the learning rate before momentum, so a new rate takes effect slowly.
+  - id: paddle-adamax-epsilon
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: adamax
+    variant: epsilon_on_decayed_peak
+    reason: Paddle's Adamax adds epsilon to the decayed maximum, not to the new gradient.
+  - id: paddle-warm-restarts-forget-position
+    adapters: paddle*
+    versions: ==3.3.1
+    op: cosine_annealing_warm_restarts
+    variant: schedule_restarted
+    when: {features: [load_checkpoint]}
+    reason: >-
+      Paddle's CosineAnnealingWarmRestarts does not save its place in the cycle, so it starts over one step
+      after a resume.

@@ -1,0 +1,59 @@
+format: 1
+differences:
+  - id: paddle-recurrent-without-bias-crashes
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [gru, lstm, rnn]
+    status: crash
+    message: SIGSEGV
+    when: {arguments: {bias: false}}
+    reason: Paddle's recurrent layers crash when they are built without biases.
+  - id: paddle-recurrent-frozen-weight-raises
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [gru, lstm, rnn]
+    status: error
+    message: Required tensor shall not be nullptr
+    reason: Paddle's recurrent layers raise in their backward pass if any of their weights is frozen.
+  - id: paddle-recurrent-eval-backward-raises
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [gru, lstm, rnn]
+    status: error
+    message: Tensor holds no memory
+    when: {training: false}
+    reason: In eval mode, Paddle's recurrent layers keep nothing for the backward pass, which raises.
+  - id: paddle-attention-stops-at-minus-64
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [multi_head_attention, scaled_dot_product_attention]
+    variant: stops_at_minus_64
+    reason: >-
+      Paddle's softmax raises every score to within 64 of the largest, so a masked key keeps a weight of about
+      1e-28.
+  - id: paddle-attention-blind-query-is-nan
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [multi_head_attention, scaled_dot_product_attention]
+    variant: blind_query_is_nan
+    reason: Where a mask of -inf hides every key from a query, Paddle's attention gives NaN, not zeros.
+  - id: paddle-attention-causal-minus-1e4
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: scaled_dot_product_attention
+    variant: causal_adds_minus_1e4
+    reason: >-
+      Paddle's causal attention subtracts 1e4 from the scores of later keys, so a larger score still sees
+      them.
+  - id: paddle-multi-head-mask-minus-1e9
+    adapters: paddle*
+    versions: ==3.3.1
+    op: multi_head_attention
+    variant: mask_adds_minus_1e9
+    reason: Paddle turns a bool mask into -1e9, so a query whose keys are all hidden attends to them all.
