@@ -50,13 +50,9 @@ class PaddleModel(Model):
         state = self._root.state_dict()
         self._stored = {id(tensor) for tensor in state.values()}
         self._weights: dict[int, Weight] = {}
-        self.layers = [
-            describe(path, layer, self._adopt(path, layer)) for path, layer in self._layers.items()
-        ]
+        self.layers = [describe(path, layer, self._adopt(path, layer)) for path, layer in self._layers.items()]
         self.checkpoint = {
-            key: self._weights[id(tensor)].name
-            for key, tensor in state.items()
-            if id(tensor) in self._weights
+            key: self._weights[id(tensor)].name for key, tensor in state.items() if id(tensor) in self._weights
         }
 
     def _adopt(self, path: str, layer: Any) -> dict[str, Weight]:
@@ -135,9 +131,7 @@ class PaddleModel(Model):
         def widened(original: Any, *args: Any, **kwargs: Any) -> Any:
             dtype = getattr(paddle, self.dtype)
             args = tuple(dtype if _is_float32(value) else value for value in args)
-            return original(
-                *args, **{key: dtype if _is_float32(value) else value for key, value in kwargs.items()}
-            )
+            return original(*args, **{key: dtype if _is_float32(value) else value for key, value in kwargs.items()})
 
         def drawn(distribution: str, original: Any, *args: Any, **kwargs: Any) -> Any:
             result = original(*args, **kwargs)
@@ -174,9 +168,7 @@ class PaddleModel(Model):
             raise InputError(f"expected a Paddle optimizer, but got {type(optimizer).__name__}")
         if not callable(given):
             if optimizer._accumulators:
-                raise InputError(
-                    "the Paddle optimizer has already stepped; give a function that makes a new one"
-                )
+                raise InputError("the Paddle optimizer has already stepped; give a function that makes a new one")
             optimizer._dtype = getattr(paddle, self.dtype)
         return _Optimizer(optimizer, schedulers, {name: self._held(name) for name in self._holders})
 
@@ -204,11 +196,7 @@ class PaddleModel(Model):
 
 
 def _is_float32(value: object) -> bool:
-    return (
-        value == "float32"
-        if isinstance(value, str)
-        else isinstance(value, paddle.dtype) and value == paddle.float32
-    )
+    return value == "float32" if isinstance(value, str) else isinstance(value, paddle.dtype) and value == paddle.float32
 
 
 def _enter(observer: Observer, described: Layer, layer: Any, args: Any, kwargs: Any) -> Any:

@@ -39,9 +39,7 @@ def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:
     roles = {STATISTICS.get(name, name.lstrip("_")): weight for name, weight in roles.items()}
     transposed = isinstance(layer, nn.Linear)
     settings = _settings(layer)
-    return Layer(
-        path, type(layer).__name__, _op(layer), settings, roles, transposed, _switch_off_dropout(layer)
-    )
+    return Layer(path, type(layer).__name__, _op(layer), settings, roles, transposed, _switch_off_dropout(layer))
 
 
 def _op(layer: Any) -> str:

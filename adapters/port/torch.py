@@ -13,6 +13,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from harness.errors import InputError
+from harness.port.draft import Draft
 from harness.port.framework import (
     Array,
     Chance,
@@ -27,6 +28,7 @@ from harness.port.framework import (
     plain_settings,
 )
 
+from . import torch_import
 from .torch_layers import DROPOUT_KINDS, describe, dropout_attribute, own_modules, own_tensors, visible
 
 _DRAWS = {"randn": "normal", "randn_like": "normal", "rand": "uniform", "rand_like": "uniform"}
@@ -52,13 +54,9 @@ class TorchModel(Model):
         state = self._root.state_dict(keep_vars=True)
         self._stored = {id(tensor) for tensor in state.values()}
         self._weights: dict[int, Weight] = {}
-        self.layers = [
-            describe(path, module, self._adopt(path, module)) for path, module in self._modules.items()
-        ]
+        self.layers = [describe(path, module, self._adopt(path, module)) for path, module in self._modules.items()]
         self.checkpoint = {
-            visible(key): self._weights[id(tensor)].name
-            for key, tensor in state.items()
-            if id(tensor) in self._weights
+            visible(key): self._weights[id(tensor)].name for key, tensor in state.items() if id(tensor) in self._weights
         }
 
     def _adopt(self, path: str, module: Any) -> dict[str, Weight]:
@@ -143,6 +141,10 @@ class TorchModel(Model):
             optimizer.load_state_dict(optimizer.state_dict())
         return _Optimizer(optimizer, schedulers, self._tensors)
 
+    def translate(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], draft: Draft) -> None:
+        args, kwargs = torch.utils._pytree.tree_map_only(np.ndarray, self.tensor, (args, dict(kwargs)))
+        torch_import.translate(self._modules[""], args, kwargs, draft)
+
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
@@ -206,9 +208,7 @@ class _Redirected(TorchFunctionMode):  # type: ignore[misc]
         if function is torch.Tensor.float:
             return args[0].to(self._dtype)
         args = [self._dtype if value is torch.float32 else value for value in args]
-        kwargs = {
-            key: self._dtype if value is torch.float32 else value for key, value in (kwargs or {}).items()
-        }
+        kwargs = {key: self._dtype if value is torch.float32 else value for key, value in (kwargs or {}).items()}
         if name in DROPOUT_KINDS:
             given = dict(zip(("input", "p", "training"), args, strict=False)) | kwargs
             self._skip(given["p"], given.get("training", given.get("train")), DROPOUT_KINDS[name])

@@ -20,9 +20,7 @@ def align(reference: Sequence[Unit], port: Sequence[Unit]) -> list[Match]:
     # Parallel branches may run in another order, which leaves runs of units over on both sides.
     while later := _in_order(*unmatched(reference, port, matches)):
         matches += later
-    position = {
-        id(piece.weight): index for index, unit in enumerate(reference) for piece in unit.pieces.values()
-    }
+    position = {id(piece.weight): index for index, unit in enumerate(reference) for piece in unit.pieces.values()}
     matches.sort(key=lambda match: position[id(match[0].main.weight)])
     return _by_name_among_siblings(matches)
 

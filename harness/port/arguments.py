@@ -34,18 +34,14 @@ def _as_numpy(tree: Any) -> Any:
     return replaced(tree, {id(tensor): np.asarray(tensor.detach().cpu().numpy()) for tensor in tensors})
 
 
-def _batch(inputs: Any, targets: Any) -> Batch:
+def batch_of(inputs: Any, targets: Any) -> Batch:
     inputs, targets = _as_numpy(inputs), _as_numpy(() if targets is None else targets)
     arrays = leaves((inputs, targets), lambda node: isinstance(node, np.ndarray)).values()
     if not leaves(inputs, lambda node: isinstance(node, np.ndarray)):
-        raise InputError(
-            "inputs must hold a NumPy array: give an array, a tuple of arguments or a dict of keywords"
-        )
+        raise InputError("inputs must hold a NumPy array: give an array, a tuple of arguments or a dict of keywords")
     for array in arrays:
         if array.dtype.kind not in "biuf" or not array.size:
-            raise InputError(
-                f"inputs and targets must hold real numbers, but one is {array.dtype}{list(array.shape)}"
-            )
+            raise InputError(f"inputs and targets must hold real numbers, but one is {array.dtype}{list(array.shape)}")
     targets = tuple(targets) if isinstance(targets, tuple | list) else (targets,)
     if isinstance(inputs, Mapping):
         return Batch((), inputs, targets)
@@ -66,9 +62,9 @@ def batches_of(
     for entry in [(inputs, targets)] if batches is None else islice(batches, steps):
         if not isinstance(entry, tuple | list) or len(entry) not in (1, 2):
             raise InputError("each of batches must be (inputs, targets), or (inputs,)")
-        batch = _batch(entry[0], entry[1] if len(entry) == 2 else None)
+        batch = batch_of(entry[0], entry[1] if len(entry) == 2 else None)
         own = port_inputs(*batch.args, **batch.kwargs) if callable(port_inputs) else port_inputs
-        result.append((batch, batch if own is None else _batch(own, batch.targets)))
+        result.append((batch, batch if own is None else batch_of(own, batch.targets)))
     if not result:
         raise InputError("batches is empty")
     return result

@@ -71,15 +71,11 @@ def formula_cause(value: Array, expected: Array, earlier: Mapping[str, Array]) -
         [np.argpartition(gaps, -count)[-count:], np.linspace(0, value.size - 1, count, dtype=int)]
     )
     terms = {
-        name: term.flat[positions].astype(np.float64)
-        for name, term in earlier.items()
-        if term.shape == value.shape
+        name: term.flat[positions].astype(np.float64) for name, term in earlier.items() if term.shape == value.shape
     }
     ours, theirs = _formula(expected.flat[positions], terms), _formula(value.flat[positions], terms)
     if ours is None or theirs is None or ours == theirs:
-        return _softmax_cause(value, expected) or _addend_cause(
-            value.flat[positions], expected.flat[positions], terms
-        )
+        return _softmax_cause(value, expected) or _addend_cause(value.flat[positions], expected.flat[positions], terms)
     if ours.terms == theirs.terms:
         applied = [formula.function or "no activation" for formula in (ours, theirs)]
         return f"the reference applies {applied[0]} and the port {applied[1]}"
@@ -88,8 +84,7 @@ def formula_cause(value: Array, expected: Array, earlier: Mapping[str, Array]) -
     if ours.function == theirs.function and set(ours.terms) < set(theirs.terms):
         return _residual("extra", next(name for name in theirs.terms if name not in ours.terms))
     written = [
-        f"{formula.function} of {' plus '.join(formula.terms)}".removeprefix(" of ")
-        for formula in (ours, theirs)
+        f"{formula.function} of {' plus '.join(formula.terms)}".removeprefix(" of ") for formula in (ours, theirs)
     ]
     return f"the reference has {written[0]} here, and the port {written[1]}"
 

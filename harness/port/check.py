@@ -101,9 +101,7 @@ def check_parity(
     return result
 
 
-def assert_parity(
-    reference: Any, port: Any, inputs: Any = None, *, strict: bool = False, **options: Any
-) -> Result:
+def assert_parity(reference: Any, port: Any, inputs: Any = None, *, strict: bool = False, **options: Any) -> Result:
     """Like `check_parity`, but raise `ParityError`, an `AssertionError`, unless the two agree.
 
     Known differences between the frameworks raise only with `strict`.

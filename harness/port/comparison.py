@@ -105,12 +105,8 @@ class Comparison:
             )
         used = self._wiring.outputs.values(), self._wiring.outputs.keys()
         for each, positions in zip((self.reference, self.port), used, strict=True):
-            if extra := [
-                f"output{label}" for index, label in enumerate(each.trace.outputs) if index not in positions
-            ]:
-                self._note(
-                    f"not compared, as the other side has none: the {each.side.name}'s {listed(extra)}"
-                )
+            if extra := [f"output{label}" for index, label in enumerate(each.trace.outputs) if index not in positions]:
+                self._note(f"not compared, as the other side has none: the {each.side.name}'s {listed(extra)}")
 
     def findings(self) -> Iterator[Finding]:
         """Raises `UnsupportedError` if a model is random in a way that cannot be aligned."""
@@ -145,16 +141,10 @@ class Comparison:
             for pair in self._pairing.pairs
             if pair.port.weight.name not in self._pairing.kept
         }
-        tables = [
-            name
-            for name, weight in tape.side.model.weights.items()
-            if weight.is_buffer and name not in paired
-        ]
+        tables = [name for name, weight in tape.side.model.weights.items() if weight.is_buffer and name not in paired]
         if not (tape.is_float64 and tape.measure_float32(self._narrow[0], tables)):
             tape.measure_nudges(tables)
-        search = Search(
-            tape, self.port.side, theirs, self.port.weights, self._surveys, self._pairing, self._wiring
-        )
+        search = Search(tape, self.port.side, theirs, self.port.weights, self._surveys, self._pairing, self._wiring)
         outcome = search.run(doubts_pairing=step == 0)
         self._pairing = search.pairing
         self.notes += search.notes
@@ -174,12 +164,7 @@ class Comparison:
             if not self.request.copy_weights:
                 yield from structure.unequal_weights(self._pairing, self._weights, self.port.weights)
         yield from found.forward()
-        if (
-            step == 0
-            and search.tape.is_float64
-            and outcome.replay.trace.finished_forward
-            and not outcome.forward
-        ):
+        if step == 0 and search.tape.is_float64 and outcome.replay.trace.finished_forward and not outcome.forward:
             yield from float32_findings(search, outcome, self._narrow)
         yield from found.state()
         if step == 0:

@@ -15,7 +15,7 @@ from .passes import INPUT, LOSS, OUTPUT, Call
 from .replay import Observation
 from .search import Outcome, Search
 from .settings import describe_differences, differences
-from .variants import Quantity, layer_departure
+from .variants import Quantity, layer_departures
 from .wording import both, listed, node_name, op_of
 
 _EARLIER = 8
@@ -46,9 +46,7 @@ class StepFindings:
             return
         for wrong in mismatches.buffers(self._tape, self._replay.trace, self._search.pairing):
             ours, theirs = (unit.layer for unit in wrong.pair.match)
-            in_other_mode = (
-                "training" in differences(ours.settings, theirs.settings) and self._outcome.forward
-            )
+            in_other_mode = "training" in differences(ours.settings, theirs.settings) and self._outcome.forward
             if wrong.ratio > 1 and not in_other_mode:
                 yield self._of_weight(wrong, "state")
 
@@ -58,9 +56,7 @@ class StepFindings:
         numbers = {call.layer.path: call.number for call in self._replay.trace.calls}
         found: list[tuple[int, Finding]] = []
         for wrong in self._outcome.gradients:
-            found.append(
-                (2 * numbers.get(wrong.pair.match[1].layer.path, 0), self._of_weight(wrong, "backward"))
-            )
+            found.append((2 * numbers.get(wrong.pair.match[1].layer.path, 0), self._of_weight(wrong, "backward")))
         for place, seen in placed:
             found.append((-1 if seen.point.path == INPUT else place, self._gradient(seen)))
         by_place: dict[tuple[str, object], Finding] = {}
@@ -69,9 +65,7 @@ class StepFindings:
             first.also += [finding.tensor] * (first is not finding)
         yield from by_place.values()
 
-    def _finding(
-        self, phase: Phase, ours: Layer, theirs: Layer, tensor: str, message: str, ratio: float
-    ) -> Finding:
+    def _finding(self, phase: Phase, ours: Layer, theirs: Layer, tensor: str, message: str, ratio: float) -> Finding:
         return Finding(
             step=self._step,
             node=node_name(theirs),
@@ -89,9 +83,7 @@ class StepFindings:
         """The port's tensor, in the reference's layout if it can be, and the reference's."""
         assert seen.value is not None
         shape = self._tape.value(seen.point._replace(is_gradient=False)).shape
-        return seen.value if seen.layout is None else seen.layout.undo(seen.value, shape), self._tape.values[
-            seen.point
-        ]
+        return seen.value if seen.layout is None else seen.layout.undo(seen.value, shape), self._tape.values[seen.point]
 
     def _by_settings(self, finding: Finding, ours: Layer, theirs: Layer, ignored: tuple[str, ...]) -> None:
         if ours.op and theirs.op and ours.op != theirs.op:
@@ -116,25 +108,22 @@ class StepFindings:
             finding.op = ours.op or "loss"
         is_relaid = source is not None and source.layout is not None and source.layout.is_permuted
         self._by_settings(finding, ours, theirs, ("momentum", *(("batch_first", "dim") if is_relaid else ())))
-        departure = layer_departure(
+        departures = layer_departures(
             self._tape, [self._tape.calls[seen.point]], Quantity(), value, expected, seen.allowance
         )
-        if not label(finding, departure, self._models) and finding.cause is None and expected is not None:
+        label(finding, departures, self._models)
+        if finding.cause is None and expected is not None:
             earlier = {} if source is None else {"its input": self._tape.value(source.point)}
             finding.cause = formula_cause(value, expected, earlier) or simple_cause(value, expected)
         return finding
 
-    def _stretch(
-        self, phase: Phase, before: Observation | None, after: Observation, seen: Observation
-    ) -> Finding:
-        start = (
-            (_START.layer, _START.layer)
-            if before is None or before.point.path == INPUT
-            else self._layers(before)
-        )
+    def _stretch(self, phase: Phase, before: Observation | None, after: Observation, seen: Observation) -> Finding:
+        start = (_START.layer, _START.layer) if before is None or before.point.path == INPUT else self._layers(before)
         end = self._layers(after)
         subject = "gives another result" if phase == "forward" else "passes another gradient back"
-        message = f"The code between {both(*start)} and {both(*end)} {subject}{_size(seen, self._tape.values[seen.point])}"
+        message = (
+            f"The code between {both(*start)} and {both(*end)} {subject}{_size(seen, self._tape.values[seen.point])}"
+        )
         tensor = f"{node_name(end[1])}.input".replace("output.input", "output")
         finding = self._finding(
             phase, *end, tensor if phase == "forward" else f"{node_name(start[1])}.grad", message, seen.ratio
@@ -182,17 +171,11 @@ class StepFindings:
         """The differing settings of the two layers whose code this is."""
         ours = _enclosing(self._tape.calls[before.point], self._tape.calls[after.point]).settings
         theirs = _enclosing(before.call, after.call).settings
-        return describe_differences(
-            ours, theirs, [name for name in differences(ours, theirs) if name != "training"]
-        )
+        return describe_differences(ours, theirs, [name for name in differences(ours, theirs) if name != "training"])
 
     def _tables(self) -> str | None:
         kept = sorted(self._search.pairing.kept)
-        return (
-            f"perhaps the port's {listed(kept)}, which holds other values than the reference's"
-            if kept
-            else None
-        )
+        return f"perhaps the port's {listed(kept)}, which holds other values than the reference's" if kept else None
 
     def _gradient(self, seen: Observation) -> Finding:
         value, expected = self._tensors(seen)
@@ -201,10 +184,8 @@ class StepFindings:
             if seen.point.path == OUTPUT:
                 ours = theirs = Layer(LOSS, "", "")
             message = f"From the same upstream gradient, {both(ours, theirs)} passes another gradient back{_size(seen, expected)}"
-            finding = self._finding(
-                "backward", ours, theirs, f"{node_name(theirs)}.input.grad", message, seen.ratio
-            )
-            departure = layer_departure(
+            finding = self._finding("backward", ours, theirs, f"{node_name(theirs)}.input.grad", message, seen.ratio)
+            departures = layer_departures(
                 self._tape,
                 [self._tape.calls[seen.point._replace(is_gradient=False)]],
                 Quantity("", True),
@@ -212,7 +193,7 @@ class StepFindings:
                 expected,
                 seen.allowance,
             )
-            label(finding, departure, self._models)
+            label(finding, departures, self._models)
         else:
             number = -1 if seen.point.path == INPUT else seen.call.number
             later = [
@@ -238,7 +219,7 @@ class StepFindings:
             quantity = Quantity(pair.role, is_gradient)
             label(
                 finding,
-                layer_departure(self._tape, calls, quantity, wrong.value, wrong.expected, wrong.allowance),
+                layer_departures(self._tape, calls, quantity, wrong.value, wrong.expected, wrong.allowance),
                 self._models,
             )
         if finding.cause is None and is_gradient:

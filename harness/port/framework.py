@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
 from harness.errors import InputError
 from harness.ops import OPS
+
+if TYPE_CHECKING:
+    from .draft import Draft
 
 Array: TypeAlias = NDArray[Any]
 Tensor: TypeAlias = Any
@@ -121,6 +124,10 @@ class Model(ABC):
     def optimizer(self, given: Any) -> Optimizer:
         """From a function of the model, or from an optimizer of the user's own model."""
 
+    def translate(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], draft: "Draft") -> None:
+        """Fill in a case that computes this model on these NumPy inputs."""
+        raise InputError(f"a {self.framework} model cannot be imported as a case; a PyTorch module can")
+
     @abstractmethod
     def is_tensor(self, value: object) -> bool: ...
 
@@ -152,11 +159,19 @@ def model_class(model: object) -> type[Model]:
     raise InputError(f"expected a {names} model, but got {type(model).__name__}")
 
 
+_OTHER_NAMES = {"bceloss": "binarycrossentropy", "bcewithlogitsloss": "binarycrossentropywithlogits"}
+
+
 def op_name(class_name: str) -> str:
     """The catalogue's name for a framework's layer class, such as `batch_norm` for BatchNorm2D."""
     squashed = re.sub(r"(\dd)transpose$", r"transpose\1", class_name.lower())
     names = {name.replace("_", ""): name for name in OPS}
-    for candidate in (squashed, re.sub(r"\dd$", "", squashed), squashed.removesuffix("loss")):
+    for candidate in (
+        squashed,
+        re.sub(r"\dd$", "", squashed),
+        squashed.removesuffix("loss"),
+        _OTHER_NAMES.get(squashed),
+    ):
         if candidate in names:
             return names[candidate]
     return squashed

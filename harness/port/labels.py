@@ -1,19 +1,40 @@
 """Give a finding the cause that the catalogue found, and its recorded difference if it has one."""
 
-from harness.results import Finding
+import functools
+
+from harness.results import Finding, Known
+from harness.verdict.known import Difference, KnownDifferences
 
 from .framework import Model
 from .variants import Departure
 
 
-def label(finding: Finding, departure: Departure | None, models: tuple[Model, Model]) -> bool:
-    """Whether the departure became the cause. It gives way to a difference of settings, unless it is known."""
-    if departure is None:
-        return False
-    known = None
-    if known is None and finding.cause is not None:
-        return False
-    side = "port" if departure.is_port else "reference"
-    finding.cause = f"in the {side}, {departure.variant.cause}"
-    finding.variant, finding.known = departure.variant.key, known
-    return True
+@functools.cache
+def _recorded() -> list[Difference]:
+    return KnownDifferences.load().differences
+
+
+def _known(finding: Finding, departure: Departure, model: Model) -> Known | None:
+    for entry in _recorded():
+        if (
+            entry.is_about(model.framework, model.version, "cpu")
+            and entry.variant == departure.key
+            and departure.definition.name in (entry.op or ())
+            and entry.phase in (None, finding.phase)
+            and "dygraph" in (entry.modes or ["dygraph"])
+            and not entry.when.features
+            and entry.has_arguments(departure.definition.arguments)
+            and departure.needing.issuperset(entry.when.with_gradient)
+            and departure.needing.isdisjoint(entry.when.without_gradient)
+        ):
+            return Known(id=entry.id, reason=entry.reason, link=entry.link)
+    return None
+
+
+def label(finding: Finding, departures: list[Departure], models: tuple[Model, Model]) -> None:
+    """A known departure becomes the cause. Any other gives way to a difference of settings."""
+    labelled = [(departure, _known(finding, departure, models[departure.is_port])) for departure in departures]
+    for departure, known in sorted(labelled, key=lambda entry: entry[1] is None)[:1]:
+        if known is not None or finding.cause is None:
+            finding.cause = f"in the {'port' if departure.is_port else 'reference'}, {departure.cause}"
+            finding.variant, finding.known = departure.key, known

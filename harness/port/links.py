@@ -38,9 +38,7 @@ def _holders(trace: Trace, units: Sequence[Unit]) -> list[_Holder]:
         if call.parent is not None and held[call.layer.path]:
             held[call.parent.layer.path] |= held[call.layer.path]
             outer.add(call.parent.layer.path)
-    return [
-        _Holder(path, frozenset(held[path]), counts[path], path not in outer) for path in reversed(counts)
-    ]
+    return [_Holder(path, frozenset(held[path]), counts[path], path not in outer) for path in reversed(counts)]
 
 
 def link_layers(reference: Trace, port: Trace, matches: Sequence[tuple[Unit, Unit]]) -> Links:

@@ -48,9 +48,7 @@ def gradients(tape: Tape, trace: Trace, pairing: Pairing, faulty: Collection[str
     for pair in comparable(pairing):
         if pair.reference.weight.name not in spoiled:
             value, expected = pair.taken(tape.trace.gradients, trace.gradients)
-            compared.append(
-                Mismatch(pair, value, expected, tape.allowance(pair.reference.weight.name, expected))
-            )
+            compared.append(Mismatch(pair, value, expected, tape.allowance(pair.reference.weight.name, expected)))
     return compared
 
 
@@ -63,11 +61,7 @@ def buffers(tape: Tape, trace: Trace, pairing: Pairing) -> list[Mismatch]:
             continue
         # A float64 kernel may keep 1 - momentum in float32, which moves the change by its own rounding.
         momentum = pair.match[0].layer.settings.get("momentum")
-        share = (
-            min(momentum, 1 - momentum)
-            if isinstance(momentum, float) and 0 < momentum < 1
-            else _SMALLEST_MOMENTUM
-        )
+        share = min(momentum, 1 - momentum) if isinstance(momentum, float) and 0 < momentum < 1 else _SMALLEST_MOMENTUM
         change = distance(expected, pair.taken(tape.weights, {})[1])
         allowance = tape.allowance(pair.reference.weight.name, expected) + SAFETY * UNIT * change / share
         compared.append(Mismatch(pair, value, expected, allowance))

@@ -28,9 +28,7 @@ class Pair:
     match: Match
     role: str
 
-    def taken(
-        self, ours: Mapping[str, Array], theirs: Mapping[str, Array]
-    ) -> tuple[Array | None, Array | None]:
+    def taken(self, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> tuple[Array | None, Array | None]:
         """The port's tensor and the reference's, out of theirs by name, both in the reference's layout."""
         source, target = self.reference.weight.name, self.port.weight.name
         expected = self.reference.take(ours[source]).reshape(self.reference.shape) if source in ours else None
@@ -53,9 +51,7 @@ class Pairing:
         pairs = [pair for match in self.matches for pair in _pairs(match)]
         # A weight of a tied or hand-written layer may have its counterpart outside the matched unit.
         ours, theirs = (_loose(units, pairs) for units in (self.reference, self.port))
-        pairs += [
-            pair for match in align(ours, theirs) if not _both_built_in(match) for pair in _pairs(match)
-        ]
+        pairs += [pair for match in align(ours, theirs) if not _both_built_in(match) for pair in _pairs(match)]
         return list({(str(pair.reference), str(pair.port)): pair for pair in reversed(pairs)}.values())[::-1]
 
     def unpaired(self) -> tuple[list[Unit], list[Unit]]:
@@ -85,10 +81,7 @@ class Pairing:
         """Other readings of the matches at and before this one, which shapes and names cannot rule out."""
         near = range(max(index - _NEIGHBOURS, self.stated), min(index + 2, len(self.matches)))
         squares = [
-            (position, side)
-            for position in near
-            for side in (1, 0)
-            if _is_bare_square(self.matches[position][side])
+            (position, side) for position in near for side in (1, 0) if _is_bare_square(self.matches[position][side])
         ]
         squares = list(dict(squares).items())
         for chosen in [squares] * (len(squares) > 1) + [[square] for square in reversed(squares)]:
@@ -101,9 +94,7 @@ class Pairing:
         doubted = [self.matches[position] for position in open_to_doubt]
         for group in reversed(grouped(doubted, lambda match: (match[0].op, match[0].main.long_axes))):
             positions = [open_to_doubt[member] for member in group][-_MOST_PERMUTED:]
-            for order in sorted(
-                itertools.permutations(positions), key=lambda order: _moved(order, positions)
-            )[1:]:
+            for order in sorted(itertools.permutations(positions), key=lambda order: _moved(order, positions))[1:]:
                 yield self._permuted(positions, order)
 
     def _with(self, changed: Mapping[int, Match]) -> "Pairing":
@@ -126,10 +117,7 @@ class Pairing:
 
     def _is_followed_by_norm(self, index: int) -> bool:
         following = self.matches[index + 1 : index + 2]
-        return (
-            any(unit.op == "batch_norm" for unit, _ in following)
-            and self.matches[index][0].op != "batch_norm"
-        )
+        return any(unit.op == "batch_norm" for unit, _ in following) and self.matches[index][0].op != "batch_norm"
 
     def _transposed(self, squares: Sequence[tuple[int, int]]) -> tuple["Pairing", str]:
         mains = {index: self.matches[index][side].main for index, side in squares}
@@ -147,9 +135,7 @@ class Pairing:
         return units[0], units[1]
 
     def _interleaved(self, side: int, first: Unit) -> Iterator[tuple["Pairing", str]]:
-        parts = {
-            index: match[side] for index, match in enumerate(self.matches) if match[side].layer is first.layer
-        }
+        parts = {index: match[side] for index, match in enumerate(self.matches) if match[side].layer is first.layer}
         common = int(np.gcd.reduce([unit.main.shape[0] for unit in parts.values()]))
         for heads in (count for count in range(2, common + 1) if common % count == 0):
             changed = {
@@ -210,8 +196,7 @@ def _loose(units: Sequence[Unit], pairs: Sequence[Pair]) -> list[Unit]:
         for unit in units
         for piece in unit.pieces.values()
         if not any(
-            None in (piece.rows, other.rows) or piece.rows == other.rows
-            for other in paired.get(id(piece.weight), [])
+            None in (piece.rows, other.rows) or piece.rows == other.rows for other in paired.get(id(piece.weight), [])
         )
     }
     return list(loose.values())

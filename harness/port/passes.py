@@ -120,9 +120,7 @@ class Pass:
         for name, value in weights.items():
             self.model.write(name, value)
         self.model.set_gradients({})
-        with self.model.running(
-            self if self.is_redirected else None, self if self.is_observed else None
-        ) as model:
+        with self.model.running(self if self.is_redirected else None, self if self.is_observed else None) as model:
             try:
                 objective = self._forward(model, batch)
                 self.trace.finished_forward = True
@@ -131,9 +129,7 @@ class Pass:
             except Exception as error:
                 self.trace.error, self.trace.failed_in = error, self._stack[-1] if self._stack else None
         self._grafts.clear()
-        buffers = [
-            name for name, weight in self.model.weights.items() if weight.is_buffer and weight.persistent
-        ]
+        buffers = [name for name, weight in self.model.weights.items() if weight.is_buffer and weight.persistent]
         self.trace.buffers = {name: self.model.read(name) for name in buffers}
         return self.trace
 
@@ -143,13 +139,9 @@ class Pass:
         tensors = leaves(output, self.model.is_tensor)
         self.trace.outputs = {label: self.model.array(tensor) for label, tensor in tensors.items()}
         end = self._special(OUTPUT)
-        grafts = [
-            self._visit(end, end.point(True, index), tensor) for index, tensor in enumerate(tensors.values())
-        ]
+        grafts = [self._visit(end, end.point(True, index), tensor) for index, tensor in enumerate(tensors.values())]
         if self.side.loss is None:
-            return [
-                graft for index, graft in enumerate(grafts) if self._seeded is None or index in self._seeded
-            ]
+            return [graft for index, graft in enumerate(grafts) if self._seeded is None or index in self._seeded]
         output = replaced(output, dict(zip(map(id, tensors.values()), grafts, strict=True)))
         call = self._special(LOSS)
         self._stack.append(call)
@@ -185,9 +177,7 @@ class Pass:
         return replaced(tree, tensors)
 
     def enter(self, layer: Layer, arguments: Any) -> Any:
-        call = Call(
-            layer, self._counts[layer.path], self._stack[-1] if self._stack else None, len(self.trace.calls)
-        )
+        call = Call(layer, self._counts[layer.path], self._stack[-1] if self._stack else None, len(self.trace.calls))
         self._counts[layer.path] += 1
         self._stack.append(call)
         self.trace.calls.append(call)
@@ -212,9 +202,7 @@ class Pass:
         return self._visit_all(call, True, output, self._distinct(output))
 
     def dropout(self, description: str) -> None:
-        self.trace.dropouts.append(
-            Dropout(description, self._stack[-1] if self._stack else self._special(""))
-        )
+        self.trace.dropouts.append(Dropout(description, self._stack[-1] if self._stack else self._special("")))
 
     def draw(self, distribution: str, shape: tuple[int, ...]) -> Array:
         rng = np.random.default_rng(self.trace.draws)

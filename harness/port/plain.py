@@ -35,9 +35,7 @@ def _finding(step: int, phase: Phase, node: str, tensor: str, message: str, caus
 
 def _raised(step: int, subject: str, trace: Trace) -> Finding:
     phase: Phase = "backward" if trace.finished_forward else "forward"
-    return _finding(
-        step, phase, "model", "output", f"{subject} raises", f"{type(trace.error).__name__}: {trace.error}"
-    )
+    return _finding(step, phase, "model", "output", f"{subject} raises", f"{type(trace.error).__name__}: {trace.error}")
 
 
 def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]) -> Iterator[Finding]:
@@ -68,14 +66,10 @@ def compiled_findings(step: int, side: Side, weights: Mapping[str, Array], batch
     outputs = range(len(Pass(side).run(weights, batch, backward=False).outputs))
     tape = Tape(side, weights, batch, (), (), outputs).record()
     tape.measure_nudges()
-    replay = Replay(
-        side, tape, Wiring({}, set(), {index: index for index in outputs}, True), lambda seen: True
-    )
+    replay = Replay(side, tape, Wiring({}, set(), {index: index for index in outputs}, True), lambda seen: True)
     replay.is_observed = False
     by_function = [
-        event
-        for event in tape.trace.dropouts
-        if not any(word in event.call.layer.op for word in _OWN_DROPOUT)
+        event for event in tape.trace.dropouts if not any(word in event.call.layer.op for word in _OWN_DROPOUT)
     ]
     replay.is_redirected = bool(by_function or tape.trace.draws)
     trace = replay.run(weights, batch)
@@ -98,10 +92,10 @@ def compiled_findings(step: int, side: Side, weights: Mapping[str, Array], batch
     yield from _of_weights(step, "state", subject, tape, trace.buffers, tape.trace.buffers)
     wrong = list(_of_weights(step, "backward", subject, tape, trace.gradients, tape.trace.gradients))
     yield from wrong
-    if not wrong and any(
-        seen.point.path == INPUT and seen.ratio > _FUSION_RATIO for seen in replay.differing(True)
-    ):
-        message = f"{subject} gives another gradient of the input than its eager form, though those of all weights agree"
+    if not wrong and any(seen.point.path == INPUT and seen.ratio > _FUSION_RATIO for seen in replay.differing(True)):
+        message = (
+            f"{subject} gives another gradient of the input than its eager form, though those of all weights agree"
+        )
         yield _finding(step, "backward", "input", "input.grad", message, None)
 
 
@@ -116,9 +110,7 @@ def _of_weights(
     """One finding, at the first buffer to differ, or at the gradient that is nearest to the loss."""
     is_gradient = phase == "backward"
     calls = tape.trace.calls[::-1] if is_gradient else tape.trace.calls
-    names = dict.fromkeys(
-        [*(weight.name for call in calls for weight in call.layer.weights.values()), *expected]
-    )
+    names = dict.fromkeys([*(weight.name for call in calls for weight in call.layer.weights.values()), *expected])
     wrong, right = list[str](), list[str]()
     for name in (name for name in names if name in expected):
         if distance(values.get(name), expected[name]) > _FUSION_RATIO * tape.allowance(name, expected[name]):

@@ -82,11 +82,7 @@ class Replay(Pass):
         }
 
     def differing(self, gradients: bool) -> list[Observation]:
-        return [
-            seen
-            for seen in self.observations.values()
-            if seen.differs and seen.point.is_gradient == gradients
-        ]
+        return [seen for seen in self.observations.values() if seen.differs and seen.point.is_gradient == gradients]
 
     def watches(self, call: Call, is_output: bool) -> bool:
         if call.layer.path in self.stateless:
@@ -136,9 +132,7 @@ class Replay(Pass):
         if must_match and layout is not None and (layout.is_permuted or value.shape != expected.shape):
             seen.error = math.inf
         seen.is_firm = seen.ratio <= REWRITE_RATIO
-        if target.is_output and "eps" in differences(
-            self.tape.calls[target].layer.settings, call.layer.settings
-        ):
+        if target.is_output and "eps" in differences(self.tape.calls[target].layer.settings, call.layer.settings):
             # A wrong epsilon can hide below float32 rounding, but not below float64's.
             seen.allowance *= _SHARPER
             seen.is_firm = True
@@ -204,8 +198,4 @@ class Replay(Pass):
 
 
 def _is_akin(ours: Layer, theirs: Layer) -> bool:
-    return (
-        ours.title == theirs.title
-        or ours.op == theirs.op != ""
-        or ("pool" in ours.op and "pool" in theirs.op)
-    )
+    return ours.title == theirs.title or ours.op == theirs.op != "" or ("pool" in ours.op and "pool" in theirs.op)

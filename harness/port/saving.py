@@ -34,11 +34,7 @@ def add_to_report(out: Path, result: Result, info: CaseInfo, strict: bool) -> No
     """Add the result to those already in the folder, in place of an earlier one of the same name."""
     with FileLock(out / ".results.lock"):
         exists = (out / RESULTS_FILE).exists()
-        run = (
-            read_run(out)
-            if exists
-            else Run(started=datetime.now(UTC).isoformat(timespec="seconds"), strict=strict)
-        )
+        run = read_run(out) if exists else Run(started=datetime.now(UTC).isoformat(timespec="seconds"), strict=strict)
         run.results = [*(other for other in run.results if other.cell != result.cell), result]
         run.cases[result.case] = info
         run.adapters += [result.adapter] * (result.adapter not in run.adapters)

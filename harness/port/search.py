@@ -65,11 +65,7 @@ class Search:
     def run(self, doubts_pairing: bool) -> Outcome:
         replay = self._replay(_never, backward=True)
         is_clean = _is_forward_clean(replay)
-        if (
-            doubts_pairing
-            and replay.differing(False)
-            and not (is_clean and self._is_backward_clean(replay, ()))
-        ):
+        if doubts_pairing and replay.differing(False) and not (is_clean and self._is_backward_clean(replay, ())):
             self._repair()
             if self.notes:
                 return self.run(doubts_pairing=False)
@@ -109,9 +105,7 @@ class Search:
             replay = spread if self._spreads else replay
         confirmed: set[Point] = set()
         while len(confirmed) < _MOST_RELEASES:
-            doubtful = [
-                seen for seen in _forced(replay) if self._is_doubtful(seen) and seen.point not in confirmed
-            ]
+            doubtful = [seen for seen in _forced(replay) if self._is_doubtful(seen) and seen.point not in confirmed]
             if not doubtful:
                 break
             released = self._without(replay, doubtful[0].point)
@@ -128,11 +122,7 @@ class Search:
 
         def is_as_before(seen: Observation) -> bool:
             before = baseline.observations.get(seen.point)
-            return (
-                before is not None
-                and before.is_forced
-                and math.isclose(before.error, seen.error, rel_tol=1e-9)
-            )
+            return before is not None and before.is_forced and math.isclose(before.error, seen.error, rel_tol=1e-9)
 
         replay = self._replay(lambda seen: seen.point != point and is_as_before(seen))
         spoiled = any(seen.is_final and not seen.is_forced for seen in replay.differing(False))
@@ -182,9 +172,10 @@ class Search:
     def _is_backward_clean(self, replay: Replay, faulty: Collection[tuple[str, int]]) -> bool:
         if replay.trace.error is not None or not self.tape.side.has_backward:
             return True
-        return not any(seen.is_final for seen in replay.differing(True)) and not self._wrong_gradients(
-            replay, faulty
-        )
+        # Correcting what a faulty layer passes back would also erase a slip in the gradient that it got.
+        erased = [seen for seen in replay.differing(True) if seen.point[:2] in faulty and not seen.is_inside]
+        finals = [seen for seen in replay.differing(True) if seen.is_final]
+        return not (erased or finals or self._wrong_gradients(replay, faulty))
 
     def _backward(self, replay: Replay, forward: list[Observation]) -> Outcome:
         forced = {seen.point for seen in forward}
@@ -203,9 +194,7 @@ class Search:
             and not (seen.point.path == OUTPUT and (LOSS, 0) in faulty)
         ]
         inside = [seen for seen in backward if seen.is_inside]
-        layers = {seen.point[:2] for seen in inside} | {
-            (wrong.pair.match[0].layer.path, 0) for wrong in gradients
-        }
+        layers = {seen.point[:2] for seen in inside} | {(wrong.pair.match[0].layer.path, 0) for wrong in gradients}
         # Gradients may take other routes between layers, if they add up to the same in the end.
         if (
             layers
@@ -233,6 +222,4 @@ def _agreeing(replay: Replay) -> int:
 
 
 def _is_forward_clean(replay: Replay) -> bool:
-    return replay.trace.finished_forward and not any(
-        seen.is_final or seen.is_firm for seen in replay.differing(False)
-    )
+    return replay.trace.finished_forward and not any(seen.is_final or seen.is_firm for seen in replay.differing(False))

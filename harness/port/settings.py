@@ -11,9 +11,7 @@ def _are_equal(ours: Any, theirs: Any) -> bool:
         return all(map(_are_equal, ours, theirs))
     if isinstance(ours, tuple) or isinstance(theirs, tuple):
         # One number stands for the same number on every axis.
-        every = [
-            item for value in (ours, theirs) for item in (value if isinstance(value, tuple) else (value,))
-        ]
+        every = [item for value in (ours, theirs) for item in (value if isinstance(value, tuple) else (value,))]
         return all(_are_equal(every[0], item) for item in every)
     if isinstance(ours, str) or isinstance(theirs, str):
         return str(ours).lower() == str(theirs).lower()

@@ -17,13 +17,9 @@ from .units import Unit
 from .wording import both, listed, node_name, op_of
 
 
-def _finding(
-    step: int, phase: Phase, layer: Layer, tensor: str, message: str, cause: str, key: str
-) -> Finding:
+def _finding(step: int, phase: Phase, layer: Layer, tensor: str, message: str, cause: str, key: str) -> Finding:
     node, op = node_name(layer), op_of(layer, layer)
-    return Finding(
-        step=step, node=node, op=op, phase=phase, tensor=tensor, message=message, cause=cause, variant=key
-    )
+    return Finding(step=step, node=node, op=op, phase=phase, tensor=tensor, message=message, cause=cause, variant=key)
 
 
 def unpaired(pairing: Pairing, surveys: tuple[Trace, Trace], notes: list[str]) -> Iterator[Finding]:
@@ -38,16 +34,12 @@ def unpaired(pairing: Pairing, surveys: tuple[Trace, Trace], notes: list[str]) -
             takes_part = weight.name in survey.gradients or (unit.layer.op and unit.layer.path in ran)
             (by_layer.setdefault(unit.layer, []) if takes_part or survey.error else idle).append(unit)
         if idle:
-            notes.append(
-                f"not paired, as the other side has none: the {side}'s {listed([unit.path for unit in idle])}"
-            )
+            notes.append(f"not paired, as the other side has none: the {side}'s {listed([unit.path for unit in idle])}")
         for layer, missing in by_layer.items():
             yield _unpaired_layer(side, layer, missing, others, pairing)
 
 
-def _unpaired_layer(
-    side: str, layer: Layer, missing: list[Unit], others: list[Unit], pairing: Pairing
-) -> Finding:
+def _unpaired_layer(side: str, layer: Layer, missing: list[Unit], others: list[Unit], pairing: Pairing) -> Finding:
     def shaped(units: list[Unit]) -> str:
         return listed([f"{unit.path} {list(unit.main.weight.shape)}" for unit in units])
 
@@ -68,9 +60,7 @@ def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
             [str(piece) for piece in pieces]
             for pieces in zip(*((pair.reference, pair.port) for pair in group), strict=True)
         )
-        side, other, names = (
-            ("reference", "port", theirs) if ours[0] == ours[1] else ("port", "reference", ours)
-        )
+        side, other, names = ("reference", "port", theirs) if ours[0] == ours[1] else ("port", "reference", ours)
         if any(pair.reference.weight.trainable or pair.port.weight.trainable for pair in group):
             layers = group[-1].match[0].layer, group[-1].match[1].layer
             cause = f"the {side} ties them, but the {other} trains {listed(names)} apart"
@@ -99,24 +89,14 @@ def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
             )
 
 
-def unequal_weights(
-    pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str, Array]
-) -> Iterator[Finding]:
+def unequal_weights(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> Iterator[Finding]:
     """For a port that should already hold the reference's weights."""
     for pair in pairing.pairs:
         value, expected = pair.taken(ours, theirs)
-        if (
-            value is not None
-            and expected is not None
-            and distance(value, expected) > UNIT * magnitude(expected)
-        ):
+        if value is not None and expected is not None and distance(value, expected) > UNIT * magnitude(expected):
             layers = pair.match[0].layer, pair.match[1].layer
             is_flipped = np.array_equal(value.T, expected)
-            cause = (
-                "it was loaded transposed"
-                if is_flipped
-                else "it was not loaded, or was loaded from another weight"
-            )
+            cause = "it was loaded transposed" if is_flipped else "it was not loaded, or was loaded from another weight"
             message = f"In {both(*layers)}, {pair.port} does not hold the values of the reference's {pair.reference}"
             yield _finding(0, "forward", layers[1], pair.port.weight.name, message, cause, "weights")
 
@@ -126,18 +106,12 @@ def own_tables(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str,
     kept = set()
     stated = [id(match) for match in pairing.matches[: pairing.stated]]
     for pair in pairing.pairs:
-        if (
-            pair.port.weight.is_buffer
-            and not pair.role.startswith("running")
-            and id(pair.match) not in stated
-        ):
+        if pair.port.weight.is_buffer and not pair.role.startswith("running") and id(pair.match) not in stated:
             value, expected = pair.taken(ours, theirs)
             assert value is not None and expected is not None
             is_blank = not value.any() or (value == 1).all()
             # Random draws hold no whole numbers, and are not all short decimals.
-            is_computed = (value == np.round(value)).any() or np.allclose(
-                value, np.round(value, 4), 2 * UNIT, 0
-            )
+            is_computed = (value == np.round(value)).any() or np.allclose(value, np.round(value, 4), 2 * UNIT, 0)
             if is_computed and not is_blank and distance(value, expected) > 1e-3 * magnitude(expected):
                 kept.add(pair.port.weight.name)
     return frozenset(kept)
@@ -176,14 +150,11 @@ def _unmatched(ours: list[Dropout], theirs: list[Dropout]) -> list[tuple[Dropout
     """The applications left over: by layer where the two sides share names, then in order."""
     for with_path in (True, False):
         keys = [
-            [(event.description, with_path and event.call.layer.path) for event in events]
-            for events in (ours, theirs)
+            [(event.description, with_path and event.call.layer.path) for event in events] for events in (ours, theirs)
         ]
         if not with_path and len(ours) == len(theirs):
             return [
-                (one, other)
-                for one, other in zip(ours, theirs, strict=True)
-                if one.description != other.description
+                (one, other) for one, other in zip(ours, theirs, strict=True) if one.description != other.description
             ]
         changes = [
             change

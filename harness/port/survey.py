@@ -31,9 +31,7 @@ def _survey(side: Side, batch: Batch) -> Surveyed:
         side.has_input_gradient = False
         trace = Pass(side).run(weights, batch)
     stateless = stateless_layers(trace)
-    side.in_place = {
-        call.layer.path for call in trace.calls if call.returns_input and call.layer.path in stateless
-    }
+    side.in_place = {call.layer.path for call in trace.calls if call.returns_input and call.layer.path in stateless}
     return Surveyed(side, trace, weights)
 
 
@@ -45,9 +43,7 @@ def survey(name: str, model: Any, loss: Any, training: bool | None, batch: Batch
         try:
             copy = kind(model, dtype, training)
         except (TypeError, RuntimeError) as error:
-            raise InputError(
-                f"the {name} cannot be copied, and is only ever run as a copy: {error}"
-            ) from error
+            raise InputError(f"the {name} cannot be copied, and is only ever run as a copy: {error}") from error
         surveyed[dtype] = _survey(
             Side(name, copy, *(copy.adopt_loss(loss) if loss is not None else (None, None))), batch
         )

@@ -110,11 +110,7 @@ class _Recorder(_OnTape):
     def see(self, call: Call, point: Point, value: Array) -> Array | None:
         is_seed = point.is_gradient and point.path == OUTPUT and self.side.loss is None and value.size > 1
         if is_seed:
-            value = (
-                np.random.default_rng(point.position)
-                .standard_normal(value.shape, np.float32)
-                .astype(value.dtype)
-            )
+            value = np.random.default_rng(point.position).standard_normal(value.shape, np.float32).astype(value.dtype)
         self.tape.values[point], self.tape.calls[point] = value, call
         return value if is_seed else None
 
@@ -127,9 +123,7 @@ class _Gauge(_OnTape):
     def nudged(self, values: Array) -> Array:
         if not self._nudge or values.dtype.kind != "f":
             return values
-        moved = values * (
-            1 + self._nudge * self.rng.standard_normal(values.shape, np.float32).astype(np.float64)
-        )
+        moved = values * (1 + self._nudge * self.rng.standard_normal(values.shape, np.float32).astype(np.float64))
         # A mask's ones must stay ones.
         return np.where(values == np.round(values), values, moved)
 

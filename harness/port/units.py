@@ -115,9 +115,7 @@ def _units(layer: Layer, is_container: bool) -> Iterator[Unit]:
     }
     if "in_proj_weight" in pieces or "q_proj_weight" in pieces:
         size = layer.settings["embed_dim"]
-        fused = {
-            role: pieces.pop(f"in_proj_{role}") for role in ("weight", "bias") if f"in_proj_{role}" in pieces
-        }
+        fused = {role: pieces.pop(f"in_proj_{role}") for role in ("weight", "bias") if f"in_proj_{role}" in pieces}
         for index, name in enumerate(("q_proj", "k_proj", "v_proj")):
             parts = {role: piece.part(index * size, (index + 1) * size) for role, piece in fused.items()}
             if f"{name}_weight" in pieces:

@@ -15,7 +15,7 @@ from .pairing import Pair
 from .search import Search
 from .settings import describe_differences, differences
 from .tape import SAFETY
-from .variants import Stepped, rule_departure
+from .variants import Stepped, rule_departures
 from .wording import both, node_name
 
 _SAMPLE = 1024
@@ -59,18 +59,14 @@ class Updates:
             history = self._history.setdefault(str(pair.reference), [])
             history.append(Stepped(_sample(before), _sample(gradient), ours or {}))
             rounding = 3 * np.finfo(models[0].dtype).eps * magnitude(before)
-            allowance = SAFETY * (
-                rounding + _hyperparameter_rounding(ours, theirs) * distance(expected, before)
-            )
+            allowance = SAFETY * (rounding + _hyperparameter_rounding(ours, theirs) * distance(expected, before))
             wrong = Mismatch(pair, value - before, expected - before, allowance)
             if wrong.ratio > 1:
                 finding = self._finding(step, wrong, ours, theirs)
                 if ours is not None and theirs is not None:
                     changes = _sample(value - before), _sample(expected - before)
-                    is_telling = distance(*changes) > allowance
-                    label(
-                        finding, rule_departure(history, *changes, allowance) if is_telling else None, models
-                    )
+                    if distance(*changes) > allowance:
+                        label(finding, rule_departures(history, *changes, allowance), models)
                 finding.cause = finding.cause or simple_cause(wrong.value, wrong.expected)
                 findings.append(finding)
         return list(self._grouped(findings))
@@ -135,6 +131,4 @@ def _hyperparameter_rounding(ours: Settings | None, theirs: Settings | None) -> 
     if set(names) & set(_SUBTLE) or ("type" in names and ours.get("weight_decay")):
         return UNIT
     decays = [*ours.get("betas", ()), *(ours.get(name, 0.0) for name in ("momentum", "alpha", "rho"))]
-    return 16 * UNIT + sum(
-        abs(float(np.float32(decay)) - decay) / (1 - decay) for decay in decays if 0 < decay < 1
-    )
+    return 16 * UNIT + sum(abs(float(np.float32(decay)) - decay) / (1 - decay) for decay in decays if 0 < decay < 1)

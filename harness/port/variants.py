@@ -1,5 +1,6 @@
 """Ask the op catalogue whether one side computes a listed variant of a layer or an optimizer."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from harness import ops
-from harness.ops.definition import Definition, Variant
+from harness.ops.definition import Definition
 
 from .framework import Array, Settings
 from .measure import distance
@@ -22,8 +23,11 @@ class Departure:
     """One side computes the catalogue's maths, and the other this variant of it."""
 
     definition: Definition
-    variant: Variant
+    key: str
+    cause: str
     is_port: bool
+    needing: frozenset[str] = frozenset()
+    """The operands that need a gradient."""
 
 
 @dataclass(frozen=True)
@@ -39,62 +43,58 @@ def _built(kinds: Iterable[type[_Definition]], settings: Settings) -> list[_Defi
     built = []
     for kind in kinds:
         try:
-            built.append(
-                kind(**{name: value for name, value in settings.items() if name in kind.model_fields})
-            )
+            built.append(kind(**{name: value for name, value in settings.items() if name in kind.model_fields}))
         except ValueError:
             continue  # The catalogue has no such op.
     return built
 
 
-def _departure(
+def _departures(
     definitions: Iterable[_Definition],
     compute: Callable[[_Definition], Array | None],
-    value: Array | None,
-    expected: Array | None,
+    tensors: tuple[Array | None, Array | None],
     allowance: float,
-) -> Departure | None:
+    needing: frozenset[str] = frozenset(),
+) -> list[Departure]:
+    """`tensors` holds the port's, then the reference's."""
+
     def gives(definition: _Definition, wanted: Array | None) -> bool:
         try:
             return distance(compute(definition), wanted) <= allowance
         except (ValueError, TypeError, IndexError, KeyError):
             return False  # The layer was used in a way that the op does not cover.
 
-    for definition in definitions:
-        for is_port, plain, other in ((True, expected, value), (False, value, expected)):
-            if gives(definition, plain):
-                for variant in definition.variants():
-                    if gives(definition.varied(variant), other):
-                        return Departure(definition, variant, is_port)
-    return None
+    found = []
+    for definition, is_port in itertools.product(definitions, (True, False)):
+        other, plain = tensors if is_port else tensors[::-1]
+        if gives(definition, plain):
+            fitting = [variant for variant in definition.variants() if gives(definition.varied(variant), other)]
+            causes = [(variant.key, variant.cause) for variant in fitting]
+            causes += [("missing_gradient", "the gradient is missing")] * (other is None)
+            found += [Departure(definition, key, cause, is_port, needing) for key, cause in causes]
+    return found
 
 
-def layer_departure(
+def layer_departures(
     tape: Tape,
     calls: Sequence[Call],
     quantity: Quantity,
     value: Array | None,
     expected: Array | None,
     allowance: float,
-) -> Departure | None:
+) -> list[Departure]:
     """For these calls of one layer of the reference. `value` is the port's, in the reference's layout."""
     layer = calls[0].layer
     if layer.path in (OUTPUT, LOSS) and tape.side.loss_layer is not None:
         layer = tape.side.loss_layer
         # A loss that is a plain function may be any of the catalogue's, with its defaults.
-        kinds = [
-            kind
-            for kind in ops.OPS.values()
-            if kind.inputs[1:] == ("target",) and layer.op in ("", kind.name)
-        ]
+        kinds = [kind for kind in ops.OPS.values() if kind.inputs[1:] == ("target",) and layer.op in ("", kind.name)]
     else:
         kinds = [ops.OPS[layer.op]] if layer.op in ops.OPS else []
     has_bias = {"bias": "bias" in layer.weights} if layer.weights else {}
 
     def compute(op: ops.Op) -> Array | None:
-        weights = {
-            role: tape.weights[weight.name].astype(np.float64) for role, weight in layer.weights.items()
-        }
+        weights = {role: tape.weights[weight.name].astype(np.float64) for role, weight in layer.weights.items()}
         if layer.transposed:
             weights["weight"] = weights["weight"].T
         total = None
@@ -103,18 +103,17 @@ def layer_departure(
             total = result if total is None or not quantity.is_gradient else total + result
         return total
 
-    return _departure(_built(kinds, layer.settings | has_bias), compute, value, expected, allowance)
+    needing = [role for role, weight in layer.weights.items() if weight.trainable]
+    needing += ["x"] * (calls[0].point(False).gradient in tape.values or calls[0].layer is not layer)
+    definitions = _built(kinds, layer.settings | has_bias)
+    return _departures(definitions, compute, (value, expected), allowance, frozenset(needing))
 
 
-def _apply(
-    tape: Tape, op: ops.Op, call: Call, weights: dict[str, Array], quantity: Quantity, training: bool
-) -> Any:
+def _apply(tape: Tape, op: ops.Op, call: Call, weights: dict[str, Array], quantity: Quantity, training: bool) -> Any:
     """Run one call, and leave its new buffers in `weights`."""
     is_loss = call.layer.path in (OUTPUT, LOSS)
     given = [tape.values[Point(OUTPUT)], *tape.batch.targets] if is_loss else [tape.values[call.point(False)]]
-    inputs = [
-        array.astype(np.float64) if array.dtype.kind == "f" else array for array in map(np.asarray, given)
-    ]
+    inputs = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in map(np.asarray, given)]
     trainable = [role for role, weight in call.layer.weights.items() if weight.trainable]
     application = ops.Call(training, [op.inputs[0], *trainable])
     application.output = op.forward(application, *inputs, **weights)
@@ -134,9 +133,7 @@ class Stepped:
     settings: Settings
 
 
-def rule_departure(
-    history: Sequence[Stepped], value: Array, expected: Array, allowance: float
-) -> Departure | None:
+def rule_departures(history: Sequence[Stepped], value: Array, expected: Array, allowance: float) -> list[Departure]:
     """For the change that the last step of `history` made to those elements."""
     settings = history[-1].settings
 
@@ -147,4 +144,4 @@ def rule_departure(
         return -np.asarray(change)
 
     kinds = [ops.RULES[settings["type"]]] if settings["type"] in ops.RULES else []
-    return _departure(_built(kinds, settings), compute, value, expected, allowance)
+    return _departures(_built(kinds, settings), compute, (value, expected), allowance)

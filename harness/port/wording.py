@@ -43,9 +43,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
             kept.append(finding)
         else:
             first.steps += last_step[id(first)] != finding.step
-            first.also += [
-                name for name in (finding.tensor, *finding.also) if name not in (first.tensor, *first.also)
-            ]
+            first.also += [name for name in (finding.tensor, *finding.also) if name not in (first.tensor, *first.also)]
         last_step[id(first or finding)] = finding.step
     for finding in kept:
         finding.message += f": {finding.cause}." if finding.cause else "."
@@ -64,10 +62,7 @@ def _is_repeat(earlier: Finding, finding: Finding) -> bool:
 
 def summary(result: Result) -> str:
     """The result as text: the status, each finding, then the notes."""
-    lines = [
-        f"{result.case}: {result.status}"
-        + ("" if result.findings or not result.reason else f": {result.reason}")
-    ]
+    lines = [f"{result.case}: {result.status}" + ("" if result.findings or not result.reason else f": {result.reason}")]
     for number, finding in enumerate(result.findings, 1):
         mark = f" [known: {finding.known.id}]" if finding.known else ""
         lines.append(f"{number}. step {finding.step}, {finding.phase}{mark}: {finding.message}")

@@ -1,0 +1,91 @@
+"""`parity port`: compare a model with its port."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from harness.cli._models import example_inputs, input_option, load, mode_option
+from harness.cli._results import PATH
+from harness.errors import InputError
+
+
+def _paired(key: str, ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[Any, Any] | None:
+    if (key in ours) != (key in theirs):
+        raise InputError(f"only one side gives {key!r}; both must, or neither")
+    return (ours[key], theirs[key]) if key in ours else None
+
+
+@click.command()
+@click.argument("reference")
+@click.argument("port")
+@input_option
+@mode_option
+@click.option("--steps", type=click.IntRange(min=1), help="By default one a batch, or 3 with an optimizer.")
+@click.option(
+    "--pair",
+    "pairs",
+    multiple=True,
+    metavar="PATH=PATH",
+    help="A layer or weight of the reference, and the port's. PATH= leaves one out. Repeatable.",
+)
+@click.option("--keep-weights", is_flag=True, help="Check the port's own weights instead of converting.")
+@click.option("--save-weights", type=PATH, metavar="FILE", help="Write the converted weights (safetensors).")
+@click.option("--name", help="The name of the result in the report.")
+@click.option(
+    "--out",
+    type=PATH,
+    default="parity-report",
+    show_default=True,
+    metavar="DIR",
+    help="The report that the result joins.",
+)
+@click.option("--strict", is_flag=True, help="Fail on known differences too.")
+def command(
+    reference: str,
+    port: str,
+    inputs: tuple[str, ...],
+    mode: Any,
+    steps: int | None,
+    pairs: tuple[str, ...],
+    keep_weights: bool,
+    save_weights: Path | None,
+    name: str | None,
+    out: Path,
+    strict: bool,
+) -> None:
+    """Compare a model with its port, layer by layer.
+
+    REFERENCE and PORT are FILE.py:FUNCTION or MODULE:FUNCTION, and are run. Each function returns a model,
+    or a dict with `model` and any of `inputs`, `targets`, `batches`, `loss`, `optimizer` and `pairs`.
+    """
+    from harness.port import check_parity, summary
+
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("expected PATH=PATH, or PATH= to leave one out", param_hint="--pair")
+    given = example_inputs(inputs)
+    ours, theirs = load(reference), load(port)
+    shared = theirs | ours | ({"inputs": given, "batches": None} if given else {})
+    if shared.get("inputs") is None and shared.get("batches") is None:
+        raise InputError("no inputs: give --input SHAPE, or return {'model': ..., 'inputs': ...} from a function")
+    stated = {path: counterpart or None for path, _, counterpart in (pair.partition("=") for pair in pairs)}
+    result = check_parity(
+        ours["model"],
+        theirs["model"],
+        shared.get("inputs"),
+        targets=shared.get("targets"),
+        batches=shared.get("batches"),
+        port_inputs=theirs.get("inputs") if "inputs" in ours and not given else None,
+        loss=_paired("loss", ours, theirs),
+        optimizer=_paired("optimizer", ours, theirs),
+        steps=steps,
+        mode=mode,
+        pairs=shared.get("pairs", {}) | stated,
+        copy_weights=not keep_weights,
+        save_weights=save_weights,
+        out=out,
+        name=name or f"{reference.rpartition(':')[2]} against {port.rpartition(':')[2]}",
+        strict=strict,
+    )
+    click.echo(f"{summary(result)}\nReport: {out / 'index.html'}")
+    raise SystemExit(1 if result.is_unexpected(strict) or result.status == "unsupported" else 0)

@@ -1,0 +1,90 @@
+"""Write a model as a case, with its weights and example inputs, after proving that the case computes it."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from safetensors.numpy import save_file
+
+from harness import ops
+from harness.case import Case, load_cases
+from harness.case.graph import all_nodes
+from harness.errors import InputError
+
+from .arguments import batch_of, training_flag
+from .draft import Draft
+from .framework import Array, model_class
+from .measure import distance, magnitude
+
+_CLOSE = 1e-3
+"""A translation that is wrong is wrong by far more than this, and float32 rounding stays far below it."""
+
+
+def import_model(model: Any, inputs: Any, path: Path, mode: str | None = None, overwrite: bool = False) -> list[Path]:
+    """Write the case, its weights and its inputs, and return their paths. Nothing is written on failure."""
+    if path.suffix not in (".yaml", ".yml"):
+        raise InputError(f"a case file ends in .yaml, but {path} does not")
+    files = [path, path.with_suffix(".safetensors"), path.with_suffix(".npz")]
+    if not overwrite and (existing := [file for file in files if file.exists()]):
+        raise InputError(f"{existing[0]} exists; --force replaces it")
+    batch = batch_of(inputs, None)
+    draft = Draft()
+    model_class(model)(model, "float32", training_flag(mode)).translate(batch.args, batch.kwargs, draft)
+    if len(draft.modes) > 1:
+        raise InputError("some layers are in train mode and some in eval mode; a case has one, so give --mode")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            staged = [Path(folder, file.name) for file in files]
+            _write(draft, type(model).__name__, *staged)
+            _verify(draft, load_cases(staged[0])[0])
+            return [source.replace(file) for source, file in zip(staged, files, strict=True) if source.exists()]
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _flow(value: Any) -> str:
+    return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=math.inf).strip()
+
+
+def _write(draft: Draft, title: str, case: Path, weights: Path, data: Path) -> None:
+    head: dict[str, Any] = {"format": 1, "description": f"Imported from {title}."}
+    if draft.weights:
+        head["weights"] = weights.name
+        save_file({path: np.asarray(value, order="C") for path, value in draft.weights.items()}, weights)
+    # Inputs are stored by position, since `savez` keeps some keywords for itself.
+    np.savez(data, *draft.inputs.values())
+    lines = [yaml.safe_dump(head, sort_keys=False) + "inputs:"]
+    for position, (name, value) in enumerate(draft.inputs.items()):
+        keys: dict[str, Any] = {"shape": list(value.shape), "file": data.name, "key": f"arr_{position}"}
+        keys = keys if value.ndim else {"values": value.item()}
+        keys |= {} if value.dtype.kind == "f" else {"dtype": value.dtype.name}
+        if value.dtype.kind == "f" and position == 0 and not draft.weights:
+            keys["requires_grad"] = True
+        lines.append("  " + _flow({name: keys})[1:-1])
+    lines += ["model:", *(f"  - {_flow(node)}" for node in draft.nodes)]
+    if draft.modes == {False}:
+        phase = {"name": "eval", "steps": 1, "optimizer": None, "events": [{"step": 0, "layers": "eval"}]}
+        lines.append(f"phases: {_flow([phase])}")
+    case.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _verify(draft: Draft, case: Case) -> None:
+    values: dict[str, Array] = {
+        name: value.astype(np.float64) if value.dtype.kind == "f" else value
+        for name, value in (draft.inputs | draft.weights).items()
+    }
+    for node in all_nodes(case.model):
+        if node.op.name == "dropout":
+            values[node.name] = values[node.inputs[0]]
+            continue
+        weights = {role: values[path] for role, path in node.weights.items()}
+        call = ops.Call(training=draft.modes != {False})
+        values[node.name] = np.asarray(node.op.forward(call, *(values[name] for name in node.inputs), **weights))
+    if not distance(values[draft.nodes[-1]["name"]], draft.expected) <= _CLOSE * magnitude(draft.expected):
+        raise InputError(
+            "the case would not give the model's output, so it was not written; does the model write into a view of a tensor?"
+        )
