@@ -1,0 +1,1 @@
+"""Random models and schedules, made from the op definitions."""
