@@ -103,6 +103,8 @@ class Result(Stored):
     findings: list[Finding] = Field(default_factory=list)
     comparisons: list[Comparison] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
+    loosened: list[str] = Field(default_factory=list)
+    """The tensors whose allowance the case widened. `notes` gives the reasons."""
     worst_ratio: float | None = None
     """The largest error over allowance among the tensors that passed."""
     heat: dict[Phase, Heat] = Field(default_factory=dict)

@@ -92,6 +92,7 @@ class _Cell:
             f"{path} is loosened {each.factor:g} times: {each.reason}"
             for path, each in self._case.loosened.items()
         ]
+        result.loosened = list(self._case.loosened)
         result.notes = [*self._case.notes, *loosened, *audit.notes]
 
     def _further_runs(self, entries: list[Entry], nudge: bool) -> None:
