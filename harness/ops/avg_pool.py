@@ -103,9 +103,7 @@ class _DivisorRescales(AvgPoolWithDivisor):
         return super().backward(call, self.rescaled(grad), x)
 
 
-@variant(
-    "gradient_counts_whole_window", "a partial last window's gradient is divided by the whole kernel size"
-)
+@variant("gradient_counts_whole_window", "a partial last window's gradient is divided by the whole kernel size")
 class _WholeKernelInGradient(AvgPool):
     def gradient_divisors(self, shape: Shape) -> Array:
         if self.count_include_pad or not any(self.each_axis(self.padding)):

@@ -75,9 +75,7 @@ class _Filter(Spatial):
     def check_layout(self, x: Spec) -> None:
         super().check_layout(x)
         for side, channels in (("input", x.shape[1]), ("output", self.out_channels)):
-            require(
-                channels % self.groups == 0, f"{self.groups} groups do not divide {channels} {side} channels"
-            )
+            require(channels % self.groups == 0, f"{self.groups} groups do not divide {channels} {side} channels")
 
     def geometry(self) -> list[tuple[int, int, int]]:
         """Kernel size, stride and dilation along each axis."""
@@ -112,9 +110,7 @@ class Conv(_Filter):
             totals = [span(kernel, dilation) - 1 for kernel, _, dilation in self.geometry()]
             sides = [(total // 2, total - total // 2) for total in totals]
         else:
-            sides = [
-                (width, width) for width in self.each_axis(0 if self.padding == "valid" else self.padding)
-            ]
+            sides = [(width, width) for width in self.each_axis(0 if self.padding == "valid" else self.padding)]
         return [(0, 0), (0, 0), *sides]
 
     def slides(self, shape: Shape) -> Slides:
@@ -207,9 +203,7 @@ class ConvTranspose(_Filter):
 
     def infer(self, x: Spec) -> Spec:
         self.check_layout(x)
-        for extra, (_, stride, dilation) in zip(
-            self.each_axis(self.output_padding), self.geometry(), strict=True
-        ):
+        for extra, (_, stride, dilation) in zip(self.each_axis(self.output_padding), self.geometry(), strict=True):
             require(extra < max(stride, dilation), "output_padding must be below the stride or the dilation")
         sizes = [slide.size for slide in self.slides(x.shape)]
         require(min(sizes) >= 1, f"the padding leaves no output from {x}")

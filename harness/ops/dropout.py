@@ -25,9 +25,7 @@ class Dropout(Op):
 
     def infer(self, x: Spec, mask: Spec) -> Spec:
         require_float(x)
-        require(
-            mask == Spec(x.shape, "bool"), f"needs a bool mask with the shape of {x}, but was given {mask}"
-        )
+        require(mask == Spec(x.shape, "bool"), f"needs a bool mask with the shape of {x}, but was given {mask}")
         return x
 
     def drop(self, x: Array, mask: Array, training: bool) -> Array:

@@ -169,9 +169,7 @@ class _SingleOutputAtStart(Interpolate):
         return 0.0 if outputs == 1 else super().step(size, outputs, factor)
 
 
-@variant(
-    "single_output_gradient_at_start", "an axis resized to one element sends all its gradient to its start"
-)
+@variant("single_output_gradient_at_start", "an axis resized to one element sends all its gradient to its start")
 class _SingleOutputGradientAtStart(Interpolate):
     def gradient_resizes(self, shape: Shape) -> list[Resize]:
         resizes = super().gradient_resizes(shape)

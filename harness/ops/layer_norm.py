@@ -29,9 +29,7 @@ class TrailingNorm(Norm):
         require_float(x)
         trailing = self.affine_shape(x.shape)
         require(trailing, "needs at least one axis to normalize")
-        require(
-            x.shape[-len(trailing) :] == trailing, f"normalized_shape {list(trailing)} is not the end of {x}"
-        )
+        require(x.shape[-len(trailing) :] == trailing, f"normalized_shape {list(trailing)} is not the end of {x}")
         return x
 
     @classmethod

@@ -72,9 +72,7 @@ class Norm(Op):
         through *= call.saved.inverse
         return through.reshape(grad.shape)
 
-    def forward(
-        self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
-    ) -> Array:
+    def forward(self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array) -> Array:
         return self.scale_and_shift(self.standardize(call, x)[0], weight, bias)
 
     def backward(
@@ -137,9 +135,7 @@ class TrackingNorm(ChannelNorm):
     track_running_stats: bool = True
 
     def check_training(self, x: Spec) -> None:
-        require(
-            self.count(x.shape) > 1, f"needs more than one value to take statistics of, but was given {x}"
-        )
+        require(self.count(x.shape) > 1, f"needs more than one value to take statistics of, but was given {x}")
 
     def infer(self, x: Spec) -> Spec:
         super().infer(x)
@@ -165,9 +161,7 @@ class TrackingNorm(ChannelNorm):
         kept = namespace(running).asarray(1 - float(self.momentum), dtype=running.dtype)
         return kept * running + (1 - kept) * current
 
-    def forward(
-        self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
-    ) -> Array:
+    def forward(self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array) -> Array:
         if self.uses_running(call):
             mean, variance = (buffers[name].reshape(self.affine_shape(x.shape)) for name in _RUNNING)
             inverse = 1 / self.deviation(variance, self.eps)
@@ -178,9 +172,7 @@ class TrackingNorm(ChannelNorm):
         if buffers:
             current = (mean, self.tracked_variance(variance, self.count(x.shape)))
             call.buffers = {
-                name: self.blend(
-                    buffers[name], unbroadcast(value, (1, *value.shape[1:])).ravel() / len(value)
-                )
+                name: self.blend(buffers[name], unbroadcast(value, (1, *value.shape[1:])).ravel() / len(value))
                 for name, value in zip(_RUNNING, current, strict=True)
             }
         return self.scale_and_shift(values, weight, bias)
@@ -246,9 +238,7 @@ class GroupNorm(ChannelNorm):
 
     def infer(self, x: Spec) -> Spec:
         super().infer(x)
-        require(
-            x.shape[1] % self.num_groups == 0, f"{self.num_groups} groups do not divide {x.shape[1]} channels"
-        )
+        require(x.shape[1] % self.num_groups == 0, f"{self.num_groups} groups do not divide {x.shape[1]} channels")
         require(x.size > self.num_groups, f"needs more than one value for each group, but was given {x}")
         return x
 

@@ -5,7 +5,7 @@ import math
 from .arrays import Array, namespace
 from .definition import variant
 from .layer_norm import LayerNorm
-from .normalization import GroupNorm, Norm, Standardized, TrackingNorm
+from .normalization import BatchNorm, GroupNorm, Norm, Standardized, TrackingNorm
 from .op import Call, Gradients
 from .specs import Shape
 
@@ -27,6 +27,23 @@ class _InferenceMode(TrackingNorm):
         return self.track_running_stats
 
 
+@variant("untracked_gradient_in_eval", "in eval mode, the gradient takes the batch's mean as 0 and variance as 1")
+class _UntrackedGradient(BatchNorm):
+    def backward(
+        self, call: Call, grad: Array, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
+    ) -> Gradients:
+        if call.training or self.track_running_stats:
+            return super().backward(call, grad, x, weight, bias)
+        xp, tracking, fixed = (
+            namespace(x),
+            self.model_copy(update={"track_running_stats": True}),
+            Call(False, call.needs),
+        )
+        ones = xp.ones(x.shape[1], dtype=x.dtype)
+        tracking.forward(fixed, x, running_mean=xp.zeros_like(ones), running_var=ones)
+        return tracking.backward(fixed, grad, x, weight, bias)
+
+
 @variant("frozen_weight_skipped", "the input's gradient leaves out the weight when that is frozen")
 class _FrozenWeightSkipped(LayerNorm):
     def backward(
@@ -41,9 +58,7 @@ class _MeanDetached(GroupNorm):
         if self.affine:
             return super().input_gradient(call, grad)
         mean = grad.reshape(call.saved.values.shape).mean(axis=2, keepdims=True)
-        restored = (
-            super().input_gradient(call, grad).reshape(call.saved.values.shape) + mean * call.saved.inverse
-        )
+        restored = super().input_gradient(call, grad).reshape(call.saved.values.shape) + mean * call.saved.inverse
         return restored.reshape(grad.shape)
 
 
@@ -53,13 +68,9 @@ class _RawMoments(Norm):
         return namespace(x).maximum((x * x).mean(axis=axes, keepdims=True) - mean * mean, 0.0)
 
 
-@variant(
-    "standardized_from_output", "the gradient recovers x from the output, which loses it where a weight is 0"
-)
+@variant("standardized_from_output", "the gradient recovers x from the output, which loses it where a weight is 0")
 class _RecoveredFromOutput(GroupNorm):
-    def forward(
-        self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
-    ) -> Array:
+    def forward(self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array) -> Array:
         y = super().forward(call, x, weight, bias)
         if weight is not None:
             shape = self.affine_shape(x.shape)

@@ -83,9 +83,7 @@ class PixelUnshuffle(_Blocks):
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
-        factors = [
-            factor for factor in (2, 3) if len(shape) == 4 and shape[2] % factor == shape[3] % factor == 0
-        ]
+        factors = [factor for factor in (2, 3) if len(shape) == 4 and shape[2] % factor == shape[3] % factor == 0]
         return Proposal({"downscale_factor": rng.choice(factors)}) if factors else None
 
 

@@ -53,9 +53,7 @@ class SlidingPool(Pool):
     def slides(self, shape: Shape) -> Slides:
         arguments = map(self.each_axis, (self.kernel_size, self.stride or self.kernel_size, self.padding))
         slides = []
-        for size, kernel, stride, padding, dilation in zip(
-            shape[2:], *arguments, self.dilations(), strict=True
-        ):
+        for size, kernel, stride, padding, dilation in zip(shape[2:], *arguments, self.dilations(), strict=True):
             windows = self.count_windows(size, span(kernel, dilation), stride, padding)
             slides.append(Slide(size, kernel, stride, dilation, padding, windows))
         return tuple(slides)

@@ -30,8 +30,7 @@ class Spatial(Op):
         require_float(x)
         require(
             len(x.shape) == self.rank + 2,
-            f"needs an input with {self.rank + 2} axes (batch, channels and {self.rank} more), "
-            f"but was given {x}",
+            f"needs an input with {self.rank + 2} axes (batch, channels and {self.rank} more), but was given {x}",
         )
         for name, value in self.arguments.items():
             if isinstance(value, tuple):

@@ -26,9 +26,7 @@ def _conv(op: Conv, x: Spec) -> Spelling:
 def _conv_transpose(op: ConvTranspose, x: Spec) -> Spelling:
     extras = zip(op.each_axis(op.output_padding), op.each_axis(op.stride), strict=True)
     if any(extra >= stride for extra, stride in extras):
-        raise UnsupportedError(
-            "Paddle's transposed convolution takes only an output_padding below the stride"
-        )
+        raise UnsupportedError("Paddle's transposed convolution takes only an output_padding below the stride")
     return layer(f"paddle.nn.Conv{op.rank}DTranspose", **_arguments(op, x))
 
 

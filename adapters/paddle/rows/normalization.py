@@ -32,7 +32,8 @@ def _batch(op: BatchNorm, x: Spec) -> Spelling:
     arguments = {"momentum": 1 - op.momentum, "epsilon": op.eps} | _affine(op.affine, op.bias)
     if op.track_running_stats:
         return _by_rank("BatchNorm", x, stored, **arguments)
-    return _by_rank("BatchNorm", x, {}, use_global_stats=False, **arguments)
+    # Paddle always has running statistics. A momentum of 1 leaves them as they start.
+    return _by_rank("BatchNorm", x, {}, **arguments | {"momentum": 1.0, "use_global_stats": False})
 
 
 def _instance(op: InstanceNorm, x: Spec) -> Spelling:
@@ -46,9 +47,7 @@ def _instance(op: InstanceNorm, x: Spec) -> Spelling:
 
 def _group(op: GroupNorm, x: Spec) -> Spelling:
     affine = _affine(op.affine, op.bias)
-    return layer(
-        "paddle.nn.GroupNorm", num_groups=op.num_groups, num_channels=x.shape[1], epsilon=op.eps, **affine
-    )
+    return layer("paddle.nn.GroupNorm", num_groups=op.num_groups, num_channels=x.shape[1], epsilon=op.eps, **affine)
 
 
 def _layer(op: LayerNorm, x: Spec) -> Spelling:
