@@ -57,8 +57,7 @@ def _validated(data: object) -> Run:
     # The version comes first, since a newer format may have changed everything else.
     if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
         raise InputError(
-            f"results format {data['format']} is newer than this version reads ({FORMAT}); "
-            "upgrade parity-harness"
+            f"results format {data['format']} is newer than this version reads ({FORMAT}); upgrade parity-harness"
         )
     if not isinstance(data, dict) or data.get("format") != FORMAT or "results" not in data:
         raise InputError(f'not a results file: it needs "format": {FORMAT} and a list of "results"')

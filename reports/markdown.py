@@ -12,6 +12,7 @@ from .summary import (
     Grid,
     changed_settings,
     comparisons_tally,
+    loosened_notes,
     not_run,
     printable,
     status_word,
@@ -35,8 +36,9 @@ def render(report: Report) -> str:
     if report.baseline and (rows := changed_settings(report.baseline, report.run)):
         blocks += ["### Environment", _table(rows[:MAX_ITEMS], ["setting", "before", "after"])]
     blocks += [*_results(grid), comparisons_tally(report.run)]
-    if reasons := not_run(report.run, grid):
-        blocks += ["### Not run", _bullets([_text(reason) for reason in reasons])]
+    for title, items in {"Loosened": loosened_notes(report.run), "Not run": not_run(report.run, grid)}.items():
+        if items:
+            blocks += [f"### {title}", _bullets([_text(item) for item in items])]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -45,9 +47,7 @@ def _changes(report: Report, grid: Grid) -> Iterator[str]:
         yield f"### {kind.counted(len(changes)).capitalize()}"
         items = []
         for change in changes:
-            place = (
-                f"**{_text(grid.place(change.cell))}**, {transition(change, report)}: " if change.cell else ""
-            )
+            place = f"**{_text(grid.place(change.cell))}**, {transition(change, report)}: " if change.cell else ""
             items.append(place + _text(change.message))
         yield _bullets(items)
 

@@ -26,6 +26,9 @@ class Covered:
         outcomes = {"fail": self.failed, "known": self.known, "pass": self.passed}
         return next((outcome for outcome in outcomes.items() if outcome[1]), ("untested", 0))
 
+    def rank(self) -> int:
+        return ("fail", "known", "pass", "untested").index(self.shown[0])
+
 
 @dataclass
 class KnownCause:
@@ -42,7 +45,7 @@ class Trend:
 
 
 def coverage(run: Run, grid: Grid) -> dict[str, list[Covered]]:
-    """A row an op or optimizer, a column an adapter. A finding counts against its own op alone."""
+    """A row an op or optimizer, the gravest first, and a column an adapter."""
     names = {*run.catalogue, *(op for case in run.cases.values() for op in (*case.ops, *case.optimizers))}
     names |= {finding.op for result in run.results for finding in result.findings if finding.op}
     table = {name: [Covered() for _ in grid.columns] for name in sorted(names)}
@@ -61,12 +64,13 @@ def coverage(run: Run, grid: Grid) -> dict[str, list[Covered]]:
                 table[op][column].known += op not in failed
             for op in used - blamed if _fully_audited(result) else ():
                 table[op][column].passed += 1
-    return table
+    return dict(sorted(table.items(), key=lambda item: min(map(Covered.rank, item[1]), default=0)))
 
 
 def _fully_audited(result: Result) -> bool:
     """A crash, even a known one, or a failure that no op explains vouches for none of the case's ops."""
-    explained = bool(result.findings) and all(finding.check == "audit" for finding in result.findings)
+    checks = {finding.check for finding in result.findings}
+    explained = "audit" in checks and "fault" not in checks
     return result.status == "pass" or (result.status in ("known", "fail") and explained)
 
 

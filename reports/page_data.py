@@ -9,12 +9,12 @@ import json
 import math
 import zlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from harness.drift import loss_drift, loss_gaps, parameter_drift
 from harness.gate import Change
 from harness.gate.changes import why
-from harness.results import CaseInfo, Finding, Heat, Result
+from harness.results import CaseInfo, Finding, Heat, Phase, Result
 from harness.store import Report
 
 from .overview import web_link
@@ -58,8 +58,7 @@ def page_data(report: Report, grid: Grid) -> Json:
         views.append(view)
     return {
         "columns": [
-            {**column._asdict(), "label": label}
-            for column, label in zip(grid.columns, grid.labels, strict=True)
+            {**column._asdict(), "label": label} for column, label in zip(grid.columns, grid.labels, strict=True)
         ],
         "strict": strict,
         "hasBaseline": report.baseline is not None,
@@ -128,7 +127,7 @@ def _cell_view(result: Result, reference: Result | None, stride: int, detail: De
         entry.model_dump() | {"largest_difference": _number(entry.largest_difference, 3)}
         for entry in result.comparisons
     ]
-    view["heat"] = {phase: _heat_view(heat, detail) for phase, heat in result.heat.items() if heat.nodes}
+    view["heat"] = {phase: _heat_view(result.heat[phase], detail) for phase in get_args(Phase) if phase in result.heat}
     view["losses"] = [_number(loss, 5) for loss in result.losses[::stride]]
     if reference and reference is not result and (result.losses or result.sketch):
         gaps = loss_gaps(reference.losses, result.losses)

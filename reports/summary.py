@@ -70,7 +70,8 @@ def counted(count: int, noun: str) -> str:
 def status_word(result: Result | None) -> str:
     if result is None:
         return "untested"
-    return f"{result.status} (flaky)" if result.flaky else result.status
+    remark = " (flaky)" if result.flaky else " (loosened)" if result.loosened else ""
+    return result.status + remark
 
 
 def status_counts(results: Iterable[Result]) -> dict[Status, int]:
@@ -101,6 +102,17 @@ def comparison_sentence(comparison: Comparison) -> str:
     if comparison.largest_difference is not None:
         parts.append(f"largest difference {comparison.largest_difference:.3g}")
     return "; ".join(filter(None, [*parts, comparison.detail]))
+
+
+def loosened_notes(run: Run) -> list[str]:
+    """A pass under a wider allowance proves less, so even the short formats say why it was widened."""
+    notes = (
+        f"{result.case}: {note}"
+        for result in run.results
+        for note in result.notes
+        if note.startswith(tuple(f"{tensor} " for tensor in result.loosened))
+    )
+    return list(dict.fromkeys(notes))
 
 
 def comparisons_tally(run: Run) -> str:

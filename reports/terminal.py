@@ -16,6 +16,7 @@ from .summary import (
     changed_settings,
     comparisons_tally,
     counted,
+    loosened_notes,
     not_run,
     printable,
     status_word,
@@ -31,11 +32,13 @@ def render(report: Report) -> str:
     grid, strict = Grid(report.run), report.judgement.strict
     rows = [[case, *(_cell(result, strict) for result in row)] for case, row in grid.rows.items()]
     blocks = [_table(rows, ["case", *grid.labels])]
-    blocks += [_lines(not_run(report.run, grid)), comparisons_tally(report.run)]
+    blocks += [_lines(not_run(report.run, grid)), _lines(loosened_notes(report.run))]
+    blocks += [comparisons_tally(report.run)]
     blocks += map(_lines, _known_stories(report.run, grid, strict))
     # The unexpected comes last, where it stays on the screen.
     blocks += [_lines(_story(cell, grid, strict)) for cell in report.run.results if cell.is_unexpected()]
-    blocks.append(_lines(change.message for change in report.judgement.changes if change.cell is None))
+    about_the_run = [change for change in report.judgement.changes if change.cell is None]
+    blocks.append(_lines(f"{item.kind.singular.capitalize()}: {item.message}" for item in about_the_run))
     return _joined([*blocks, verdict_line(report)])
 
 

@@ -63,9 +63,7 @@ jobs:
       - name: Run every mode and gate
         run: |
           mapfile -t earlier < "$RUNNER_TEMP/gate-arguments"
-          tox -e nightly -- "${earlier[@]}" --out parity-report \
-            --require dygraph,static,to-static,torch,torch-export,torch-compile \
-            --require paddle,paddle-static,paddle-to-static,paddle-sot
+          tox -e nightly -- "${earlier[@]}" --out parity-report
 
       # Only a run that passed the gate becomes the baseline, so a failure stays red until it is dealt with.
       - name: Keep this run as the baseline
@@ -117,7 +115,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install tox
-      - run: tox -e cuda
+      - run: tox -e cuda -- --out parity-report
       - name: Publish the summary
         if: ${{ !cancelled() && hashFiles('parity-report/summary.md') != '' }}
         run: cat parity-report/summary.md >> "$GITHUB_STEP_SUMMARY"

@@ -20,9 +20,7 @@ from harness.cli._results import PATH, baseline_option, history_option, out_opti
     metavar="NAME",
     help="What to print: terminal, markdown, junit, html, or a plug-in's format.",
 )
-def command(
-    results: Path, baseline: Path | None, history: tuple[Path, ...], out: Path | None, name: str
-) -> None:
+def command(results: Path, baseline: Path | None, history: tuple[Path, ...], out: Path | None, name: str) -> None:
     """Render a results file or report folder again, without running anything."""
     from harness.store import read_run, render, write_report
 

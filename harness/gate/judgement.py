@@ -32,9 +32,7 @@ class Judgement:
         return ", ".join(parts or ["nothing unexpected"]).capitalize()
 
 
-def judge(
-    run: Run, baseline: Run | None = None, *, require: Sequence[str] = (), strict: bool = False
-) -> Judgement:
+def judge(run: Run, baseline: Run | None = None, *, require: Sequence[str] = (), strict: bool = False) -> Judgement:
     """Judge `run`, against `baseline` if there is one.
 
     Each of `require` is an adapter, a device or `adapter/device` on which some cell must have run.

@@ -4,6 +4,7 @@ const CHECKS = {
   twin: "bit-for-bit check",
   comparison: "direct comparison",
 };
+const UNEXPLAINED = { fault: "The run did not finish" };
 const unpacked = new Map();
 
 function unpackBlock(index) {
@@ -82,9 +83,10 @@ function findingCard(finding, status, first) {
   return html(
     "article",
     { class: `card padded finding ${known || status === "known" ? "known" : "fail"}` },
-    html("h3", {}, finding.cause ? `Cause: ${finding.cause}` : "Cause unknown"),
+    html("h3", {}, finding.cause ? `Cause: ${finding.cause}` : UNEXPLAINED[finding.check] ?? "Cause unknown"),
     html("p", { class: "chips" }, tagsOf(facts)),
     html("p", { class: "prose" }, finding.sentence),
+    finding.other_nodes.length > 0 && html("p", {}, `The same fault is in ${finding.other_nodes.join(", ")}.`),
     also.length > 0 && html("p", { class: "quiet" }, `The same cause spoils ${also.join(", ")}.`),
     known && html("p", {}, html("b", {}, "Known as "), html("code", {}, known.id), ` ${known.reason} `, source),
     worst.length > 0 &&

@@ -21,7 +21,7 @@ function roundTicks(low, high, wholeNumbers) {
   return Array.from({ length: Math.ceil(high / gap) - first + 1 }, (_, index) => (first + index) * gap);
 }
 
-/** Lines over steps. A value that cannot be drawn (NaN, infinity, zero on a log scale) leaves a gap. */
+/** Lines over steps. A value that cannot be drawn (NaN, infinity) leaves a gap. */
 function lineChart(title, series, { stride, chosen, log }) {
   const lines = series.map(({ index, values }) => ({
     index,
@@ -33,13 +33,19 @@ function lineChart(title, series, { stride, chosen, log }) {
   const width = Math.min(560, innerWidth - 56);
   const [height, left, right, top, bottom] = [210, 54, 14, 8, 22];
   const ticks = roundTicks(Math.min(...drawable), Math.max(...drawable), log);
+  if (log) {
+    // Equal losses are common, and a log scale has no place for them: give zero a line of its own.
+    ticks.unshift(2 * ticks[0] - ticks[1]);
+    for (const line of lines) line.heights = line.heights.map((value) => (value === -Infinity ? ticks[0] : value));
+  }
+  const tickText = (tick) => (!log ? figure(tick, 5) : tick === ticks[0] ? "0" : `1e${tick}`);
   const lastStep = Math.max(1, ...lines.map((line) => (line.heights.length - 1) * stride));
   const x = (step) => left + ((width - left - right) * step) / lastStep;
   const y = (value) => top + ((height - top - bottom) * (ticks.at(-1) - value)) / (ticks.at(-1) - ticks[0]);
 
   const rules = ticks.map((tick) => [
     svg("line", { class: "rule", x1: left, x2: width - right, y1: y(tick), y2: y(tick) }),
-    svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, log ? `1e${tick}` : figure(tick, 5)),
+    svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, tickText(tick)),
   ]);
   const steps = roundTicks(0, lastStep, true)
     .filter((step) => step <= lastStep)
@@ -59,7 +65,7 @@ function lineChart(title, series, { stride, chosen, log }) {
   const keys = series.map(({ index, values }) => {
     const sample = svg("path", { ...seriesStyle(index, index === chosen), d: "M0 4H28" });
     const odd = values.find((value) => !Number.isFinite(Number(value)));
-    const remark = odd ? ` (reaches ${odd})` : log && values.every((value) => value === 0) ? " (none)" : "";
+    const remark = odd ? ` (reaches ${odd})` : "";
     return html("span", {}, svg("svg", { width: 28, height: 8 }, sample), data.columns[index].label + remark);
   });
   const frame = { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title };

@@ -56,9 +56,7 @@ def test_compare_shows_versions_statuses_and_drift(tmp_path):
 
 def test_report_renders_again(tmp_path):
     results = save(run_of(cell("fail")), tmp_path / "results.json")
-    assert parity("report", results, "--format", "junit", "--out", tmp_path / "out").output.startswith(
-        "<?xml"
-    )
+    assert parity("report", results, "--format", "junit", "--out", tmp_path / "out").output.startswith("<?xml")
     assert read_run(tmp_path / "out") == read_run(results)
     misspelt = parity("report", results, "--format", "markdwn")
     assert misspelt.exit_code == 2

@@ -142,9 +142,7 @@ def test_markup_in_a_name_stays_text_in_every_view(page):
 
 def test_every_view_fits_a_phone_and_follows_the_colour_scheme(page, address):
     page.set_viewport_size({"width": 360, "height": 740})
-    views = {"case": "case=cnn", "results": ""} | {
-        name: f"view={name}" for name in ("coverage", "known", "trend")
-    }
+    views = {"case": "case=cnn", "results": ""} | {name: f"view={name}" for name in ("coverage", "known", "trend")}
     for name, state in views.items():
         page.goto(f"{address}#{state}")
         expect(page.locator(f"#{name}")).to_be_visible()

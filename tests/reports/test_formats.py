@@ -37,6 +37,15 @@ def test_terminal():
     assert lines[-1].startswith("2 unexpected results. 6 cells: 1 pass, 1 known, 1 fail, 1 crash, 2 skipped")
 
 
+@pytest.mark.parametrize("name", ["terminal", "markdown"])
+def test_a_loosened_pass_says_so_and_why_once(name):
+    notes = ["fc.weight is loosened 9 times: a long sum", "relu has a tie"]
+    cells = [cell(adapter=adapter, loosened=["fc.weight"], notes=notes) for adapter in ("torch", "paddle")]
+    output = render(name, run_of(*cells))
+    assert output.count("pass (loosened)") == 2
+    assert [output.count(note) for note in notes] == [1, 0]
+
+
 @pytest.mark.parametrize(("strict", "failures", "skipped"), [(False, "1", "3"), (True, "2", "2")])
 def test_junit_totals(strict, failures, skipped):
     root = ElementTree.fromstring(render("junit", MIXED.model_copy(update={"strict": strict})))

@@ -75,9 +75,7 @@ def _noisy_cell(rng, name, adapter, layers, losses, sketch):
     if status != "pass":
         node = nodes[0]
         result.heat["state"].ratios[0][-1] = ratio = rng.uniform(2, 500)
-        worst = [
-            Element(index=[at], value=rng.random(), expected=rng.random(), allowance=1e-6) for at in range(5)
-        ]
+        worst = [Element(index=[at], value=rng.random(), expected=rng.random(), allowance=1e-6) for at in range(5)]
         result.reason = f"At step 0, {node}.running_var is {worst[0].value:.7g}, not {worst[0].expected:.7g}."
         found = finding(node=node, op=layers[node], message=result.reason, ratio=ratio, worst=worst)
         found.cause = "running variance divides by n, not n-1"
