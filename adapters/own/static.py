@@ -32,6 +32,8 @@ class _Objective:
 
 @dataclass
 class _Built:
+    batch_size: int | None
+    takes_any_batch: bool
     program: engine.Program = field(default_factory=engine.Program)
     objectives: list[_Objective] = field(default_factory=list)
 
@@ -87,15 +89,16 @@ class StaticTrainer(OwnTrainer):
         optimizer = self.job.stage.objectives[step.objective].optimizer
         own = frozenset(optimizer.parameters if optimizer else self.parameters)
         self._frozen = (self._frozen | own) - step.trainable
-        key = (self._frozen, step.training, step.batch_size)
-        if key not in self._programs:
+        key = (self._frozen, step.training)
+        built = self._programs.get(key)
+        if built is None or not (built.takes_any_batch or built.batch_size == step.batch_size):
             for path, parameter in self.parameters.items():
                 parameter.requires_grad = path not in self._frozen
             self._programs[key] = self.for_any_batch(functools.partial(self._build, step), step.batch_size)
         return self._programs[key]
 
     def _build(self, step: Step, shapes: Mapping[str, Any]) -> _Built:
-        job, built = self.job, _Built()
+        job, built = self.job, _Built(step.batch_size, any(None in shape for shape in shapes.values()))
         graphs = [job.graph(index) for index in range(len(job.stage.objectives))]
         alike = (all(item.name == items[0].name for item in items) for items in zip(*graphs, strict=False))
         shared = len(list(itertools.takewhile(bool, alike)))

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from harness.errors import InputError
 
 from .mode import BUILDER
@@ -32,7 +34,7 @@ def case(choices: Sequence[tuple[Any, Branch]], default: Branch | None = None) -
     if builder is not None:
         return builder.choose(conditions, branches)
     taken = next((position for position, condition in enumerate(conditions) if condition), -1)
-    nest, tensors = Nest.of(branches[taken](), Operand)
+    nest, tensors = Nest.of(branches[taken](), Operand | np.ndarray)
     # As in a program, each result is a tensor of its own. Its gradient is summed before it is passed on.
     return nest.fill([apply(named_op("identity"), (tensor,)) for tensor in tensors])
 

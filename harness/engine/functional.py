@@ -19,11 +19,13 @@ def __getattr__(name: str) -> Callable[..., Any]:
         raise AttributeError(unknown_name("op", name, OPS))
 
     def function(*inputs: Any, training: bool = True, **keywords: Any) -> Any:
-        if len(inputs) == 1 and isinstance(inputs[0], list | tuple):
+        if len(inputs) == 1 and isinstance(inputs[0], (list, tuple)):
             inputs = tuple(inputs[0])
         for given in inputs:
             if not isinstance(given, Operand) and not hasattr(given, "dtype"):
                 raise InputError(f"{name}: {given!r} is not a tensor; pass an op's arguments by keyword")
+        if not keywords:
+            return apply(named_op(name), inputs, keywords, training)
         weights = {key: keywords.pop(key) for key in tuple(keywords) if isinstance(keywords[key], Operand)}
         return apply(named_op(name, **keywords), inputs, weights, training)
 

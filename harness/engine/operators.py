@@ -12,10 +12,12 @@ from harness.ops import OPS, Op
 from .checks import define
 from .mode import no_grad
 
+_EXACT_KEYS = frozenset([int, bool, str, type(None)])
+
 
 def named_op(name: str, /, **arguments: Any) -> Op:
     """The op of this name. Equal calls share one instance, which spares them its validation."""
-    if all(type(value) in (int, bool, str, type(None)) for value in arguments.values()):
+    if _EXACT_KEYS.issuperset(map(type, arguments.values())):
         return _shared_op(name, "", **arguments)
     # 0.0 equals -0.0, and (1,) equals (True,): the text tells them apart.
     hashable = {key: tuple(value) if isinstance(value, list) else value for key, value in arguments.items()}
@@ -32,6 +34,8 @@ def _shared_op(name: str, text: str, /, **arguments: Any) -> Op:
 
 def _binary(name: str, scalar: str = "other") -> Callable[["Operators", Any], Any]:
     def operator(self: "Operators", other: Any) -> Any:
+        if isinstance(other, Operators):
+            return self._apply(_shared_op(name, ""), (self, other))
         if isinstance(other, np.generic):
             other = other.item()
         if isinstance(other, int | float):
@@ -89,8 +93,8 @@ class Operators:
         """Integers, and slices with a step of 1."""
         result, dim = self, 0
         for part in index if isinstance(index, tuple) else (index,):
-            if isinstance(part, int):
-                result = result._unary("select", dim=dim, index=part)
+            if isinstance(part, int | np.integer):
+                result = result._unary("select", dim=dim, index=int(part))
                 continue
             if not isinstance(part, slice) or part.step not in (None, 1):
                 raise InputError(f"cannot index by {part!r}; use integers, and slices with a step of 1")

@@ -12,8 +12,9 @@ from harness.ops.arrays import Array, namespace
 from .checks import define
 from .mode import BUILDER
 from .place import to_host
-from .static.backward import GradientOf, append_backward
+from .static.backward import append_backward
 from .static.executor import Scope
+from .static.program import GradientOf
 from .tensor import Parameter
 from .update import Gradients, Keys, Store, Updater
 

@@ -12,6 +12,8 @@ from harness.errors import InputError, SkippedError
 from harness.ops.arrays import Array
 from harness.ops.sparse import SparseRows
 
+_ALWAYS_ACTIVE = contextlib.nullcontext()
+
 
 @dataclass(frozen=True)
 class Place:
@@ -41,7 +43,7 @@ class Place:
     def active(self) -> contextlib.AbstractContextManager[object]:
         """Inside this context, kernels make their arrays on this place."""
         if self.kind == "cpu":
-            return contextlib.nullcontext()
+            return _ALWAYS_ACTIVE
         device: contextlib.AbstractContextManager[object] = _cupy().cuda.Device(self.index)
         return device
 

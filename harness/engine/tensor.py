@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError
-from harness.ops import Call, Op
+from harness.ops import Call, Op, ShapeError
 from harness.ops.arrays import Array, namespace
-from harness.ops.specs import normal_axis, require
 
 from . import tape
 from .checks import admit, as_array, spec_of
@@ -122,15 +121,18 @@ class Tensor(Operand):
         return spec_of(self._data).dtype
 
     def _size(self, dim: int) -> int:
-        require(self.shape, "a scalar has no axes")
-        return self.shape[normal_axis(dim, len(self.shape))]
+        shape = self._data.shape
+        if dim >= len(shape):
+            raise ShapeError(f"{spec_of(self._data)} has no axis {dim}")
+        return int(shape[dim])
 
     def numpy(self) -> Array:
         """A copy on the host."""
         return np.array(to_host(self._data))
 
     def item(self) -> Any:
-        require(self._data.size == 1, f"needs a tensor of one element, but was given {spec_of(self._data)}")
+        if self._data.size != 1:
+            raise ShapeError(f"needs a tensor of one element, but was given {spec_of(self._data)}")
         return self.numpy().item()
 
     def __bool__(self) -> bool:
@@ -149,12 +151,12 @@ class Tensor(Operand):
 
     def backward(self, grad: Any = None, *, keep_graph: bool = False) -> None:
         """Add to `grad` of every leaf that this tensor was computed from. `grad` is 1 for a single value."""
-        spec = spec_of(self._data)
-        if grad is None:
-            require(spec.size == 1, f"a backward pass from {spec} needs a gradient to start from")
-            grad = np.ones(spec.shape, spec.dtype)
-        first = _as_tensor(grad, namespace(self._data)).data
-        require(spec_of(first) == spec, f"the gradient of {spec} cannot be {spec_of(first)}")
+        data, xp = self._data, namespace(self._data)
+        if grad is None and data.size != 1:
+            raise ShapeError(f"a backward pass from {spec_of(data)} needs a gradient to start from")
+        first = xp.ones(data.shape, dtype=data.dtype) if grad is None else _as_tensor(grad, xp).data
+        if first.shape != data.shape or first.dtype != data.dtype:
+            raise ShapeError(f"the gradient of {spec_of(data)} cannot be {spec_of(first)}")
         if self.requires_grad:
             tape.run_backward(self, first, keep_graph)
 

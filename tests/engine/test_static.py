@@ -63,6 +63,15 @@ def test_gradients_pass_through_nested_choices(x, slope):
     assert gradient_in_both_modes(formula, np.float32(x)) == slope
 
 
+def test_no_gradient_passes_a_choice_under_no_grad():
+    def formula(x):
+        with engine.no_grad():
+            held = engine.cond(x > 0, lambda: x, lambda: np.float32([0]).reshape(()))
+        return held * x
+
+    assert gradient_in_both_modes(formula, np.float32(3)) == 3
+
+
 def test_shapes_are_inferred_with_an_unknown_batch():
     with building(Program(), Program()):
         x = placeholder("x", (None, 1, 8, 8))
@@ -100,8 +109,9 @@ def test_a_program_that_grows_is_compiled_again():
     (before,) = executor.run(main, fetch=[layer.bias])
     with building(main, startup):
         sgd(layer.parameters()).minimize(loss)
-    executor.run(startup)
-    assert executor.run(main, fetch=[layer.bias])[0] == before - np.float32(0.1)
+    executor.scope["bias"] = before + 1
+    executor.initialize(startup)
+    assert executor.run(main, fetch=[layer.bias])[0] == before + 1 - np.float32(0.1)
 
 
 def test_an_eval_clone_changes_nothing():
@@ -180,7 +190,7 @@ def test_a_second_backward_pass_sees_the_weights_of_the_forward_pass():
 def test_places_that_update_differently_are_refused():
     weight, main, startup = engine.Parameter(1.0), Program(), Program()
     with building(main, startup):
-        engine.cond(placeholder("flag", (), "bool"), lambda: sgd([weight]).minimize(weight * 2) and None)
+        engine.cond(placeholder("flag", (), "bool"), lambda: sgd([weight]).minimize(weight * 2))
     executor = Executor(["cpu", "cpu:1"])
     executor.run(startup)
     with pytest.raises(InputError, match="update differently"):

@@ -9,6 +9,7 @@ from harness.engine import InputSpec, Tensor, functional
 from support.engine_models import Dygraph, adam, assert_same_bits, cnn, images, normal
 
 LAST = None
+SEEN = []
 
 
 class Model(engine.Layer):
@@ -204,6 +205,12 @@ def appends(self, x):
     return sum(terms)
 
 
+def appends_to_a_global(self, x):
+    if x.sum() > 0:  # refused
+        SEEN.append(1)
+    return x
+
+
 def sets_a_global(self, x):
     global LAST
     if x.sum() > 0:  # refused
@@ -250,7 +257,7 @@ def swallows_the_refusal(self, x):
             sets_an_attribute,
         ),
         *(appends, sets_a_global, assigns_on_one_side, returns_unlike, picks_a_layer, has_many_conditions),
-        swallows_the_refusal,
+        *(appends_to_a_global, swallows_the_refusal),
     ],
 )
 def test_what_cannot_be_converted_is_refused_with_its_line(body):

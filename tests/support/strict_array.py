@@ -208,8 +208,8 @@ for _name in _ARITHMETIC:
     if _name != "matmul":
         setattr(StrictArray, f"__i{_name}__", _operator(getattr(operator, f"__i{_name}__")))
 
-NAMESPACE = types.SimpleNamespace(
-    __name__="strict_array",
+NAMESPACE = types.ModuleType("strict_array")
+vars(NAMESPACE).update(
     asarray=_asarray,
     erf=_operator(scipy.special.erf),
     bool_=np.bool_,

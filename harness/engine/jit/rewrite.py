@@ -175,12 +175,11 @@ class _Statements:
         """`is_last` says that the function returns when these statements end."""
         result: list[ast.stmt] = []
         for position, statement in enumerate(statements):
-            rest = statements[position + 1 :]
             if not isinstance(statement, ast.If) or not self._can_move([statement]):
                 result.append(self._inside(statement))
             elif not _holds([statement], ast.Return):
                 result += self._assigning(statement)
-            elif is_last and self._can_move(rest):
+            elif is_last and self._can_move(rest := statements[position + 1 :]):
                 return result + self._returning(statement, rest)
             else:
                 result.append(self._inside(statement))

@@ -1,7 +1,7 @@
 """Appends a backward pass to a program, as gradient ops and sum ops."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,21 +9,9 @@ import numpy as np
 from harness.errors import InputError
 from harness.ops.specs import require
 
-from ..tensor import Weight
 from .builder import Builder, current_builder
-from .program import Compute, Gradient, Instruction, Program, Sum, Switch
+from .program import Compute, Gradient, GradientOf, Instruction, Sum, Switch
 from .variable import Variable
-
-
-class GradientOf:
-    """`gradients[x]` is the variable that holds the gradient of a variable or parameter, or None."""
-
-    def __init__(self, program: Program, totals: Mapping[str, str]) -> None:
-        self._program, self._totals = program, totals
-
-    def __getitem__(self, of: Variable | Weight) -> Variable | None:
-        name = of.name if isinstance(of, Variable) else self._program.names.get(of, "")
-        return self._program.variables[self._totals[name]] if name in self._totals else None
 
 
 def append_backward(loss: Variable, grad: Any = None) -> GradientOf:

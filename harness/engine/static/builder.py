@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from harness.errors import InputError
 from harness.ops import Op, ShapeError
 from harness.ops.specs import require
@@ -14,12 +16,11 @@ from ..mode import BUILDER, GRAD_ENABLED, ConversionError, refusal, switched
 from ..nesting import Nest
 from ..tensor import Operand, Parameter, Tensor, Weight
 from ..update import Store, Updater
-from .program import Block, Compute, Constant, Instruction, Program, Switch, Update
+from .program import Block, Compute, Constant, GradientOf, Instruction, Program, Switch, Update
 from .variable import Specs, Variable, declared, without_stand_ins
 
 if TYPE_CHECKING:
     from ..optimizers import Optimizer
-    from .backward import GradientOf
 
 
 @contextlib.contextmanager
@@ -149,8 +150,11 @@ class Builder:
         blocks, nests = [], []
         for branch in branches:
             with self.inside() as block:
-                nest, results = Nest.of(branch(), Operand)
-                block.results = tuple(self.variable(result).name for result in results)
+                given = branch()
+                # A branch may end in `minimize`, whose gradients mean nothing outside it.
+                nest, tensors = Nest.of(None if isinstance(given, GradientOf) else given, Operand | np.ndarray)
+                results = [self.variable(tensor) for tensor in tensors]
+                block.results = tuple((each if GRAD_ENABLED.get() else each.detach()).name for each in results)
             blocks.append(block)
             nests.append(nest)
         if any(nest != nests[0] for nest in nests):
@@ -172,7 +176,7 @@ class Builder:
             if any(result.specs != results[0].specs for result in results):
                 given = " and ".join(result.description for result in results)
                 raise refusal(f"the branches must give the same shape and dtype, but give {given}")
-            requires_grad = GRAD_ENABLED.get() and any(result.requires_grad for result in results)
+            requires_grad = any(result.requires_grad for result in results)
             outputs.append(self.temporary("case", results[0].specs, requires_grad))
         tests = tuple(condition.name for condition in conditions)
         self.append(Switch(tests, tuple(blocks), tuple(output.name for output in outputs)))
@@ -187,7 +191,7 @@ class Builder:
             self.startup.names[optimizer] = name
         return self.startup.names[optimizer]
 
-    def update(self, updater: Updater, start: Store, parameters: Sequence[Parameter], grads: "GradientOf") -> None:
+    def update(self, updater: Updater, start: Store, parameters: Sequence[Parameter], grads: GradientOf) -> None:
         for name, value in start.items():
             self._persistent(name, value)
         names = tuple(self._weight(parameter, "weight").name for parameter in parameters)

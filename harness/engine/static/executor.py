@@ -74,6 +74,12 @@ class Executor:
         """
         return self._run(program, [feed or {}], fetch, host)[0]
 
+    def initialize(self, startup: Program) -> None:
+        """Run a startup program, but keep the values that the scope already has."""
+        fresh = Executor(self.places)
+        fresh.run(startup)
+        self.scope.values |= fresh.scope.values | self.scope.values
+
     def run_parallel(
         self,
         program: Program,

@@ -153,6 +153,17 @@ class Program:
         return "\n".join([*inputs, *map(str, self.block.ops)])
 
 
+class GradientOf:
+    """`gradients[x]` is the variable that holds the gradient of a variable or parameter, or None."""
+
+    def __init__(self, program: Program, totals: Mapping[str, str]) -> None:
+        self._program, self._totals = program, totals
+
+    def __getitem__(self, of: Variable | Weight) -> Variable | None:
+        name = of.name if isinstance(of, Variable) else self._program.names.get(of, "")
+        return self._program.variables[self._totals[name]] if name in self._totals else None
+
+
 def _switched(block: Block, training: bool | None) -> Block:
     ops: list[Instruction] = []
     for instruction in block.ops:

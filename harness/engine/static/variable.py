@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from harness.errors import InputError
 from harness.ops import Spec
-from harness.ops.specs import normal_axis, require
+from harness.ops.specs import require
 
 from ..checks import DTYPES
 from ..mode import BUILDER, refusal
@@ -97,8 +97,8 @@ class Variable(Operand):
 
     def _size(self, dim: int) -> int:
         shape = shape_of(self.specs)
-        require(shape, "a scalar has no axes")
-        size = shape[normal_axis(dim, len(shape))]
+        require(dim < len(shape), f"{self.description} has no axis {dim}")
+        size = shape[dim]
         if size is None:
             raise refusal(f"this needs the size of axis {dim} of {self.description}, which is unknown")
         return size
