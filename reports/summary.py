@@ -123,7 +123,8 @@ def comparisons_tally(run: Run) -> str:
 def account(result: Result) -> Iterator[str]:
     """All that there is to say of a cell, a sentence at a time."""
     sentences = [finding_sentence(finding) for finding in result.findings]
-    if result.reason and not any(result.reason in sentence for sentence in sentences):
+    told = [*sentences, *(finding.known.reason for finding in result.findings if finding.known)]
+    if result.reason and not any(result.reason in text for text in told):
         yield result.reason
     for finding, sentence in zip(result.findings, sentences, strict=True):
         yield sentence

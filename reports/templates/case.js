@@ -52,7 +52,7 @@ function outcomeCard(column, status, cell, change) {
     cell?.cached && "from the cache",
     cell?.worst_ratio != null && `largest passing error: ${figure(cell.worst_ratio)} of its allowance`,
   ];
-  const toldBelow = cell?.findings.some((finding) => finding.sentence.includes(cell.reason));
+  const toldBelow = cell?.findings.some(({ sentence, known }) => `${sentence} ${known?.reason}`.includes(cell.reason));
   const reason = cell ? !toldBelow && cell.reason : "This case has no result on this adapter.";
   const news = change && !(cell?.reason && change.message === cell.reason) && change.message;
   return html(
@@ -112,7 +112,10 @@ function comparisonsCard(comparisons) {
 }
 
 function heatMaps(cell, steps) {
-  const maps = Object.entries(cell.heat).map(([phase, heat]) => heatMap(phase, heat, steps));
+  // A phase that went over its allowance comes first.
+  const over = ([, heat]) => heat.rows.some((row) => [...row].some((character) => levelOf(character) > 0));
+  const phases = Object.entries(cell.heat).sort((a, b) => over(b) - over(a));
+  const maps = phases.map(([phase, heat]) => heatMap(phase, heat, steps));
   return maps.length ? [heatLegend(), html("div", { class: "panels" }, maps)] : null;
 }
 
