@@ -39,9 +39,7 @@ class Keys:
         self._code = {target.label: target.fingerprint() for target in targets}
 
     def __call__(self, cell: Cell) -> str:
-        return digest(
-            [self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge]
-        )
+        return digest([self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge])
 
 
 class Shelf:

@@ -18,7 +18,7 @@ from .settings import Settings
 # Variables by which libraries pick kernels, precision or devices.
 _VARIABLES = re.compile(
     r"FLAGS_|ATEN_|CUBLAS_|CUDA_VISIBLE_DEVICES|NVIDIA_TF32_OVERRIDE|DNNL_|ONEDNN_|MKL_(?!NUM_THREADS)|NPY_"
-    r"|OPENBLAS_CORETYPE|TORCH(INDUCTOR|DYNAMO)?_(?!CACHE_DIR|HOME)|PARITY_(?!CACHE_DIR)"
+    r"|CUPY_TF32|OPENBLAS_CORETYPE|TORCH(INDUCTOR|DYNAMO)?_(?!CACHE_DIR|HOME)|PARITY_(?!CACHE_DIR)"
 )
 
 

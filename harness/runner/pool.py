@@ -55,9 +55,7 @@ class Pool:
         The pool can be used again between two results.
         """
         targets = self.targets(adapters)
-        cells = (
-            cell for case in cases for cell in cells_of(case.origin, case.hash, targets, device, nudge=nudge)
-        )
+        cells = (cell for case in cases for cell in cells_of(case.origin, case.hash, targets, device, nudge=nudge))
         return self.run_cells(cells, deadline=deadline, ahead=2 * self.settings.jobs * max(len(targets), 1))
 
     def warm(self, adapters: Sequence[str]) -> None:

@@ -25,9 +25,7 @@ _MOST_GROWTH = 1024 * MIB
 _STDERR_BYTES, _STDERR_LINES = 16_000, 60
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # The parts of a dumped stack that say nothing about the framework.
-_NOISE = re.compile(
-    r'Extension modules: |  File "(<frozen runpy>|.*/harness/(runner|verdict)/.*)", line \d+ in '
-)
+_NOISE = re.compile(r'Extension modules: |  File "(<frozen runpy>|.*/harness/(runner|verdict)/.*)", line \d+ in ')
 # Its input closes when the parent ends, however it ends. A thread in the worker could not stand in for
 # it, as a framework that hangs may hold the interpreter's lock.
 _GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
@@ -68,9 +66,7 @@ class Worker:
             descriptors = theirs.fileno(), shared.fileno()
             nowhere = subprocess.DEVNULL
             guard = keep(
-                subprocess.Popen(
-                    _GUARD, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, process_group=0
-                )
+                subprocess.Popen(_GUARD, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, process_group=0)
             )
             adapter = split_label(self.label)[0]
             self._process = keep(

@@ -105,19 +105,20 @@ def load_suite(paths: Sequence[Path], data_dir: Path | None) -> list[Entry]:
 
 
 def known_files(paths: Iterable[Path], named: Sequence[Path] = ()) -> list[Path]:
-    """The user's records: those named, those below a folder of cases, and those beside a case file."""
-    found = list(named)
+    """The user's records: those below a folder of cases or beside a case file, then those named, which win."""
+    found = []
     for path in paths:
         pattern = f"{KNOWN_DIFFERENCES}*"
         nearby = path.rglob(pattern) if path.is_dir() else path.parent.glob(pattern)
         found += sorted(each for each in nearby if each.stem == KNOWN_DIFFERENCES)
     files: dict[Path, Path] = {}
-    for path in found:
+    for path in [*found, *named]:
         if path.is_dir():
             records = sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES)
         else:
             records = [path] if path in named or path.suffix.lower() in SUFFIXES else []
         for file in records:
-            files.setdefault(file.resolve(), file)
+            files.pop(file.resolve(), None)
+            files[file.resolve()] = file
     shipped = shipped_suite().resolve() / KNOWN_DIFFERENCES
     return [file for real, file in files.items() if shipped not in (real.with_suffix(""), *real.parents)]

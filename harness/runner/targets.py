@@ -76,9 +76,7 @@ def _target(label: str, settings: Settings) -> Target:
         answer = json.loads(probe.stdout.strip().rpartition("\n")[2])
     except (OSError, subprocess.CalledProcessError, ValueError) as error:
         said = (getattr(error, "stderr", "") or str(error)).strip().rpartition("\n")[2]
-        raise InputError(
-            f"{label}: {python} needs parity-harness and this adapter installed: {said}"
-        ) from None
+        raise InputError(f"{label}: {python} needs parity-harness and this adapter installed: {said}") from None
     if answer["protocol"] != VERSION:
         raise InputError(f"{label}: install the same release of parity-harness for {python} as is used here")
     missing = answer["missing"] and f"under {python}, {answer['missing']}"

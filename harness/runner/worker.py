@@ -46,13 +46,16 @@ def main(adapter: str, channel_descriptor: int, beacon_descriptor: int) -> None:
         channel.send((DONE, server.answer(request).model_dump_json()))
 
 
-def _import_framework(adapter: str) -> None:
+def _import_framework(name: str) -> None:
     # Imports make no garbage, and looking for some among their objects is a good part of start-up.
     gc.disable()
     try:
         from harness.adapter.registry import load_adapter
 
-        importlib.import_module(load_adapter(adapter).framework)
+        adapter = load_adapter(name)
+        # The adapter goes first, as it may have a way of its own to import its framework.
+        adapter.version()
+        importlib.import_module(adapter.framework)
         importlib.import_module("harness.verdict")
         gc.freeze()
     finally:

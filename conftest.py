@@ -1,0 +1,7 @@
+"""The cases under cases/ become tests through the plug-in in harness/pytest_plugin."""
+
+import pytest
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "nightly: too slow for every change; select it with -m nightly")
