@@ -93,9 +93,7 @@ class SteppingTrainer(Trainer):
 
     def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
         (feed,), job, framework = feeds, self.job, self.framework
-        parameters = {
-            path: self.held.tensors[path] for path in job.stage.parameters if path in self.held.tensors
-        }
+        parameters = {path: self.held.tensors[path] for path in job.stage.parameters if path in self.held.tensors}
         for path, tensors in parameters.items():
             for tensor in tensors:
                 framework.set_needs_gradient(tensor, path in step.trainable)
@@ -147,10 +145,9 @@ class Hooked(SteppingTrainer):
         model, source = self._models[key]
         arguments, trace = [inputs[name] for name in source.inputs], Trace()
         if self.job.recorded:
-            self._recorder = Recorder(
-                self.job, source, self.framework.to_numpy, self.framework.needs_gradient
-            )
+            self._recorder = Recorder(self.job, source, self.framework.to_numpy, self.framework.needs_gradient)
             arguments, trace = [self._recorder.see, *arguments], self._recorder.trace
+            trace.values |= {name: self.framework.to_numpy(tensor) for name, tensor in inputs.items()}
         model.train(step.training)
         outputs = self.wrap(model)(*arguments)
         return dict(zip(source.outputs, outputs, strict=True)), lambda: trace

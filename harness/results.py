@@ -46,6 +46,8 @@ class Finding(Stored):
     cause: str | None = None
     variant: str | None = None
     """The cause as a stable key, which known differences match."""
+    other_variants: list[str] = Field(default_factory=list)
+    """The keys of other causes that fit the same values. Known differences match these too."""
     message: str = ""
     """The whole finding as a sentence."""
     check: Check = "audit"

@@ -17,8 +17,7 @@ class Updater:
         _check_sparse(case, optimizer)
         self._optimizer, self._weights = optimizer, weights
         groups = [
-            {"params": [tensor for path in group.parameters for tensor in weights.tensors[path]]}
-            | group.rule.arguments
+            {"params": [tensor for path in group.parameters for tensor in weights.tensors[path]]} | group.rule.arguments
             for group in optimizer.groups
         ]
         source = optimizer_source(optimizer.rule).format(parameters="groups", lr=optimizer.rule.lr)
@@ -35,9 +34,8 @@ class Updater:
                 settings["lr"] = optimizer.base_rate(group, step.lr)
         if optimizer.clip:
             tensors = [tensor for settings in self.optimizer.param_groups for tensor in settings["params"]]
-            eval(
-                clip_source(optimizer.clip).format(parameters="tensors"), {"torch": torch, "tensors": tensors}
-            )
+            if tensors := [tensor for tensor in tensors if tensor.grad is not None]:
+                eval(clip_source(optimizer.clip).format(parameters="tensors"), {"torch": torch, "tensors": tensors})
             record.clipped = {path: weights.read(path, TORCH.gradient) for path in optimizer.parameters}
         self.optimizer.step()
         if self.schedule:
@@ -48,9 +46,7 @@ class Updater:
         for group in self._optimizer.groups:
             for path in group.parameters:
                 kept = self.optimizer.state.get(self._weights.tensors[path][0], {})
-                found[path] = {
-                    name: to_numpy(kept[name]) for name in group.rule.initial_state() if name in kept
-                }
+                found[path] = {name: to_numpy(kept[name]) for name in group.rule.initial_state() if name in kept}
         return found
 
 
@@ -60,8 +56,6 @@ def _check_sparse(case: Case, optimizer: Optimizer) -> None:
         if tables.isdisjoint(group.parameters):
             continue
         if group.rule.name not in ("sgd", "adagrad") or group.rule.arguments["weight_decay"]:
-            raise UnsupportedError(
-                "PyTorch takes a sparse gradient in SGD and Adagrad only, without weight decay"
-            )
+            raise UnsupportedError("PyTorch takes a sparse gradient in SGD and Adagrad only, without weight decay")
         if optimizer.clip:
             raise UnsupportedError("PyTorch cannot clip a sparse gradient")

@@ -66,9 +66,7 @@ def adapter_for(adapter: Adapter, stage: Stage) -> Adapter:
     if stage.mode in (None, adapter.mode):
         return adapter
     if stage.mode not in adapter.siblings:
-        raise UnsupportedError(
-            f"{adapter.name} has no {stage.mode} mode, which phase {stage.name!r} asks for"
-        )
+        raise UnsupportedError(f"{adapter.name} has no {stage.mode} mode, which phase {stage.name!r} asks for")
     return load_adapter(adapter.siblings[stage.mode])
 
 
@@ -82,14 +80,16 @@ def check_supported(case: Case, adapter: Adapter) -> None:
         ):
             if missing := sorted(name for name in needed if name not in offered):
                 plural = "s" * (len(missing) > 1)
-                raise UnsupportedError(
-                    f"{running.name} does not implement the {kind}{plural} {', '.join(missing)}"
-                )
+                raise UnsupportedError(f"{running.name} does not implement the {kind}{plural} {', '.join(missing)}")
+
+
+def _silent(step: int, node: str | None, phase: Phase) -> None:
+    pass
 
 
 class Driver:
-    def __init__(self, case: Case, adapter: Adapter, device: str, announce: Announce) -> None:
-        self.case, self.adapter, self.device, self.announce = case, adapter, device, announce
+    def __init__(self, case: Case, adapter: Adapter, device: str, announce: Announce | None = None) -> None:
+        self.case, self.adapter, self.device, self.announce = case, adapter, device, announce or _silent
         self._where: tuple[int, str | None, Phase] = (0, None, "forward")
         self._unfinished: Moment | None = None
 
@@ -106,9 +106,7 @@ class Driver:
                         last = yield from self._steps(trainer, stage, due)
                         if stage.save:
                             self._note(self._where[0], None, "state")
-                            folder = Path(
-                                folders.enter_context(tempfile.TemporaryDirectory(prefix="parity-"))
-                            )
+                            folder = Path(folders.enter_context(tempfile.TemporaryDirectory(prefix="parity-")))
                             trainer.save(folder)
                             saved[stage.name] = folder, last
         except (SkippedError, UnsupportedError):
@@ -148,9 +146,7 @@ class Driver:
                 for feed, values in zip(drawn, carried, strict=True):
                     feed.inputs.update(values)
                 handed = [batches.handed(feed, step, place) for place, feed in enumerate(drawn)]
-                asked = Moment(
-                    stage, step, drawn, Record([], {}), weights, weights, None if step.position else due
-                )
+                asked = Moment(stage, step, drawn, Record([], {}), weights, weights, None if step.position else due)
                 try:
                     record = trainer.step(step, handed)
                 except Exception:
@@ -160,9 +156,7 @@ class Driver:
                 weights = trainer.weights()
                 self._check_complete(stage, step, record, weights)
                 carried = [self._carried(trace) for trace in record.places]
-                yield dataclasses.replace(
-                    asked, record=record, after=weights, loader_problem=batches.problem(step)
-                )
+                yield dataclasses.replace(asked, record=record, after=weights, loader_problem=batches.problem(step))
         return weights
 
     def _carried(self, trace: Trace) -> dict[str, Array]:
@@ -216,9 +210,7 @@ class _Batches:
         """What the loader has done wrong by the end of this step."""
         loader = self._stage.loader
         if loader and self._batches and (step.batch + 1) % self._stage.steps_per_epoch == 0:
-            count = self._taken + sum(
-                1 for _ in zip(range(self._stage.places + 1), self._batches, strict=False)
-            )
+            count = self._taken + sum(1 for _ in zip(range(self._stage.places + 1), self._batches, strict=False))
             if count > loader.batches:
                 self._problem = f"the loader gave more than the {loader.batches} batches expected"
             self.close()

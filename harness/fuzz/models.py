@@ -11,7 +11,7 @@ import numpy as np
 from harness.case.load import build_case
 from harness.case.model import Case, Origin
 from harness.ops import CLIPS, OPS, RULES, SCHEDULES, ShapeError, Spec
-from harness.ops.specs import Domain, Draw, IndexRange, Proposal, Shape
+from harness.ops.specs import Domain, Draw, IndexRange, Proposal
 
 _MOST_ELEMENTS = 4000
 _ATTEMPTS = 40
@@ -142,7 +142,7 @@ class _Model:
     def _node(self, name: str, arguments: dict[str, Any], inputs: list[str], specs: list[Spec] | None = None) -> None:
         op, specs = OPS[name](**arguments), specs or [self._specs[path] for path in inputs]
         self._last = f"n{len(self.nodes)}"
-        self._specs[self._last] = op.infer(*specs)
+        self._specs[self._last] = op.infer(*specs).with_floats(self.dtype)
         self.nodes.append({"op": name, "name": self._last, "inputs": inputs, **arguments})
         self.parameters += [f"{self._last}.{slot}" for slot, each in op.slots(*specs).items() if not each.is_buffer]
         try:

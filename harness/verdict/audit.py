@@ -12,7 +12,7 @@ from harness.ops.arrays import Array
 from harness.results import Finding
 
 from . import data_checks
-from .causes import diagnose, fits, fits_a_variant, plain_distortions, tried
+from .causes import diagnose, fits, fits_a_variant, plain_distortions, rivals, tried
 from .checks import Check
 from .doubts import Doubts, Key
 from .heat import HeatMap
@@ -22,15 +22,13 @@ from .measure import Measure
 from .pass_checks import DENSE_FOR_SPARSE, PassChecks
 from .update_checks import History, UpdateChecks
 
-_MOST_REMEMBERED = 12
+_MOST_REMEMBERED = 24
 _MOST_SEARCHES = 4
 """For one tensor. A fault with no name, or with a new number at every step, is not searched for ever."""
 
 
 class Audit:
-    def __init__(
-        self, case: Case, adapter: Adapter, device: str, established: Sequence[Hypothesis] = ()
-    ) -> None:
+    def __init__(self, case: Case, adapter: Adapter, device: str, established: Sequence[Hypothesis] = ()) -> None:
         self.case = case
         self.ledger, self.provisional = Ledger(), Ledger()
         self.doubts = Doubts()
@@ -73,9 +71,7 @@ class Audit:
     def unfinished_step(self, moment: Moment) -> None:
         """Judge the part of a forward pass that ran before the framework raised."""
         with np.errstate(all="ignore"):
-            self._judge_all(
-                moment, self._opening(moment, PassChecks(self.case, moment, self.maths, {}, False))
-            )
+            self._judge_all(moment, self._opening(moment, PassChecks(self.case, moment, self.maths, {}, False)))
 
     def _opening(self, moment: Moment, passes: PassChecks) -> list[Check]:
         given = (*data_checks.starting_weights(self.case, moment), *data_checks.batches(self.case, moment))
@@ -84,9 +80,7 @@ class Audit:
     def _history(self, moment: Moment) -> History:
         stage = moment.stage
         if moment.step.position == 0:
-            resumed = (
-                self._histories[stage.load.stage] if stage.load and stage.load.kind == "checkpoint" else {}
-            )
+            resumed = self._histories[stage.load.stage] if stage.load and stage.load.kind == "checkpoint" else {}
             self._histories[stage.name] = {index: history.resumed() for index, history in resumed.items()}
             self._previous, self._accumulating = {}, False
         return self._histories[stage.name].setdefault(moment.step.objective, History())
@@ -99,9 +93,7 @@ class Audit:
         for position, check in enumerate(checks):
             if check.problem:
                 key = "dense_gradient" if check.problem == DENSE_FOR_SPARSE else "dtype"
-                cause = Cause(
-                    key, "the gradient is dense" if key == "dense_gradient" else "the dtype is wrong"
-                )
+                cause = Cause(key, "the gradient is dense" if key == "dense_gradient" else "the dtype is wrong")
                 self.ledger.add(moment, position, check, Measure(math.inf, check.problem), cause)
             # After a tensor of a wrong shape, the maths of later nodes may not apply at all.
             if misshapen and tried(check, TRUTH) is None:
@@ -115,9 +107,7 @@ class Audit:
                 self._passed(moment, check, measure)
             elif self._is_judgeable(check, measure):
                 misshapen |= measure.problem is not None and check.got is not None
-                if (
-                    why := self._failed(moment, position, check, measure, checks)
-                ) and check.phase == "update":
+                if (why := self._failed(moment, position, check, measure, checks)) and check.phase == "update":
                     followed[check.tensor] = why
         return followed
 
@@ -159,19 +149,24 @@ class Audit:
         if why is None and measure.problem and check.got is not None and check.expected(TRUTH) is None:
             zero = not np.any(check.got)
             cause = Cause("zero_gradient", "the gradient is zero, not absent") if zero else _UNASKED
-        (self.provisional if doubtful else self.ledger).add(moment, position, check, measure, cause)
+        alike = [each for each in self._relevant(check) if each != why and len(each.causes) == 1] if why else []
+        also_fitting = [each.causes[0] for each in alike if each.changes and fits(check, each)]
+        (self.provisional if doubtful else self.ledger).add(moment, position, check, measure, cause, also_fitting)
         self.heat.add(check.phase, self._row(check), step, measure.ratio)
         relative = measure.relative(check.slack)[1]
         self.largest_errors[check.key] = max(self.largest_errors.get(check.key, 0), relative)
         return why
 
-    def _explain(self, check: Check, checks: list[Check]) -> Hypothesis | None:
+    def _relevant(self, check: Check) -> list[Hypothesis]:
         names = {suspect.definition.name for suspect in check.suspects()}
-        relevant = [
+        return [
             hypothesis
             for hypothesis in reversed(self.established)
             if all(change.target in names for change in hypothesis.changes) and not _is_bound(hypothesis)
         ]
+
+    def _explain(self, check: Check, checks: list[Check]) -> Hypothesis | None:
+        relevant = self._relevant(check)
         why = next((hypothesis for hypothesis in relevant if fits(check, hypothesis)), None)
         if why is None:
             why = self._again(check)
@@ -180,7 +175,7 @@ class Audit:
             why = diagnose(check, related, [each for each in relevant if each.changes][:2])
             self._searches[check.key] = self._searches.get(check.key, 0) + (1 if why else _MOST_SEARCHES // 2)
             if why:
-                self.established = [*self.established, why][-_MOST_REMEMBERED:]
+                self.established = [*self.established, *rivals(check, why, related), why][-_MOST_REMEMBERED:]
         return why
 
     def _again(self, check: Check) -> Hypothesis | None:
@@ -206,6 +201,8 @@ class Audit:
             phase="forward",
             tensor="loader",
             message=message,
+            cause="the loader gives a wrong number of batches",
+            variant="loader_length",
         )
         self.ledger.entries.append(Entry(finding, None, {"..data"}, (step, -1), step))
 

@@ -21,13 +21,14 @@ _FEWEST_VALUES = 3
 _ROUND_DIGITS = 2
 _MOST_LAYERS_TRIED_ALONE = 8
 _MOST_RELATED = 12
+_DOES_NOT_APPLY = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def tried(check: Check, hypothesis: Hypothesis) -> Measure | None:
     """The measure under a hypothesis, or None if its maths cannot be applied to these operands."""
     try:
         return check.judged(hypothesis)[0]
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+    except _DOES_NOT_APPLY:
         return None
 
 
@@ -65,6 +66,16 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
     return best and _without_spare_changes(check, best, related)
 
 
+def rivals(check: Check, why: Hypothesis, related: Sequence[Check]) -> list[Hypothesis]:
+    """Other variants that these values cannot tell from the one that was found."""
+    if len(why.causes) != 1 or not why.changes:
+        return []
+    explained = [check, *(other for other in related[:_MOST_RELATED] if fits(other, why))]
+    others = [TRUTH.adding(change) for scope in _scopes(check.suspects()) for change in _variants(*scope)]
+    others = [other for other in others if other.causes != why.causes and other.changes[0].layer is None]
+    return [other for other in others if all(fits(each, other) for each in explained)]
+
+
 def _without_spare_changes(check: Check, hypothesis: Any, related: Sequence[Check]) -> Hypothesis:
     needed: Hypothesis = hypothesis
     for change in hypothesis.changes if len(hypothesis.causes) > 1 else ():
@@ -76,8 +87,8 @@ def _without_spare_changes(check: Check, hypothesis: Any, related: Sequence[Chec
 
 def plain_distortions(check: Check, base: Hypothesis = TRUTH) -> Iterator[Hypothesis]:
     """The distortions that have no free number."""
-    slips = [slip for slip in check.slips() if isinstance(slip, Distortion)]
-    yield from (base.but(distortion=slip) for slip in (*slips, *distortions.absent(check)))
+    yield from (base.but(distortion=slip) for slip in distortions.absent(check))
+    yield from (base.but(distortion=slip) for slip in check.slips() if isinstance(slip, Distortion))
     if tried(check, base) and (expected := check.expected(base)) is not None:
         shapes = (*distortions.rearrangements(check, expected), *distortions.narrow_results(check))
         yield from (base.but(distortion=distortion) for distortion in shapes)
@@ -94,21 +105,21 @@ class _Search:
         check, base = self._check, self._base
         variants = [change for scope in self._scopes for change in _variants(*scope)]
         yield from map(base.adding, variants)
+        if check.got is not None and check.got.dtype == bool and self._scopes:
+            # A few truth values fit almost any change of an argument.
+            yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))
+            return
         yield from (slip.but(changes=base.changes) for slip in check.slips() if isinstance(slip, Hypothesis))
         yield from (base.adding(change) for scope in self._scopes for change in _other_arguments(*scope))
         yield from plain_distortions(check, base)
-        if self._measure and self._measure.error is not None:
+        if self._measure and self._measure.error is not None and check.got.dtype.kind == "f":
             yield from self._with_a_number()
         for bits, name in distortions.NARROW_TYPES.items():
             yield base.but(narrowed=bits, own_cause=distortions.precision_cause(name))
         if len({definition.name for definition, _ in self._scopes}) <= 2:
-            yield from (
-                base.adding(first).adding(second) for first, second in itertools.combinations(variants, 2)
-            )
-        if len(check.suspects()) <= _MOST_LAYERS_TRIED_ALONE:
-            yield from (
-                base.adding(change) for scope in self._scopes for change in _other_definitions(*scope)
-            )
+            yield from (base.adding(first).adding(second) for first, second in itertools.combinations(variants, 2))
+        if len(check.suspects()) <= _MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
+            yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))
 
     def _with_a_number(self) -> Iterator[Hypothesis]:
         check, base = self._check, self._base
@@ -120,23 +131,17 @@ class _Search:
 
                 starts = [value, 0.0, 1 - value, *((value or 1e-4) * 10.0**power for power in range(-5, 7))]
                 yield from self._fitted(having, starts, value)
-        yield from self._fitted(
-            lambda number: base.but(distortion=distortions.factor(check, number)), [1.0], 1.0
-        )
-        yield from self._fitted(
-            lambda number: base.but(distortion=distortions.offset(check, number)), [1e-3], 0.0
-        )
+        yield from self._fitted(lambda number: base.but(distortion=distortions.factor(check, number)), [1.0], 1.0)
+        yield from self._fitted(lambda number: base.but(distortion=distortions.offset(check, number)), [1e-3], 0.0)
 
-    def _fitted(
-        self, having: Callable[[float], Hypothesis], starts: list[float], usual: float
-    ) -> Iterator[Hypothesis]:
+    def _fitted(self, having: Callable[[float], Hypothesis], starts: list[float], usual: float) -> Iterator[Hypothesis]:
         check, measured = self._check, self._measure
         assert measured
 
         def measure_at(number: float) -> Measure | None:
             try:
                 return check.against(check.expected(having(number)))
-            except (ArithmeticError, TypeError, ValueError):
+            except _DOES_NOT_APPLY:
                 return None
 
         # Elements that should be exactly zero have no allowance to speak of, and would outweigh the rest.
@@ -144,9 +149,7 @@ class _Search:
         number = fit(measure_at, starts, 1 / scale)
         if number is None or not fits(check, having(number)):
             return
-        spoiled = [
-            other.got for other in (check, *self._related) if other.got is not None and not fits(other, TRUTH)
-        ]
+        spoiled = [other.got for other in (check, *self._related) if other.got is not None and not fits(other, TRUTH)]
         telling = sum(np.count_nonzero(np.unique(got)) for got in spoiled) >= _FEWEST_VALUES
         for rounded, digits in dict(roundings(number, usual)).items():
             if not telling and digits > _ROUND_DIGITS + 1:
@@ -158,9 +161,7 @@ class _Search:
 
 
 def _is_round(number: float, usual: float) -> bool:
-    return any(
-        float(f"{value:.{_ROUND_DIGITS}g}") == float(f"{value:.9g}") for value in (number, number - usual)
-    )
+    return any(float(f"{value:.{_ROUND_DIGITS}g}") == float(f"{value:.9g}") for value in (number, number - usual))
 
 
 def _scopes(suspects: Sequence[Suspect]) -> list[tuple[Definition, str | None]]:
@@ -168,9 +169,7 @@ def _scopes(suspects: Sequence[Suspect]) -> list[tuple[Definition, str | None]]:
     layers: dict[str, dict[str, Definition]] = {}
     for suspect in suspects:
         layers.setdefault(suspect.definition.name, {})[suspect.layer] = suspect.definition
-    scopes: list[tuple[Definition, str | None]] = [
-        (next(iter(uses.values())), None) for uses in layers.values()
-    ]
+    scopes: list[tuple[Definition, str | None]] = [(next(iter(uses.values())), None) for uses in layers.values()]
     for uses in layers.values():
         if 1 < len(uses) <= _MOST_LAYERS_TRIED_ALONE:
             scopes += [(definition, layer) for layer, definition in uses.items()]
@@ -190,13 +189,9 @@ def _argument_text(value: Any) -> str:
     return "null" if value is None else str(value).lower()
 
 
-def _changed_argument(
-    definition: Definition, layer: str | None, name: str, value: Any, fitted: bool
-) -> Change:
+def _changed_argument(definition: Definition, layer: str | None, name: str, value: Any, fitted: bool) -> Change:
     said = _argument_text(definition.arguments[name])
-    cause = Cause(
-        f"argument:{name}", f"behaves as {name} = {_argument_text(value)}; the case says {said}", fitted
-    )
+    cause = Cause(f"argument:{name}", f"behaves as {name} = {_argument_text(value)}; the case says {said}", fitted)
     return Change(cause, definition.name, layer, argument=(name, value))
 
 
@@ -242,14 +237,11 @@ def _is_valid(definition: Definition, name: str, value: Any) -> bool:
 
 def _other_definitions(definition: Definition, layer: str | None) -> Iterator[Change]:
     if isinstance(definition, Op):
-        others: list[type[Definition]] = [op for op in OPS.values() if op.inputs == definition.inputs]
+        alike = [op for op in (OPS["identity"], *OPS.values()) if op.inputs == definition.inputs]
+        others: list[type[Definition]] = list(dict.fromkeys(alike))
     else:
         others = list(RULES.values()) if isinstance(definition, Rule) else []
     for other in others:
         if other.name != definition.name:
-            text = (
-                "the op is skipped"
-                if other.name == "identity"
-                else f"computes {other.name}, not {definition.name}"
-            )
+            text = "the op is skipped" if other.name == "identity" else f"computes {other.name}, not {definition.name}"
             yield Change(Cause(f"instead:{other.name}", text), definition.name, layer, instead=other)

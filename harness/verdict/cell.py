@@ -14,7 +14,7 @@ from harness.adapter.registry import load_adapter, missing_framework
 from harness.case.sources import seeded
 from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
-from harness.results import Drift, Finding, Phase, Result
+from harness.results import Drift, Finding, Result
 
 from . import expectations
 from .audit import Audit
@@ -25,10 +25,6 @@ from .ledger import Entry
 from .rerun import settled
 
 _LONGEST_ERROR = 400
-
-
-def _silent(step: int, node: str | None, phase: Phase) -> None:
-    pass
 
 
 def judge(
@@ -50,7 +46,7 @@ def judge(
         result.framework_version = adapter.version()
         result.flags = adapter.prepare(case, device)
         check_supported(case, adapter)
-        _Cell(Driver(case, adapter, device, announce or _silent), result).run(nudge)
+        _Cell(Driver(case, adapter, device, announce), result).run(nudge)
     except SkippedError as error:
         result.status, result.reason = "skipped", str(error)
     except UnsupportedError as error:
@@ -89,8 +85,7 @@ class _Cell:
         result.findings.sort(key=lambda finding: finding.step)
         result.heat, result.worst_ratio = audit.heat.finished(), audit.worst_ratio
         loosened = [
-            f"{path} is loosened {each.factor:g} times: {each.reason}"
-            for path, each in self._case.loosened.items()
+            f"{path} is loosened {each.factor:g} times: {each.reason}" for path, each in self._case.loosened.items()
         ]
         result.loosened = list(self._case.loosened)
         result.notes = [*self._case.notes, *loosened, *audit.notes]
@@ -120,9 +115,7 @@ class _Cell:
                 if moment.step.index == 0:
                     self._misses = list(expectations.misses(self._case, moment, self._audit.maths))
                     for path in expectations.unseen(self._case, moment):
-                        self._audit.notes[
-                            f"{path} is not held against `expect`: this run does not show it"
-                        ] = None
+                        self._audit.notes[f"{path} is not held against `expect`: this run does not show it"] = None
                 after = dict(moment.after)
         result.digest = hashlib.sha256(b"".join(self._digests)).hexdigest()[:16]
         result.sketch = self._sketch(after)
@@ -171,9 +164,7 @@ class _Cell:
         with closing(self._driver.moments(recorded=False)) as moments:
             ours = next(moment for moment in moments if moment.step.index == step)
         why = f"It must equal {twin} bit for bit."
-        for (path, got), (_, expected) in zip(
-            outcome(self._case, ours), outcome(self._case, theirs), strict=True
-        ):
+        for (path, got), (_, expected) in zip(outcome(self._case, ours), outcome(self._case, theirs), strict=True):
             if not (measure := expectations.within(got, expected, 0, 0)).passes:
                 return expectations.mismatch(self._case, step, ours.stage.name, path, measure, "twin", why)
         problem = f"the step differs in the sign of a zero, or from run to run. {why}"
@@ -184,9 +175,7 @@ class _Cell:
         weights = {
             path: np.nextafter(
                 value,
-                seeded(case.seed, f"..nudge {path}")
-                .choice([-np.inf, np.inf], value.shape)
-                .astype(value.dtype),
+                seeded(case.seed, f"..nudge {path}").choice([-np.inf, np.inf], value.shape).astype(value.dtype),
             )
             for path, value in case.initial_weights().items()
         }
@@ -202,9 +191,7 @@ class _Cell:
 
     def _traced(self, step: int) -> Iterator[Finding]:
         """The audit's findings that came early enough to explain a miss at this step."""
-        return (
-            finding for finding in self._result.findings if finding.check == "audit" and finding.step <= step
-        )
+        return (finding for finding in self._result.findings if finding.check == "audit" and finding.step <= step)
 
     def _add_misses(self) -> None:
         for miss in self._misses:
@@ -212,9 +199,7 @@ class _Cell:
             if cause is None:
                 self._result.findings.append(miss.finding)
             else:
-                self._audit.notes[f"`expect` is missed because of {cause.node}: {miss.finding.message}"] = (
-                    None
-                )
+                self._audit.notes[f"`expect` is missed because of {cause.node}: {miss.finding.message}"] = None
 
     def _add_comparisons(self) -> None:
         for comparison, finding in self._comparisons.outcomes():
@@ -228,10 +213,10 @@ class _Cell:
     def _add_failure(self, failure: FrameworkError, during: str) -> None:
         result, raised = self._result, failure.__cause__
         result.stderr = "".join(traceback.format_exception(raised))[-10 * _LONGEST_ERROR :]
-        problem = f"{during}the framework raised {type(raised).__name__}: {' '.join(str(raised).split())[:_LONGEST_ERROR]}"
-        if any(
-            finding.step == failure.step and "has the shape" in finding.message for finding in result.findings
-        ):
+        problem = (
+            f"{during}the framework raised {type(raised).__name__}: {' '.join(str(raised).split())[:_LONGEST_ERROR]}"
+        )
+        if any(finding.step == failure.step and "has the shape" in finding.message for finding in result.findings):
             self._audit.notes[f"the wrong shape ended the run: {problem}"] = None
             return
         result.findings.append(fault_finding(self._case, failure.step, failure.node, failure.phase, problem))

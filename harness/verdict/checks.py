@@ -58,13 +58,14 @@ class Check:
             return hypothesis.distortion.apply(expected)
         return expected
 
-    def against(self, expected: Array) -> Measure:
-        return measure(self.got, expected, self.widen, undefined_passes=self.phase == "backward")
+    def against(self, expected: Array, undefined_passes: bool = False) -> Measure:
+        return measure(self.got, expected, self.widen, undefined_passes)
 
     def judged(self, hypothesis: Hypothesis) -> tuple[Measure, str | None]:
         """The measure under a hypothesis, with a note if it passes only as another valid answer."""
         expected = self.expected(hypothesis)
-        plain = self.against(expected)
+        # Where the true derivative does not exist any value will do, but a NaN does not make other maths fit.
+        plain = self.against(expected, undefined_passes=self.phase == "backward" and not hypothesis.causes)
         if plain.passes or plain.error is None:
             return plain, None
         definitions = [suspect.definition for suspect in self.suspects()]

@@ -41,9 +41,7 @@ def applies(comparison: Comparison, adapter: Adapter) -> bool:
     if comparison.adapters is not None and adapter.name not in comparison.adapters:
         return False
     other = load_adapter(comparison.other_adapter) if comparison.other_adapter else adapter
-    same_run = (
-        other is adapter and not comparison.other_variant and comparison.other_stage == comparison.stage
-    )
+    same_run = other is adapter and not comparison.other_variant and comparison.other_stage == comparison.stage
     return other.framework == adapter.framework and not same_run
 
 
@@ -70,9 +68,7 @@ class Comparisons:
         for (_, adapter), watches in self._other_runs.items():
             variant = watches[0].comparison.other_variant
             case = build_case(variant) if variant else ours.case
-            with closing(
-                Driver(case, load_adapter(adapter), ours.device, ours.announce).moments(True)
-            ) as moments:
+            with closing(Driver(case, load_adapter(adapter), ours.device, ours.announce).moments(True)) as moments:
                 for moment in moments:
                     for watch in watches:
                         watch.see(moment)
@@ -81,9 +77,7 @@ class Comparisons:
 
 def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.Comparison, results.Finding | None]:
     comparison = ours.comparison
-    stated = [
-        f"{name} {value:g}" for name, value in (("rtol", comparison.rtol), ("atol", comparison.atol)) if value
-    ]
+    stated = [f"{name} {value:g}" for name, value in (("rtol", comparison.rtol), ("atol", comparison.atol)) if value]
     outcome = results.Comparison(
         description=comparison.description, tolerance=", ".join(stated) or "exact", passed=True
     )

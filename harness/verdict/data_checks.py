@@ -30,9 +30,7 @@ def _weight(case: Case, moment: Moment, path: str, due: Array) -> Check:
         return [Distortion(Cause("not_loaded", "the saved value is not loaded"), op, lambda _: unloaded)]
 
     got, node = moment.before[path], path.rpartition(".")[0]
-    return Check(
-        "state", path, node, op, f"..{op}", got, lambda _: due, slips=slips, subject=f"{path} at the start"
-    )
+    return Check("state", path, node, op, f"..{op}", got, lambda _: due, slips=slips, subject=f"{path} at the start")
 
 
 def batches(case: Case, moment: Moment) -> Iterator[Check]:

@@ -30,14 +30,14 @@ def absent(check: Check) -> Iterator[Distortion]:
         yield Distortion(Cause("missing_gradient", "the gradient is missing"), check.op, lambda _: None)
     elif not np.any(check.got):
         cause = Cause("zero", "the gradient is zero" if check.phase == "backward" else "the result is zero")
+        if check.slack is not None:
+            cause = Cause("no_update", "the parameter is not updated")
         yield Distortion(cause, check.op, lambda expected: np.zeros(expected.shape))
 
 
 def factor(check: Check, number: float) -> Distortion:
     text = "the sign is flipped" if number == -1 else f"the result is scaled by {number_text(number)}"
-    return Distortion(
-        Cause("factor", text, True), check.op, lambda expected: _scaled(check, expected, number)
-    )
+    return Distortion(Cause("factor", text, True), check.op, lambda expected: _scaled(check, expected, number))
 
 
 def _scaled(check: Check, expected: Array, number: float) -> Array:
@@ -61,16 +61,12 @@ def rearrangements(check: Check, expected: Array) -> Iterator[Distortion]:
         return Distortion(Cause(key, text), check.op, lambda expected: _moved(expected, move))
 
     if got.shape != shape:
-        yield rearranged(
-            "reshaped", "the result has the right values in another shape", lambda x: x.reshape(got.shape)
-        )
+        yield rearranged("reshaped", "the result has the right values in another shape", lambda x: x.reshape(got.shape))
     for axes in itertools.permutations(range(len(shape))) if len(shape) <= _MOST_AXES_PERMUTED else ():
         text = "the result is transposed" + (f" to the axes {list(axes)}" if len(shape) > 2 else "")
         yield rearranged("transposed", text, lambda x, axes=axes: x.transpose(axes).reshape(got.shape))  # type: ignore[misc]
     for axis in range(len(shape)):
-        yield rearranged(
-            "reversed", f"the result is reversed along axis {axis}", lambda x, axis=axis: np.flip(x, axis)
-        )  # type: ignore[misc]
+        yield rearranged("reversed", f"the result is reversed along axis {axis}", lambda x, axis=axis: np.flip(x, axis))  # type: ignore[misc]
     if got.size > _FEWEST_TO_TELL:
         order = np.argsort(np.argsort(got, axis=None))
 
@@ -78,9 +74,7 @@ def rearrangements(check: Check, expected: Array) -> Iterator[Distortion]:
             by_size = np.argsort(value_of(expected), axis=None)
             return _moved(expected, lambda x: x.ravel()[by_size][order].reshape(got.shape))
 
-        yield Distortion(
-            Cause("permuted", "the result has the right values in another order"), check.op, permute
-        )
+        yield Distortion(Cause("permuted", "the result has the right values in another order"), check.op, permute)
 
 
 def narrow_results(check: Check) -> Iterator[Distortion]:
@@ -90,9 +84,7 @@ def narrow_results(check: Check) -> Iterator[Distortion]:
         return
     for bits, name in NARROW_TYPES.items():
         if bits < np.finfo(got.dtype).nmant and np.array_equal(narrowed(got, bits), got):
-            yield Distortion(
-                precision_cause(name), check.op, lambda expected, bits=bits: _coarse(expected, bits, got)
-            )  # type: ignore[misc]
+            yield Distortion(precision_cause(name), check.op, lambda expected, bits=bits: _coarse(expected, bits, got))  # type: ignore[misc]
             return
 
 

@@ -66,9 +66,7 @@ def difference_text(path: str, measure: Measure) -> str:
     return f"{path}{index} is {worst.value:.9g}, expected {worst.expected:.9g} ({allowance})"
 
 
-def mismatch(
-    case: Case, step: int, stage: str | None, path: str, measure: Measure, check: str, why: str
-) -> Finding:
+def mismatch(case: Case, step: int, stage: str | None, path: str, measure: Measure, check: str, why: str) -> Finding:
     node, op, phase = locate(case, path)
     with np.errstate(all="ignore"):
         worst = measure.worst()
@@ -125,19 +123,10 @@ def _by_the_maths(case: Case, moment: Moment, maths: Callable[[Hypothesis], Math
     if base not in case.weights:
         if base != path:
             return value_of(replay.gradient(base))
-        return (
-            value_of(replay.output(replay.nodes[path]))
-            if path in replay.nodes
-            else moment.feeds[0].inputs.get(path)
-        )
+        return value_of(replay.output(replay.nodes[path])) if path in replay.nodes else moment.feeds[0].inputs.get(path)
     if case.weights[base].is_buffer:
         return value_of(replay.buffer(base))
-    blank.gradients = {
-        check.tensor.removesuffix(".grad"): value_of(check.expect(TRUTH)) for check in passes.backward()
-    }
+    blank.gradients = {check.tensor.removesuffix(".grad"): value_of(check.expect(TRUTH)) for check in passes.backward()}
     if base != path:
         return blank.gradients[base]
-    return (
-        unrecorded.before[path]
-        - UpdateChecks(case, unrecorded, maths, History()).updated(path, TRUTH)[0].value
-    )
+    return unrecorded.before[path] - UpdateChecks(case, unrecorded, maths, History()).updated(path, TRUTH)[0].value

@@ -14,9 +14,7 @@ def stage_at(case: Case, step: int) -> Stage:
 
 def fault_finding(case: Case, step: int, node: str | None, phase: Phase, problem: str) -> Finding:
     """`node` is None where it is not known."""
-    op = next(
-        (each.op.name for each in all_nodes(case.model) if each.name == node), "cond" if node else "unknown"
-    )
+    op = next((each.op.name for each in all_nodes(case.model) if each.name == node), "cond" if node else "unknown")
     stage = stage_at(case, step).name
     where = place_text(step, stage, node or "the model", op, phase).removesuffix(" (unknown)")
     return Finding(

@@ -13,9 +13,7 @@ _NEWTON_STEPS = 12
 _MOST_DIGITS = 12
 
 
-def fit(
-    measure_at: Callable[[float], Measure | None], starts: Sequence[float], weights: Array
-) -> float | None:
+def fit(measure_at: Callable[[float], Measure | None], starts: Sequence[float], weights: Array) -> float | None:
     """The number with the least weighted squared error, by Gauss-Newton from the best of `starts`."""
 
     def residual(number: float) -> Array:
@@ -56,7 +54,5 @@ def roundings(number: float, near: float) -> Iterator[tuple[float, int]]:
 
 def number_text(number: float) -> str:
     """As people write it: 1e-5, 0.001, 2."""
-    text = (
-        f"{number:.0e}" if 0 < abs(number) < 1e-3 and float(f"{number:.0e}") == number else f"{number:.12g}"
-    )
+    text = f"{number:.0e}" if 0 < abs(number) < 1e-3 and float(f"{number:.0e}") == number else f"{number:.12g}"
     return text.replace("e-0", "e-")

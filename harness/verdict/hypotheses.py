@@ -43,9 +43,7 @@ class Change:
         if self.argument:
             return definition.model_copy(update=dict([self.argument]))
         assert self.instead
-        shared = {
-            name: value for name, value in definition.arguments.items() if name in self.instead.model_fields
-        }
+        shared = {name: value for name, value in definition.arguments.items() if name in self.instead.model_fields}
         return self.instead(**shared)
 
 
@@ -66,8 +64,10 @@ class Hypothesis:
     """Operands are first rounded to this many significant bits."""
     flipped: str | None = None
     """The condition of a branch that went the other way."""
+    afresh: bool = False
+    """The optimizer has lost its state."""
     own_cause: Cause | None = None
-    """What `narrowed` or `flipped` is called."""
+    """What `narrowed`, `flipped` or `afresh` is called."""
     nudge: int = 0
     """The side from which kinks are approached."""
     rounded_arguments: bool = False
@@ -118,9 +118,7 @@ class Maths:
     def definition(self, definition: _Definition, layer: str) -> _Definition:
         """With float arguments that carry the error of storing them."""
         changed = self.changed(definition, layer)
-        floats = {
-            name: self._constant(value) for name, value in changed.arguments.items() if has_floats(value)
-        }
+        floats = {name: self._constant(value) for name, value in changed.arguments.items() if has_floats(value)}
         return changed.model_copy(update=floats) if floats else changed
 
     def _constant(self, value: Any) -> Any:
@@ -128,12 +126,8 @@ class Maths:
             return tuple(map(self._constant, value))
         if not isinstance(value, float):
             return value
-        return self.xp.constant(
-            float(self.xp.constants(value)) if self.hypothesis.rounded_arguments else value
-        )
+        return self.xp.constant(float(self.xp.constants(value)) if self.hypothesis.rounded_arguments else value)
 
 
 def has_floats(value: Any) -> bool:
-    return isinstance(value, float) or (
-        isinstance(value, tuple) and any(isinstance(part, float) for part in value)
-    )
+    return isinstance(value, float) or (isinstance(value, tuple) and any(isinstance(part, float) for part in value))

@@ -87,9 +87,7 @@ class Difference(Keys):
         if not (self.op or self.when.features):
             raise ValueError("an entry needs `op` or `when.features`")
         if self.variant in ("factor", "offset") and not self.cause:
-            raise ValueError(
-                "a fitted number needs `cause`, so that another number is not taken for this one"
-            )
+            raise ValueError("a fitted number needs `cause`, so that another number is not taken for this one")
         return self
 
     def covers(self, result: Result, adapter: Adapter) -> bool:
@@ -113,7 +111,7 @@ class Difference(Keys):
         else:
             same = (
                 self.variant is not None
-                and self.variant == finding.variant
+                and self.variant in (finding.variant, *finding.other_variants)
                 and self.cause in (None, finding.cause)
             )
         stage = stage_at(case, finding.step)
@@ -142,11 +140,7 @@ class Difference(Keys):
                 if names and finding.op in ("", *names) and self.has_arguments(part.arguments):
                     return True
         needing = case.needing_gradient(step)
-        fitting = {
-            node.name
-            for node in all_nodes(case.model)
-            if node.op.name in self.op and self._fits(node, needing)
-        }
+        fitting = {node.name for node in all_nodes(case.model) if node.op.name in self.op and self._fits(node, needing)}
         if not finding.node:
             # A fault with no known node is this one if the model has a node that fits.
             return bool(fitting)
@@ -155,9 +149,7 @@ class Difference(Keys):
         return fitting.issuperset([finding.node, *finding.other_nodes])
 
     def _fits(self, node: Node, needing: set[str]) -> bool:
-        operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(
-            node.weights
-        )
+        operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(node.weights)
         return (
             self.has_arguments(node.op.arguments)
             and all(operands.get(name) in needing for name in self.when.with_gradient)
@@ -180,9 +172,7 @@ class _File(Keys):
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
-        yield from (
-            sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES) if path.is_dir() else [path]
-        )
+        yield from (sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES) if path.is_dir() else [path])
 
 
 class KnownDifferences:
@@ -212,9 +202,7 @@ class KnownDifferences:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(
-            "".join(entry.model_dump_json() for entry in self.differences).encode()
-        ).hexdigest()
+        return hashlib.sha256("".join(entry.model_dump_json() for entry in self.differences).encode()).hexdigest()
 
     def classify(self, result: Result, case: Case, adapter: Adapter) -> Result:
         """Label the findings that are recorded. If all are, the cell is `known`."""
@@ -223,16 +211,12 @@ class KnownDifferences:
         result = result.model_copy(deep=True)
         entries = [entry for entry in self.differences if entry.covers(result, adapter)]
         for finding in result.findings:
-            if entry := next(
-                (entry for entry in entries if entry.matches(finding, result, case, adapter)), None
-            ):
+            if entry := next((entry for entry in entries if entry.matches(finding, result, case, adapter)), None):
                 finding.known = Known(id=entry.id, reason=entry.reason, link=entry.link)
         if unknown := [finding for finding in result.findings if not finding.known]:
             if all(finding.check != "fault" for finding in unknown):
                 result.status, result.reason = "fail", unknown[0].message
             return result
         result.status = "known"
-        result.reason = " ".join(
-            dict.fromkeys(finding.known.reason for finding in result.findings if finding.known)
-        )
+        result.reason = " ".join(dict.fromkeys(finding.known.reason for finding in result.findings if finding.known))
         return result

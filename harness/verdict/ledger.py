@@ -1,6 +1,6 @@
 """Collects failed checks into findings: one for each root cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from harness.adapter.driver import Moment
@@ -13,9 +13,7 @@ from .measure import Measure
 _MOST_LISTED = 50
 _SPREADING = frozenset({"lower_precision", "permuted", "reshaped", "reversed", "transposed"})
 """A forward result spoiled in these ways spoils the node's gradients in a way that has no name."""
-_OF_THE_LOOP = frozenset(
-    {"first_place_only", "not_accumulated", "not_cleared", "other_branch", "places_summed"}
-)
+_OF_THE_LOOP = frozenset({"first_place_only", "not_accumulated", "not_cleared", "other_branch", "places_summed"})
 """These are one cause, whichever ops they reach."""
 _PHASES = {"forward": "forward pass", "backward": "backward pass", "state": "state", "update": "update"}
 
@@ -30,6 +28,17 @@ class Entry:
     last_step: int
     keys: set[tuple[str, str, str]] = field(default_factory=set)
     """Of the checks that it covers."""
+    rivals: list[Cause] = field(default_factory=list)
+    """Other causes that have fitted every one of them."""
+
+    def narrow(self, cause: Cause, rivals: Sequence[Cause]) -> None:
+        """A later check has been explained by `cause`, and could be by `rivals`."""
+        finding = self.finding
+        if cause in self.rivals and self.cause not in rivals:
+            finding.message = finding.message.replace(f"Cause: {finding.cause}", f"Cause: {cause.text}")
+            self.cause, finding.cause, finding.variant = cause, cause.text, cause.key
+        self.rivals = [each for each in self.rivals if each in (cause, *rivals) and each != self.cause]
+        finding.other_variants = [each.key for each in self.rivals]
 
     def extend(self, step: int, check: Check, node: str) -> None:
         finding = self.finding
@@ -47,7 +56,13 @@ class Ledger:
         self.entries: list[Entry] = []
 
     def add(
-        self, moment: Moment, position: int, check: Check, measure: Measure, why: Hypothesis | Cause | None
+        self,
+        moment: Moment,
+        position: int,
+        check: Check,
+        measure: Measure,
+        why: Hypothesis | Cause | None,
+        rivals: Sequence[Cause] = (),
     ) -> None:
         suspects = check.suspects()
         sites = {check.site, *(suspect.layer for suspect in suspects if check.phase != "update")}
@@ -60,6 +75,8 @@ class Ledger:
             if entry := self._same_cause(check, op, cause, sites):
                 entry.extend(moment.step.index, check, node)
                 entry.sites |= sites
+                if cause:
+                    entry.narrow(cause, rivals)
                 if cause and entry.cause and cause.key == entry.cause.key and cause.text != entry.cause.text:
                     entry.finding.cause = f"{entry.cause.text} (other values elsewhere)"
                 continue
@@ -77,7 +94,9 @@ class Ledger:
             )
             finding.message = _sentence(finding, check, measure, () if culprit else suspects)
             step = moment.step.index
-            self.entries.append(Entry(finding, cause, sites, (step, position), step, {check.key}))
+            others = list(rivals) if len(causes) == 1 else []
+            finding.other_variants = [each.key for each in others]
+            self.entries.append(Entry(finding, cause, sites, (step, position), step, {check.key}, others))
 
     def _same_cause(self, check: Check, op: str, cause: Cause | None, sites: set[str]) -> Entry | None:
         for entry in self.entries:
@@ -86,21 +105,17 @@ class Ledger:
                 spread = known and known.key in _SPREADING and entry.finding.phase == "forward"
                 same = near and (known is None or spread) and (cause is None or cause.fitted)
             elif cause.key != known.key:
-                same = near and known.key in _SPREADING and cause.key in _SPREADING
+                same = near and (cause in entry.rivals or {known.key, cause.key} <= _SPREADING)
             elif near or cause.key in _OF_THE_LOOP:
                 same = True
             else:
-                same = (
-                    op == entry.finding.op and cause.text == known.text and check.phase == entry.finding.phase
-                )
+                same = op == entry.finding.op and cause.text == known.text and check.phase == entry.finding.phase
             if same:
                 return entry
         return None
 
 
-def _culprit(
-    suspects: Iterable[Suspect], why: Hypothesis | Cause | None, cause: Cause | None
-) -> Suspect | None:
+def _culprit(suspects: Iterable[Suspect], why: Hypothesis | Cause | None, cause: Cause | None) -> Suspect | None:
     """The first node that the changed maths apply to."""
     for change in why.changes if isinstance(why, Hypothesis) else ():
         for suspect in suspects:
@@ -144,6 +159,4 @@ def _sentence(finding: Finding, check: Check, measure: Measure, suspects: Iterab
 
 
 def _digits_to_tell(first: float, second: float) -> int:
-    return next(
-        (digits for digits in range(7, 17) if f"{first:.{digits - 1}g}" != f"{second:.{digits - 1}g}"), 17
-    )
+    return next((digits for digits in range(7, 17) if f"{first:.{digits - 1}g}" != f"{second:.{digits - 1}g}"), 17)

@@ -94,12 +94,8 @@ def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: boo
     allowance = _allowance(expected, value, widen)
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
-        allowance = np.where(
-            np.isfinite(value), np.where(np.isnan(allowance), np.inf, allowance), _NO_ALLOWANCE
-        )
-        excused = (
-            (got == value) | (np.isnan(value) & (np.isnan(got) | undefined_passes)) | (allowance == np.inf)
-        )
+        allowance = np.where(np.isfinite(value), np.where(np.isnan(allowance), np.inf, allowance), _NO_ALLOWANCE)
+        excused = (got == value) | (np.isnan(value) & (np.isnan(got) | undefined_passes)) | (allowance == np.inf)
         error = np.where(excused, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(excused, 0.0, error / allowance)
         ratio = float(ratios.max())

@@ -47,9 +47,7 @@ class PassChecks:
     def replay(self, place: int, hypothesis: Hypothesis) -> Replay:
         if hypothesis is TRUTH or hypothesis == TRUTH:
             return self._truth[place]
-        replay = self._others.pop((place, hypothesis), None) or Replay(
-            self._passes[place], self.maths(hypothesis)
-        )
+        replay = self._others.pop((place, hypothesis), None) or Replay(self._passes[place], self.maths(hypothesis))
         self._others[place, hypothesis] = replay
         if len(self._others) > _REPLAYS_KEPT:
             del self._others[next(iter(self._others))]
@@ -77,24 +75,18 @@ class PassChecks:
                 for position, path in enumerate(node.inputs):
                     if (key := edge(node.name, position)) in recorded:
                         yield from (
-                            self._share(place, path, each)
-                            for each in truth.readers.get(path, ())
-                            if each.edge == key
+                            self._share(place, path, each) for each in truth.readers.get(path, ()) if each.edge == key
                         )
             for path in node.weights.values():
                 if path in self.moment.record.gradients and path not in seen:
                     seen.add(path)
                     yield self._parameter_gradient(path)
         for place, truth in enumerate(self._truth):
-            others = [
-                name for name in truth.nodes if name not in self._truth[0].nodes and name in truth.needing
-            ]
+            others = [name for name in truth.nodes if name not in self._truth[0].nodes and name in truth.needing]
             for name in (*others, *self.case.inputs):
                 if name in truth.given.trace.gradients:
                     yield self._gradient(place, name)
-        yield from (
-            self._parameter_gradient(path) for path in self.moment.record.gradients if path not in seen
-        )
+        yield from (self._parameter_gradient(path) for path in self.moment.record.gradients if path not in seen)
 
     def _check(
         self,
@@ -115,13 +107,7 @@ class PassChecks:
         if place:
             more["subject"] = f"{more.get('subject') or path} on place {place}"
         owner = base.rpartition(".")[0] if base in self.case.weights else base
-        op = (
-            "cond"
-            if blamed and blamed.name in self._branches
-            else blamed.op.name
-            if blamed
-            else "gradient_sum"
-        )
+        op = "cond" if blamed and blamed.name in self._branches else blamed.op.name if blamed else "gradient_sum"
         truth = self._truth[place]
 
         def suspects() -> list[Suspect]:
@@ -136,9 +122,7 @@ class PassChecks:
 
         def all_slips() -> list[Distortion | Hypothesis]:
             flips = [
-                Hypothesis(
-                    flipped=branch.condition, own_cause=Cause("other_branch", "the other branch was taken")
-                )
+                Hypothesis(flipped=branch.condition, own_cause=Cause("other_branch", "the other branch was taken"))
                 for branch in self._branches.values()
             ]
             return [*flips, *slips]
@@ -167,9 +151,7 @@ class PassChecks:
             return replay.output(replay.nodes[node.name])
 
         got = truth.given.trace.values[node.name]
-        return self._check(
-            "forward", node.name, node, got, expect, lambda: truth.forward_stretch([node]), place
-        )
+        return self._check("forward", node.name, node, got, expect, lambda: truth.forward_stretch([node]), place)
 
     def _buffer(self, path: str) -> Check:
         truth = self._truth[0]
@@ -238,14 +220,10 @@ class PassChecks:
             replays = [self.replay(place, hypothesis) for place in places]
             total = replays[0].total(replay.gradient(path) for replay in replays)
             mean = total if total is None or len(places) == 1 else total / len(places)
-            return replays[0].total(
-                [mean, replays[0].maths.operand(previous) if self._accumulating else None]
-            )
+            return replays[0].total([mean, replays[0].maths.operand(previous) if self._accumulating else None])
 
         def stretch() -> list[Node]:
-            stretches = (
-                self._stretch_behind(place, self._truth[place].readers.get(path, ())) for place in places
-            )
+            stretches = (self._stretch_behind(place, self._truth[place].readers.get(path, ())) for place in places)
             return list({node.name: node for nodes in stretches for node in nodes}.values())
 
         problems = {}
@@ -254,9 +232,7 @@ class PassChecks:
             problems["problem"] = DENSE_FOR_SPARSE
         slips = self._slips(path, previous, users[-1].op.name) if users else []
         blamed = users[-1] if users else None
-        return self._check(
-            "backward", f"{path}.grad", blamed, dense(got), expect, stretch, 0, slips, **problems
-        )
+        return self._check("backward", f"{path}.grad", blamed, dense(got), expect, stretch, 0, slips, **problems)
 
     def _slips(self, path: str, previous: Array, op: str) -> list[Distortion]:
         """Ways in which the training loop, and not the op, spoils a parameter's gradient."""

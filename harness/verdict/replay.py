@@ -63,9 +63,7 @@ class Replay:
     def _add(self, node: Node) -> None:
         self._order[node.name] = len(self.nodes)
         self.nodes[node.name] = node
-        uses = [
-            (path, name, edge(node.name, position)) for position, name, path in differentiable_inputs(node)
-        ]
+        uses = [(path, name, edge(node.name, position)) for position, name, path in differentiable_inputs(node)]
         for path, operand, key in [*uses, *((path, name, None) for name, path in node.weights.items())]:
             if path in self.needing and node.name in self.given.floats:
                 self.readers.setdefault(path, []).append(Reader(node, operand, key))
@@ -99,9 +97,7 @@ class Replay:
         ]
         if path == self.given.loss:
             upstream = self.given.feed.upstream
-            shares.append(
-                self.maths.xp.exact(np.ones(self._value(path).shape) if upstream is None else upstream)
-            )
+            shares.append(self.maths.xp.exact(np.ones(self._value(path).shape) if upstream is None else upstream))
         return self.total(shares)
 
     def total(self, shares: Iterable[Array]) -> Array:
@@ -154,9 +150,7 @@ class Replay:
     def _value(self, path: str) -> Array:
         if path not in self._operands:
             given = self.given.trace.values.get(path, self.given.feed.inputs.get(path))
-            self._operands[path] = (
-                self.output(self.nodes[path]) if given is None else self.maths.operand(given)
-            )
+            self._operands[path] = self.output(self.nodes[path]) if given is None else self.maths.operand(given)
         return self._operands[path]
 
     def _weight(self, path: str) -> Array:

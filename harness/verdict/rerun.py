@@ -48,9 +48,7 @@ def _same_root(first: Entry, second: Entry) -> bool:
     if causes[0] and causes[1] and causes[0].key == causes[1].key:
         return first.finding.op == second.finding.op or not first.sites.isdisjoint(second.sites)
     vague = [cause is None or cause.fitted for cause in causes]
-    return not first.sites.isdisjoint(second.sites) and (
-        all(vague) or (any(vague) and first.keys <= second.keys)
-    )
+    return not first.sites.isdisjoint(second.sites) and (all(vague) or (any(vague) and first.keys <= second.keys))
 
 
 def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Container[int]) -> list[Entry]:
@@ -64,7 +62,5 @@ def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Container[in
     stays = {key for key in audit.doubts.keys if again.largest_errors.get(key, 0) >= VISIBLE}
     confirmed = [entry for entry in again.ledger.entries if not stays.isdisjoint(entry.keys)]
     for entry in confirmed:
-        entry.finding.message += (
-            " It is close to rounding in float32; these figures are from a rerun in float64."
-        )
+        entry.finding.message += " It is close to rounding in float32; these figures are from a rerun in float64."
     return confirmed

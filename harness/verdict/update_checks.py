@@ -18,10 +18,10 @@ from harness.ops.sparse import dense
 from .bounded import Bounded
 from .bounded.array import value_of
 from .checks import Check, Suspect
-from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
+from .hypotheses import TRUTH, Cause, Hypothesis, Maths
 
-_NOT_UPDATED = Cause("no_update", "the parameter is not updated")
-_STATE_LOST = Cause("state_reset", "the optimizer's state is back at its start")
+_STATE_LOST = Hypothesis(afresh=True, own_cause=Cause("state_reset", "the optimizer's state is back at its start"))
+_COUNTING_ANEW = frozenset({"state_reset", "step_count_restarted"})
 
 
 @dataclass
@@ -82,14 +82,16 @@ class UpdateChecks:
             own = {} if shown.keys() >= group.rule.initial_state().keys() else self.updated(path, explained(path))[1]
             states[path] = own | shown
         self._history.states |= states
-        self._history.counts |= {path: self._history.counts.get(path, 0) + 1 for path in states}
+        for path in states:
+            anew = any(cause.key in _COUNTING_ANEW for cause in explained(path).causes)
+            self._history.counts[path] = 1 if anew else self._history.counts.get(path, 0) + 1
         self._history.updates += 1
 
     def updated(self, path: str, hypothesis: Hypothesis) -> tuple[Bounded, State]:
         """What is subtracted from a parameter, and its new state."""
         if path not in self._groups:
             return self._maths(hypothesis).xp.exact(np.zeros(self._case.specs[path].shape)), {}
-        return self._updated(path, hypothesis.but(distortion=None), False)
+        return self._updated(path, hypothesis.but(distortion=None))
 
     def _rule(self, path: str, hypothesis: Hypothesis) -> Rule:
         """The parameter's rule, with the rate in force as its `lr`."""
@@ -111,17 +113,17 @@ class UpdateChecks:
             grads = maths.definition(self._optimizer.clip, self._site).apply(grads)
         return dict(zip(self._groups, grads, strict=True))
 
-    def _update(self, path: str, hypothesis: Hypothesis, afresh: bool) -> tuple[Bounded, State]:
+    def _update(self, path: str, hypothesis: Hypothesis) -> tuple[Bounded, State]:
         maths, recorded = self._maths(hypothesis), self._moment.record.clipped.get(path)
         rule = maths.definition(self._rule(path, hypothesis), self._site)
         grad = self._clipped(hypothesis)[path] if recorded is None else maths.operand(dense(recorded))
         parameter = maths.operand(self._moment.before[path])
-        kept = {} if afresh else self._history.states.get(path, {})
+        kept = {} if hypothesis.afresh else self._history.states.get(path, {})
         state = {
             name: maths.xp.operand(kept[name]) if name in kept else maths.xp.ones(parameter.shape) * start
             for name, start in rule.initial_state().items()
         }
-        count = 1 if afresh else self._history.counts.get(path, 0) + 1
+        count = 1 if hypothesis.afresh else self._history.counts.get(path, 0) + 1
         change, state = rule.update(parameter, grad, state, count, rule.lr)
         return maths.xp.operand(change), state
 
@@ -167,8 +169,7 @@ class UpdateChecks:
     def _state_check(self, path: str, name: str) -> Check:
         got = dense(self._moment.record.optimizer_state[path][name])
         check = self._check(path, f"{path}.{name}", got, lambda hypothesis: self.updated(path, hypothesis)[1][name])
-        lost = Distortion(_STATE_LOST, check.op, lambda _: self._updated(path, TRUTH, True)[1][name])
-        return dataclasses.replace(check, slips=lambda: [lost])
+        return dataclasses.replace(check, slips=lambda: [_STATE_LOST])
 
     def _change_check(self, path: str) -> Check:
         """An update is judged by the change it made, which may be far smaller than the parameter."""
@@ -187,11 +188,7 @@ class UpdateChecks:
 
         got = np.subtract(after, before, dtype=np.float64)
         check = self._check(path, path, got, lambda hypothesis: stored(self.updated(path, hypothesis)[0]))
-        slips = [
-            Distortion(_NOT_UPDATED, check.op, lambda expected: expected.xp.exact(np.zeros(expected.shape))),
-            Distortion(_STATE_LOST, check.op, lambda _: stored(self._updated(path, TRUTH, True)[0])),
-        ]
         problem = None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
         return dataclasses.replace(
-            check, slips=lambda: slips, slack=slack, subject=f"the change of {path}", problem=problem
+            check, slips=lambda: [_STATE_LOST], slack=slack, subject=f"the change of {path}", problem=problem
         )

@@ -178,9 +178,7 @@ class Arithmetic(Rounding):
         value = multiply_out(x.value)
         # A partial product may underflow or overflow although the whole does not.
         growth = multiply_out(np.maximum(np.abs(x.value), 1))
-        error = np.abs(value) * (length * self.unit) + np.where(
-            growth > self.largest, np.inf, growth * self.smallest
-        )
+        error = np.abs(value) * (length * self.unit) + np.where(growth > self.largest, np.inf, growth * self.smallest)
         if x.error is not None:
             error = error + np.abs(multiply_out(np.abs(x.value) + x.error) - np.abs(value))
         return self.rounded(value, error, underflows=True)

@@ -32,9 +32,7 @@ class Rounding:
     operands to ten bits.
     """
 
-    def __init__(
-        self, dtype: str, constants: str | None = None, worst_case: bool = False, tf32: bool = False
-    ) -> None:
+    def __init__(self, dtype: str, constants: str | None = None, worst_case: bool = False, tf32: bool = False) -> None:
         self.tf32 = tf32 and dtype == "float32"
         self.dtype = dtype
         self.unit = _UNITS[dtype]

@@ -1,0 +1,44 @@
+import sys
+
+import click
+
+from harness.errors import InputError
+
+_RUNS, _QUICK_RUNS = 1000, 40
+_QUICK_STRIDE = 4
+
+
+@click.command()
+@click.option("--quick", is_flag=True, help=f"Every {_QUICK_STRIDE}th fault at one size, and {_QUICK_RUNS} runs.")
+@click.option("--runs", type=click.IntRange(1), help=f"Correct runs to judge.  [default: {_RUNS}]")
+@click.option("--adapters", default="torch,paddle", show_default=True, help="Where the correct models run.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the random models.")
+@click.option("--jobs", "-j", type=click.IntRange(1), default=2, show_default=True, help="Runs at once.")
+def command(quick: bool, runs: int | None, adapters: str, seed: int, jobs: int) -> None:
+    """Score the harness itself, on planted faults and on correct models."""
+    from rich.console import Console
+    from rich.progress import Progress
+    from threadpoolctl import threadpool_limits
+
+    from harness.runner.pool import Pool, Settings
+    from harness.runner.settings import parse_names
+    from harness.selftest import scorecard
+    from harness.selftest.fault import planted_faults
+    from harness.selftest.sensitivity import score_fault
+    from harness.selftest.specificity import score_correct_runs
+
+    names, runs = parse_names([adapters], "--adapters"), runs or (_QUICK_RUNS if quick else _RUNS)
+    progress = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    with Pool(Settings(jobs=jobs, rerun=False)) as pool, progress:
+        if missing := [target.missing for target in pool.targets(["torch", *names]) if target.missing]:
+            raise InputError(f"the selftest cannot run: {missing[0]}")
+        faults = planted_faults()[:: _QUICK_STRIDE if quick else 1]
+        with threadpool_limits(1):
+            scores = [score_fault(each, ladder=not quick) for each in progress.track(faults, description="Faults")]
+        task = progress.add_task("Correct runs", total=runs)
+        hard, random = score_correct_runs(pool, names, runs, seed, lambda: progress.advance(task))
+    click.echo(scorecard.fault_table(scores) + "\n")
+    click.echo(scorecard.run_table([("random", random), ("ill-conditioned", hard)]) + "\n")
+    problems = scorecard.shortfalls(scores, [hard, random])
+    click.echo("\n".join(problems) or "Every fault was caught and placed, and no correct run raised an alarm.")
+    sys.exit(bool(problems))

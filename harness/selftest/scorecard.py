@@ -1,0 +1,60 @@
+"""The scorecard as text, and whether it is good enough."""
+
+from collections.abc import Sequence
+
+from tabulate import tabulate
+
+from harness.verdict.fitting import number_text
+
+from .finals import TOLERANCES
+from .sensitivity import FaultScore
+from .specificity import CorrectRuns
+
+_NAMED_SHARE = 0.8
+_ALLCLOSE = [f"allclose {tolerance:.0e}".replace("e-0", "e-") for tolerance in TOLERANCES]
+
+
+def fault_table(scores: Sequence[FaultScore]) -> str:
+    kinds: dict[str, list[FaultScore]] = {}
+    for score in scores:
+        kinds.setdefault(score.catch.fault.kind, []).append(score)
+    rows = [
+        [
+            kind,
+            len(own),
+            sum(score.catch.placed for score in own),
+            sum(score.catch.named for score in own),
+            sum(len(score.catch.findings) == 1 for score in own),
+            *(_smallest(own, dtype) for dtype in ("float32", "float64")),
+            *(sum(alarms) for alarms in zip(*(score.allclose for score in own), strict=True)),
+        ]
+        for kind, own in (*kinds.items(), ("all", list(scores)))
+    ]
+    headers = ["Planted in", "Faults", "Caught and placed", "Cause named", "One finding", "float32", "float64"]
+    return tabulate(rows, [*headers, *_ALLCLOSE], "github", disable_numparse=True)
+
+
+def _smallest(scores: Sequence[FaultScore], dtype: str) -> str:
+    """The smallest size at which every sized fault was still caught."""
+    sizes = [score.smallest[dtype] for score in scores if dtype in score.smallest]
+    return "-" if not sizes else "missed" if None in sizes else number_text(max(filter(None, sizes)))
+
+
+def run_table(named: Sequence[tuple[str, CorrectRuns]]) -> str:
+    rows = [
+        [name, runs.judged, len(runs.alarms), *runs.allclose, runs.statuses["known"], runs.statuses["unsupported"]]
+        for name, runs in named
+    ]
+    headers = ["Correct models", "Runs", "Alarms", *_ALLCLOSE, "Set aside: known", "Set aside: unsupported"]
+    return tabulate(rows, headers, "github", disable_numparse=True)
+
+
+def shortfalls(scores: Sequence[FaultScore], runs: Sequence[CorrectRuns]) -> list[str]:
+    problems = []
+    for catch in (score.catch for score in scores if not score.catch.placed):
+        fault, said = catch.fault, catch.findings[0].message if catch.findings else "nothing was found."
+        problems.append(f"Missed {fault.name!r} (step {fault.step}, {fault.node}, {fault.phase}): {said}")
+    if (named := sum(score.catch.named for score in scores)) < _NAMED_SHARE * len(scores):
+        problems.append(f"Only {named} of {len(scores)} causes were named.")
+    problems += [f"Alarm on {alarm.case}, {alarm.adapter}: {alarm.reason}" for each in runs for alarm in each.alarms]
+    return problems
