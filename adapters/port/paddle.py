@@ -47,6 +47,7 @@ class PaddleModel(Model):
         self._layers = dict(self._root.named_sublayers(include_self=True))
         self.is_compiled = any(isinstance(layer.forward, StaticFunction) for layer in self._layers.values())
         self._holders: dict[str, tuple[Any, str]] = {}
+        self._sparse: set[str] = set()
         state = self._root.state_dict()
         self._stored = {id(tensor) for tensor in state.values()}
         self._weights: dict[int, Weight] = {}
@@ -89,6 +90,7 @@ class PaddleModel(Model):
         if gradient is None:
             return None
         if gradient.is_selected_rows():
+            self._sparse.add(name)
             dense = np.zeros(tensor.shape, self.dtype)
             np.add.at(dense, gradient.rows(), gradient.numpy())
             return dense
@@ -98,7 +100,15 @@ class PaddleModel(Model):
         for parameter in self._root.parameters():
             parameter.clear_gradient(False)
         for name, gradient in gradients.items():
-            self._held(name).grad = self.tensor(gradient)
+            tensor = self._held(name)
+            if name in self._sparse:
+                # Only a lookup can make a sparse gradient, and optimizers treat those otherwise.
+                rows = np.flatnonzero(gradient.any(axis=1)) if gradient.any() else np.zeros(1, int)
+                with paddle.enable_grad():
+                    looked_up = functional.embedding(self.tensor(rows), tensor, sparse=True)
+                    (looked_up * self.tensor(gradient[rows])).sum().backward()
+            else:
+                tensor.grad = self.tensor(gradient)
 
     @contextmanager
     def running(self, chance: Chance | None, observer: Observer | None) -> Iterator[Any]:

@@ -43,7 +43,7 @@ class TorchModel(Model):
         self.version, self.dtype = str(torch.__version__), dtype
         self._float = getattr(torch, dtype)
         self._memo = _detached_results(model)
-        self._root = copy.deepcopy(model, self._memo).to("cpu", self._float)
+        self._root = copy.deepcopy(model, self._memo)
         if training is not None:
             with suppress(NotImplementedError):  # An exported program's mode is fixed.
                 self._root.train(training)
@@ -64,7 +64,9 @@ class TorchModel(Model):
         for attribute, tensor in own_tensors(module).items():
             if id(tensor) not in self._weights:
                 name = f"{path}.{attribute}".lstrip(".")
-                is_buffer = not isinstance(tensor, nn.Parameter)
+                is_buffer = not (isinstance(tensor, nn.Parameter) or tensor.requires_grad)
+                if not tensor.is_leaf:
+                    tensor.detach_().requires_grad_()  # A copied script module's weights are clones.
                 tensor.data = tensor.data.to("cpu", self._float).contiguous()
                 self._tensors[name] = tensor
                 if is_buffer and getattr(module, attribute, None) is tensor:

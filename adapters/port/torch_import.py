@@ -30,7 +30,7 @@ class _WithoutDropout(fx.Interpreter):  # type: ignore[misc]
     """Keeps each node's value as it was made, whatever later works on it in place."""
 
     def __init__(self, graph: Any) -> None:
-        super().__init__(graph)
+        super().__init__(graph, garbage_collect_values=False)
         self.values: dict[Any, Any] = {}
 
     def run_node(self, node: Any) -> Any:
@@ -64,7 +64,7 @@ class Translation:
         interpreter = _WithoutDropout(graph)
         with torch.no_grad():
             interpreter.run(*(_copied(argument) for argument in arguments), enable_io_processing=False)
-        self._values = interpreter.values
+        self._values, self._final_values = interpreter.values, interpreter.env
         self._names: dict[Any, str] = {}
         self._variable: set[Any] = set()
         """The nodes that depend on an input or a parameter. The rest are constants."""
@@ -152,7 +152,7 @@ class Translation:
 
     def _finish(self, outputs: list[Any]) -> None:
         """Make the last node hold every output, so that the backward pass starts from all of them."""
-        names, tensors = [self.name(node) for node in outputs], [self._values[node] for node in outputs]
+        names, tensors = [self.name(node) for node in outputs], [self._final_values[node] for node in outputs]
         if len(outputs) > 1:
             flat = [self.draft.add("reshape", f"{name}_flat", [name], shape=[-1]) for name in names]
             self.draft.add("cat", "outputs", flat, dim=0)

@@ -1,4 +1,5 @@
 """`parity import`: turn a PyTorch module into a case."""
+# ruff: noqa: N999  A subcommand is named after its module.
 
 from pathlib import Path
 

@@ -20,26 +20,30 @@ def align(reference: Sequence[Unit], port: Sequence[Unit]) -> list[Match]:
     # Parallel branches may run in another order, which leaves runs of units over on both sides.
     while later := _in_order(*unmatched(reference, port, matches)):
         matches += later
-    position = {id(piece.weight): index for index, unit in enumerate(reference) for piece in unit.pieces.values()}
-    matches.sort(key=lambda match: position[id(match[0].main.weight)])
-    return _by_name_among_siblings(matches)
+    return _by_name_among_siblings(in_order_of(reference, matches))
+
+
+def _identity(unit: Unit) -> tuple[int, str]:
+    """The same for a fused unit and its parts."""
+    return id(unit.layer), unit.whole or unit.path
+
+
+def in_order_of(reference: Sequence[Unit], matches: Sequence[Match]) -> list[Match]:
+    position = {_identity(unit): index for index, unit in enumerate(reference)}
+    return sorted(matches, key=lambda match: position[_identity(match[0])])
 
 
 def unmatched(
     reference: Sequence[Unit], port: Sequence[Unit], matches: Sequence[Match]
 ) -> tuple[list[Unit], list[Unit]]:
-    taken = {(id(unit.layer), unit.path.partition("[")[0]) for match in matches for unit in match}
-    return (
-        [unit for unit in reference if (id(unit.layer), unit.path) not in taken],
-        [unit for unit in port if (id(unit.layer), unit.path) not in taken],
-    )
+    taken = {_identity(unit) for match in matches for unit in match}
+    ours, theirs = ([unit for unit in units if _identity(unit) not in taken] for units in (reference, port))
+    return ours, theirs
 
 
 def _likeness(one: Unit, other: Unit) -> float:
     if one.signature != other.signature:
         return 0.0
-    if one.op and other.op and one.op != other.op and one.main.shape != other.main.shape:
-        return 0.0 if one.main.long_axes != other.main.long_axes else 1.0
     ours, theirs = set(words(one.path)), set(words(other.path))
     shared = len(ours & theirs) / max(len(ours | theirs), 1)
     same_shape = one.main.long_axes == other.main.long_axes
@@ -104,9 +108,14 @@ def grouped(matches: Sequence[Match], key: Callable[[Match], Hashable]) -> list[
     return list(groups.values())
 
 
-def is_named_alike(match: Match) -> bool:
-    """Whether the names vouch for a match. A position in a `Sequential` does not."""
-    return match[0].path == match[1].path or (match[0].name == match[1].name and not match[0].name.isdigit())
+def align_misfits(reference: Sequence[Unit], port: Sequence[Unit]) -> list[Match]:
+    """Layers of one kind that are left over on both sides alike are the same layers, in other sizes."""
+    matches: list[Match] = []
+    for op in dict.fromkeys(unit.op for unit in reference if unit.op):
+        ours, theirs = ([unit for unit in units if unit.op == op] for units in (reference, port))
+        if len(ours) == len(theirs):
+            matches += zip(ours, theirs, strict=True)
+    return matches
 
 
 def _by_name_among_siblings(matches: list[Match]) -> list[Match]:

@@ -9,10 +9,10 @@ from harness.results import Finding
 
 from . import structure
 from .findings import StepFindings
-from .framework import Array
+from .framework import Array, Optimizer
 from .links import link_layers, link_outputs, stateless_layers
 from .pairing import Stated, pair_units
-from .passes import Batch, Trace
+from .passes import Batch, Side, Trace
 from .plain import compiled_findings, float32_findings
 from .replay import Wiring
 from .search import Outcome, Search
@@ -68,9 +68,8 @@ class Comparison:
             for each in (self.reference, self.port)
         ]
         self._pairing = pair_units(units[0], units[1], request.pairs)
-        self._pairing = replace(
-            self._pairing, kept=structure.own_tables(self._pairing, self.reference.weights, self.port.weights)
-        )
+        kept = structure.own_tables(self._pairing, self.reference.weights, self.port.weights)
+        self._pairing = replace(self._pairing, kept=kept | structure.unlike_constants(self.reference, self.port))
         self._wiring = Wiring(
             {},
             stateless_layers(self.port.trace),
@@ -100,9 +99,7 @@ class Comparison:
         if any(trace.draws for trace in self._surveys):
             self._note("both sides were given the same random draws, in the order in which they ask for them")
         if kept := sorted(self._pairing.kept):
-            self._note(
-                f"the port computes {listed(kept)} itself, with other values, so it was not overwritten; to copy it, name it in `pairs`"
-            )
+            self._note(f"the port computes its own {listed(kept)}, with other values than the reference's")
         used = self._wiring.outputs.values(), self._wiring.outputs.keys()
         for each, positions in zip((self.reference, self.port), used, strict=True):
             if extra := [f"output{label}" for index, label in enumerate(each.trace.outputs) if index not in positions]:
@@ -113,14 +110,16 @@ class Comparison:
         for each, batch in zip((self.reference, self.port), self.request.batches[0], strict=True):
             require_repeatable(each, batch)
         given = self.request.optimizers
-        updates = given and Updates(
-            self.reference.side.model.optimizer(given[0]), self.port.side.model.optimizer(given[1])
-        )
+        updates = given and Updates(*map(_optimizer, (self.reference.side, self.port.side), given))
         for step in range(self.request.steps):
             search, outcome = self._search(step)
-            yield from self._step_findings(step, search, outcome)
+            found = list(self._step_findings(step, search, outcome))
+            yield from found
             if outcome.replay.trace.error is not None:
                 yield _fault(step, outcome.replay.trace)
+                return
+            if updates and any(finding.variant == "unpaired" for finding in found):
+                self._note("training is compared once every weight is paired")
                 return
             self._weights = self._weights | search.tape.trace.buffers
             if updates:
@@ -174,6 +173,13 @@ class Comparison:
         for side, (weights, batch) in zip(self._narrow, runs, strict=True):
             if side.model.is_compiled and outcome.replay.trace.error is None:
                 yield from compiled_findings(step, side, weights, batch)
+
+
+def _optimizer(side: Side, given: Any) -> Optimizer:
+    try:
+        return side.model.optimizer(given)
+    except Exception as error:
+        raise InputError(f"cannot make the {side.name}'s optimizer from its model: {error}") from error
 
 
 def _said(trace: Trace) -> str:

@@ -138,12 +138,21 @@ class StepFindings:
         assert seen.value is not None and expected is not None
         if seen.point.path == OUTPUT and seen.value.shape != expected.shape:
             value = seen.value
-        finding.cause = (
-            formula_cause(value, expected, self._earlier(seen, expected))
-            or self._enclosing_settings(before[-1] if before else seen, seen)
-            or simple_cause(seen.value if seen.error == math.inf else value, expected)
-            or self._tables()
-        )
+        ends = (self._tape.calls[seen.point], seen.call)
+        starts = (self._tape.calls[before[-1].point], before[-1].call) if before else ends
+        ours, theirs = map(_enclosing, starts, ends)
+        names = [name for name in differences(ours.settings, theirs.settings) if name != "training"]
+        by_settings = describe_differences(ours.settings, theirs.settings, names)
+        # A user's own attributes may share a name and mean other things, so there the numbers come first.
+        if by_settings and ours.op and ours.op == theirs.op:
+            finding.cause, finding.variant = by_settings, "settings"
+        else:
+            finding.cause = (
+                formula_cause(value, expected, self._earlier(seen, expected))
+                or simple_cause(seen.value if seen.error == math.inf else value, expected)
+                or by_settings
+                or self._tables()
+            )
         return finding
 
     def _earlier(self, seen: Observation, like: Array) -> dict[str, Array]:
@@ -166,12 +175,6 @@ class StepFindings:
                 found.pop(magnitude(value), None)
                 found[magnitude(value)] = (name + " (again)" * bool(point.occurrence), value)
         return dict(list(found.values())[: -_EARLIER - 1 : -1])
-
-    def _enclosing_settings(self, before: Observation, after: Observation) -> str | None:
-        """The differing settings of the two layers whose code this is."""
-        ours = _enclosing(self._tape.calls[before.point], self._tape.calls[after.point]).settings
-        theirs = _enclosing(before.call, after.call).settings
-        return describe_differences(ours, theirs, [name for name in differences(ours, theirs) if name != "training"])
 
     def _tables(self) -> str | None:
         kept = sorted(self._search.pairing.kept)
@@ -229,6 +232,10 @@ class StepFindings:
 
 
 def _enclosing(one: Call, other: Call) -> Layer:
+    """The layer whose code runs between two calls. A framework's own block counts from its edges."""
+    for call in (other, one):
+        if call.parent is not None and call.parent.layer.op:
+            return call.parent.layer
     outer = []
     while one.parent is not None:
         outer.append(one := one.parent)

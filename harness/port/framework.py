@@ -197,7 +197,7 @@ def plain_settings(attributes: Mapping[str, Any], ignored: Iterable[str] = ()) -
         if isinstance(value, list | tuple) and value and all(isinstance(item, int | float) for item in value):
             value = tuple(value)
         elif getattr(value, "__module__", "") and re.fullmatch("act(ivation)?(_fn)?", attribute):
-            value = getattr(value, "__name__", None)
+            value = getattr(value, "__name__", "").lstrip("_") or None
         elif not isinstance(value, int | float | str):
             continue
         if attribute not in ignored and value is not None:

@@ -8,6 +8,7 @@ from .measure import UNIT, distance, ratio
 from .pairing import Pair, Pairing
 from .passes import Trace
 from .tape import SAFETY, Tape
+from .units import is_within
 
 _SMALLEST_MOMENTUM = 1e-3
 
@@ -41,7 +42,7 @@ def gradients(tape: Tape, trace: Trace, pairing: Pairing, faulty: Collection[str
     spoiled = {
         weight.name
         for layer in tape.side.model.layers
-        if any(f"{layer.path}.".startswith(f"{path}.".lstrip(".")) for path in faulty)
+        if any(is_within(layer.path, path) for path in faulty)
         for weight in layer.weights.values()
     }
     compared = []

@@ -1,6 +1,5 @@
 """Which weight of the port is which weight of the reference, and how its values are laid out."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +9,12 @@ import numpy as np
 
 from harness.errors import InputError, unknown_name
 
-from .alignment import Match, align, grouped, is_named_alike, unmatched
+from .alignment import Match, align, align_misfits, in_order_of, unmatched
 from .framework import Array
-from .units import Piece, Unit
+from .units import Piece, Unit, is_within
 
 Stated: TypeAlias = Mapping[str, str | None]
 """What the user says: a path of the reference to one of the port, or a path of either to None."""
-
-_NEIGHBOURS = 8
-_MOST_PERMUTED = 4
 
 
 @dataclass(frozen=True)
@@ -76,88 +72,6 @@ class Pairing:
                     converted[target] = np.array(base[target], values[source].dtype)
                 pair.port.put(converted[target], pair.reference.take(values[source]))
         return converted
-
-    def alternatives(self, index: int) -> Iterator[tuple["Pairing", str]]:
-        """Other readings of the matches at and before this one, which shapes and names cannot rule out."""
-        near = range(max(index - _NEIGHBOURS, self.stated), min(index + 2, len(self.matches)))
-        squares = [
-            (position, side) for position in near for side in (1, 0) if _is_bare_square(self.matches[position][side])
-        ]
-        squares = list(dict(squares).items())
-        for chosen in [squares] * (len(squares) > 1) + [[square] for square in reversed(squares)]:
-            yield self._transposed(chosen)
-        for position in reversed(near):
-            for side, unit in enumerate(self.matches[position]):
-                if unit.main.rows and unit.main.rows[0] == 0 and unit.layer.op == unit.op:
-                    yield from self._interleaved(side, unit)
-        open_to_doubt = [position for position in near if not is_named_alike(self.matches[position])]
-        doubted = [self.matches[position] for position in open_to_doubt]
-        for group in reversed(grouped(doubted, lambda match: (match[0].op, match[0].main.long_axes))):
-            positions = [open_to_doubt[member] for member in group][-_MOST_PERMUTED:]
-            for order in sorted(itertools.permutations(positions), key=lambda order: _moved(order, positions))[1:]:
-                yield self._permuted(positions, order)
-
-    def _with(self, changed: Mapping[int, Match]) -> "Pairing":
-        return replace(self, matches=[changed.get(index, match) for index, match in enumerate(self.matches)])
-
-    def _permuted(self, positions: Sequence[int], order: Sequence[int]) -> tuple["Pairing", str]:
-        changed = {
-            place: (self.matches[place][0], self.matches[source][1])
-            for place, source in zip(positions, order, strict=True)
-            if place != source
-        }
-        # The normalisation after a convolution or linear layer goes where that layer goes.
-        followers = {place: place + 1 for place in changed if self._is_followed_by_norm(place)}
-        if len(followers) == len(changed):
-            for place, source in zip(positions, order, strict=True):
-                if place != source:
-                    changed[place + 1] = (self.matches[place + 1][0], self.matches[source + 1][1])
-        said = ", ".join(f"{ours.path} with {theirs.path}" for ours, theirs in changed.values())
-        return self._with(changed), f"paired {said}"
-
-    def _is_followed_by_norm(self, index: int) -> bool:
-        following = self.matches[index + 1 : index + 2]
-        return any(unit.op == "batch_norm" for unit, _ in following) and self.matches[index][0].op != "batch_norm"
-
-    def _transposed(self, squares: Sequence[tuple[int, int]]) -> tuple["Pairing", str]:
-        mains = {index: self.matches[index][side].main for index, side in squares}
-        changed = {
-            index: self._repieced(
-                index, side, {"weight": replace(mains[index], transposed=not mains[index].transposed)}
-            )
-            for index, side in squares
-        }
-        return self._with(changed), "transposed " + ", ".join(map(str, mains.values()))
-
-    def _repieced(self, index: int, side: int, pieces: dict[str, Piece]) -> Match:
-        units = list(self.matches[index])
-        units[side] = replace(units[side], pieces=units[side].pieces | pieces)
-        return units[0], units[1]
-
-    def _interleaved(self, side: int, first: Unit) -> Iterator[tuple["Pairing", str]]:
-        parts = {index: match[side] for index, match in enumerate(self.matches) if match[side].layer is first.layer}
-        common = int(np.gcd.reduce([unit.main.shape[0] for unit in parts.values()]))
-        for heads in (count for count in range(2, common + 1) if common % count == 0):
-            changed = {
-                index: self._repieced(
-                    index, side, {role: replace(piece, heads=heads) for role, piece in unit.pieces.items()}
-                )
-                for index, unit in parts.items()
-            }
-            yield (
-                self._with(changed),
-                f"read {first.main.weight.name} as fused head by head, in {heads} heads",
-            )
-
-
-def _moved(order: Sequence[int], positions: Sequence[int]) -> int:
-    return sum(place != source for place, source in zip(positions, order, strict=True))
-
-
-def _is_bare_square(unit: Unit) -> bool:
-    """Whether it is a square matrix outside the framework's own layers, which could be used either way round."""
-    shape = unit.main.shape
-    return not unit.op and "weight" in unit.pieces and len(shape) == 2 and shape[0] == shape[1] > 1
 
 
 def _both_built_in(match: Match) -> bool:
@@ -219,19 +133,18 @@ def pair_units(reference: Sequence[Unit], port: Sequence[Unit], stated: Stated) 
             matches += found
             reference = [*_without(path, reference), *ours] if _is_tensor(path, ours) else reference
             port = [*_without(counterpart, port), *theirs] if _is_tensor(counterpart, theirs) else port
-    return Pairing(reference, port, [*matches, *align(*unmatched(reference, port, matches))], len(matches))
+    count = len(matches)
+    matches += align(*unmatched(reference, port, matches))
+    matches += align_misfits(*unmatched(reference, port, matches))
+    return Pairing(reference, port, matches[:count] + in_order_of(reference, matches[count:]), count)
 
 
 def _is_tensor(path: str, units: Sequence[Unit]) -> bool:
     return any(unit.main.weight.name == path for unit in units)
 
 
-def _covers(path: str, name: str) -> bool:
-    return f"{name}.".startswith(f"{path}.")
-
-
 def _under(path: str, units: Sequence[Unit], where: str) -> list[Unit]:
-    found = [unit for unit in units if _covers(path, unit.path)]
+    found = [unit for unit in units if is_within(unit.path, path)]
     pieces = [(unit.layer, piece) for unit in units for piece in unit.pieces.values()]
     found = found or [
         Unit(layer, str(piece), "", {"weight": piece}) for layer, piece in pieces if piece.weight.name == path
@@ -246,6 +159,6 @@ def _without(path: str, units: Sequence[Unit]) -> list[Unit]:
     kept = []
     for unit in units:
         pieces = {role: piece for role, piece in unit.pieces.items() if piece.weight.name != path}
-        if pieces and not _covers(path, unit.path):
+        if pieces and not is_within(unit.path, path):
             kept.append(unit if len(pieces) == len(unit.pieces) else replace(unit, pieces=pieces))
     return kept

@@ -16,6 +16,8 @@ from .tape import Tape
 
 REWRITE_RATIO = 1000.0
 """Code that is arranged otherwise differs by far more than this many allowances, or not at all."""
+_SUBTLE = ("eps", "approximate")
+"""A slip in one of these settings can hide below float32's rounding, but not below float64's."""
 _SHARPER = 1e-4
 
 
@@ -132,8 +134,8 @@ class Replay(Pass):
         if must_match and layout is not None and (layout.is_permuted or value.shape != expected.shape):
             seen.error = math.inf
         seen.is_firm = seen.ratio <= REWRITE_RATIO
-        if target.is_output and "eps" in differences(self.tape.calls[target].layer.settings, call.layer.settings):
-            # A wrong epsilon can hide below float32 rounding, but not below float64's.
+        unlike = differences(self.tape.calls[target].layer.settings, call.layer.settings)
+        if target.is_output and any(name in unlike for name in _SUBTLE):
             seen.allowance *= _SHARPER
             seen.is_firm = True
         return seen

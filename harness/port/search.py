@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from . import mismatches
+from .alternatives import alternatives
 from .framework import Array
 from .links import link_layers
 from .mismatches import Mismatch
@@ -17,7 +18,9 @@ from .passes import LOSS, OUTPUT, Batch, Point, Side, Trace
 from .replay import Observation, Policy, Replay, Wiring
 from .settings import differences
 from .tape import Tape
+from .units import is_within
 
+_FEW = 8
 _MOST_RELEASES = 12
 """Experiments a step that may turn out to show a real difference. Later ones are reported untested."""
 _MOST_DOUBTS = 2
@@ -64,6 +67,10 @@ class Search:
 
     def run(self, doubts_pairing: bool) -> Outcome:
         replay = self._replay(_never, backward=True)
+        if any(seen.is_firm and self.tape.value(seen.point).size < _FEW for seen in replay.differing(False)):
+            # One measurement of the rounding of a few numbers can be small by luck.
+            self.tape.measure_nudges()
+            replay = self._replay(_never, backward=True)
         is_clean = _is_forward_clean(replay)
         if doubts_pairing and replay.differing(False) and not (is_clean and self._is_backward_clean(replay, ())):
             self._repair()
@@ -137,7 +144,7 @@ class Search:
             if not suspects:
                 return
             current = self.pairing
-            for alternative, said in current.alternatives(self._latest_match(suspects[0])):
+            for alternative, said in alternatives(current, self._latest_match(suspects[0])):
                 self._adopt(alternative)
                 if _agreeing(tried := self._replay(_always)) > _agreeing(replay):
                     replay = tried
@@ -154,14 +161,11 @@ class Search:
     def _latest_match(self, seen: Observation) -> int:
         """The last match whose layer had started when the reference reached this point."""
         started = {call.layer.path: call.number for call in reversed(self.tape.trace.calls)}
-        reached, latest, number = self.tape.calls[seen.point].number, 0, 0
+        reached = self.tape.calls[seen.point].number
+        latest = number = 0
         for index, (unit, _) in enumerate(self.pairing.matches):
             number = started.get(unit.layer.path, number)
-            if (
-                number < reached
-                or (number == reached and seen.point.is_output)
-                or (seen.is_inside and unit.path.startswith(seen.point.path))
-            ):
+            if number < reached or (seen.is_inside and is_within(unit.path, seen.point.path)):
                 latest = index
         return latest
 

@@ -13,6 +13,7 @@ from .framework import Array, Layer
 from .measure import UNIT, distance, magnitude
 from .pairing import Pairing
 from .passes import Dropout, Trace
+from .survey import Surveyed
 from .units import Unit
 from .wording import both, listed, node_name, op_of
 
@@ -24,34 +25,31 @@ def _finding(step: int, phase: Phase, layer: Layer, tensor: str, message: str, c
 
 def unpaired(pairing: Pairing, surveys: tuple[Trace, Trace], notes: list[str]) -> Iterator[Finding]:
     """A finding for each layer with weights that take part and have no counterpart; a note for the rest."""
-    loose = pairing.unpaired()
-    for side, units, others, survey in zip(("reference", "port"), loose, loose[::-1], surveys, strict=True):
+    counterparts = {ours.layer: theirs.layer for ours, theirs in pairing.matches}
+    by_layer: dict[Layer, dict[str, list[Unit]]] = {}
+    for side, units, survey in zip(("reference", "port"), pairing.unpaired(), surveys, strict=True):
         ran = {call.layer.path for call in survey.calls}
-        by_layer: dict[Layer, list[Unit]] = {}
         idle = []
         for unit in units:
-            weight = unit.main.weight
-            takes_part = weight.name in survey.gradients or (unit.layer.op and unit.layer.path in ran)
-            (by_layer.setdefault(unit.layer, []) if takes_part or survey.error else idle).append(unit)
+            if unit.main.weight.name in survey.gradients or (unit.layer.op and unit.layer.path in ran):
+                by_layer.setdefault(counterparts.get(unit.layer, unit.layer), {}).setdefault(side, []).append(unit)
+            else:
+                idle.append(unit.path)
         if idle:
-            notes.append(f"not paired, as the other side has none: the {side}'s {listed([unit.path for unit in idle])}")
-        for layer, missing in by_layer.items():
-            yield _unpaired_layer(side, layer, missing, others, pairing)
-
-
-def _unpaired_layer(side: str, layer: Layer, missing: list[Unit], others: list[Unit], pairing: Pairing) -> Finding:
-    def shaped(units: list[Unit]) -> str:
-        return listed([f"{unit.path} {list(unit.main.weight.shape)}" for unit in units])
-
-    first = missing[0].main.weight.name
-    match = next((match for match in pairing.matches if layer in (match[0].layer, match[1].layer)), None)
-    place = f" in {both(match[0].layer, match[1].layer)}" if match else ""
-    advice = f"pairs={{{first!r}: None}} leaves it out"
-    if others:
-        advice += f"; pairs={{'reference.path': 'port.path'}} pairs it (also unpaired: {shaped(others)})"
-    cause = f"nothing on the other side fits; {advice}"
-    message = f"The {side}'s {shaped(missing)} cannot be paired{place}"
-    return _finding(0, "forward", match[1].layer if match else layer, first, message, cause, "unpaired")
+            notes.append(f"not paired, as the other side has none: the {side}'s {listed(idle)}")
+    for layer, sides in by_layer.items():
+        said = [
+            f"the {side}'s {listed([f'{unit.path} {list(unit.main.weight.shape)}' for unit in units])}"
+            for side, units in sides.items()
+        ]
+        ours = next((ours for ours, theirs in counterparts.items() if theirs is layer), None)
+        message = f"In {both(ours, layer) if ours else node_name(layer)}, {' and '.join(said)} cannot be paired"
+        first = next(iter(sides.values()))[0].main.weight.name
+        cause = (
+            f"{'the shapes differ' if len(sides) == 2 else 'nothing on the other side fits'}; "
+            f"pairs={{{first!r}: None}} leaves it out, and pairs={{'reference.path': 'port.path'}} pairs two"
+        )
+        yield _finding(0, "forward", layer, first, message, cause, "unpaired")
 
 
 def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
@@ -112,9 +110,28 @@ def own_tables(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str,
             is_blank = not value.any() or (value == 1).all()
             # Random draws hold no whole numbers, and are not all short decimals.
             is_computed = (value == np.round(value)).any() or np.allclose(value, np.round(value, 4), 2 * UNIT, 0)
-            if is_computed and not is_blank and distance(value, expected) > 1e-3 * magnitude(expected):
+            if is_computed and not is_blank and _is_other_table(value, expected):
                 kept.add(pair.port.weight.name)
     return frozenset(kept)
+
+
+def unlike_constants(ours: Surveyed, theirs: Surveyed) -> frozenset[str]:
+    """The port's tensors, outside its checkpoint, that differ from those of the same name in the reference."""
+    tables = [
+        {
+            role: weight.name
+            for layer in each.side.model.layers
+            for role, weight in layer.weights.items()
+            if not weight.persistent
+        }
+        for each in (ours, theirs)
+    ]
+    both_have = [(ours.weights[tables[0][role]], name) for role, name in tables[1].items() if role in tables[0]]
+    return frozenset(name for table, name in both_have if _is_other_table(theirs.weights[name], table))
+
+
+def _is_other_table(value: Array, expected: Array) -> bool:
+    return value.shape == expected.shape and distance(value, expected) > 1e-3 * magnitude(expected)
 
 
 def dropout(step: int, ours: list[Dropout], theirs: list[Dropout]) -> Iterator[Finding]:

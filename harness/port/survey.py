@@ -1,7 +1,9 @@
 """Find out how a user's model can be run: in float64 or not, and with which gradients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from harness.errors import InputError, UnsupportedError
 
@@ -37,23 +39,28 @@ def _survey(side: Side, batch: Batch) -> Surveyed:
 
 def survey(name: str, model: Any, loss: Any, training: bool | None, batch: Batch) -> dict[str, Surveyed]:
     """A copy of the model in each dtype, and its first pass."""
-    surveyed = {}
-    kind = model_class(model)
+    kind, sides = model_class(model), []
     for dtype in ("float64", "float32"):
         try:
             copy = kind(model, dtype, training)
-        except (TypeError, RuntimeError) as error:
+        except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"the {name} cannot be copied, and is only ever run as a copy: {error}") from error
-        surveyed[dtype] = _survey(
-            Side(name, copy, *(copy.adopt_loss(loss) if loss is not None else (None, None))), batch
-        )
-    return surveyed
+        sides.append(Side(name, copy, *(copy.adopt_loss(loss) if loss is not None else (None, None))))
+    wide = _survey(sides[0], batch)
+    if wide.trace.error is not None:
+        return {"float64": wide, "float32": _survey(sides[1], batch)}
+    narrow = replace(wide.side, model=sides[1].model, loss=sides[1].loss)
+    weights = {name: value.astype(np.float32) for name, value in wide.weights.items()}
+    return {"float64": wide, "float32": Surveyed(narrow, wide.trace, weights)}
 
 
 def require_repeatable(surveyed: Surveyed, batch: Batch) -> None:
     """Left-over randomness would pass for rounding, and so widen every allowance."""
     again = Pass(surveyed.side).run(surveyed.weights, batch, backward=False)
-    for label, first in surveyed.trace.outputs.items():
+    earlier = surveyed.trace
+    if surveyed.side.model.dtype != "float64":
+        earlier = Pass(surveyed.side).run(surveyed.weights, batch, backward=False)
+    for label, first in earlier.outputs.items():
         if distance(again.outputs.get(label), first) > 64 * UNIT * magnitude(first):
             raise UnsupportedError(
                 f"the {surveyed.side.name} gives another output each time it runs, even with dropout switched off; "

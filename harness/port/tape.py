@@ -10,14 +10,15 @@ from .framework import Array
 from .measure import UNIT, distance, magnitude
 from .passes import INPUT, OUTPUT, Batch, Call, Pass, Point, Side, Trace
 
-SAFETY = 4.0
+SAFETY = 8.0
 """An allowance is this many times the measured effect of rounding."""
 FLOAT32_NUDGE = 32 * UNIT
 """Stands for the rounding of a kernel where no float64 run shows it."""
 FLOAT64_NUDGE = 2 * UNIT
 """Stands for a constant that a float64 kernel keeps in float32."""
-TABLE_NUDGE = 256 * UNIT
+TABLE_NUDGE = 64 * UNIT
 """Stands for the rounding in a table that a model computed in float32 when it was built."""
+_NEAR_ZERO = 1e-20
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Tape:
     gaps: dict[Point | str, float] = field(default_factory=dict)
     """The effect of rounding on each point, and by name on each weight's gradient or new value."""
     _floor: float = 0.0
+    _nudges: int = 0
 
     @property
     def is_float64(self) -> bool:
@@ -68,8 +70,9 @@ class Tape:
     def measure_nudges(self, tables: Collection[str] = ()) -> None:
         """Run each stretch from inputs nudged one way, then the other, so that near ties fall both ways."""
         size = FLOAT64_NUDGE if self.is_float64 else FLOAT32_NUDGE
+        self._nudges += 1
         for nudge in (size, -size):
-            gauge = _Gauge(self.side, self, nudge)
+            gauge = _Gauge(self.side, self, nudge, seed=self._nudges)
             weights = {
                 name: _nudged_table(value, gauge.rng) if name in tables else gauge.nudged(value)
                 for name, value in self.weights.items()
@@ -116,9 +119,9 @@ class _Recorder(_OnTape):
 
 
 class _Gauge(_OnTape):
-    def __init__(self, side: Side, tape: Tape, nudge: float = 0.0) -> None:
+    def __init__(self, side: Side, tape: Tape, nudge: float = 0.0, seed: int = 0) -> None:
         super().__init__(side, tape)
-        self.rng, self._nudge = np.random.default_rng(0), nudge
+        self.rng, self._nudge = np.random.default_rng(seed), nudge
 
     def nudged(self, values: Array) -> Array:
         if not self._nudge or values.dtype.kind != "f":
@@ -135,4 +138,7 @@ class _Gauge(_OnTape):
             self.tape.widen(point, distance(value, expected))
         # A stateless layer may have no counterpart, so the stretch around it is measured whole.
         is_cut = point.path in self.tape.linked or point.path in (INPUT, OUTPUT)
+        if self._nudge and point.path in self.tape.linked and point.is_output and not point.is_gradient:
+            # Exactly at a kink, any gradient between the two one-sided ones is right.
+            expected = np.where(expected == 0, np.asarray(self._nudge * _NEAR_ZERO, expected.dtype), expected)
         return self.nudged(expected) if is_cut else None

@@ -25,6 +25,8 @@ class Piece:
     """The start and end of its rows, if the weight is fused."""
     heads: int = 1
     """The fused parts alternate this many times: q, k, v of the first head, then of the second."""
+    is_flat: bool = False
+    """Its shape does not matter: a framework may store the weight of a norm over several axes flat."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -33,7 +35,7 @@ class Piece:
 
     @property
     def long_axes(self) -> tuple[int, ...]:
-        return tuple(size for size in self.shape if size > 1)
+        return tuple(size for size in ((math.prod(self.shape),) if self.is_flat else self.shape) if size > 1)
 
     def __str__(self) -> str:
         return self.weight.name + ("" if self.rows is None else f"[{self.rows[0]}:{self.rows[1]}]")
@@ -63,6 +65,8 @@ class Unit:
     op: str
     pieces: dict[str, Piece]
     """By role, such as `weight` or `running_mean`."""
+    whole: str | None = None
+    """The path of the fused unit that it is a part of."""
 
     @property
     def main(self) -> Piece:
@@ -85,7 +89,11 @@ class Unit:
 
     def part(self, start: int, end: int) -> "Unit":
         pieces = {role: piece.part(start, end) for role, piece in self.pieces.items()}
-        return Unit(self.layer, f"{self.path}[{start}:{end}]", self.op, pieces)
+        return Unit(self.layer, f"{self.path}[{start}:{end}]", self.op, pieces, self.path)
+
+
+def is_within(path: str, outer: str) -> bool:
+    return not outer or f"{path}.".startswith(f"{outer}.")
 
 
 def words(path: str) -> list[str]:
@@ -97,10 +105,16 @@ def units_of(layers: Sequence[Layer], order: Sequence[str]) -> list[Unit]:
     started = {path: position for position, path in enumerate(dict.fromkeys(order))}
     parents = {layer.path.rpartition(".")[0] for layer in layers if layer.path}
     placed: list[tuple[int, Unit]] = []
-    position = 0
+    position, owner = 0, layers[0]
     for layer in layers:
         position = started.get(layer.path, position)
-        placed += [(position, unit) for unit in _units(layer, is_container=layer.path in parents)]
+        # A framework's layer may use the weights of its parts without calling them.
+        if layer.path in started or not is_within(layer.path, owner.path):
+            owner = layer
+        units = _units(layer, is_container=layer.path in parents)
+        placed += [
+            (position, replace(unit, layer=owner if owner.op and owner.path in started else layer)) for unit in units
+        ]
     return _query_key_value([unit for _, unit in sorted(placed, key=lambda entry: entry[0])])
 
 
@@ -109,7 +123,7 @@ def _units(layer: Layer, is_container: bool) -> Iterator[Unit]:
         return Unit(layer, f"{layer.path}.{name}".strip("."), op, pieces)
 
     pieces = {
-        role: Piece(weight, layer.transposed and len(weight.shape) == 2)
+        role: Piece(weight, layer.transposed and len(weight.shape) == 2, is_flat=layer.op.endswith("_norm"))
         for role, weight in layer.weights.items()
         if weight.persistent
     }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from harness.errors import InputError
 from harness.results import Finding
 
 from .causes import simple_cause
@@ -47,7 +48,10 @@ class Updates:
                 model.write(name, value)
             model.set_gradients(given)
             with model.running(None, None):
-                optimizer.step()
+                try:
+                    optimizer.step()
+                except Exception as error:
+                    raise InputError(f"{optimizer.title}.step() raised {type(error).__name__}: {error}") from error
             after.append({name: model.read(name) for name in given})
         self.weights = after[0]
         findings = []

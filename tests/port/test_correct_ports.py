@@ -5,9 +5,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
-paddle = pytest.importorskip("paddle")
+pytest.importorskip("torch")
+pytest.importorskip("paddle")
 
+import paddle
+import torch
 from paddle import nn as pnn
 from paddle.nn import functional as pf
 from torch import nn
@@ -215,3 +217,18 @@ def test_torch_model_and_its_compiled_and_exported_forms():
     images = normal(4, 3, 8, 8)
     agrees(model, torch.compile(model, backend="eager"), images)
     agrees(model, torch.export.export(model, (torch.from_numpy(images),)).module(), images)
+
+
+def test_like_towers_that_run_in_another_order():
+    def tower(layers):
+        return layers.Sequential(layers.Linear(8, 8), layers.Tanh(), layers.Linear(8, 8), layers.LayerNorm([5, 8]))
+
+    reference = in_torch(lambda self, x: self.left(x) * 2 + self.right(-x), left=tower(nn), right=tower(nn))
+    port = in_paddle(lambda self, x: self.text(-x) + self.image(x) * 2, image=tower(pnn), text=tower(pnn))
+    agrees(reference, port, TOKENS)
+
+
+def test_sparse_embeddings_and_a_scripted_model():
+    reference, ids = nn.Embedding(5, 4, sparse=True), np.array([1, 3, 1])
+    agrees(reference, pnn.Embedding(5, 4, sparse=True), ids, optimizer=training("SGD", "SGD")["optimizer"])
+    agrees(reference, torch.jit.script(reference), ids)

@@ -2,12 +2,16 @@
 
 import pytest
 
-pytestmark = pytest.mark.nightly
-paddle = pytest.importorskip("paddle")
-torch = pytest.importorskip("torch")
+pytest.importorskip("paddle")
+pytest.importorskip("torch")
+
+import paddle
+import torch
 
 from harness import assert_parity, check_parity
 from support.port_models import normal, training, unexpected
+
+pytestmark = pytest.mark.nightly
 
 
 @pytest.fixture
@@ -20,7 +24,6 @@ def models():
 def test_agrees_in_eval_mode(models):
     result = assert_parity(*models, normal(1, 3, 224, 224), mode="eval", strict=True)
     assert result.notes == []
-    print(result.seconds, result.worst_ratio)
 
 
 def test_training_differs_only_in_the_running_variance(models):
@@ -30,9 +33,6 @@ def test_training_differs_only_in_the_running_variance(models):
         options["loss"][1],
     )
     result = check_parity(*models, normal(4, 3, 64, 64), mode="train", **options)
-    print(
-        result.seconds, result.worst_ratio, result.notes, [(f.message, f.steps, len(f.also)) for f in result.findings]
-    )
     assert [(finding.variant, finding.steps) for finding in result.findings] == [("biased_running_variance", 3)]
     assert (result.status, len(result.losses)) == ("known", 3)
 
@@ -44,6 +44,5 @@ def test_slips_are_named(models):
     port.layer4[0].conv2 = paddle.nn.Conv2D(512, 512, 3, 2, "same", bias_attr=False)
     port.layer1[1].conv1.weight.stop_gradient = True
     result = check_parity(reference, port, normal(2, 3, 64, 64), mode="train")
-    print(result.seconds, [f.message for f in result.findings])
     nodes = [finding.node for finding in unexpected(result)]
     assert nodes == ["layer2.1.bn2", "layer4.0.conv2", "layer3.2.bn1", "layer1.1.conv1"]

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
-paddle = pytest.importorskip("paddle")
+pytest.importorskip("torch")
+pytest.importorskip("paddle")
 
+import torch
 from paddle import nn as pnn
 from paddle.nn import functional as pf
 from paddle.vision.models.resnet import BasicBlock
@@ -99,7 +100,7 @@ class NoSecondResidual(pnn.TransformerEncoderLayer):
     ("name", "value", "node", "words"),
     [
         ("norm2", lambda: pnn.LayerNorm(8, 1e-6), "layers.1.norm2", ["epsilon is 1e-05"]),
-        ("activation", lambda: pf.gelu, "layers.1.linear1 -> layers.1.linear2", ["relu and the port gelu"]),
+        ("activation", lambda: pf.gelu, "layers.1.linear1 -> layers.1.linear2", ["relu in the reference and gelu"]),
         ("self_attn", lambda: pnn.MultiHeadAttention(8, 4, 0.1), "layers.1.self_attn", ["num_heads"]),
         ("dropout2", lambda: pnn.Dropout(0.3), "layers.1.dropout2", ["0.1", "0.3"]),
         ("dropout1", lambda: pnn.Identity(), "layers.1.dropout1", ["the port applies none"]),
@@ -137,10 +138,7 @@ def two_layers(between, eps=1e-5):
     ],
 )
 def test_slip_between_layers(between, phase, words):
-    result = two_layers(between)
-    if words == "another order":
-        assert words in result.findings[0].message
-    only(result, "norm -> last", phase, words)
+    only(two_layers(between), "norm -> last", phase, words)
 
 
 def test_two_slips_are_two_findings_in_order():
@@ -204,7 +202,39 @@ def test_padding_that_makes_the_port_raise_is_still_named():
 
 
 def test_port_that_raises_is_an_error():
-    port = in_paddle(lambda self, x: self.fc(x.T), fc=pnn.Linear(4, 2))
-    result = check_parity(nn.Linear(4, 2), port, np.ones((3, 4)) * 0 + normal(3, 4)[:, :1])
-    assert result.status in ("fail", "error")
-    assert "fc" in result.reason
+    port = in_paddle(lambda self, x: self.fc(x).reshape([5]), fc=pnn.Linear(4, 2))
+    result = check_parity(nn.Linear(4, 2), port, normal(3, 4))
+    assert (result.status, result.findings[0].check) == ("error", "fault")
+
+
+def test_other_kernel_size_names_the_layer_and_both_shapes():
+    reference, port = nn.Conv2d(3, 2, 3, padding=1), pnn.Conv2D(3, 2, 5, padding=2)
+    shapes, values = check_parity(reference, port, IMAGES).findings
+    assert "[2, 3, 3, 3]" in shapes.message and "[2, 3, 5, 5]" in shapes.message
+    assert "kernel_size is 3" in values.cause
+
+
+def test_weights_that_only_one_side_ties():
+    reference, port = (nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 5)) for _ in range(2))
+    reference[1].weight = reference[0].weight
+    only(check_parity(reference, port, np.array([1, 2])), "1", "backward", "the reference ties them")
+
+
+def test_compiler_that_changes_the_maths():
+    def leaks(graph, examples):
+        for node in graph.graph.nodes:
+            if node.target is torch.relu:
+                node.target = torch.nn.functional.leaky_relu
+        graph.recompile()
+        return graph
+
+    model = in_torch(lambda self, x: torch.relu(self.fc(x)), fc=nn.Linear(4, 4))
+    result = check_parity(model, torch.compile(model, backend=leaks), normal(3, 4))
+    only(result, "output", "forward", "compiled form")
+
+
+@pytest.mark.nightly
+def test_inductor_pooling_gradient():
+    pool = nn.AvgPool2d((1, 3), (1, 2), (0, 1), ceil_mode=True)
+    model = nn.Sequential(nn.Conv2d(3, 2, 1), pool, nn.Conv2d(2, 2, 1))
+    only(check_parity(model, torch.compile(model), normal(2, 3, 4, 4)), "0", "backward", "compiled form")

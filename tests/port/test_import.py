@@ -1,0 +1,121 @@
+"""`parity import` writes a case only after its own kernels gave the module's output."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+from click.testing import CliRunner
+from safetensors.numpy import load_file
+from torch import nn
+
+from harness.case import load_cases
+from harness.cli import main
+from harness.errors import InputError
+from harness.port.importing import import_model
+from harness.store import read_run
+
+
+def normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape).astype(np.float32)
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Embedding(7, 4), nn.Linear(4, 7)
+        self.position = nn.Parameter(torch.randn(1, 5, 4))
+        self.head.weight = self.embed.weight
+        self.head.bias.requires_grad_(False)
+
+    def forward(self, ids):
+        hidden = self.embed(ids) + self.position[:, :3]
+        hidden += torch.arange(4.0)
+        return {"logits": self.head(hidden), "mean": hidden.mean(1)}
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def imported(model, inputs, folder):
+    import_model(model, inputs, folder / "model.yaml")
+    return load_cases(folder / "model.yaml")[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "shape", "op"),
+    [
+        (lambda: nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), (2, 3, 8), "dropout"),
+        (lambda: nn.LSTM(4, 3, 2, bidirectional=True), (2, 5, 4), "lstm"),
+        (lambda: nn.Sequential(nn.ConvTranspose2d(2, 4, 2), nn.GroupNorm(2, 4), nn.PReLU()), (2, 2, 3, 3), "prelu"),
+    ],
+)
+def test_layers(make, shape, op, tmp_path):
+    assert op in imported(make(), normal(*shape), tmp_path).ops
+
+
+def test_tied_frozen_and_bare_weights(tmp_path):
+    model = Tied()
+    case = imported(model, np.array([[1, 2, 6]]), tmp_path)
+    assert {path: weight.frozen for path, weight in case.weights.items()} == {
+        "embed.weight": False,
+        "position.weight": False,
+        "head.bias": True,
+    }
+    np.testing.assert_equal(
+        load_file(tmp_path / "model.safetensors")["embed.weight"], model.embed.weight.detach().numpy()
+    )
+
+
+def test_eval_mode_is_kept(tmp_path):
+    case = imported(nn.BatchNorm1d(3).eval(), normal(2, 3), tmp_path)
+    assert [step.training for step in case.stages[0].steps()] == [False]
+
+
+def writes_through_a_view(x):
+    y = x.clone()
+    y[0].mul_(2)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (nn.Sequential(nn.ReLU(), Function(lambda x: x.sort()[0])), r"sort \(in 1\)"),
+        (nn.Embedding(3, 2, scale_grad_by_freq=True), "embedding with scale_grad_by_freq=True"),
+        (Function(lambda x: x if x.sum() > 0 else -x), "cannot capture"),
+        (Function(writes_through_a_view), "would not give"),
+    ],
+)
+def test_what_cannot_be_expressed_is_named_and_nothing_is_written(model, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        imported(model, np.array([1, 2]) if isinstance(model, nn.Embedding) else normal(2, 3), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_existing_case_is_kept(tmp_path):
+    (tmp_path / "model.yaml").write_text("mine")
+    with pytest.raises(InputError, match="exists"):
+        imported(nn.Linear(3, 2), normal(2, 3), tmp_path)
+    assert (tmp_path / "model.yaml").read_text() == "mine"
+
+
+@pytest.mark.nightly
+def test_resnet18_runs_on_four_adapters(tmp_path):
+    pytest.importorskip("paddle")
+    transformers = pytest.importorskip("transformers")
+    config = transformers.ResNetConfig(
+        layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512], num_labels=1000
+    )
+    import_model(transformers.ResNetForImageClassification(config), normal(2, 3, 64, 64), tmp_path / "resnet18.yaml")
+    arguments = ["--adapters", "dygraph,static,torch,paddle", "--out", str(tmp_path / "report"), "--no-cache"]
+    outcome = CliRunner().invoke(main, ["run", str(tmp_path / "resnet18.yaml"), *arguments])
+    statuses = {result.adapter: result.status for result in read_run(tmp_path / "report").results}
+    assert statuses == {"dygraph": "pass", "static": "pass", "torch": "pass", "paddle": "known"}, outcome.output
