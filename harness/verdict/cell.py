@@ -213,9 +213,11 @@ class _Cell:
     def _add_failure(self, failure: FrameworkError, during: str) -> None:
         result, raised = self._result, failure.__cause__
         result.stderr = "".join(traceback.format_exception(raised))[-10 * _LONGEST_ERROR :]
-        problem = (
-            f"{during}the framework raised {type(raised).__name__}: {' '.join(str(raised).split())[:_LONGEST_ERROR]}"
-        )
+        text = " ".join(str(raised).split())
+        if len(text) > 2 * _LONGEST_ERROR:
+            # Some frameworks put a traceback first and the reason last.
+            text = f"{text[:_LONGEST_ERROR]} ... {text[-_LONGEST_ERROR:]}"
+        problem = f"{during}the framework raised {type(raised).__name__}: {text}"
         if any(finding.step == failure.step and "has the shape" in finding.message for finding in result.findings):
             self._audit.notes[f"the wrong shape ended the run: {problem}"] = None
             return
