@@ -38,8 +38,9 @@ class Rounding:
         self.unit = _UNITS[dtype]
         self.constants = np.dtype(constants or dtype).type
         self.worst_case = worst_case or dtype == "float64"
-        # Results below the smallest normal number may be flushed to zero.
-        self.smallest = float(np.finfo(dtype).tiny)
+        # Results below the smallest normal number may be flushed to zero, and the square of an error
+        # below 1e-150 is lost here.
+        self.smallest = max(float(np.finfo(dtype).tiny), 1e-150)
         self.largest = float(np.finfo(dtype).max)
 
     def make(self, value: Array, error: Array = None) -> Bounded:
@@ -94,6 +95,9 @@ class Rounding:
         a, b = self.operand(a), self.operand(b)
         quotient = a.value / b.value
         inherited = _scaled(_total(a.error, _scaled(b.error, quotient)), 1 / b.value)
+        if b.error is not None and np.any(lost := b.error > np.abs(b.value)):
+            # The divisor may have come out as zero.
+            inherited = np.where(lost, np.inf, inherited)
         return self.rounded(quotient, inherited, underflows=True)
 
     def power(self, base: Array, exponent: Array) -> Bounded:
