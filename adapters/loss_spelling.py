@@ -13,8 +13,9 @@ def loss_layer(target: str, tensor: str, op: Op, arguments: Mapping[str, Any]) -
     lists = {name: list(value) for name, value in arguments.items() if isinstance(value, tuple)}
     plain = {name: value for name, value in arguments.items() if name not in lists and value is not None}
     tensors = [f"{name}={tensor.format(values)}" for name, values in lists.items()]
+    # A bare detach shares memory, which Paddle's to_static then feels free to overwrite.
     sources = [
-        f"{source}.detach()" if name in op.constant_inputs else source
+        f"{source}.clone().detach()" if name in op.constant_inputs else source
         for name, source in zip(op.inputs, placeholders(len(op.inputs)), strict=True)
     ]
     return Spelling(invocation("{layer}", *sources), invocation(target, *tensors, **plain))

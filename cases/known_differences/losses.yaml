@@ -66,6 +66,15 @@ differences:
     phase: backward
     when: {with_gradient: [target]}
     reason: Paddle's cross-entropies and KL divergence pass no gradient to their target.
+  - id: paddle-zero-target-gradient
+    adapters: paddle*
+    versions: ==3.3.1
+    modes: [static, to_static]
+    op: [binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, kl_div]
+    variant: zero
+    phase: backward
+    when: {with_gradient: [target]}
+    reason: In a program, Paddle's cross-entropies and KL divergence give their target a gradient of zero.
   - id: paddle-nll-loss-writes-out-of-bounds
     adapters: paddle*
     versions: ==3.3.1
@@ -138,3 +147,11 @@ differences:
     reason: >-
       PyTorch floors a norm at eps out of autograd's sight, so below eps its gradient is not that of its own
       output.
+  - id: torch-bce-floor-in-float32
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: binary_cross_entropy
+    variant: floor_in_float32
+    when: {dtype: float64}
+    reason: PyTorch keeps the gradient's floor of 1e-12 in float32, which shows in the ninth digit of a float64 run.

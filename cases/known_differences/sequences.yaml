@@ -9,6 +9,14 @@ differences:
     message: SIGSEGV
     when: {arguments: {bias: false}}
     reason: Paddle's recurrent layers crash when they are built without biases.
+  - id: paddle-recurrent-without-bias-raises
+    adapters: paddle*
+    versions: ==3.3.1
+    op: [gru, lstm, rnn]
+    status: error
+    message: list assignment index out of range
+    when: {arguments: {bias: false}}
+    reason: Paddle cannot build a recurrent layer without biases if it has two directions or several layers.
   - id: paddle-recurrent-frozen-weight-raises
     adapters: paddle*
     versions: ==3.3.1
@@ -57,3 +65,10 @@ differences:
     op: multi_head_attention
     variant: mask_adds_minus_1e9
     reason: Paddle turns a bool mask into -1e9, so a query whose keys are all hidden attends to them all.
+  - id: paddle-gru-closed-reset-gate
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: gru
+    variant: closed_reset_gate_is_nan
+    reason: Paddle's GRU gives NaN gradients once a reset gate rounds to 0, which in float32 is below an input of -88.7.

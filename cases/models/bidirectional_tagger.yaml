@@ -13,4 +13,4 @@ model:
   - {op: cross_entropy, name: loss, inputs: [by_class, tags], ignore_index: 0, weight: [1, 0.5, 2, 1, 1.5]}
 train:
   steps: 5
-  optimizer: {type: adam, lr: 0.01, clip: {type: value, clip_value: 0.02}}
+  optimizer: {type: adam, lr: 0.01, clip: {type: norm, max_norm: 0.1}}

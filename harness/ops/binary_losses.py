@@ -52,12 +52,15 @@ class BinaryCrossEntropy(BinaryLoss):
         yes, no = self.logarithms(x)
         return self.weighted((target - 1) * no - target * yes)
 
+    def least_variance(self) -> float:
+        return 1e-12
+
     def target_slope(self, x: Array) -> Array:
         yes, no = self.logarithms(x)
         return no - yes
 
     def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
-        slopes = {"x": self.weighted((x - target) / namespace(x).maximum(x * (1 - x), 1e-12))}
+        slopes = {"x": self.weighted((x - target) / namespace(x).maximum(x * (1 - x), self.least_variance()))}
         if "target" in call.needs:
             slopes["target"] = self.weighted(self.target_slope(x))
         return slopes
@@ -68,6 +71,12 @@ class _TargetGradientUnfloored(BinaryCrossEntropy):
     def target_slope(self, x: Array) -> Array:
         yes, no = self.logarithms(x, floor=-np.inf)
         return no - yes
+
+
+@variant("floor_in_float32", "the gradient's floor of 1e-12 is rounded to float32")
+class _FloorInFloat32(BinaryCrossEntropy):
+    def least_variance(self) -> float:
+        return float(np.float32(1e-12))
 
 
 @register

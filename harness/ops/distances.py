@@ -108,7 +108,7 @@ class PairwiseDistance(Distance):
 
     def forward(self, call: Call, x1: Array, x2: Array) -> Array:
         difference = x1 - x2 + self.eps
-        distance = (abs(difference) ** self.p).sum(axis=-1, keepdims=True) ** (1 / self.p)
+        distance = (abs(difference) ** self.p).sum(axis=-1, keepdims=True) ** (1 / float(self.p))
         call.saved = difference, distance
         return distance if self.keepdim else distance.squeeze(-1)
 

@@ -134,7 +134,7 @@ class SmoothL1Loss(L1Loss):
         return _huber(difference, self.beta) / self.beta if self.beta else super().penalty(difference)
 
     def slope(self, difference: Array) -> Array:
-        return (difference / self.beta).clip(-1.0, 1.0) if self.beta else super().slope(difference)
+        return difference.clip(-self.beta, self.beta) / self.beta if self.beta else super().slope(difference)
 
     @classmethod
     def propose_arguments(cls, rng: random.Random, shape: Shape) -> dict[str, object]:

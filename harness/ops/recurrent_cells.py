@@ -1,6 +1,7 @@
 """The plain recurrent layer, the LSTM and the GRU: what each does at one time step."""
 
 import dataclasses
+import math
 import random
 from typing import Any, Literal
 
@@ -138,6 +139,14 @@ class Gru(Gated):
             self.joined(gates | {"n": candidate * r}),
             (grads[0] * z,),
         )
+
+
+@variant("closed_reset_gate_is_nan", "the gradient is NaN where the reset gate rounds to 0 in float32")
+class _ClosedResetGateIsNan(Gru):
+    def step_back(self, grads: Carried, saved: Any) -> tuple[Array, Array, Carried]:
+        r, z, n, recalled, hidden_before = saved
+        recalled = namespace(r).where(r < 2.0**-128, math.nan, recalled)
+        return super().step_back(grads, (r, z, n, recalled, hidden_before))
 
 
 @variant("gates_zrn", "the gates are in the order update, reset, candidate")
