@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from harness.adapter import SAVED_LAYER, Block, Branch, Case, Graph, Node, edge
-from harness.case.graph import all_nodes, free_inputs, read_more_than_once
+from harness.case.graph import all_nodes, differentiable_inputs, free_inputs, read_more_than_once
 from harness.ops import OPS, Spec
 
 from .spelling import Row, Spelling, invocation, placeholders
@@ -49,7 +49,8 @@ class Source:
     def load(self, **names: Any) -> Any:
         """The class. `names` are the modules that the source uses."""
         name = f"parity_model_{hashlib.sha256(self.text.encode()).hexdigest()[:16]}"
-        module = sys.modules[name] = types.ModuleType(name)
+        # Equal code shares one module, since Paddle's SOT takes it for one function with one set of globals.
+        module = sys.modules.setdefault(name, types.ModuleType(name))
         module.__file__ = filename = f"{name}.py"
         # Converters read a function's source through linecache.
         linecache.cache[filename] = (len(self.text), None, self.text.splitlines(keepends=True), filename)
@@ -81,13 +82,27 @@ def write_model(
     return _Writer(case, graph, dialect, taps, needing_gradient).write(outputs)
 
 
+def _leading_to(graph: Graph, loss: str) -> set[str]:
+    """The tensors and edges that the loss can send a gradient to, whichever branches are taken."""
+    reached = {loss}
+    for item in reversed(graph):
+        if item.name not in reached:
+            continue
+        if isinstance(item, Node):
+            for position, _, path in differentiable_inputs(item):
+                reached |= {path, edge(item.name, position)}
+        else:
+            for block in (item.then, item.otherwise):
+                reached |= _leading_to(block.nodes, block.result)
+    return reached
+
+
 class _Writer:
-    def __init__(
-        self, case: Case, graph: Graph, dialect: Dialect, taps: Taps, needing: Collection[str]
-    ) -> None:
+    def __init__(self, case: Case, graph: Graph, dialect: Dialect, taps: Taps, needing: Collection[str]) -> None:
         self.graph, self.dialect, self.taps, self.needing = graph, dialect, taps, needing
         self.specs: Mapping[str, Spec] = case.specs
         self.spellings = spell_layers(case, graph, dialect.rows)
+        self.on_the_way: set[str] = set()
         self.shared = read_more_than_once(graph)
         self.source = Source(inputs=free_inputs(graph))
         self.variables = {path: f"t{position}" for position, path in enumerate(self.source.inputs)}
@@ -96,6 +111,7 @@ class _Writer:
 
     def write(self, outputs: Sequence[str]) -> Source:
         source = self.source
+        self.on_the_way = _leading_to(self.graph, outputs[0])
         arguments = ["self", *(["see"] if self.taps == "calls" else []), *self.variables.values()]
         self._block(self.graph, depth=2)
         results = {path: self.variables[path] for path in outputs}
@@ -110,10 +126,7 @@ class _Writer:
             f"class Model({self.dialect.base}):",
             "    def __init__(self, layers):",
             "        super().__init__()",
-            *(
-                f"        {name} = layers[{position}]"
-                for position, name in enumerate(self.attributes.values())
-            ),
+            *(f"        {name} = layers[{position}]" for position, name in enumerate(self.attributes.values())),
             "",
             f"    def forward({', '.join(arguments)}):",
             *self.lines,
@@ -160,7 +173,8 @@ class _Writer:
         if self.taps == "calls":
             self.source.taps.append(key)
             return f"see({len(self.source.taps) - 1}, {expression})"
-        if self.taps == "probes" and depth == 2 and like in self.needing:
+        # A graph gives zeros to a probe that no gradient arrives at.
+        if self.taps == "probes" and depth == 2 and like in self.needing and key in self.on_the_way:
             self.source.probes[key] = like
             return f"({expression}) + probe{len(self.source.probes) - 1}"
         return expression

@@ -9,7 +9,7 @@ from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecu
 from paddle.jit.sot.symbolic.compile_cache import CompileSIRCache
 from paddle.jit.sot.utils import min_graph_size_guard, strict_mode_guard
 
-from harness.adapter import Step, UnsupportedError
+from harness.adapter import Job, Step, UnsupportedError
 
 from ..stepping import Forward, Hooked, Probed
 from .trainer import PaddleTrainer
@@ -46,11 +46,11 @@ class SotTrainer(ToStaticTrainer):
     full_graph = False
     program_call = "sot_call"
 
-    def convert(self, model: Any, arguments: tuple[Any, ...]) -> Any:
-        # SOT takes two models with equal code for one, and stops translating after twenty.
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        # SOT stops translating code that it has already translated twenty times.
         OpcodeExecutorCache().clear()
         CompileSIRCache().clear()
-        return super().convert(model, arguments)
 
     def forward(self, step: Step, inputs: dict[str, Any]) -> Forward:
         # Left to itself, SOT runs a small graph, or code that it cannot follow, eagerly and says nothing.

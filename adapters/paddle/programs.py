@@ -85,6 +85,17 @@ class Program:
             else:
                 self._alternate()
 
+    @property
+    def lasting_names(self) -> list[str]:
+        """The variables that keep their values from step to step."""
+        started = [op.attrs() for op in self.startup.global_block().ops]
+        names = [attributes.get("parameter_name") or attributes.get("output_name") for attributes in started]
+        return list(dict.fromkeys([*self.weight_names, *filter(None, names)]))
+
+    @property
+    def weight_names(self) -> list[str]:
+        return [tensor.name for parts in self.weights.tensors.values() for tensor in parts]
+
     def _start_from_saved(self, scope: Scope) -> None:
         load, folder = self._job.stage.load, self._job.load_from
         assert load and load.save.output and folder
@@ -110,14 +121,22 @@ class Program:
         if self._job.stage.losses_outside:
             self._forward(objectives)
         paddle.static.nn.case([(turn == each, functools.partial(self._take_turn, each)) for each in objectives])
+        # What a branch computes cannot be fetched, so it is copied out. That comes last, because Paddle
+        # builds another backward pass for a program that already holds such a copy.
+        copies = []
+        for table in (table for shown in self.shown for table in shown.tables()):
+            for key, variable in table.items():
+                if variable is not None:
+                    table[key] = _lasting_variable(variable.dtype)
+                    copies.append((variable, table[key]))
+        for variable, copy in copies:
+            paddle.pir.set_insertion_point_after(variable.get_defining_op())
+            paddle.assign(variable, copy)
 
     def _take_turn(self, objective: int) -> None:
         if not self._job.stage.losses_outside:
             self._forward([objective])
         self._backward(objective)
-        # What a branch computes cannot be fetched, so it is copied to variables that outlive the branch.
-        for table in self.shown[objective].tables():
-            table |= {key: _lasting_copy(value) for key, value in table.items() if value is not None}
 
     def _parameters(self, paths: frozenset[str]) -> list[Any]:
         return [tensor for path, tensors in self.weights.tensors.items() if path in paths for tensor in tensors]
@@ -194,9 +213,6 @@ def _averaged(gradient: Any, places: int) -> Any:
     return share
 
 
-def _lasting_copy(variable: Any) -> Any:
-    zeros = paddle.nn.initializer.Constant(0)
-    shape = [max(size, 1) for size in variable.shape]
-    copy = paddle.pir.core.create_persistable_value(variable.dtype, shape, initializer=zeros)
-    paddle.assign(variable, copy)
-    return copy
+def _lasting_variable(dtype: Any) -> Any:
+    """It takes the shape of what is assigned to it."""
+    return paddle.pir.core.create_persistable_value(dtype, [1], initializer=paddle.nn.initializer.Constant(0))

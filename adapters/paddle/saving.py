@@ -15,6 +15,8 @@ from ..layers import Weights
 PARAMETERS = "state.pdparams"
 OPTIMIZERS = "state.pdopt"
 SCHEDULE = "LR_Scheduler"
+KEEP_INPUTS = {"skip_prune_program": True}
+"""The graph is pruned already, and Paddle would refuse a dropout mask that eval mode does not read."""
 _PREFIX = "model"
 _PROGRAM, _WEIGHTS = ".json", ".pdiparams"
 _PATHS = "paths.map"

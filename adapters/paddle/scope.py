@@ -29,6 +29,9 @@ class Scope:
             if was_dygraph:
                 paddle.disable_static()
 
+    def has(self, name: str) -> bool:
+        return self._scope.find_var(name) is not None
+
     def get(self, name: str) -> Array:
         return np.array(self._scope.find_var(name).get_tensor())
 

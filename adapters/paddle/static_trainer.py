@@ -38,20 +38,18 @@ class StaticTrainer(Trainer):
         """The gradients that have accumulated, by Paddle's name for the parameter."""
         self._accumulators: list[dict[str, None]] = [{} for _ in optimizers]
         """For each objective, the names of its optimizer's state."""
-        self._weight_names: list[str] = []
         first = next(stage.steps())
-        with self._scope.static_mode():
-            self._weights = self._program_for(first, Feeds(job.case, stage).at(first, 0)).weights
-            self._weight_names = [tensor.name for parts in self._weights.tensors.values() for tensor in parts]
-            self._set_weights()
+        program = self._program_for(first, Feeds(job.case, stage).at(first, 0))
+        self._weights, self._weight_names = program.weights, program.weight_names
+        self._set_weights()
         if stage.load and stage.load.kind == "checkpoint":
             self._load_optimizers()
 
     def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
         (feed,) = feeds
         inputs = {name: np.array(value) for name, value in feed.inputs.items()}
+        program = self._program_for(step, feed)
         with self._scope.static_mode():
-            program = self._program_for(step, feed)
             fed = {program.inputs[name].name: value for name, value in inputs.items()}
             fed |= {total_name(name): total for name, total in self._totals.items()}
             fed |= {STEP: np.array([step.batch], "int64"), UPSTREAM: feed.upstream}
@@ -98,13 +96,14 @@ class StaticTrainer(Trainer):
         upstream = feed.upstream is not None
         plan = Plan(step.training, step.batch_size, (*self._trainable,), step.updates, upstream, (*self._totals,))
         if plan not in self._programs:
-            # A startup program, or the loading of a saved one, would put everything back to its start.
-            names = [*self._weight_names, *(name for names in self._accumulators for name in names)]
-            kept = {name: self._scope.get(name) for name in names}
-            program = self._programs[plan] = Program(self._job, plan, self._scope, self._schedules)
-            self._scope.executor.run(program.startup)
-            for name, value in kept.items():
-                self._scope.set(name, value)
+            # A startup program replaces its variables, values and all, so it gets a scope of its own.
+            fresh = Scope(self._job.device)
+            with fresh.static_mode():
+                program = self._programs[plan] = Program(self._job, plan, fresh, self._schedules)
+                fresh.executor.run(program.startup)
+            for name in program.lasting_names:
+                if not self._scope.has(name):
+                    self._scope.set(name, fresh.get(name))
             for known, updater in zip(self._accumulators, program.updaters, strict=True):
                 known |= dict.fromkeys(updater.accumulators() if updater else ())
         return self._programs[plan]
@@ -176,5 +175,11 @@ class StaticTrainer(Trainer):
                 inputs[-1].stop_gradient = spec.stop_gradient
             model.eval()
             outputs = list(model(*inputs))
+        block = program.global_block()
+        for op in block.ops:
+            if op.name() == "builtin.parameter" and op.result(0).use_empty():
+                block.remove_op(op)
         prefix = saving.model_prefix(folder)
-        paddle.static.save_inference_model(prefix, inputs, outputs, self._scope.executor, program=program)
+        paddle.static.save_inference_model(
+            prefix, inputs, outputs, self._scope.executor, program=program, **saving.KEEP_INPUTS
+        )

@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from paddle.base import unique_name
 
-from harness.adapter import Optimizer
+from harness.adapter import Optimizer, UnsupportedError
 from harness.ops.arrays import Array
 
 from ..layers import Weights
@@ -20,10 +20,16 @@ class ProgramUpdater:
     def __init__(self, optimizer: Optimizer, objective: int, schedule: Any, weights: Weights) -> None:
         self._optimizer, self._schedule, self._weights = optimizer, schedule, weights
         self._names = state_names(objective)
+        if optimizer.clip and optimizer.clip.name == "value":
+            raise UnsupportedError("Paddle's ClipGradByValue is not implemented for programs")
         self._clip = optimizer.clip and clip_object(optimizer.clip)
         self._alone = [group.rule for group in optimizer.groups] == [optimizer.rule]
         self._built = [
-            build_optimizer(group.rule, schedule if schedule and self._alone else float(group.rule.lr), None)
+            build_optimizer(
+                group.rule,
+                schedule if schedule and self._alone else float(group.rule.lr),
+                [tensor for path in group.parameters for tensor in weights.tensors[path]],
+            )
             for group in optimizer.groups
         ]
         self._rates: list[Any] = []

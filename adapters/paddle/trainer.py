@@ -72,7 +72,9 @@ class PaddleTrainer(SteppingTrainer):
             for path in job.stage.parameters:
                 for tensor in self.held.tensors[path]:
                     tensor.stop_gradient = False
-            paddle.jit.save(model, saving.model_prefix(folder), saving.input_specs(job, source.inputs))
+            paddle.jit.save(
+                model, saving.model_prefix(folder), saving.input_specs(job, source.inputs), **saving.KEEP_INPUTS
+            )
             saving.name_files(folder, save)
             saving.write_paths(folder, self.held, weights_of(graph))
             return
