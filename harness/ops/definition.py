@@ -22,6 +22,8 @@ class Definition(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     name: ClassVar[str]
+    sizing_arguments: ClassVar[tuple[str, ...]] = ()
+    """Float arguments that decide the size of the result. Other values of them are never tried."""
 
     @property
     def arguments(self) -> dict[str, Any]:

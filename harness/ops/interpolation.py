@@ -39,6 +39,7 @@ class Interpolate(Op):
     """
 
     name = "interpolate"
+    sizing_arguments = ("scale_factor",)
     size: Sizes | None = None
     scale_factor: _Factor | tuple[_Factor, ...] | None = None
     mode: Literal["nearest", "linear", "bilinear", "bicubic", "trilinear"] = "nearest"
@@ -111,8 +112,11 @@ class Interpolate(Op):
         """
         xp, outputs = namespace(like), np.arange(resize.outputs)[:, None]
         reach = 2 if self.mode == "bicubic" else 1
-        positions = np.rint(self.coordinates(outputs, resize.step)) + np.arange(-reach, reach + 1)
-        samples = self.coordinates(xp.asarray(outputs, dtype=like.dtype), resize.step)
+        exact = self.coordinates(outputs, resize.step)
+        positions = np.rint(exact) + np.arange(-reach, reach + 1)
+        # Zero, with the error of a stored constant: Paddle places samples in float32 whatever the dtype.
+        stored = xp.asarray(exact, dtype=like.dtype)
+        samples = self.coordinates(xp.asarray(outputs, dtype=like.dtype), resize.step) + (stored - stored)
         weights = self.kernel(abs(samples - xp.asarray(positions, dtype=like.dtype)))
         return tuple(positions.clip(0, resize.size - 1).astype(int).ravel().tolist()), weights
 
