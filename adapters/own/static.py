@@ -135,6 +135,8 @@ class StaticTrainer(OwnTrainer):
 
     def _record(self, graph: Graph, values: Variables, training: bool, needing: Collection[str] | None) -> None:
         """Add a graph's tensors to `values`. With `needing`, those inside branches and its edges too."""
+        if not graph:
+            return
         outputs = [item.name for item in graph]
         model, source = self.build(graph, outputs, WITH_COND, "none" if needing is None else "calls", needing or ())
 
