@@ -87,6 +87,7 @@ def _switch_off_dropout(layer: Any) -> tuple[str, ...]:
     for dropout, kind in _DROPOUT_KINDS.items():
         if isinstance(layer, dropout):
             rate, layer.p = layer.p, 0.0
+            kind = kind if getattr(layer, "axis", None) is None else "channel"
             return describe_dropout(float(rate), kind=kind or dropout_kind(getattr(layer, "mode", "")))
     if isinstance(layer, nn.MultiHeadAttention | RNNBase):
         rate, layer.dropout = layer.dropout, 0.0

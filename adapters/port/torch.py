@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, redispatch_function
 
 from harness.errors import InputError
 from harness.port.draft import Draft
@@ -166,7 +166,7 @@ class TorchModel(Model):
 
     def overwrite(self, tensor: Tensor, value: Array) -> None:
         if all(stride or size == 1 for stride, size in zip(tensor.stride(), tensor.shape, strict=True)):
-            tensor.data.copy_(torch.from_numpy(np.require(value, requirements="CW")))
+            tensor.data.copy_(torch.from_numpy(np.require(value, requirements=["C", "W"])))
 
 
 def _enter(observer: Observer, layer: Layer, module: Any, args: Any, kwargs: Any) -> Any:
@@ -206,7 +206,11 @@ class _Redirected(TorchFunctionMode):  # type: ignore[misc]
         self._chance, self._dtype = chance, dtype
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(function, "__name__", "")
+        name = getattr(function, "__name__", "").partition(".")[0]
+        if name == "backward":
+            # A mode is off while it handles a call, but checkpointing runs the model's code inside this one.
+            with self:
+                return redispatch_function(function, types, args, kwargs)
         if function is torch.Tensor.float:
             return args[0].to(self._dtype)
         args = [self._dtype if value is torch.float32 else value for value in args]

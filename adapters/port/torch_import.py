@@ -23,7 +23,7 @@ def _op_name(node: Any) -> str:
 def _named_arguments(node: Any) -> dict[str, Any]:
     schema = node.target._schema.arguments
     defaults = {argument.name: argument.default_value for argument in schema}
-    return defaults | dict(zip(defaults, node.args, strict=False)) | node.kwargs
+    return defaults | dict(zip(defaults, node.args, strict=False)) | dict(node.kwargs)
 
 
 class _WithoutDropout(fx.Interpreter):  # type: ignore[misc]

@@ -75,7 +75,7 @@ def _switch_off_dropout(module: Any) -> tuple[str, ...]:
     if not isinstance(module, nn.RNNBase):
         return switch_off_drop_path(module)
     rate, module.dropout = module.dropout, 0.0
-    return describe_dropout(rate, module.training) * (module.num_layers - 1)
+    return describe_dropout(rate, module.training) * int(module.num_layers - 1)
 
 
 def dropout_attribute(module: Any) -> str | None:

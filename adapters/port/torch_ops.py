@@ -75,7 +75,7 @@ def _generic(use: Use, weights: dict[str, Stored] | None = None, **settings: Any
     op = _OPS.get(use.op, use.op)
     if op not in OPS or use.result:
         raise UnsupportedError("the indices" if op in OPS else "")
-    inputs, fields = [], OPS[op].model_fields
+    inputs, fields = list[Any](), OPS[op].model_fields
     for name, value in use.arguments.items():
         nodes = value if isinstance(value, list | tuple) else [value]
         if nodes and all(isinstance(node, fx.Node) for node in nodes):
@@ -207,6 +207,7 @@ def _recurrent(use: Use) -> str:
         raise UnsupportedError("a projection or computed weights")
     states = given["hx"] if isinstance(given["hx"], list | tuple) else [given["hx"]]
     op, _, nonlinearity = use.op.partition("_")
+    settings: dict[str, Any] = {"nonlinearity": nonlinearity} if nonlinearity else {}
     x = use.first if given["batch_first"] else use.add("transpose", use.first, dim0=0, dim1=1)
     name = use.add(
         op,
@@ -225,7 +226,7 @@ def _recurrent(use: Use) -> str:
         bias=given["has_biases"],
         bidirectional=given["bidirectional"],
         output=("sequence", "hidden", "cell")[use.result or 0],
-        **({"nonlinearity": nonlinearity} if nonlinearity else {}),
+        **settings,
     )
     return name if given["batch_first"] or use.result else use.add("transpose", name, dim0=0, dim1=1)
 

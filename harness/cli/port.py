@@ -65,7 +65,7 @@ def command(
         raise click.BadParameter("expected PATH=PATH, or PATH= to leave one out", param_hint="--pair")
     given = example_inputs(inputs)
     ours, theirs = load(reference), load(port)
-    shared = theirs | ours | ({"inputs": given, "batches": None} if given else {})
+    shared: dict[str, Any] = theirs | ours | ({"inputs": given, "batches": None} if given else {})
     if shared.get("inputs") is None and shared.get("batches") is None:
         raise InputError("no inputs: give --input SHAPE, or return {'model': ..., 'inputs': ...} from a function")
     stated = {path: counterpart or None for path, _, counterpart in (pair.partition("=") for pair in pairs)}

@@ -58,9 +58,8 @@ class Comparison:
         for side in (ours, theirs):
             if side["float64"].progress < side["float32"].progress:
                 failed = side["float64"]
-                self._note(
-                    f"compared in float32, which is less sharp: in float64 the {failed.side.name} raises {_said(failed.trace)}"
-                )
+                reason = f"in float64 the {failed.side.name} raises {_said(failed.trace)}"
+                self._note(f"compared in float32, which is less sharp: {reason}")
         self._check_reference()
         self._surveys = self.reference.trace, self.port.trace
         units = [
@@ -100,7 +99,7 @@ class Comparison:
             self._note("both sides were given the same random draws, in the order in which they ask for them")
         if kept := sorted(self._pairing.kept):
             self._note(f"the port computes its own {listed(kept)}, with other values than the reference's")
-        used = self._wiring.outputs.values(), self._wiring.outputs.keys()
+        used = list(self._wiring.outputs.values()), list(self._wiring.outputs)
         for each, positions in zip((self.reference, self.port), used, strict=True):
             if extra := [f"output{label}" for index, label in enumerate(each.trace.outputs) if index not in positions]:
                 self._note(f"not compared, as the other side has none: the {each.side.name}'s {listed(extra)}")
@@ -172,7 +171,7 @@ class Comparison:
         runs = (self._weights, search.tape.batch), (search.weights, search.batch)
         for side, (weights, batch) in zip(self._narrow, runs, strict=True):
             if side.model.is_compiled and outcome.replay.trace.error is None:
-                yield from compiled_findings(step, side, weights, batch)
+                yield from compiled_findings(step, side, weights, batch, self._note)
 
 
 def _optimizer(side: Side, given: Any) -> Optimizer:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from harness.results import Finding, Phase
 
-from . import mismatches, structure
+from . import mismatches
 from .causes import formula_cause, simple_cause
+from .dropout import dropout_findings
 from .framework import Array, Layer
 from .labels import label
 from .measure import magnitude
@@ -39,7 +40,7 @@ class StepFindings:
             if seen.layout is None:
                 reported.add((seen.call, True))  # The layer ran on an input that could not be corrected.
         if self._replay.trace.finished_forward:
-            yield from structure.dropout(self._step, self._tape.trace.dropouts, self._replay.trace.dropouts)
+            yield from dropout_findings(self._step, self._tape.trace, self._replay.trace)
 
     def state(self) -> Iterator[Finding]:
         if not self._replay.trace.finished_forward:
@@ -97,6 +98,11 @@ class StepFindings:
                 finding.cause += ", as the weight of the new batch"
         finding.variant = finding.cause and "settings"
 
+    def _label(self, finding: Finding, seen: Observation, quantity: Quantity) -> None:
+        calls = [self._tape.calls[seen.point._replace(is_gradient=False)]]
+        departures = layer_departures(self._tape, calls, seen.call.layer, quantity, self._tensors(seen), seen.allowance)
+        label(finding, departures, self._models)
+
     def _inside(self, seen: Observation) -> Finding:
         ours, theirs = self._layers(seen)
         value, expected = self._tensors(seen)
@@ -108,10 +114,7 @@ class StepFindings:
             finding.op = ours.op or "loss"
         is_relaid = source is not None and source.layout is not None and source.layout.is_permuted
         self._by_settings(finding, ours, theirs, ("momentum", *(("batch_first", "dim") if is_relaid else ())))
-        departures = layer_departures(
-            self._tape, [self._tape.calls[seen.point]], Quantity(), value, expected, seen.allowance
-        )
-        label(finding, departures, self._models)
+        self._label(finding, seen, Quantity())
         if finding.cause is None and expected is not None:
             earlier = {} if source is None else {"its input": self._tape.value(source.point)}
             finding.cause = formula_cause(value, expected, earlier) or simple_cause(value, expected)
@@ -124,7 +127,7 @@ class StepFindings:
         message = (
             f"The code between {both(*start)} and {both(*end)} {subject}{_size(seen, self._tape.values[seen.point])}"
         )
-        tensor = f"{node_name(end[1])}.input".replace("output.input", "output")
+        tensor = "output" if end[1].path == OUTPUT else f"{node_name(end[1])}.input"
         finding = self._finding(
             phase, *end, tensor if phase == "forward" else f"{node_name(start[1])}.grad", message, seen.ratio
         )
@@ -162,18 +165,18 @@ class StepFindings:
         for point, call in self._tape.calls.items():
             if call is ours or point.is_gradient:
                 break
-            # An activation's input is what a formula should be made of, not a term of it.
-            is_term = point.is_output or point.path in self._tape.linked
-            is_shared = point in self._replay.observations or point.path == INPUT
-            if is_term and is_shared and (value := self._tape.value(point)).shape == like.shape:
-                layer = self._replay.observations[point].call.layer if point.path != INPUT else call.layer
-                name = (
-                    "the input"
-                    if point.path == INPUT
-                    else f"the {'output' if point.is_output else 'input'} of {node_name(layer)}"
-                )
-                found.pop(magnitude(value), None)
-                found[magnitude(value)] = (name + " (again)" * bool(point.occurrence), value)
+            value, shared = self._tape.value(point), self._replay.observations.get(point)
+            if value.shape != like.shape:
+                continue
+            size = magnitude(value)
+            if point.path == INPUT:
+                found[size] = ("the input", value)
+            elif shared is not None and point.is_output:
+                again = f", call {point.occurrence + 1}" * bool(point.occurrence)
+                found[size] = (f"the output of {node_name(shared.call.layer)}{again}", value)
+            # An activation's input, or the tensor itself as another layer took it, would explain nothing.
+            elif shared is not None and point.path in self._tape.linked and size != magnitude(like):
+                found[size] = found.pop(size, (f"the input of {node_name(shared.call.layer)}", value))
         return dict(list(found.values())[: -_EARLIER - 1 : -1])
 
     def _tables(self) -> str | None:
@@ -186,17 +189,11 @@ class StepFindings:
         if seen.is_inside or seen.point.path == OUTPUT:
             if seen.point.path == OUTPUT:
                 ours = theirs = Layer(LOSS, "", "")
-            message = f"From the same upstream gradient, {both(ours, theirs)} passes another gradient back{_size(seen, expected)}"
-            finding = self._finding("backward", ours, theirs, f"{node_name(theirs)}.input.grad", message, seen.ratio)
-            departures = layer_departures(
-                self._tape,
-                [self._tape.calls[seen.point._replace(is_gradient=False)]],
-                Quantity("", True),
-                value,
-                expected,
-                seen.allowance,
+            message = (
+                f"From the same upstream gradient, {both(ours, theirs)} passes another back{_size(seen, expected)}"
             )
-            label(finding, departures, self._models)
+            finding = self._finding("backward", ours, theirs, f"{node_name(theirs)}.input.grad", message, seen.ratio)
+            self._label(finding, seen, Quantity("", True))
         else:
             number = -1 if seen.point.path == INPUT else seen.call.number
             later = [
@@ -219,12 +216,9 @@ class StepFindings:
             finding, ours, theirs, ("eps", "batch_first", *(("momentum", "training") if is_gradient else ()))
         )
         if calls := [call for call in self._tape.trace.calls if call.layer is ours]:
-            quantity = Quantity(pair.role, is_gradient)
-            label(
-                finding,
-                layer_departures(self._tape, calls, quantity, wrong.value, wrong.expected, wrong.allowance),
-                self._models,
-            )
+            quantity, tensors = Quantity(pair.role, is_gradient), (wrong.value, wrong.expected)
+            departures = layer_departures(self._tape, calls, theirs, quantity, tensors, wrong.allowance)
+            label(finding, departures, self._models)
         if finding.cause is None and is_gradient:
             finding.cause = _missing(wrong.value, wrong.expected)
         finding.cause = finding.cause or simple_cause(wrong.value, wrong.expected)
@@ -236,9 +230,10 @@ def _enclosing(one: Call, other: Call) -> Layer:
     for call in (other, one):
         if call.parent is not None and call.parent.layer.op:
             return call.parent.layer
-    outer = []
+    outer: list[Call] = []
     while one.parent is not None:
-        outer.append(one := one.parent)
+        one = one.parent
+        outer.append(one)
     while other.parent is not None and other not in outer:
         other = other.parent
     return other.layer if other in outer or not outer else outer[-1].layer

@@ -85,6 +85,4 @@ def _verify(draft: Draft, case: Case) -> None:
         call = ops.Call(training=draft.modes != {False})
         values[node.name] = np.asarray(node.op.forward(call, *(values[name] for name in node.inputs), **weights))
     if not distance(values[draft.nodes[-1]["name"]], draft.expected) <= _CLOSE * magnitude(draft.expected):
-        raise InputError(
-            "the case would not give the model's output, so it was not written; does the model write into a view of a tensor?"
-        )
+        raise InputError("the case would not give the model's output; does the model write into a view of a tensor?")

@@ -63,7 +63,7 @@ def buffers(tape: Tape, trace: Trace, pairing: Pairing) -> list[Mismatch]:
         # A float64 kernel may keep 1 - momentum in float32, which moves the change by its own rounding.
         momentum = pair.match[0].layer.settings.get("momentum")
         share = min(momentum, 1 - momentum) if isinstance(momentum, float) and 0 < momentum < 1 else _SMALLEST_MOMENTUM
-        change = distance(expected, pair.taken(tape.weights, {})[1])
+        change = distance(expected, pair.of_reference(tape.weights))
         allowance = tape.allowance(pair.reference.weight.name, expected) + SAFETY * UNIT * change / share
         compared.append(Mismatch(pair, value, expected, allowance))
     return compared

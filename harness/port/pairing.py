@@ -24,12 +24,17 @@ class Pair:
     match: Match
     role: str
 
+    def of_reference(self, tensors: Mapping[str, Array]) -> Array:
+        return self.reference.take(tensors[self.reference.weight.name]).reshape(self.reference.shape)
+
+    def of_port(self, tensors: Mapping[str, Array]) -> Array:
+        """In the layout of the reference's piece."""
+        return self.port.take(tensors[self.port.weight.name]).reshape(self.reference.shape)
+
     def taken(self, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> tuple[Array | None, Array | None]:
-        """The port's tensor and the reference's, out of theirs by name, both in the reference's layout."""
-        source, target = self.reference.weight.name, self.port.weight.name
-        expected = self.reference.take(ours[source]).reshape(self.reference.shape) if source in ours else None
-        value = self.port.take(theirs[target]).reshape(self.reference.shape) if target in theirs else None
-        return value, expected
+        """The port's tensor and the reference's. None for one that is missing."""
+        value = self.of_port(theirs) if self.port.weight.name in theirs else None
+        return value, self.of_reference(ours) if self.reference.weight.name in ours else None
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ class Pass:
         return Call(Layer(path, "", ""), number=len(self.trace.calls))
 
     def _tensors(self, tree: Any, first_needs_gradient: bool) -> Any:
-        tensors = {}
+        tensors: dict[int, Tensor] = {}
         for index, array in enumerate(leaves(tree, lambda node: isinstance(node, np.ndarray)).values()):
             is_source = first_needs_gradient and index == 0 and array.dtype.kind == "f"
             tensor = self.model.tensor(array, is_source)
@@ -177,6 +177,8 @@ class Pass:
         return replaced(tree, tensors)
 
     def enter(self, layer: Layer, arguments: Any) -> Any:
+        if self.trace.finished_forward:
+            return arguments  # Checkpointing runs layers again in the backward pass.
         call = Call(layer, self._counts[layer.path], self._stack[-1] if self._stack else None, len(self.trace.calls))
         self._counts[layer.path] += 1
         self._stack.append(call)
@@ -194,6 +196,8 @@ class Pass:
         return self._visit_all(call, False, arguments, [first, *filter(self.model.needs_gradient, others)])
 
     def leave(self, layer: Layer, output: Any) -> Any:
+        if self.trace.finished_forward:
+            return output
         while (call := self._stack.pop()).layer is not layer:
             pass  # The model caught an exception of an inner layer.
         call.returns_input = self._first_inputs.pop(call) is output
@@ -202,7 +206,8 @@ class Pass:
         return self._visit_all(call, True, output, self._distinct(output))
 
     def dropout(self, description: str) -> None:
-        self.trace.dropouts.append(Dropout(description, self._stack[-1] if self._stack else self._special("")))
+        if not self.trace.finished_forward:
+            self.trace.dropouts.append(Dropout(description, self._stack[-1] if self._stack else self._special("")))
 
     def draw(self, distribution: str, shape: tuple[int, ...]) -> Array:
         rng = np.random.default_rng(self.trace.draws)

@@ -1,6 +1,6 @@
 """Check the code that users really run, in float32 and compiled, against the form that was compared."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from harness.results import Finding, Phase
 
@@ -57,11 +57,13 @@ def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]
         gap = max(distance(list(ours.outputs.values())[point.position], expected), UNIT * magnitude(expected))
         excess = ratio(distance(value, seen.layout.apply(expected)), gap)
         if excess > _PRECISION_RATIO:
-            message = f"The two agree in float64, but in float32 the port's output is {excess:.3g} times further from that than the reference's"
+            message = f"In float32, the port's output is {excess:.3g} times further from float64 than the reference's"
             yield _finding(0, "forward", "output", f"output{label}", message, "the port loses precision")
 
 
-def compiled_findings(step: int, side: Side, weights: Mapping[str, Array], batch: Batch) -> Iterator[Finding]:
+def compiled_findings(
+    step: int, side: Side, weights: Mapping[str, Array], batch: Batch, note: Callable[[str], None]
+) -> Iterator[Finding]:
     """A compiled model shows no inner tensors, so its results are held against those of its own eager form."""
     outputs = range(len(Pass(side).run(weights, batch, backward=False).outputs))
     tape = Tape(side, weights, batch, (), (), outputs).record()
@@ -80,16 +82,15 @@ def compiled_findings(step: int, side: Side, weights: Mapping[str, Array], batch
     for seen in replay.differing(False):
         if seen.ratio > _FUSION_RATIO:
             cause = simple_cause(seen.value, tape.values[seen.point])
-            yield _finding(
-                step,
-                "forward",
-                "output",
-                "output",
-                f"{subject} gives another output than its eager form",
-                cause,
-            )
+            message = f"{subject} gives another output than its eager form"
+            yield _finding(step, "forward", "output", "output", message, cause)
             return
     yield from _of_weights(step, "state", subject, tape, trace.buffers, tape.trace.buffers)
+    if tape.trace.gradients and not trace.gradients and side.model.layers[0].settings.get("training") is False:
+        note(
+            f"in eval mode the {side.name}'s compiled form has no backward pass, so only its eager form's was compared"
+        )
+        return
     wrong = list(_of_weights(step, "backward", subject, tape, trace.gradients, tape.trace.gradients))
     yield from wrong
     if not wrong and any(seen.point.path == INPUT and seen.ratio > _FUSION_RATIO for seen in replay.differing(True)):

@@ -98,7 +98,8 @@ class Replay(Pass):
         if point.is_gradient:
             return self._see_backward(call, point, value)
         if point.path == INPUT:
-            return self._see_input(call, point, value)
+            self._see_input(call, point, value)
+            return None
         if point.path in self.stateless and not point.is_output:
             if not point.position:
                 self._partners[call] = self._with_input(call, value)

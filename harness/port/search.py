@@ -77,13 +77,20 @@ class Search:
             if self.notes:
                 return self.run(doubts_pairing=False)
         if is_clean:
-            return self._backward(replay, [])
+            return self._behind_zeros(replay) or self._backward(replay, [])
         forward = self._forward()
         forced = {seen.point for seen in forward}
         replay = self._containing(forced, {point[:2] for point in forced})
         if all(map(self._is_contained, forward)):
             return self._backward(replay, forward)
         return Outcome(replay, forward, judged_gradients=False)
+
+    def _behind_zeros(self, replay: Replay) -> Outcome | None:
+        """A layer whose weights start at zero hides a wrong input from the outputs, but not from its gradient."""
+        if not replay.differing(False) or not self._wrong_gradients(replay, ()):
+            return None
+        corrected = self._replay(lambda seen: not seen.point.is_gradient, backward=True)
+        return Outcome(corrected, _forced(corrected)) if self._is_backward_clean(corrected, ()) else None
 
     def _containing(self, forced: Collection[Point], faulty: Collection[tuple[str, int]]) -> Replay:
         """A replay that corrects these forward points, and the gradients that these calls pass back."""

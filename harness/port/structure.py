@@ -1,8 +1,5 @@
-"""Differences that show without comparing a tensor: unpaired, tied or frozen weights, and dropout."""
+"""Differences that show without comparing a tensor: unpaired, tied, frozen and unequal weights."""
 
-import difflib
-import itertools
-from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -12,7 +9,7 @@ from harness.results import Finding, Phase
 from .framework import Array, Layer
 from .measure import UNIT, distance, magnitude
 from .pairing import Pairing
-from .passes import Dropout, Trace
+from .passes import Trace
 from .survey import Surveyed
 from .units import Unit
 from .wording import both, listed, node_name, op_of
@@ -90,8 +87,8 @@ def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
 def unequal_weights(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> Iterator[Finding]:
     """For a port that should already hold the reference's weights."""
     for pair in pairing.pairs:
-        value, expected = pair.taken(ours, theirs)
-        if value is not None and expected is not None and distance(value, expected) > UNIT * magnitude(expected):
+        value, expected = pair.of_port(theirs), pair.of_reference(ours)
+        if distance(value, expected) > UNIT * magnitude(expected):
             layers = pair.match[0].layer, pair.match[1].layer
             is_flipped = np.array_equal(value.T, expected)
             cause = "it was loaded transposed" if is_flipped else "it was not loaded, or was loaded from another weight"
@@ -105,8 +102,7 @@ def own_tables(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str,
     stated = [id(match) for match in pairing.matches[: pairing.stated]]
     for pair in pairing.pairs:
         if pair.port.weight.is_buffer and not pair.role.startswith("running") and id(pair.match) not in stated:
-            value, expected = pair.taken(ours, theirs)
-            assert value is not None and expected is not None
+            value, expected = pair.of_port(theirs), pair.of_reference(ours)
             is_blank = not value.any() or (value == 1).all()
             # Random draws hold no whole numbers, and are not all short decimals.
             is_computed = (value == np.round(value)).any() or np.allclose(value, np.round(value, 4), 2 * UNIT, 0)
@@ -132,52 +128,3 @@ def unlike_constants(ours: Surveyed, theirs: Surveyed) -> frozenset[str]:
 
 def _is_other_table(value: Array, expected: Array) -> bool:
     return value.shape == expected.shape and distance(value, expected) > 1e-3 * magnitude(expected)
-
-
-def dropout(step: int, ours: list[Dropout], theirs: list[Dropout]) -> Iterator[Finding]:
-    """Dropout is switched off, so compare what each side would have applied."""
-    descriptions = [[event.description for event in events] for events in (ours, theirs)]
-    # One side may call a layer once where the other calls it in a loop.
-    by_layer = [
-        Counter(text for text, _ in {(event.description, event.call.layer) for event in events})
-        for events in (ours, theirs)
-    ]
-    if Counter(descriptions[0]) == Counter(descriptions[1]) or by_layer[0] == by_layer[1]:
-        return
-    for sides in _unmatched(ours, theirs):
-        said = [
-            f"the {side} applies {f'{event.description} in {node_name(event.call.layer)}' if event else 'none'}"
-            for side, event in zip(("reference", "port"), sides, strict=True)
-        ]
-        event = sides[1] or sides[0]
-        assert event is not None
-        finding = _finding(
-            step,
-            "forward",
-            event.call.layer,
-            node_name(event.call.layer),
-            "Dropout differs",
-            ", but ".join(said),
-            "dropout",
-        )
-        yield finding.model_copy(update={"op": "dropout"})
-
-
-def _unmatched(ours: list[Dropout], theirs: list[Dropout]) -> list[tuple[Dropout | None, Dropout | None]]:
-    """The applications left over: by layer where the two sides share names, then in order."""
-    for with_path in (True, False):
-        keys = [
-            [(event.description, with_path and event.call.layer.path) for event in events] for events in (ours, theirs)
-        ]
-        if not with_path and len(ours) == len(theirs):
-            return [
-                (one, other) for one, other in zip(ours, theirs, strict=True) if one.description != other.description
-            ]
-        changes = [
-            change
-            for change in difflib.SequenceMatcher(None, *keys, autojunk=False).get_opcodes()
-            if change[0] != "equal"
-        ]
-        ours = [event for _, start, end, _, _ in changes for event in ours[start:end]]
-        theirs = [event for _, _, _, start, end in changes for event in theirs[start:end]]
-    return list(itertools.zip_longest(ours, theirs))

@@ -128,7 +128,7 @@ def _units(layer: Layer, is_container: bool) -> Iterator[Unit]:
         if weight.persistent
     }
     if "in_proj_weight" in pieces or "q_proj_weight" in pieces:
-        size = layer.settings["embed_dim"]
+        size = pieces["q_proj_weight"].shape[0] if "q_proj_weight" in pieces else pieces["in_proj_weight"].shape[1]
         fused = {role: pieces.pop(f"in_proj_{role}") for role in ("weight", "bias") if f"in_proj_{role}" in pieces}
         for index, name in enumerate(("q_proj", "k_proj", "v_proj")):
             parts = {role: piece.part(index * size, (index + 1) * size) for role, piece in fused.items()}

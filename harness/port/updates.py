@@ -1,6 +1,6 @@
 """Step both optimizers from the same weights and gradients, and compare the changes that they make."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from harness.errors import InputError
 from harness.results import Finding
 
 from .causes import simple_cause
-from .framework import Array, Optimizer, Settings
+from .framework import Array, Model, Optimizer, Settings
 from .labels import label
 from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch, comparable
@@ -35,45 +35,26 @@ class Updates:
     def step(self, step: int, search: Search) -> list[Finding]:
         tape, pairing = search.tape, search.pairing
         models = tape.side.model, search.port.model
-        trainable = {name: weight for name, weight in models[1].weights.items() if weight.trainable}
-        blanks = {name: np.zeros(weight.shape) for name, weight in trainable.items()}
-        gradients = tape.trace.gradients, pairing.convert(tape.trace.gradients, blanks)
-        pairs = [pair for pair in comparable(pairing) if pair.reference.weight.name in gradients[0]]
+        pairs = [pair for pair in comparable(pairing) if pair.reference.weight.name in tape.trace.gradients]
         settings = [self._settings(pair) for pair in pairs]
-        after = []
-        for model, optimizer, weights, given in zip(
-            models, self._optimizers, (tape.weights, search.weights), gradients, strict=True
-        ):
-            for name, value in weights.items():
-                model.write(name, value)
-            model.set_gradients(given)
-            with model.running(None, None):
-                try:
-                    optimizer.step()
-                except Exception as error:
-                    raise InputError(f"{optimizer.title}.step() raised {type(error).__name__}: {error}") from error
-            after.append({name: model.read(name) for name in given})
-        self.weights = after[0]
+        blanks = {name: np.zeros(weight.shape) for name, weight in models[1].weights.items() if weight.trainable}
+        self.weights = _stepped(models[0], self._optimizers[0], tape.weights, tape.trace.gradients)
+        after = _stepped(models[1], self._optimizers[1], search.weights, pairing.convert(tape.trace.gradients, blanks))
         findings = []
         for pair, (ours, theirs) in zip(pairs, settings, strict=True):
-            before, gradient = pair.taken(tape.weights, {})[1], pair.taken(gradients[0], {})[1]
-            value, expected = pair.taken(*after)
-            assert before is not None and gradient is not None and value is not None and expected is not None
-            before = before.astype(np.float64)
+            before = pair.of_reference(tape.weights).astype(np.float64)
+            value, expected = pair.of_port(after) - before, pair.of_reference(self.weights) - before
             history = self._history.setdefault(str(pair.reference), [])
-            history.append(Stepped(_sample(before), _sample(gradient), ours or {}))
-            rounding = 3 * np.finfo(models[0].dtype).eps * magnitude(before)
-            allowance = SAFETY * (rounding + _hyperparameter_rounding(ours, theirs) * distance(expected, before))
-            wrong = Mismatch(pair, value - before, expected - before, allowance)
+            history.append(Stepped(_sample(before), _sample(pair.of_reference(tape.trace.gradients)), ours or {}))
+            rounding = 3 * float(np.finfo(models[0].dtype).eps) * magnitude(before)
+            allowance = SAFETY * (rounding + _hyperparameter_rounding(ours, theirs) * magnitude(expected))
+            wrong = Mismatch(pair, value, expected, allowance)
             if wrong.ratio > 1:
                 finding = self._finding(step, wrong, ours, theirs)
-                if ours is not None and theirs is not None:
-                    changes = _sample(value - before), _sample(expected - before)
-                    if distance(*changes) > allowance:
-                        label(finding, rule_departures(history, *changes, allowance), models)
-                finding.cause = finding.cause or simple_cause(wrong.value, wrong.expected)
-                findings.append(finding)
-        return list(self._grouped(findings))
+                if ours and theirs and distance(_sample(value), _sample(expected)) > allowance:
+                    label(finding, rule_departures(history, _sample(value), _sample(expected), allowance), models)
+                findings.append((finding, simple_cause(value, expected)))
+        return list(_grouped(findings))
 
     def _settings(self, pair: Pair) -> tuple[Settings | None, Settings | None]:
         reference, port = self._optimizers
@@ -89,7 +70,7 @@ class Updates:
             tensor=wrong.pair.port.weight.name,
             message=f"From the same gradient, the optimizer changes {wrong.pair.port} of {both(*layers)} otherwise",
             cause=self._cause(ours, theirs),
-            ratio=min(wrong.ratio, np.finfo(np.float64).max),
+            ratio=wrong.ratio if np.isfinite(wrong.ratio) else None,
         )
 
     def _cause(self, ours: Settings | None, theirs: Settings | None) -> str | None:
@@ -106,22 +87,36 @@ class Updates:
                 + is_decay * ", and AdamW's weight decay is decoupled from the gradient",
             )
         if not names and ours.get("clip") != theirs.get("clip"):
-            causes.append(
-                f"only the {'reference' if 'clip' in ours else 'port'}'s optimizer has {ours.get('clip') or theirs['clip']}"
-            )
+            clips = [settings.get("clip", "no clip of its own") for settings in (ours, theirs)]
+            causes.append(f"the reference's optimizer has {clips[0]} and the port's {clips[1]}")
         return "; ".join(filter(None, causes)) or None
 
-    def _grouped(self, findings: list[Finding]) -> Iterator[Finding]:
-        """One finding a cause. One that spans several layers belongs to the optimizer."""
-        groups: dict[str | None, list[Finding]] = {}
-        for finding in findings:
-            is_numeric = finding.cause is not None and finding.cause.startswith("the port's values")
-            groups.setdefault(None if is_numeric else finding.cause, []).append(finding)
-        for first, *others in groups.values():
-            first.also = [other.tensor for other in others]
-            if any(other.node != first.node for other in others):
-                first.node = "optimizer"
-            yield first
+
+def _stepped(
+    model: Model, optimizer: Optimizer, weights: Mapping[str, Array], gradients: Mapping[str, Array]
+) -> dict[str, Array]:
+    for name, value in weights.items():
+        model.write(name, value)
+    model.set_gradients(gradients)
+    with model.running(None, None):
+        try:
+            optimizer.step()
+        except Exception as error:
+            raise InputError(f"{optimizer.title}.step() raised {type(error).__name__}: {error}") from error
+    return {name: model.read(name) for name in gradients}
+
+
+def _grouped(findings: list[tuple[Finding, str | None]]) -> Iterator[Finding]:
+    """One finding a cause. Each comes with what its numbers show, which stands in for a cause not found."""
+    groups: dict[str | None, list[Finding]] = {}
+    for finding, shown in findings:
+        groups.setdefault(finding.cause, []).append(finding)
+        finding.cause = finding.cause or shown
+    for first, *others in groups.values():
+        first.also = [other.tensor for other in others]
+        if any(other.node != first.node for other in others):
+            first.node = "optimizer"
+        yield first
 
 
 def _sample(values: Array) -> Array:

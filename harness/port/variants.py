@@ -10,7 +10,7 @@ import numpy as np
 from harness import ops
 from harness.ops.definition import Definition
 
-from .framework import Array, Settings
+from .framework import Array, Layer, Settings
 from .measure import distance
 from .passes import LOSS, OUTPUT, Call, Point
 from .tape import Tape
@@ -78,12 +78,12 @@ def _departures(
 def layer_departures(
     tape: Tape,
     calls: Sequence[Call],
+    counterpart: Layer,
     quantity: Quantity,
-    value: Array | None,
-    expected: Array | None,
+    tensors: tuple[Array | None, Array | None],
     allowance: float,
 ) -> list[Departure]:
-    """For these calls of one layer of the reference. `value` is the port's, in the reference's layout."""
+    """For these calls of one layer of the reference. `tensors` are the port's and its own, in its layout."""
     layer = calls[0].layer
     if layer.path in (OUTPUT, LOSS) and tape.side.loss_layer is not None:
         layer = tape.side.loss_layer
@@ -92,6 +92,8 @@ def layer_departures(
     else:
         kinds = [ops.OPS[layer.op]] if layer.op in ops.OPS else []
     has_bias = {"bias": "bias" in layer.weights} if layer.weights else {}
+    frozen = {role for each in (layer, counterpart) for role, weight in each.weights.items() if not weight.trainable}
+    trainable = [role for role in layer.weights if role not in frozen]
 
     def compute(op: ops.Op) -> Array | None:
         weights = {role: tape.weights[weight.name].astype(np.float64) for role, weight in layer.weights.items()}
@@ -99,23 +101,23 @@ def layer_departures(
             weights["weight"] = weights["weight"].T
         total = None
         for call in calls:
-            result = _apply(tape, op, call, weights, quantity, layer.settings.get("training", True))
+            application = ops.Call(layer.settings.get("training", True), [op.inputs[0], *trainable])
+            result = _apply(tape, op, application, call, weights, quantity)
             total = result if total is None or not quantity.is_gradient else total + result
         return total
 
-    needing = [role for role, weight in layer.weights.items() if weight.trainable]
-    needing += ["x"] * (calls[0].point(False).gradient in tape.values or calls[0].layer is not layer)
+    needing = trainable + ["x"] * (calls[0].point(False).gradient in tape.values or calls[0].layer is not layer)
     definitions = _built(kinds, layer.settings | has_bias)
-    return _departures(definitions, compute, (value, expected), allowance, frozenset(needing))
+    return _departures(definitions, compute, tensors, allowance, frozenset(needing))
 
 
-def _apply(tape: Tape, op: ops.Op, call: Call, weights: dict[str, Array], quantity: Quantity, training: bool) -> Any:
+def _apply(
+    tape: Tape, op: ops.Op, application: ops.Call, call: Call, weights: dict[str, Array], quantity: Quantity
+) -> Any:
     """Run one call, and leave its new buffers in `weights`."""
     is_loss = call.layer.path in (OUTPUT, LOSS)
     given = [tape.values[Point(OUTPUT)], *tape.batch.targets] if is_loss else [tape.values[call.point(False)]]
     inputs = [array.astype(np.float64) if array.dtype.kind == "f" else array for array in map(np.asarray, given)]
-    trainable = [role for role, weight in call.layer.weights.items() if weight.trainable]
-    application = ops.Call(training, [op.inputs[0], *trainable])
     application.output = op.forward(application, *inputs, **weights)
     if quantity.is_gradient:
         upstream = np.ones_like(application.output) if is_loss else tape.values[call.point(True).gradient]

@@ -55,7 +55,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 def _is_repeat(earlier: Finding, finding: Finding) -> bool:
     if (earlier.phase, earlier.op, earlier.known) != (finding.phase, finding.op, finding.known):
         return False
-    is_same_place = earlier.step != finding.step and earlier.node == finding.node
+    is_same_place = earlier.step != finding.step and (earlier.node, earlier.variant) == (finding.node, finding.variant)
     # What a layer's settings or the catalogue explain is one slip, wherever the layer is used.
     return is_same_place or (finding.variant is not None and earlier.cause == finding.cause)
 

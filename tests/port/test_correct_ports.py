@@ -14,6 +14,7 @@ from paddle import nn as pnn
 from paddle.nn import functional as pf
 from torch import nn
 from torch.nn import functional as tf
+from torch.utils.checkpoint import checkpoint
 
 from harness import assert_parity
 from support.port_models import encoders, in_paddle, in_torch, lstms, normal, resnets, training
@@ -206,17 +207,16 @@ def test_optimizers(options):
     agrees(nn.Linear(5, 4), pnn.Linear(5, 4), normal(4, 5), steps=8, **options)
 
 
-@pytest.mark.parametrize("full_graph", [True, False])
-def test_paddle_model_and_its_static_form(full_graph):
+@pytest.mark.parametrize(("full_graph", "mode"), [(True, "train"), (True, "eval"), (False, "train")])
+def test_paddle_model_and_its_static_form(full_graph, mode):
     reference, port = encoders()
-    agrees(reference, paddle.jit.to_static(port, full_graph=full_graph), TOKENS)
+    agrees(reference, paddle.jit.to_static(port, full_graph=full_graph), TOKENS, mode=mode)
 
 
 def test_torch_model_and_its_compiled_and_exported_forms():
-    model = resnets()[0]
-    images = normal(4, 3, 8, 8)
-    agrees(model, torch.compile(model, backend="eager"), images)
-    agrees(model, torch.export.export(model, (torch.from_numpy(images),)).module(), images)
+    model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    agrees(model, torch.compile(model, backend="eager"), TOKENS)
+    agrees(model, torch.export.export(model, (torch.from_numpy(TOKENS),)).module(), TOKENS)
 
 
 def test_like_towers_that_run_in_another_order():
@@ -232,3 +232,12 @@ def test_sparse_embeddings_and_a_scripted_model():
     reference, ids = nn.Embedding(5, 4, sparse=True), np.array([1, 3, 1])
     agrees(reference, pnn.Embedding(5, 4, sparse=True), ids, optimizer=training("SGD", "SGD")["optimizer"])
     agrees(reference, torch.jit.script(reference), ids)
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_refactoring_that_adds_checkpointing(reentrant):
+    def forward(self, x):
+        return checkpoint(self.block, self.first(x), use_reentrant=reentrant)
+
+    first, block = nn.Linear(8, 8), nn.Sequential(nn.Linear(8, 8), nn.Dropout(), nn.Linear(8, 2))
+    agrees(nn.Sequential(first, block), in_torch(forward, first=first, block=block), TOKENS)

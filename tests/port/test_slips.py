@@ -103,7 +103,7 @@ class NoSecondResidual(pnn.TransformerEncoderLayer):
         ("activation", lambda: pf.gelu, "layers.1.linear1 -> layers.1.linear2", ["relu in the reference and gelu"]),
         ("self_attn", lambda: pnn.MultiHeadAttention(8, 4, 0.1), "layers.1.self_attn", ["num_heads"]),
         ("dropout2", lambda: pnn.Dropout(0.3), "layers.1.dropout2", ["0.1", "0.3"]),
-        ("dropout1", lambda: pnn.Identity(), "layers.1.dropout1", ["the port applies none"]),
+        ("dropout1", lambda: pnn.Identity(), "layers.1.dropout1", ["the port none"]),
         ("__class__", lambda: NoSecondResidual, "layers.1.linear2 -> layers.1.norm2", ["residual"]),
     ],
 )
@@ -238,3 +238,22 @@ def test_inductor_pooling_gradient():
     pool = nn.AvgPool2d((1, 3), (1, 2), (0, 1), ceil_mode=True)
     model = nn.Sequential(nn.Conv2d(3, 2, 1), pool, nn.Conv2d(2, 2, 1))
     only(check_parity(model, torch.compile(model), normal(2, 3, 4, 4)), "0", "backward", "compiled form")
+
+
+def test_slip_behind_a_layer_that_starts_at_zero():
+    reference, port = (
+        nn.Sequential(nn.Linear(4, 4), activation, nn.Linear(4, 2)) for activation in (nn.ReLU(), nn.Tanh())
+    )
+    nn.init.zeros_(reference[2].weight)
+    only(check_parity(reference, port, normal(3, 4)), "1", "forward", "Tanh")
+
+
+def test_dropout_of_a_port_left_in_train_mode_is_one_finding():
+    reference, port = encoders()
+    only(check_parity(reference.eval(), port, TOKENS), "layers.0.self_attn", "forward", "port in train mode")
+
+
+def test_what_follows_from_a_frozen_weight_in_paddle_is_known():
+    reference, port = resnets()
+    port.one.bn1.weight.stop_gradient = True
+    only(check_parity(reference, port, IMAGES), "one.bn1", "backward", "frozen in the port")
