@@ -111,7 +111,7 @@ class _Writer:
 
     def write(self, outputs: Sequence[str]) -> Source:
         source = self.source
-        self.on_the_way = _leading_to(self.graph, outputs[0])
+        self.on_the_way = _leading_to(self.graph, outputs[0]) if outputs else set()
         arguments = ["self", *(["see"] if self.taps == "calls" else []), *self.variables.values()]
         self._block(self.graph, depth=2)
         results = {path: self.variables[path] for path in outputs}

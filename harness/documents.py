@@ -179,7 +179,8 @@ def _scalar(text: str) -> Any:
     if len(text) > _LONGEST_NUMBER:
         return text
     if _INTEGER.fullmatch(text):
-        return int(text)
+        # Past 64 bits nothing can count it, so it can only be meant as a float.
+        return int(text) if abs(int(text)) < 1 << 63 else float(text)
     if _FLOAT.fullmatch(text):
         return float(text)
     if _SPECIAL_FLOAT.fullmatch(text):

@@ -1,7 +1,7 @@
 description: Huge and tiny inputs. The tiniest make gradients whose squares fall below the smallest float32.
 tags: [numerics]
 matrix:
-  scale: [1e-25, 1e-3, 1e12]
+  scale: {tiniest: 1e-25, tiny: 1e-3, huge: 1e12}
 inputs:
   x: {shape: [6, 10], scale: $scale, requires_grad: true}
 model:

@@ -171,7 +171,7 @@ class Audit:
         if why is None:
             why = self._again(check)
         if why is None and self._searches.get(check.key, 0) < _MOST_SEARCHES:
-            related = [other for other in checks if other.site == check.site and other is not check]
+            related = [other for other in checks if other is not check and _shares_a_site(check, other)]
             why = diagnose(check, related, [each for each in relevant if each.changes][:2])
             self._searches[check.key] = self._searches.get(check.key, 0) + (1 if why else _MOST_SEARCHES // 2)
             if why:
@@ -212,3 +212,10 @@ _UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")
 
 def _is_bound(hypothesis: Hypothesis) -> bool:
     return hypothesis.distortion is not None and not hypothesis.distortion.cause.fitted
+
+
+def _shares_a_site(check: Check, other: Check) -> bool:
+    if other.site == check.site:
+        return True
+    in_stretch = check.phase != "update" and len(check.suspects()) > 1
+    return in_stretch and any(suspect.layer == other.site for suspect in check.suspects())

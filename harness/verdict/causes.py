@@ -151,9 +151,7 @@ class _Search:
             return
         spoiled = [other.got for other in (check, *self._related) if other.got is not None and not fits(other, TRUTH)]
         telling = sum(np.count_nonzero(np.unique(got)) for got in spoiled) >= _FEWEST_VALUES
-        for rounded, digits in dict(roundings(number, usual)).items():
-            if not telling and digits > _ROUND_DIGITS + 1:
-                return
+        for rounded in dict.fromkeys(roundings(number, usual)):
             if rounded != usual and fits(check, having(rounded)):
                 if telling or _is_round(rounded, usual):
                     yield having(rounded)
@@ -205,6 +203,8 @@ def _argument_change(
 
 def _float_arguments(definition: Definition) -> Iterator[tuple[str, int | None, float]]:
     for name, value in definition.arguments.items():
+        if name in definition.sizing_arguments:
+            continue
         parts = list(enumerate(value)) if isinstance(value, tuple) and len(value) <= 3 else [(None, value)]
         yield from ((name, at, part) for at, part in parts if isinstance(part, float) and np.isfinite(part))
 

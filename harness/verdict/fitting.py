@@ -45,11 +45,11 @@ def fit(measure_at: Callable[[float], Measure | None], starts: Sequence[float], 
     return None if difference is None else best
 
 
-def roundings(number: float, near: float) -> Iterator[tuple[float, int]]:
+def roundings(number: float, near: float) -> Iterator[float]:
     """The number with ever more significant digits, in itself or in its distance from `near`."""
     for digits in range(1, _MOST_DIGITS + 1):
-        yield float(f"{number:.{digits}g}"), digits
-        yield float(f"{near + float(f'{number - near:.{digits}g}'):.15g}"), digits
+        yield float(f"{number:.{digits}g}")
+        yield float(f"{near + float(f'{number - near:.{digits}g}'):.15g}")
 
 
 def number_text(number: float) -> str:

@@ -1,0 +1,47 @@
+import dataclasses
+
+import pytest
+from click.testing import CliRunner
+
+from harness.cli import main
+from harness.selftest import scorecard
+from harness.selftest.fault import Catch, plant, planted_faults
+from harness.selftest.sensitivity import REQUIRED_SIZE, FaultScore, score_fault
+
+pytest.importorskip("torch")
+
+FAULTS = {fault.name: fault for fault in planted_faults()}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_planted_fault_is_one_finding_in_the_right_place(name):
+    """The faults of the kind `scenario twins` are the weaknesses that each twin exists to catch."""
+    catch = plant(FAULTS[name], REQUIRED_SIZE)
+    messages = [finding.message for finding in catch.findings]
+    assert catch.placed, messages
+    assert catch.named == bool(FAULTS[name].causes), messages
+    assert len(messages) == 1
+
+
+def test_a_fault_of_size_zero_is_no_fault():
+    assert plant(FAULTS["conv1 scaled"], 0).findings == []
+
+
+def test_allclose_misses_a_small_fault_that_the_referee_sees_far_smaller():
+    score = score_fault(FAULTS["logits.weight.grad scaled"], ladder=True)
+    assert score.allclose[0] is False
+    assert score.smallest["float32"] <= 1e-5
+    assert score.smallest["float64"] <= 1e-7
+
+
+def test_a_misplaced_finding_is_a_shortfall():
+    fault = FAULTS["conv1 scaled"]
+    catch = Catch(dataclasses.replace(fault, step=1), plant(fault, REQUIRED_SIZE).findings)
+    assert scorecard.shortfalls([FaultScore(catch, [False, False], {})], [])[0].startswith("Missed 'conv1 scaled'")
+
+
+def test_the_quick_selftest_passes():
+    pytest.importorskip("paddle")
+    outcome = CliRunner().invoke(main, ["selftest", "--quick", "-j", "1"])
+    assert outcome.exit_code == 0, outcome.output
+    assert "| random " in outcome.output

@@ -1,0 +1,72 @@
+"""The product as a user gets it: from a wheel or a git URL, run in an empty folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_every_package_is_listed():
+    found = {
+        ".".join([name, *marker.parent.relative_to(ROOT / folder).parts])
+        for name, folder in PROJECT["package-dir"].items()
+        for marker in (ROOT / folder).rglob("__init__.py")
+    }
+    assert found == set(PROJECT["packages"])
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_its_own_suite(tmp_path, source):
+    clone, site, empty = tmp_path / "clone", tmp_path / "site", tmp_path / "empty"
+    empty.mkdir()
+    for name in (*PROJECT["package-dir"].values(), "pyproject.toml", "README.md", "LICENSE"):
+        clone.mkdir(exist_ok=True)
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, clone / name)
+    pip = (sys.executable, "-m", "pip", "--disable-pip-version-check")
+    offline = ("--no-deps", "--no-build-isolation", "--no-index")
+    if source == "wheel":
+        run(*pip, "wheel", *offline, "--wheel-dir", tmp_path, clone)
+        (requirement,) = tmp_path.glob("*.whl")
+    else:
+        (clone / ".gitignore").write_text("__pycache__\n")
+        for git in (
+            ("init",),
+            ("add", "."),
+            ("-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "test"),
+        ):
+            run("git", *git, cwd=clone)
+        requirement = f"git+{clone.as_uri()}"
+    run(*pip, "install", *offline, "--target", site, requirement)
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    run(
+        sys.executable,
+        site / "bin/parity",
+        "run",
+        "--adapters",
+        "static",
+        "--tags",
+        "basics",
+        "-j1",
+        cwd=empty,
+        env=environment,
+    )
+    results = json.loads((empty / "parity-report/results.json").read_text())
+    assert {result["status"] for result in results["results"]} == {"pass"}
+    assert all(Path(case["path"]).is_relative_to(site) for case in results["cases"].values())
+    assert "digits_cnn" in (empty / "parity-report/index.html").read_text()
+    files = {path.relative_to(site / "parity_cases") for path in (site / "parity_cases").rglob("*.yaml")}
+    assert files == {path.relative_to(ROOT / "cases") for path in (ROOT / "cases").rglob("*.yaml")}
