@@ -65,7 +65,7 @@ model:
   - {op: sum, name: loss}
 train:
   steps: 40
-  optimizer: {type: sgd, lr: 0.5, clip: {type: norm, max_norm: 1}}
+  optimizer: {type: sgd, lr: 0.5, clip: {type: norm, max_norm: 0.5}}
   sorted_gradients: true
 compare:
   - {tensors: [parameters], at: start, against: {adapter: dygraph}}
