@@ -1,5 +1,6 @@
 """A training step as an imperative framework takes it: forward, `backward()`, update, clear."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -93,9 +94,9 @@ class SteppingTrainer(Trainer):
 
     def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
         (feed,), job, framework = feeds, self.job, self.framework
-        parameters = {path: self.held.tensors[path] for path in job.stage.parameters if path in self.held.tensors}
-        for path, tensors in parameters.items():
-            for tensor in tensors:
+        parameters = self.held.present(job.stage.parameters)
+        for path in parameters:
+            for tensor in self.held.tensors[path]:
                 framework.set_needs_gradient(tensor, path in step.trainable)
         trace = self._forward_and_backward(step, feed)
         record = Record([trace], {path: self.held.read(path, framework.gradient) for path in parameters})
@@ -105,9 +106,8 @@ class SteppingTrainer(Trainer):
             updater.update(step, record)
             record.optimizer_state = updater.state()
         if step.updates or not updater:
-            for tensors in parameters.values():
-                for tensor in tensors:
-                    framework.clear_gradient(tensor)
+            for tensor in self.held.tensors_of(parameters):
+                framework.clear_gradient(tensor)
         return record
 
     def _forward_and_backward(self, step: Step, feed: Feed) -> Trace:
@@ -163,6 +163,7 @@ class Probed(SteppingTrainer, ABC):
         super().__init__(job, *wrap)
         self._models: dict[Hashable, tuple[Any, Source]] = {}
         self._converted: dict[Hashable, Any] = {}
+        self._running: tuple[Step, dict[str, Any]] | None = None
 
     @abstractmethod
     def convert(self, model: Any, arguments: tuple[Any, ...]) -> Any:
@@ -180,11 +181,27 @@ class Probed(SteppingTrainer, ABC):
             framework.set_needs_gradient(probes[path], True)
         arguments = (*(inputs[name] for name in source.inputs), *probes.values())
         model.train(step.training)
+        self._running = (step, inputs) if probes else None
         if key not in self._converted:
             self._converted[key] = self.convert(model, arguments)
         outputs = dict(zip(source.outputs, self.wrap(self._converted[key])(*arguments), strict=True))
+        self._running = None
 
         def finish() -> Trace:
             return Trace(gradients={path: framework.gradient(probe) for path, probe in probes.items()})
 
         return outputs, finish
+
+    def unfinished(self) -> Trace | None:
+        """A probe cannot be added to a tensor of the wrong shape. Scalar probes let that tensor be seen."""
+        if self._running is None:
+            return None
+        (step, inputs), job, framework = self._running, self.job, self.framework
+        with contextlib.suppress(Exception):
+            model, source = self.model_for(step, "probes")
+            model.train(step.training)
+            zeros = [framework.to_tensor(np.zeros((), job.case.dtype), job.device) for _ in source.probes]
+            arguments = (*(inputs[name] for name in source.inputs), *zeros)
+            outputs = dict(zip(source.outputs, self.convert(model, arguments)(*arguments), strict=True))
+            return Trace(values={path: framework.to_numpy(tensor) for path, tensor in (inputs | outputs).items()})
+        return None
