@@ -39,6 +39,7 @@ _OPTIMIZERS = {
 _OPTIMIZER_ARGUMENTS = {"alpha": "rho", "eps": "epsilon", "nesterov": "use_nesterov"}
 _NO_COUNTERPART = ("dampening", "decoupled_weight_decay", "lr_decay")
 _SAME_IN_EVERY_GROUP = ("amsgrad",)
+_FIXED_RATES = ("eta_min", "max_lr")
 
 _SCHEDULES: dict[str, tuple[str, dict[str, str]]] = {
     "cosine_annealing": ("CosineAnnealingDecay", {}),
@@ -80,7 +81,7 @@ def optimizer_source(rule: Rule) -> str:
     return invocation(f"paddle.optimizer.{target}", "learning_rate={lr}", "parameters={parameters}", **arguments)
 
 
-def group_options(rule: Rule, group_rule: Rule) -> dict[str, Any]:
+def group_options(rule: Rule, group_rule: Rule, schedule: Schedule | None = None) -> dict[str, Any]:
     """What a parameter group sets besides `params`. Its learning rate multiplies the optimizer's."""
     (target, usual), (group_target, own) = _optimizer(rule), _optimizer(group_rule)
     if group_target != target:
@@ -92,6 +93,9 @@ def group_options(rule: Rule, group_rule: Rule) -> dict[str, Any]:
     if group_rule.lr != rule.lr:
         if not rule.lr:
             raise UnsupportedError("a Paddle parameter group's rate is a multiple of the base rate, here 0")
+        for name in _FIXED_RATES:
+            if schedule and schedule.arguments.get(name):
+                raise UnsupportedError(f"a Paddle parameter group's rate is a multiplier, which would scale {name} too")
         options["learning_rate"] = group_rule.lr / rule.lr
     return options
 

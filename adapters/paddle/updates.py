@@ -58,11 +58,12 @@ class Updater:
     def __init__(self, case: Case, optimizer: Optimizer, objective: int, weights: Weights) -> None:
         self._optimizer, self._weights = optimizer, weights
         self._names = state_names(objective)
-        self._tensors = [tensor for path in optimizer.parameters for tensor in weights.tensors[path]]
+        self._tensors = weights.tensors_of(optimizer.parameters)
         self._groups = [
-            {"params": [tensor for path in group.parameters for tensor in weights.tensors[path]]}
-            | group_options(optimizer.rule, group.rule)
+            {"params": weights.tensors_of(group.parameters)}
+            | group_options(optimizer.rule, group.rule, optimizer.schedule)
             for group in optimizer.groups
+            if weights.present(group.parameters)
         ]
         grouped = any(group.rule != optimizer.rule for group in optimizer.groups)
         tables = {node.weights["weight"] for node in all_nodes(case.model) if node.op.arguments.get("sparse")}
@@ -85,7 +86,7 @@ class Updater:
             self.built.set_lr(step.lr)
         if self._clip_call:
             eval(self._clip_call, {"paddle": paddle, "tensors": self._tensors})
-            record.clipped = {path: self._weights.read(path, PADDLE.gradient) for path in self._optimizer.parameters}
+            record.clipped = {path: self._weights.read(path, PADDLE.gradient) for path in self._weights.present(self._optimizer.parameters)}
         for tensor, settings in zip(self._tensors, self._settings, strict=True):
             tensor.regularizer, tensor.optimize_attr = settings
             # One that was frozen while gradients accumulated still has its share to apply.
@@ -100,7 +101,7 @@ class Updater:
         return {
             path: read_state(group.rule, self.built, path, self._weights, to_numpy)
             for group in self._optimizer.groups
-            for path in group.parameters
+            for path in self._weights.present(group.parameters)
         }
 
     def _take_settings_off(self) -> None:

@@ -40,3 +40,10 @@ differences:
     reason: >-
       Paddle's CosineAnnealingWarmRestarts does not save its place in the cycle, so it starts over one step
       after a resume.
+  - id: torch-adagrad-group-accumulator
+    adapters: torch*
+    versions: ==2.13.0
+    op: adagrad
+    variant: argument:initial_accumulator_value
+    when: {features: [groups]}
+    reason: PyTorch's Adagrad fills every sum with the optimizer's initial_accumulator_value, and ignores a group's own.

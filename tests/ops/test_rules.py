@@ -275,6 +275,8 @@ def test_a_paddle_group_holds_what_differs_and_a_multiple_of_the_rate():
     ]:
         with pytest.raises(UnsupportedError):
             group_options(usual, own)
+    with pytest.raises(UnsupportedError, match="eta_min"):
+        group_options(adam(lr=0.1), adam(lr=0.05), SCHEDULES["cosine_annealing"](T_max=4, eta_min=0.01))
 
 
 @pytest.mark.parametrize("name", sorted(SCHEDULES))
