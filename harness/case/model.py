@@ -76,6 +76,8 @@ class Origin:
     choice: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """The label that this variant takes from each axis of the `matrix`."""
     text: str = ""
+    swept: bool = False
+    """Whether `document` is a sweep of what the file holds."""
 
 
 @dataclass(frozen=True)

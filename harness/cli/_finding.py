@@ -1,0 +1,116 @@
+"""How `parity shrink` and `parity repro` get from a case file to one finding."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from harness.cli._results import PATH
+from harness.errors import InputError, unknown_name
+from harness.runner.settings import DEFAULT_TIMEOUT, DEVICES, Settings
+
+if TYPE_CHECKING:
+    from harness.runner.pool import Pool
+    from harness.shrink.moves import Witness
+
+_OPTIONS = (
+    click.argument("path", type=PATH, metavar="CASE"),
+    click.option("--adapter", required=True, metavar="A", help="The adapter that gives the finding."),
+    click.option("--case", "variant", metavar="NAME", help="A variant or sweep. Default: the first with a finding."),
+    click.option(
+        "--finding",
+        "number",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Counted from 1. Default: the first that is not known, or else the first.",
+    ),
+    click.option("--out", type=PATH, metavar="FILE", help="Default: a new file here, named after the case."),
+    click.option("--seconds", type=click.IntRange(min=1), metavar="N", default=120, help="The most time to shrink."),
+    click.option("--device", type=click.Choice(DEVICES), default="cpu"),
+    click.option("--data-dir", type=PATH, metavar="DIR", help="Look here for data that is not beside the case."),
+    click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable."),
+    click.option("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="Allowed without progress."),
+)
+
+
+def finding_options(command: Callable[..., None]) -> Any:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    path: Path
+    adapter: str
+    variant: str | None
+    number: int | None
+    out: Path | None
+    seconds: int
+    device: str
+    data_dir: Path | None
+    known: tuple[Path, ...]
+    timeout: float
+
+    def destination(self, ending: str, suffix: str) -> Path:
+        """Only a file that was named is written over, and never the case itself."""
+        if self.out is None:
+            names = (f"{self.path.stem}_{ending}{f'_{count}' * (count > 1)}{suffix}" for count in itertools.count(1))
+            return next(Path(name) for name in names if not Path(name).exists())
+        if self.out.is_dir() or self.out.resolve() == self.path.resolve():
+            raise InputError(f"--out: {self.out} is {'a folder' if self.out.is_dir() else 'the case itself'}")
+        return self.out
+
+    @contextlib.contextmanager
+    def found(self) -> Iterator[tuple["Pool", "Witness"]]:
+        from harness.runner.pool import Pool
+        from harness.runner.suite import known_files
+        from harness.verdict.known import KnownDifferences
+
+        known = KnownDifferences.load(known_files([self.path], self.known))
+        with Pool(Settings(timeout=self.timeout, rerun=False), known) as pool:
+            pool.warm([self.adapter])
+            witness = self._witness(pool)
+            click.echo(f"{witness.case.name} on {self.adapter}: {witness.finding.message}")
+            yield pool, witness
+
+    def shrunk(self, pool: "Pool", witness: "Witness") -> "Witness":
+        from harness.shrink.search import Size, shrink
+
+        shrunk = shrink(pool, witness, time.monotonic() + self.seconds)
+        ending = "" if shrunk.finished else " Time ran out; more --seconds may cut more."
+        click.echo(f"From {Size.of(witness.case)} to {Size.of(shrunk.witness.case)}, in {shrunk.runs} runs.{ending}")
+        return shrunk.witness
+
+    def _witness(self, pool: "Pool") -> "Witness":
+        from harness.case import load_cases
+        from harness.shrink.moves import Witness
+        from harness.sweep import sweeps
+
+        cases = load_cases(self.path, self.data_dir)
+        if self.variant is not None:
+            named = {case.name: case for case in cases}
+            if self.variant not in named:
+                named |= {swept.name: swept for case in cases for swept in sweeps(case)}
+            if self.variant not in named:
+                raise InputError(unknown_name("case", self.variant, named))
+            cases = [named[self.variant]]
+        outcomes, fallback = [], None
+        for case in cases:
+            (result,) = pool.run([case], [self.adapter], self.device)
+            findings = result.findings[self.number - 1 : self.number] if self.number else result.findings
+            for finding in findings:
+                if self.number or not finding.known:
+                    return Witness(case, result, finding)
+                fallback = fallback or Witness(case, result, finding)
+            count = len(result.findings)
+            outcomes.append(f"{count} finding{'s' * (count > 1)}" if count else result.reason or result.status)
+        if fallback is None:
+            wanted = f"no finding {self.number}" if self.number else "no finding"
+            raise InputError(f"{self.path} gives {wanted} on {self.adapter}: {'; '.join(dict.fromkeys(outcomes))}")
+        return fallback

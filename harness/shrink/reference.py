@@ -1,0 +1,23 @@
+"""What a case's tensors hold, by the project's own kernels."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import closing
+
+from harness.adapter import Case
+from harness.adapter.driver import Driver, Moment
+from harness.adapter.registry import load_adapter
+
+
+def own_moments(case: Case, last_step: int) -> Iterator[Moment]:
+    """The steps up to this one. Modes and loader processes change no value, so they are left out."""
+    stages = tuple(
+        dataclasses.replace(stage, mode=None, loader=stage.loader and dataclasses.replace(stage.loader, workers=0))
+        for stage in case.stages
+    )
+    driver = Driver(dataclasses.replace(case, stages=stages), load_adapter("dygraph"), "cpu")
+    with closing(driver.moments(recorded=True)) as moments:
+        for moment in moments:
+            yield moment
+            if moment.step.index == last_step:
+                return

@@ -1,0 +1,35 @@
+"""What makes two findings the same one, whichever case they are in."""
+
+import re
+from dataclasses import dataclass
+
+from harness.results import Finding, Phase, Result
+
+_SIZES_AND_NUMBERS = re.compile(r"\[[^\]]*\]|0x[0-9a-f]+|(?<![A-Za-z])-?\d+(\.\d+)?")
+_LONGEST_FAULT = 160
+
+
+@dataclass(frozen=True)
+class Symptom:
+    op: str
+    phase: Phase
+    cause: str | None
+    """For a crash or an error: its message, without the numbers that follow the shapes."""
+    known: str | None
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Symptom":
+        if finding.check == "fault":
+            cause: str | None = _SIZES_AND_NUMBERS.sub("#", fault_text(finding))[:_LONGEST_FAULT]
+        else:
+            cause = finding.cause and finding.cause.removesuffix(" (other values elsewhere)")
+        return cls(finding.op, finding.phase, cause, finding.known and finding.known.id)
+
+    def among(self, result: Result) -> Finding | None:
+        return next((finding for finding in result.findings if Symptom.of(finding) == self), None)
+
+
+def fault_text(finding: Finding) -> str:
+    """The message of a crash or an error, without the place."""
+    place = f"{finding.node} ({finding.op}): " if finding.node else "the model: "
+    return finding.message.split(place, 1)[-1].removeprefix("without recording, ")
