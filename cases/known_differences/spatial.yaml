@@ -22,6 +22,24 @@ differences:
     variant: missing_gradient
     when: {with_gradient: [bias], without_gradient: [weight]}
     reason: Paddle's batch and instance norm give the bias no gradient if the weight is frozen.
+  - id: paddle-norm-weight-gradient-zero-without-bias
+    adapters: paddle*
+    versions: ==3.3.1
+    modes: [to_static]
+    devices: [cpu]
+    op: [batch_norm, instance_norm]
+    variant: zero
+    when: {with_gradient: [weight], without_gradient: [bias]}
+    reason: Under to_static, Paddle's batch and instance norm give the weight zeros if the bias is frozen or absent.
+  - id: paddle-norm-bias-gradient-zero-without-weight
+    adapters: paddle*
+    versions: ==3.3.1
+    modes: [to_static]
+    devices: [cpu]
+    op: [batch_norm, instance_norm]
+    variant: zero
+    when: {with_gradient: [bias], without_gradient: [weight]}
+    reason: Under to_static, Paddle's batch and instance norm give the bias zeros if the weight is frozen.
   - id: paddle-untracked-batch-norm-gradient
     adapters: paddle*
     versions: ==3.3.1
