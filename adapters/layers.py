@@ -1,7 +1,7 @@
 """A framework's built layers, and the case's weights inside them."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,17 @@ class Weights:
         self.tensors[path] = tensors
         self.transposed[path] = transposed
 
+    def present(self, paths: Iterable[str]) -> list[str]:
+        """A stage that loads a model lacks the weights that neither the model nor its loss needs."""
+        return [path for path in paths if path in self.tensors]
+
+    def tensors_of(self, paths: Iterable[str]) -> list[Any]:
+        return [tensor for path in self.present(paths) for tensor in self.tensors[path]]
+
     def parts(self, path: str, value: Array) -> Iterator[tuple[Any, Array]]:
         """Each tensor of a weight, with its part of `value`."""
         tensors = self.tensors[path]
-        for tensor, part in zip(
-            tensors, np.split(value, len(tensors)) if value.ndim else [value], strict=True
-        ):
+        for tensor, part in zip(tensors, np.split(value, len(tensors)) if value.ndim else [value], strict=True):
             yield tensor, np.array(part.T if self.transposed[path] else part, order="C").reshape(tensor.shape)
 
     def read(self, path: str, get: Callable[[Any], Array]) -> Array:
@@ -49,9 +54,7 @@ class Weights:
         return np.asarray(whole.reshape(spec.shape), order="C") if whole.size == spec.size else whole
 
 
-def build_layers(
-    case: Case, graph: Graph, rows: Mapping[str, Row], weights: Weights, **names: Any
-) -> dict[str, Any]:
+def build_layers(case: Case, graph: Graph, rows: Mapping[str, Row], weights: Weights, **names: Any) -> dict[str, Any]:
     """Build a graph's layers, tie what the case ties, and add their tensors to `weights`.
 
     `names` are the modules that the spellings use.

@@ -5,13 +5,15 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, SkippedError, Trainer
+from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer
 
 from ..ranks import Ranks
 from .optimizers import STATE_NAMES
 from .parallel import Gloo
 from .rows import ROWS
+from .script import DygraphScript, SotScript
 from .settings import WithSettings, import_paddle
+from .static_script import StaticScript
 
 __all__ = ["Dygraph", "Sot", "Static", "ToStatic"]
 
@@ -48,8 +50,7 @@ class Dygraph(Adapter):
             raise SkippedError(f"this build of Paddle {paddle.__version__} has no CUDA")
         if not paddle.device.cuda.device_count():
             raise SkippedError(f"Paddle {paddle.__version__} finds no CUDA device")
-        paddle.base.core.set_cublas_switch(case.tf32)
-        paddle.base.core.set_cudnn_switch(case.tf32)
+        paddle.set_flags({"FLAGS_cublas_allow_tf32": case.tf32, "FLAGS_cudnn_allow_tf32": case.tf32})
         paddle.set_flags({"FLAGS_cudnn_deterministic": True})
         gpu = paddle.device.cuda.get_device_name()
         return flags | {"tf32": case.tf32, "cudnn_deterministic": True, "gpu": gpu}
@@ -57,11 +58,17 @@ class Dygraph(Adapter):
     def start(self, job: Job) -> Trainer:
         return Ranks(Gloo(self.trainer, job), job) if job.stage.places > 1 else WithSettings(self.trainer, job)
 
+    def script(self, scene: Scene) -> str:
+        return DygraphScript(scene).text()
+
 
 class Static(Dygraph):
     mode = "static"
     default = False
     trainer = "static_trainer:StaticTrainer"
+
+    def script(self, scene: Scene) -> str:
+        return StaticScript(scene).text()
 
 
 class ToStatic(Dygraph):
@@ -69,6 +76,12 @@ class ToStatic(Dygraph):
     default = False
     trainer = "modes:ToStaticTrainer"
 
+    def script(self, scene: Scene) -> str:
+        return DygraphScript(scene, "paddle.jit.to_static(model, full_graph=True)").text()
+
 
 class Sot(ToStatic):
     trainer = "modes:SotTrainer"
+
+    def script(self, scene: Scene) -> str:
+        return SotScript(scene, "paddle.jit.to_static(model, full_graph=False)").text()

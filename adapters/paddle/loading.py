@@ -29,6 +29,15 @@ class _Streamed(paddle.io.IterableDataset):  # type: ignore[misc]
         return (self._samples[index] for index in self._order)
 
 
+def _batches(loader: Any) -> Iterator[Any]:
+    batches = iter(loader)
+    try:
+        yield from batches
+    finally:
+        # An epoch that is left early would keep its thread and its workers.
+        batches._try_shutdown_all()
+
+
 def epoch(job: Job, samples: Samples, order: Sequence[int]) -> Epoch:
     settings, place = job.stage.loader, place_of(job.device)
     assert settings
@@ -36,7 +45,7 @@ def epoch(job: Job, samples: Samples, order: Sequence[int]) -> Epoch:
     if settings.kind == "generator":
         stream = _Streamed(samples, order)
         loader = paddle.io.DataLoader(stream, places=place, prefetch_factor=settings.capacity, **batching)
-        return Epoch(batch for batch in loader)
+        return Epoch(_batches(loader))
     sampler = paddle.io.BatchSampler(sampler=order, **batching)
     loader = paddle.io.DataLoader(_Indexed(samples), places=place, batch_sampler=sampler, num_workers=settings.workers)
-    return Epoch((batch for batch in loader), len(loader))
+    return Epoch(_batches(loader), len(loader))

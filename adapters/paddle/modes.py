@@ -8,6 +8,7 @@ from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
 from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
 from paddle.jit.sot.symbolic.compile_cache import CompileSIRCache
 from paddle.jit.sot.utils import min_graph_size_guard, strict_mode_guard
+from paddle.jit.sot.utils.exceptions import FallbackError, SotCapturedException
 
 from harness.adapter import Job, Step, UnsupportedError
 
@@ -54,5 +55,9 @@ class SotTrainer(ToStaticTrainer):
 
     def forward(self, step: Step, inputs: dict[str, Any]) -> Forward:
         # Left to itself, SOT runs a small graph, or code that it cannot follow, eagerly and says nothing.
-        with min_graph_size_guard(0), strict_mode_guard(True):
-            return super().forward(step, inputs)
+        try:
+            with min_graph_size_guard(0), strict_mode_guard(True):
+                return super().forward(step, inputs)
+        except (FallbackError, SotCapturedException) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise UnsupportedError(f"SOT cannot translate the model, and would run it eagerly: {reason}") from error

@@ -138,3 +138,12 @@ def clip_source(clip: Clip) -> str:
     if clip.arguments.get("norm_type", 2) not in (1, 2, math.inf):
         raise UnsupportedError("Paddle clips by the 1-norm, the 2-norm or the largest element only")
     return invocation(f"paddle.nn.utils.clip_grad_{clip.name}_", "{parameters}", **clip.arguments)
+
+
+def clip_object_source(clip: Clip) -> str:
+    """The clipping that an optimizer takes. Only this kind works on sparse gradients and in a program."""
+    if clip.name == "value":
+        return f"paddle.nn.ClipGradByValue({clip.arguments['clip_value']!r})"
+    if clip.arguments["norm_type"] != 2:
+        raise UnsupportedError("Paddle clips a sparse gradient, or one in a program, by the 2-norm only")
+    return f"paddle.nn.ClipGradByGlobalNorm({clip.arguments['max_norm']!r})"

@@ -12,14 +12,14 @@ from harness.adapter import SAVED_LAYER, Job, Node, edge
 from harness.case.graph import free_inputs, needing_gradient
 
 from ..layers import Weights, build_layers
-from ..source import Dialect, Taps, write_model
+from ..source import Taps, write_model
 from ..stepping import whole_graph
 from . import saving
+from .dialects import STATIC
 from .rows import ROWS
 from .scope import Scope
 from .static_updates import ProgramUpdater
 
-DIALECT = Dialect("paddle.nn.Layer", ROWS, "paddle.static.nn.cond({condition}, {then}, {otherwise})")
 STEP, UPSTREAM = "step_id", "upstream"
 
 
@@ -75,7 +75,9 @@ class Program:
         ):
             self._layers |= build_layers(job.case, whole_graph(job), ROWS, self.weights, paddle=paddle)
             self.updaters = [
-                each.optimizer and ProgramUpdater(each.optimizer, objective, schedules[objective], self.weights)
+                ProgramUpdater(each.optimizer, objective, schedules[objective], self.weights)
+                if each.optimizer
+                else None
                 for objective, each in enumerate(stage.objectives)
             ]
             self._declare_inputs()
@@ -94,7 +96,7 @@ class Program:
 
     @property
     def weight_names(self) -> list[str]:
-        return [tensor.name for parts in self.weights.tensors.values() for tensor in parts]
+        return [tensor.name for tensor in self.weights.tensors_of(self.weights.tensors)]
 
     def _start_from_saved(self, scope: Scope) -> None:
         load, folder = self._job.stage.load, self._job.load_from
@@ -138,9 +140,6 @@ class Program:
             self._forward([objective])
         self._backward(objective)
 
-    def _parameters(self, paths: frozenset[str]) -> list[Any]:
-        return [tensor for path, tensors in self.weights.tensors.items() if path in paths for tensor in tensors]
-
     def _forward(self, objectives: Sequence[int]) -> None:
         """One forward pass for these objectives, which have the same graph."""
         job, case = self._job, self._job.case
@@ -153,7 +152,7 @@ class Program:
         graph = job.graph(objectives[0])
         outputs = [path for each in objectives for path in job.outputs(each)]
         taps: Taps = "calls" if job.recorded else "none"
-        source = write_model(case, graph, outputs, DIALECT, taps, needing)
+        source = write_model(case, graph, outputs, STATIC, taps, needing)
         model = source.load(paddle=paddle)([self._layers[name] for name in source.layers])
         model.train(self._plan.training)
         tapped = {}
@@ -176,7 +175,9 @@ class Program:
     def _backward(self, objective: int) -> None:
         shown, updater, plan = self.shown[objective], self.updaters[objective], self._plan
         loss = shown.values[self._job.outputs(objective)[0]]
-        parameters = self._parameters(plan.trainable[objective])
+        parameters = self.weights.tensors_of(
+            path for path in self._job.stage.parameters if path in plan.trainable[objective]
+        )
         watched = {key: variable for key, variable in shown.gradients.items() if not variable.stop_gradient}
         shown.gradients = dict.fromkeys(shown.gradients)
         places = self._job.stage.places
@@ -197,7 +198,7 @@ class Program:
             shown.clipped = updater.apply(shown.parameter_gradients)
 
     def _add_totals(self, gradients: dict[str, Any]) -> None:
-        for tensor in self._parameters(frozenset(self._job.stage.parameters)):
+        for tensor in self.weights.tensors_of(self._job.stage.parameters):
             if tensor.name in self._plan.accumulated:
                 total = paddle.static.data(total_name(tensor.name), tensor.shape, tensor.dtype)
                 gradients[tensor.name] = total + gradients[tensor.name] if tensor.name in gradients else total

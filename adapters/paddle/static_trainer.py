@@ -16,7 +16,8 @@ from harness.ops.arrays import Array
 from ..layers import Weights, build_layers
 from ..stepping import whole_graph
 from . import loading, saving
-from .programs import DIALECT, STEP, UPSTREAM, Plan, Program, Shown, total_name
+from .dialects import STATIC
+from .programs import STEP, UPSTREAM, Plan, Program, Shown, total_name
 from .rows import ROWS
 from .scope import Scope
 from .tensors import PADDLE
@@ -29,7 +30,7 @@ class StaticTrainer(Trainer):
         self._scope = Scope(job.device)
         self._programs: dict[Plan, Program] = {}
         optimizers = [objective.optimizer for objective in stage.objectives]
-        self._schedules = [optimizer and build_schedule(optimizer) for optimizer in optimizers]
+        self._schedules = [build_schedule(optimizer) if optimizer else None for optimizer in optimizers]
         self._trainable = [
             frozenset(optimizer.parameters if optimizer else stage.parameters) - stage.frozen
             for optimizer in optimizers
@@ -126,7 +127,7 @@ class StaticTrainer(Trainer):
         )
 
     def _by_path(self, by_name: dict[str, Array]) -> dict[str, Array]:
-        parameters = [path for path in self._job.stage.parameters if path in self._weights.tensors]
+        parameters = self._weights.present(self._job.stage.parameters)
         return {path: self._weights.read(path, lambda tensor: by_name.get(tensor.name)) for path in parameters}
 
     def _set_weights(self) -> None:
@@ -168,7 +169,7 @@ class StaticTrainer(Trainer):
         job, program = self._job, paddle.static.Program()
         with paddle.static.program_guard(program, paddle.static.Program()), unique_name.guard():
             layers = build_layers(job.case, whole_graph(job), ROWS, Weights(job.case), paddle=paddle)
-            model, source = PADDLE.build(job, layers, job.saved_part(output), [output], DIALECT)
+            model, source = PADDLE.build(job, layers, job.saved_part(output), [output], STATIC)
             inputs: list[Any] = []
             for spec in saving.input_specs(job, source.inputs):
                 inputs.append(paddle.static.data(spec.name, spec.shape, spec.dtype))

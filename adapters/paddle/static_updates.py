@@ -10,6 +10,7 @@ from harness.adapter import Optimizer, UnsupportedError
 from harness.ops.arrays import Array
 
 from ..layers import Weights
+from .optimizers import group_options
 from .scope import Scope
 from .updates import build_optimizer, clip_object, read_state, state_names
 
@@ -24,11 +25,14 @@ class ProgramUpdater:
             raise UnsupportedError("Paddle's ClipGradByValue is not implemented for programs")
         self._clip = optimizer.clip and clip_object(optimizer.clip)
         self._alone = [group.rule for group in optimizer.groups] == [optimizer.rule]
+        for group in optimizer.groups if schedule else ():
+            # One schedule serves every group, as in dygraph mode, so the same rates cannot be expressed.
+            group_options(optimizer.rule, optimizer.rule.model_copy(update={"lr": group.rule.lr}), optimizer.schedule)
         self._built = [
             build_optimizer(
                 group.rule,
                 schedule if schedule and self._alone else float(group.rule.lr),
-                [tensor for path in group.parameters for tensor in weights.tensors[path]],
+                weights.tensors_of(group.parameters),
             )
             for group in optimizer.groups
         ]
@@ -68,7 +72,7 @@ class ProgramUpdater:
         return {
             path: read_state(group.rule, built, path, self._weights, scope.read)
             for group, built in zip(self._optimizer.groups, self._built, strict=True)
-            for path in group.parameters
+            for path in self._weights.present(group.parameters)
         }
 
     def accumulators(self) -> list[str]:
@@ -76,7 +80,7 @@ class ProgramUpdater:
         return [variable.name for by_parameter in kept for variable in by_parameter.values()]
 
     def _pairs(self, paths: tuple[str, ...], gradients: Mapping[str, Any]) -> list[tuple[Any, Any]]:
-        tensors = [tensor for path in paths for tensor in self._weights.tensors[path]]
+        tensors = self._weights.tensors_of(paths)
         return [(tensor, gradients[tensor.name]) for tensor in tensors if tensor.name in gradients]
 
     def _note_rates(self) -> None:

@@ -12,9 +12,9 @@ from harness.adapter import SAVED_LAYER, Epoch, Job, Samples
 from harness.case.graph import weights_of
 
 from ..layers import build_layers
-from ..source import Dialect
 from ..stepping import SteppingTrainer, whole_graph
 from . import loading, saving
+from .dialects import DYGRAPH
 from .rows import ROWS
 from .tensors import PADDLE
 from .updates import Updater
@@ -33,7 +33,7 @@ class _AllLayers(paddle.nn.Layer):  # type: ignore[misc]
 
 class PaddleTrainer(SteppingTrainer):
     framework = PADDLE
-    dialect = Dialect("paddle.nn.Layer", ROWS)
+    dialect = DYGRAPH
     updaters: list[Updater | None]
 
     def __init__(self, job: Job) -> None:
@@ -48,7 +48,7 @@ class PaddleTrainer(SteppingTrainer):
             if stage.load:
                 self._load_weights()
         self.updaters = [
-            each.optimizer and Updater(case, each.optimizer, objective, self.held)
+            Updater(case, each.optimizer, objective, self.held) if each.optimizer else None
             for objective, each in enumerate(stage.objectives)
         ]
         if stage.load and stage.load.kind == "checkpoint":
@@ -69,16 +69,16 @@ class PaddleTrainer(SteppingTrainer):
             graph = job.saved_part(save.output)
             model, source = PADDLE.build(job, self.layers, graph, [save.output], self.dialect)
             model.eval()
-            for path in job.stage.parameters:
-                for tensor in self.held.tensors[path]:
-                    tensor.stop_gradient = False
+            # What is frozen when it is saved could never be trained again.
+            for tensor in self.held.tensors_of(job.stage.parameters):
+                tensor.stop_gradient = False
             paddle.jit.save(
                 model, saving.model_prefix(folder), saving.input_specs(job, source.inputs), **saving.KEEP_INPUTS
             )
             saving.name_files(folder, save)
             saving.write_paths(folder, self.held, weights_of(graph))
             return
-        tensors = {tensor.name: tensor for parts in self.held.tensors.values() for tensor in parts}
+        tensors = {tensor.name: tensor for tensor in self.held.tensors_of(self.held.tensors)}
         paddle.save(tensors, str(folder / saving.PARAMETERS))
         saving.write_paths(folder, self.held, self.held.tensors)
         if save.kind == "checkpoint":

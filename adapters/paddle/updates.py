@@ -12,7 +12,7 @@ from harness.ops import Clip, Rule
 from harness.ops.arrays import Array
 
 from ..layers import Weights
-from .optimizers import STATE_NAMES, clip_source, group_options, optimizer_source, schedule_source
+from .optimizers import STATE_NAMES, clip_object_source, clip_source, group_options, optimizer_source, schedule_source
 from .tensors import PADDLE, to_numpy
 
 
@@ -33,12 +33,7 @@ def build_optimizer(rule: Rule, rate: Any, parameters: Any, grad_clip: Any = Non
 
 
 def clip_object(clip: Clip) -> Any:
-    """The clipping that an optimizer takes. Only this kind works on sparse gradients and in a program."""
-    if clip.name == "value":
-        return paddle.nn.ClipGradByValue(clip.arguments["clip_value"])
-    if clip.arguments["norm_type"] != 2:
-        raise UnsupportedError("Paddle clips a sparse gradient, or one in a program, by the 2-norm only")
-    return paddle.nn.ClipGradByGlobalNorm(clip.arguments["max_norm"])
+    return eval(clip_object_source(clip), {"paddle": paddle})
 
 
 def read_state(rule: Rule, built: Any, path: str, weights: Weights, fetch: Callable[[Any], Array]) -> dict[str, Array]:
@@ -86,7 +81,10 @@ class Updater:
             self.built.set_lr(step.lr)
         if self._clip_call:
             eval(self._clip_call, {"paddle": paddle, "tensors": self._tensors})
-            record.clipped = {path: self._weights.read(path, PADDLE.gradient) for path in self._weights.present(self._optimizer.parameters)}
+            record.clipped = {
+                path: self._weights.read(path, PADDLE.gradient)
+                for path in self._weights.present(self._optimizer.parameters)
+            }
         for tensor, settings in zip(self._tensors, self._settings, strict=True):
             tensor.regularizer, tensor.optimize_attr = settings
             # One that was frozen while gradients accumulated still has its share to apply.

@@ -11,16 +11,14 @@ from harness.adapter import SAVED_LAYER, Epoch, Job, Samples
 from harness.case.graph import weights_of
 
 from ..layers import build_layers
-from ..source import Dialect
 from ..stepping import SteppingTrainer, whole_graph
 from . import loading
+from .dialects import EAGER, EXPORTED
 from .rows import ROWS
 from .saving import LoadedModel, save_model
 from .tensors import TORCH, to_tensor
 from .updates import Updater
 
-EAGER = Dialect("torch.nn.Module", ROWS)
-EXPORTED = Dialect("torch.nn.Module", ROWS, "torch.cond({condition}, {then}, {otherwise})")
 _STATE = "state.pt"
 
 
@@ -40,7 +38,7 @@ class TorchTrainer(SteppingTrainer):
         if stage.load and stage.load.save.kind == "model":
             self._load_model()
         self.updaters = [
-            each.optimizer and Updater(case, each.optimizer, self.held) for each in stage.objectives
+            Updater(case, each.optimizer, self.held) if each.optimizer else None for each in stage.objectives
         ]
         if stage.load and stage.load.save.kind != "model":
             self._load_state()

@@ -16,10 +16,7 @@ class Updater:
     def __init__(self, case: Case, optimizer: Optimizer, weights: Weights) -> None:
         _check_sparse(case, optimizer)
         self._optimizer, self._weights = optimizer, weights
-        groups = [
-            {"params": [tensor for path in group.parameters for tensor in weights.tensors[path]]} | group.rule.arguments
-            for group in optimizer.groups
-        ]
+        groups = [{"params": weights.tensors_of(group.parameters)} | group.rule.arguments for group in optimizer.groups]
         source = optimizer_source(optimizer.rule).format(parameters="groups", lr=optimizer.rule.lr)
         self.optimizer = eval(source, {"torch": torch, "groups": groups})
         self.schedule: Any = None
@@ -36,7 +33,9 @@ class Updater:
             tensors = [tensor for settings in self.optimizer.param_groups for tensor in settings["params"]]
             if tensors := [tensor for tensor in tensors if tensor.grad is not None]:
                 eval(clip_source(optimizer.clip).format(parameters="tensors"), {"torch": torch, "tensors": tensors})
-            record.clipped = {path: weights.read(path, TORCH.gradient) for path in optimizer.parameters}
+            record.clipped = {
+                path: weights.read(path, TORCH.gradient) for path in weights.present(optimizer.parameters)
+            }
         self.optimizer.step()
         if self.schedule:
             self.schedule.step()
@@ -44,7 +43,7 @@ class Updater:
     def state(self) -> dict[str, dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {}
         for group in self._optimizer.groups:
-            for path in group.parameters:
+            for path in self._weights.present(group.parameters):
                 kept = self.optimizer.state.get(self._weights.tensors[path][0], {})
                 found[path] = {name: to_numpy(kept[name]) for name in group.rule.initial_state() if name in kept}
         return found

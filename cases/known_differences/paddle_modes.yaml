@@ -62,13 +62,6 @@ differences:
     variant: dropout_mode_swapped
     when: {features: [load_model], training: true}
     reason: A model that Paddle has saved and loaded keeps its dropout in inference mode, even after train().
-  - id: paddle-sot-cannot-call-loaded-model
-    adapters: paddle-sot
-    versions: ==3.3.1
-    status: error
-    message: SotCapturedValueError.*but got numpy\.ufunc
-    when: {features: [load_model]}
-    reason: SOT raises when it translates a call to a layer from jit.load.
   - id: paddle-program-gives-zeros-to-untaken-branch
     adapters: paddle*
     versions: ==3.3.1

@@ -1,0 +1,216 @@
+"""The four Paddle adapters, judged in this process on small cases that use each feature."""
+
+import importlib.util
+import json
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from harness.adapter import Job, SkippedError, SparseRows
+from harness.adapter.registry import load_adapter
+from harness.case.feeds import Feeds
+from harness.case.load import load_cases, shipped_suite
+from harness.verdict import judge
+from harness.verdict.known import KnownDifferences
+from parity_adapters.paddle.parallel import OPT_IN
+from parity_adapters.paddle.settings import import_paddle
+from support.cases import case_from
+
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("paddle"), reason="Paddle is not installed")
+
+DYGRAPH, STATIC, TO_STATIC, SOT = ADAPTERS = ("paddle", "paddle-static", "paddle-to-static", "paddle-sot")
+# SOT collects garbage at each translation, which is slow in a process that has run many tests.
+QUICK = (DYGRAPH, STATIC, TO_STATIC, pytest.param(SOT, marks=pytest.mark.nightly))
+MODEL = """
+inputs: {x: {shape: [4, 3], requires_grad: true}}
+model:
+  - {op: linear, name: first, out_features: 4}
+  - {op: tanh, name: hidden}
+  - {op: linear, name: unused, out_features: 2}
+  - {op: mean, name: other, inputs: [hidden]}
+  - {op: linear, name: second, out_features: 4, inputs: [hidden]}
+  - {op: linear, name: tied, out_features: 4, tie: {weight: second.weight}}
+  - {op: mul, name: product, inputs: [tied, hidden]}
+  - {op: mean, name: loss}
+"""
+TRAINING = {
+    "events": """
+train:
+  steps: 5
+  optimizer: {type: adam, lr: 0.1, groups: [{params: [second], lr: 0.01, betas: [0.5, 0.9]}]}
+  events: [{step: 1, batch: 3, lr: 0.02}, {step: 2, freeze: [first]}, {step: 4, unfreeze: [first]}]
+""",
+    "scheduled groups": """
+train:
+  steps: 3
+  optimizer:
+    {type: adamw, lr: 0.1, schedule: {type: exponential, gamma: 0.5}, groups: [{params: [first], weight_decay: 0}]}
+""",
+    "accumulation": "train: {steps: 4, accumulate: 2, optimizer: {type: sgd, lr: 0.1, momentum: 0.5}}",
+    "turns": """
+train:
+  steps: 4
+  alternate:
+    - {loss: loss, optimizer: {type: sgd, lr: 0.1, groups: [{params: [first], lr: 0.3, weight_decay: 0.1}]}}
+    - {loss: other, optimizer: {type: adam, params: [first]}}
+""",
+}
+FILES = """
+train: {steps: 2, optimizer: {type: adam, lr: 0.1, schedule: {type: exponential, gamma: 0.5}}}
+phases:
+  - {name: a, save: {as: checkpoint}}
+  - {name: b, mode: OTHER, load: {from: a}, save: {as: checkpoint}}
+  - {name: c, load: {from: b}, save: {as: model, output: hidden, files: {program: p, parameters: q}}}
+  - {name: d, mode: OTHER, load: {from: c}, events: [{step: 1, batch: 2}]}
+  - {name: e, load: {from: c, as: parameters}}
+"""
+TWO_PLACES = MODEL + "train: {steps: 3, places: 2, optimizer: adam, events: [{step: 2, freeze: [first]}]}"
+
+
+def outcome(text, adapter):
+    result = judge(case_from(text), load_adapter(adapter))
+    return result.status, result.reason
+
+
+def first_step(text, adapter, recorded=True):
+    case = case_from(text)
+    stage = case.stages[0]
+    trainer = load_adapter(adapter).start(Job(case, stage, "cpu", case.initial_weights(), recorded))
+    step = next(stage.steps())
+    return trainer.step(step, [Feeds(case, stage).at(step, 0)])
+
+
+@pytest.mark.parametrize("adapter", QUICK)
+@pytest.mark.parametrize("training", TRAINING)
+def test_training_features_pass_the_audit(adapter, training):
+    assert outcome(MODEL + TRAINING[training], adapter) == ("pass", None)
+
+
+@pytest.mark.parametrize(("adapter", "other"), [(DYGRAPH, "static"), (STATIC, "dygraph")])
+def test_each_mode_reads_what_the_other_saves(adapter, other):
+    assert outcome(MODEL + FILES.replace("OTHER", other), adapter) == ("pass", None)
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_inner_gradients_are_shown_and_only_when_recording(adapter):
+    (trace,) = first_step(MODEL, adapter).places
+    assert np.allclose(trace.gradients["product"], 1 / 16)
+    assert trace.gradients.get("unused") is None
+    assert "product" not in first_step(MODEL, adapter, recorded=False).places[0].values
+
+
+def test_a_sparse_gradient_keeps_its_repeated_rows():
+    text = """
+    inputs: {ids: {values: [2, 0, 2], dtype: int64}}
+    model: [{op: embedding, name: table, num_embeddings: 3, embedding_dim: 1, sparse: true}, sum]
+    """
+    gradient = first_step(text, DYGRAPH).gradients["table.weight"]
+    assert isinstance(gradient, SparseRows)
+    assert gradient.rows.tolist() == [2, 0, 2]
+
+
+def test_loader_workers_are_processes_that_end_with_the_epoch():
+    case = case_from(MODEL + "train: {epochs: 1, optimizer: sgd, loader: {samples: 12, workers: 2}}")
+    stage, before = case.stages[0], set(multiprocessing.active_children())
+    trainer = load_adapter(DYGRAPH).start(Job(case, stage, "cpu", case.initial_weights(), False))
+    samples = Feeds(case, stage).samples
+    epoch = trainer.epoch(samples, list(reversed(range(12))))
+    (batch,) = next(epoch.batches)
+    workers = set(multiprocessing.active_children()) - before
+    assert (epoch.length, len(workers)) == (3, 2)
+    assert np.array_equal(batch.numpy()[0], samples[11][0])
+    epoch.batches.close()
+    assert not workers.intersection(multiprocessing.active_children())
+
+
+@pytest.mark.parametrize("adapter", [TO_STATIC, SOT])
+def test_a_model_that_is_not_converted_does_not_pass(adapter, monkeypatch):
+    monkeypatch.setattr(import_paddle().jit, "to_static", lambda model, full_graph: model)
+    status, reason = outcome(MODEL, adapter)
+    assert status == "unsupported"
+    assert "without a program" in reason
+
+
+@pytest.mark.nightly
+def test_a_model_that_sot_would_run_eagerly_does_not_pass():
+    phases = "phases: [{name: a, steps: 1, save: {as: model, output: hidden}}, {name: b, steps: 1, load: {from: a}}]"
+    status, reason = outcome(MODEL + phases, SOT)
+    assert status == "unsupported"
+    assert "eagerly" in reason
+
+
+def test_no_setting_outlasts_a_call_that_raises(monkeypatch):
+    paddle = import_paddle()
+
+    def refuse(*arguments):
+        assert not paddle.in_dynamic_mode()
+        raise OSError("no executor")
+
+    monkeypatch.setattr(paddle.static.Executor, "run", refuse)
+    text = MODEL + "dtype: float64\ntrain: {steps: 1, optimizer: sgd, sorted_gradients: true}"
+    status, reason = outcome(text, STATIC)
+    assert status == "error"
+    assert "no executor" in reason
+    assert paddle.in_dynamic_mode()
+    assert paddle.get_default_dtype() == "float32"
+    assert paddle.get_flags("FLAGS_sort_sum_gradient") == {"FLAGS_sort_sum_gradient": False}
+
+
+@pytest.mark.parametrize(
+    ("name", "adapter", "difference"),
+    [
+        ("accumulation_across_batch_sizes", TO_STATIC, "paddle-new-program-clears-gradients"),
+        ("alternate_losses_outside", STATIC, "paddle-static-minimize-in-case-trains-nothing"),
+        ("alternate_with_schedules", STATIC, "paddle-static-schedule-in-case-raises"),
+        ("branch_not_taken_gradient", STATIC, "paddle-program-gives-zeros-to-untaken-branch"),
+        ("branch_reads_outer_tensor", TO_STATIC, "paddle-branch-backward-loses-tensor"),
+        ("clip_norm_small_gradient", STATIC, "paddle-global-norm-clip-without-epsilon"),
+        ("converted_eval_gradient", TO_STATIC, "paddle-to-static-has-no-gradient-in-eval"),
+        ("embedding_gradient_stays_sparse", STATIC, "paddle-static-sparse-gradient-is-dense"),
+        ("loaded_branch_reads_outer_tensor", DYGRAPH, "paddle-branch-backward-loses-tensor"),
+        ("loaded_model_dropout", DYGRAPH, "paddle-loaded-model-never-drops"),
+        ("loaded_model_eval_gradient", DYGRAPH, "paddle-loaded-model-has-no-gradient-in-eval"),
+        ("loaded_model_train_mode", DYGRAPH, "paddle-loaded-model-stays-in-inference-mode"),
+    ],
+)
+def test_the_referee_finds_how_a_mode_differs(name, adapter, difference):
+    if import_paddle().__version__ != "3.3.1":
+        pytest.skip("the differences are recorded for Paddle 3.3.1")
+    (case,), adapter = load_cases(shipped_suite() / "differences" / f"{name}.yaml"), load_adapter(adapter)
+    result = KnownDifferences.load().classify(judge(case, adapter), case, adapter)
+    assert result.status == "known"
+    assert {finding.known.id for finding in result.findings} == {difference}
+
+
+def test_cuda_is_skipped_without_a_cuda_build():
+    if import_paddle().device.is_compiled_with_cuda():
+        pytest.skip("this build of Paddle has CUDA")
+    with pytest.raises(SkippedError, match="no CUDA"):
+        load_adapter(DYGRAPH).prepare(case_from(MODEL), "cuda")
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_several_places_are_opt_in(adapter, monkeypatch):
+    monkeypatch.delenv(OPT_IN, raising=False)
+    status, reason = outcome(TWO_PLACES, adapter)
+    assert status == "skipped"
+    assert f"{OPT_IN}=1" in reason
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_two_ranks_pass_the_audit(adapter, tmp_path):
+    """Paddle's store listens on every interface, so this runs where loopback is the only one."""
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"], capture_output=True).returncode:
+        pytest.skip("a loopback-only network namespace cannot be made here")
+    (tmp_path / "places.yaml").write_text(TWO_PLACES)
+    command = [sys.executable, "-m", "harness", "run", "places.yaml", "--adapters", adapter, "--no-cache"]
+    subprocess.run([*isolated, *command], cwd=tmp_path, env=os.environ | {OPT_IN: "1"}, check=True)
+    (result,) = json.loads((tmp_path / "parity-report" / "results.json").read_text())["results"]
+    assert result["status"] == "pass"
