@@ -85,7 +85,10 @@ class _Sweeps:
             label = "no_gradient" if given.requires_grad else "gradient"
             yield _sweep(f"{label}={name}", self._with_keys, name, {"requires_grad": not given.requires_grad})
         if name == next(iter(self._document["inputs"])):
-            yield from (_sweep(f"size_one={axis}", self._size_one, name, axis) for axis in np.flatnonzero(np.subtract(spec.shape, 1)).tolist())
+            yield from (
+                _sweep(f"size_one={axis}", self._size_one, name, axis)
+                for axis in np.flatnonzero(np.subtract(spec.shape, 1)).tolist()
+            )
         if spec.is_float and self._takes_any_value(name):
             yield _sweep(f"zeros={name}", self._zeros, name)
             yield _sweep(f"ties={name}", self._ties, name)

@@ -6,10 +6,11 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, SkippedError, Trainer
+from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer
 from harness.ops import RULES
 
 from .rows import ROWS
+from .script import EagerScript, GraphScript
 
 
 class Eager(Adapter):
@@ -56,14 +57,23 @@ class Eager(Adapter):
         started: Trainer = Ranks(Gloo(trainer), job) if job.stage.places > 1 else trainer(job)
         return started
 
+    def script(self, scene: Scene) -> str:
+        return EagerScript(scene).text()
+
 
 class Export(Eager):
     mode = "to_static"
     default = False
     trainer = "ExportTrainer"
 
+    def script(self, scene: Scene) -> str:
+        return GraphScript(scene, "torch.export.export(model, ({},)).module()").text()
+
 
 class Compile(Eager):
     mode = "to_static"
     default = False
     trainer = "CompileTrainer"
+
+    def script(self, scene: Scene) -> str:
+        return GraphScript(scene, "torch.compile(model, fullgraph=True, dynamic=False)").text()

@@ -9,7 +9,8 @@ from harness.adapter import Job, Step, UnsupportedError
 from harness.case.graph import all_nodes
 
 from ..stepping import Forward, Hooked, Probed
-from .trainer import EXPORTED, TorchTrainer
+from .dialects import EXPORTED
+from .trainer import TorchTrainer
 
 
 class EagerTrainer(Hooked, TorchTrainer):

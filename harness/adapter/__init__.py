@@ -8,6 +8,7 @@ from harness.errors import SkippedError, UnsupportedError
 from harness.ops import SparseRows
 
 from .protocol import FEATURES, Adapter, Epoch, Job, Record, Trace, Trainer
+from .scene import Reading, Scene, numbers
 
 __all__ = [
     "FEATURES",
@@ -22,8 +23,10 @@ __all__ = [
     "Job",
     "Node",
     "Optimizer",
+    "Reading",
     "Record",
     "Samples",
+    "Scene",
     "SkippedError",
     "SparseRows",
     "Stage",
@@ -32,4 +35,5 @@ __all__ = [
     "Trainer",
     "UnsupportedError",
     "edge",
+    "numbers",
 ]

@@ -16,6 +16,8 @@ from harness.errors import UnsupportedError
 from harness.ops.arrays import Array
 from harness.results import Phase
 
+from .scene import Scene
+
 FEATURES = frozenset(
     "accumulate alternate branches clip events groups load loader losses_outside places save schedule shared".split()
 )
@@ -132,13 +134,16 @@ class Trainer(ABC):
 class Adapter(ABC):
     """Registered under the entry-point group `parity_harness.adapters`.
 
-    Its module is also imported outside the workers, so it imports its framework inside methods only.
+    Its module is also imported outside the workers, so it imports its framework inside methods only,
+    and not for `ops` or `optimizers`.
     """
 
     name: str
     """The entry point's name, set when it is loaded."""
+    package: str | None = None
+    """The distribution that registered it, set when it is loaded."""
     framework: ClassVar[str]
-    """The module that it needs. Adapters of one framework share a worker."""
+    """The top-level module that it needs. Adapters of one framework share a worker."""
     install: ClassVar[str] = ""
     """The command that installs the framework."""
     mode: ClassVar[str] = "dygraph"
@@ -179,3 +184,11 @@ class Adapter(ABC):
     @abstractmethod
     def start(self, job: Job) -> Trainer:
         """Build the model. Raises `UnsupportedError` for what the framework cannot express."""
+
+    def script(self, scene: Scene) -> str:
+        """Source that plays a scene with the framework alone, for `parity repro`.
+
+        `np` and the framework are imported, and `folder.name` is a folder for what is saved. It is called outside
+        the workers, so it must not import the framework. Raises `UnsupportedError` with the reason if it cannot.
+        """
+        raise UnsupportedError(f"the adapter {self.name} writes no scripts")

@@ -1,1 +1,1 @@
-"""Writes a standalone script that shows a finding. `script.reproduce` is the way in."""
+"""Writes a standalone script that shows a finding. `trial.reproduce` is the way in."""

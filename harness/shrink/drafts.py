@@ -97,7 +97,9 @@ def _model_alone(document: Plain) -> Plain:
 def _mend_weights(document: Plain, model: Case) -> None:
     weights = weights_of(model.model)
     for path, entry, _ in entries(document["model"]):
-        own = {weight.removeprefix(f"{path}."): model.specs[weight] for weight in weights if weight.startswith(f"{path}.")}
+        own = {
+            weight.removeprefix(f"{path}."): model.specs[weight] for weight in weights if weight.startswith(f"{path}.")
+        }
         entry["init"] = {
             slot: given if isinstance(given, dict) else fitted(given, own[slot].shape)
             for slot, given in entry.get("init", {}).items()
@@ -124,7 +126,9 @@ def _mend_training(document: Plain, model: Case) -> None:
             keep_existing(event, "freeze")
             keep_existing(event, "unfreeze")
         stage["events"] = [
-            event for event in stage.get("events", []) if len(event) > 1 and event.get("step", 0) < stage.get("steps", 0)
+            event
+            for event in stage.get("events", [])
+            if len(event) > 1 and event.get("step", 0) < stage.get("steps", 0)
         ]
         _drop_empty(stage, "events")
     _drop_empty(document, "phases")

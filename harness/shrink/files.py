@@ -1,34 +1,12 @@
 """Writes a document as a case file."""
 
-import math
-import re
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from harness.errors import InputError
+from harness.yaml_text import yaml_line
 
 from .flat import Plain
 from .moves import Witness
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def text(self, value: str) -> yaml.ScalarNode:
-        # PyYAML would leave `1e-3` bare, and a case file reads that as a number.
-        style = None if re.fullmatch(r"[A-Za-z_][\w.]*", value) else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", value, style)
-
-
-_Dumper.add_representer(str, _Dumper.text)
-
-
-def _line(value: Any) -> str:
-    listed = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=math.inf)
-    return listed.strip()[1:-1]
 
 
 def case_text(document: Plain) -> str:
@@ -36,11 +14,11 @@ def case_text(document: Plain) -> str:
     lines = []
     for key, value in document.items():
         if key in ("model", "phases"):
-            lines += [f"{key}:", *(f"  - {_line(entry)}" for entry in value)]
+            lines += [f"{key}:", *(f"  - {yaml_line(entry)}" for entry in value)]
         elif isinstance(value, dict):
-            lines += [f"{key}:", *(f"  {_line(name)}: {_line(entry)}" for name, entry in value.items())]
+            lines += [f"{key}:", *(f"  {yaml_line(name)}: {yaml_line(entry)}" for name, entry in value.items())]
         else:
-            lines.append(f"{key}: {_line(value)}")
+            lines.append(f"{key}: {yaml_line(value)}")
     return "\n".join(lines) + "\n"
 
 

@@ -134,7 +134,9 @@ class Flat:
             keys["load"] = {"from": stage.load.stage, "as": stage.load.kind}
         if save := stage.save:
             files = save.program_file and {"program": save.program_file, "parameters": save.parameters_file}
-            keys["save"] = _present({"as": save.kind, "output": save.output and self.names[save.output], "files": files})
+            keys["save"] = _present(
+                {"as": save.kind, "output": save.output and self.names[save.output], "files": files}
+            )
         return _present(keys)
 
     def _objective(self, objective: Objective) -> Plain:

@@ -18,7 +18,7 @@ from .flat import MOST_LITERALS, Plain, literal, plain
 from .isolation import input_keys, moment_at, stand_in
 from .resizing import linked_axes, resized, without_axes
 
-_STRUCTURE = ("op", "name", "inputs", "if", "type", "values", "shape", *SIDES)
+_STRUCTURE = ("op", "name", "inputs", "if", "type", "values", "shape", "init", *SIDES)
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def _settings(document: Plain) -> list[tuple[Any, Any]]:
         for key in holder if isinstance(holder, dict) else range(len(holder)):
             if key not in _STRUCTURE:
                 found.append((holder, key))
-                if isinstance(holder[key], dict | list) and key != "init":
+                if isinstance(holder[key], dict | list):
                     holders.append(holder[key])
     return found
 
@@ -196,7 +196,9 @@ def with_literals(witness: Witness) -> Iterator[Plain]:
                 document["inputs"][name] = input_keys(case.specs[name], value, case.inputs[name].requires_grad)
         for path, entry, _ in entries(document["model"]):
             own = [weight for weight in weights if weight.startswith(f"{path}.") and entry["op"] != "cond"]
-            entry["init"] = {weight.removeprefix(f"{path}."): literal(_rounded(weights[weight], digits)) for weight in own}
+            entry["init"] = {
+                weight.removeprefix(f"{path}."): literal(_rounded(weights[weight], digits)) for weight in own
+            }
         yield document
 
 

@@ -55,18 +55,17 @@ class Audit:
             updates = UpdateChecks(self.case, moment, self.maths, self._history(moment))
             followed: dict[str, Hypothesis] = {}
             if judged:
-                passes = PassChecks(self.case, moment, self.maths, self._previous, self._accumulating)
-                checks = [
-                    *self._opening(moment, passes),
-                    *passes.state(),
-                    *passes.backward(),
-                    *updates.checks(),
-                ]
-                followed = self._judge_all(moment, checks)
+                followed = self._judge_all(moment, self.checks(moment, updates))
                 self.steps_judged += 1
             updates.advance(lambda path: followed.get(path, TRUTH))
         self._previous = moment.record.gradients
         self._accumulating = not moment.step.updates and moment.stage.accumulate > 1
+
+    def checks(self, moment: Moment, updates: UpdateChecks | None = None) -> list[Check]:
+        """What the next step is held to, in the order of its tensors."""
+        updates = updates or UpdateChecks(self.case, moment, self.maths, self._history(moment))
+        passes = PassChecks(self.case, moment, self.maths, self._previous, self._accumulating)
+        return [*self._opening(moment, passes), *passes.state(), *passes.backward(), *updates.checks()]
 
     def unfinished_step(self, moment: Moment) -> None:
         """Judge the part of a forward pass that ran before the framework raised."""

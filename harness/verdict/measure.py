@@ -91,7 +91,7 @@ def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: boo
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))
     np.abs(error, out=error)
-    allowance = _allowance(expected, value, widen)
+    allowance = allowance_of(expected, value, widen)
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
         allowance = np.where(np.isfinite(value), np.where(np.isnan(allowance), np.inf, allowance), _NO_ALLOWANCE)
@@ -104,7 +104,7 @@ def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: boo
     return Measure(ratio, None, got, value, error, allowance)
 
 
-def _allowance(expected: Array, value: Array, widen: float) -> Array:
+def allowance_of(expected: Array, value: Array, widen: float) -> Array:
     if not isinstance(expected, Bounded):
         return np.full(value.shape, _NO_ALLOWANCE)
     # Even a result that could be exact may be rounded once.

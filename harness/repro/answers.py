@@ -1,0 +1,79 @@
+"""What a script should read to show a finding, and the right value of that."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.adapter import Adapter, Case, Reading, Trace, UnsupportedError
+from harness.adapter.driver import Moment
+from harness.ops.arrays import Array
+from harness.results import Finding
+from harness.verdict.audit import Audit
+from harness.verdict.hypotheses import TRUTH
+from harness.verdict.measure import allowance_of
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Array
+    """None if there should be no gradient."""
+    allowance: Array = 0
+
+
+def readings(case: Case, finding: Finding) -> Iterator[Reading]:
+    """The tensor of the finding. Then, for a mode that cannot show it, the update that it spoils."""
+    path = finding.tensor.removesuffix(".grad")
+    if finding.op in ("input", "loader"):
+        raise UnsupportedError("the finding is about a data loader")
+    if finding.phase == "forward":
+        yield Reading("value", path)
+    elif finding.phase == "state":
+        yield Reading("start" if finding.op in ("init", "load") else "weight", path)
+    elif finding.phase == "backward":
+        yield Reading("is_sparse" if finding.variant == "dense_gradient" else "gradient", path)
+    elif path not in case.weights:
+        path, _, state = path.rpartition(".")
+        yield Reading("state", path, state)
+    if finding.phase in ("backward", "update") and path in case.weights and case.optimizers:
+        yield Reading("change", path)
+
+
+def answer(case: Case, adapter: Adapter, device: str, moments: Sequence[Moment], reading: Reading) -> Answer:
+    """By the referee, at the last of these steps.
+
+    A script shows nothing on the way, so the allowance is that of the whole pass as one stretch, once for each step.
+    """
+    last, path = moments[-1], reading.path
+    if reading.kind == "is_sparse":
+        return Answer(np.array(True))
+    if reading.kind == "start":
+        return Answer(last.before[path], len(moments) * np.spacing(np.abs(last.before[path])))
+    audit = Audit(case, adapter, device)
+    for moment in moments[:-1]:
+        audit.step(moment, judged=False)
+    (trace,), bare = last.record.places, Trace()
+    if reading.kind == "value" and path in trace.values:
+        bare.values[path] = trace.values[path]
+    elif reading.kind == "gradient" and path not in case.weights:
+        bare.gradients[path] = trace.gradients.get(path)
+    record = dataclasses.replace(last.record, places=[bare], clipped={})
+    wanted = {
+        "value": ("forward", path),
+        "weight": ("state", path),
+        "gradient": ("backward", f"{path}.grad"),
+        "change": ("update", path),
+        "state": ("update", f"{path}.{reading.state}"),
+    }[reading.kind]
+    with np.errstate(all="ignore"):
+        checks = audit.checks(dataclasses.replace(last, record=record, due=None))
+        check = next((check for check in checks if (check.phase, check.tensor) == wanted), None)
+        if check is None:
+            raise UnsupportedError("the referee has no value for that tensor")
+        if reading.kind == "change" and check.slack is None:
+            return Answer(np.zeros(case.specs[path].shape))
+        if (expected := check.expected(TRUTH)) is None:
+            return Answer(None)
+        value = np.asarray(getattr(expected, "value", expected))
+        return Answer(value, len(moments) * allowance_of(expected, value, 1))

@@ -1,0 +1,72 @@
+"""The page of framework differences, made from the shipped record. Run this module to print it."""
+
+import fnmatch
+from collections import defaultdict
+from collections.abc import Sequence
+
+from harness.adapter.registry import adapter_names, load_adapter
+from harness.verdict.known import Difference, KnownDifferences
+
+WITHOUT_SCRIPT: dict[str, str] = {}
+"""The entries that no script confirms, and why. The nightly tests hold this to be exact."""
+
+_TITLES = {"torch": "PyTorch", "paddle": "Paddle"}
+_OPENING = """\
+# Where PyTorch and Paddle differ from the maths
+
+<!-- Generated: python -m harness.repro.differences > docs/framework-differences.md -->
+
+This page lists the [shipped record](known-differences.md): {total} entries, {counts}. Each says what a
+framework does on the CPU in place of what [the op reference](ops.md) defines. Some are bugs, and some are conventions
+that no argument can change.
+
+Each entry has a case in `cases/differences/`. For {confirmed}, the nightly tests write a script that
+uses only NumPy and the framework, run it, and see the difference. To get one:
+
+```
+parity repro cases/differences/batch_norm_running_variance.yaml --adapter paddle
+```
+"""
+
+
+def adapters_of(entry: Difference) -> list[str]:
+    """The adapters that an entry is about, the default ones first."""
+    names = [name for name in adapter_names() if any(fnmatch.fnmatchcase(name, each) for each in entry.adapters)]
+    in_its_modes = [name for name in names if entry.modes is None or load_adapter(name).mode in entry.modes]
+    return sorted(in_its_modes, key=lambda name: (not load_adapter(name).default, name))
+
+
+def page() -> str:
+    record = KnownDifferences.load().differences
+    sections: dict[str, list[Difference]] = defaultdict(list)
+    for entry in record:
+        framework = load_adapter(adapters_of(entry)[0]).framework
+        sections[f"{_TITLES.get(framework, framework)} {entry.versions.removeprefix('==')}"].append(entry)
+    opening = _OPENING.format(
+        total=len(record),
+        counts=" and ".join(f"{len(entries)} for {title}" for title, entries in sorted(sections.items())),
+        confirmed=f"{len(record) - len(WITHOUT_SCRIPT)} of them" if WITHOUT_SCRIPT else "every one",
+    )
+    parts = [opening]
+    for title, entries in sorted(sections.items()):
+        parts.append(f"## {title}\n\n{_table(sorted(map(_row, entries)), 'Op', 'Kind', 'What happens', 'Where', 'Id')}")
+    if WITHOUT_SCRIPT:
+        rows = [(f"`{name}`", why) for name, why in WITHOUT_SCRIPT.items()]
+        parts.append(f"## Not confirmed by a script\n\n{_table(rows, 'Id', 'Why')}")
+    return "\n".join(parts)
+
+
+def _row(entry: Difference) -> tuple[str, ...]:
+    ops = ", ".join(f"`{op}`" for op in entry.op or ()) or f"any, with {', '.join(entry.when.features)}"
+    exact = [name for name in entry.adapters if "*" not in name]
+    where = ", ".join(exact or entry.modes or ())
+    return ops, entry.status or "result", entry.reason.replace("|", "\\|"), where, f"`{entry.id}`"
+
+
+def _table(rows: Sequence[tuple[str, ...]], *headers: str) -> str:
+    lines = [headers, ("---",) * len(headers), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+if __name__ == "__main__":
+    print(page(), end="")

@@ -1,0 +1,92 @@
+"""Each recorded difference is confirmed apart from the harness."""
+
+import contextlib
+import functools
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.case import load_cases
+from harness.case.load import shipped_suite
+from harness.errors import UnsupportedError
+from harness.repro import differences
+from harness.repro.trial import reproduce
+from harness.runner.pool import Pool, Settings
+from harness.shrink.moves import Witness
+from harness.verdict.known import KnownDifferences
+from support.scripts import script_for, status_in_torch
+
+RECORD = KnownDifferences.load().differences
+PATIENCE = 900
+
+
+def test_the_page_is_current():
+    page = (Path(__file__).parents[2] / "docs" / "framework-differences.md").read_text(encoding="utf-8")
+    is_current = page == differences.page()
+    assert is_current, "run: python -m harness.repro.differences > docs/framework-differences.md"
+    assert all(f"`{entry.id}`" in page for entry in RECORD)
+
+
+def test_only_recorded_entries_are_excused():
+    assert set(differences.WITHOUT_SCRIPT) <= {entry.id for entry in RECORD}
+
+
+@pytest.fixture(scope="module")
+def run():
+    files = sorted((shipped_suite() / "differences").glob("*.yaml"))
+    cases = {case.name: case for file in files for case in load_cases(file)}
+    with Pool(Settings(rerun=False, timeout=PATIENCE)) as pool:
+
+        @functools.cache
+        def result_of(name, adapter):
+            return next(iter(list(pool.run([cases[name]], [adapter]))))
+
+        result_of.cases = cases
+        yield result_of
+
+
+def names_in(case):
+    optimizers = [each.optimizer for stage in case.stages for each in stage.objectives if each.optimizer]
+    parts = [part.name for each in optimizers for part in (each.schedule, each.clip) if part]
+    return {*case.ops, *case.optimizers, *parts, *(f"clip_{name}" for name in parts)}
+
+
+def witnesses(run, entry):
+    for adapter in differences.adapters_of(entry):
+        for case in run.cases.values():
+            features = {feature for stage in case.stages for feature in case.features(stage)}
+            needed = {
+                feature.partition("_")[0] if feature.startswith("load_") else feature for feature in entry.when.features
+            }
+            if needed <= features and (entry.op is None or names_in(case).intersection(entry.op)):
+                result = run(case.name, adapter)
+                yield from (
+                    Witness(case, result, each) for each in result.findings if each.known and each.known.id == entry.id
+                )
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("entry", RECORD, ids=lambda entry: entry.id)
+def test_a_script_confirms_it(run, entry, tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("paddle")
+    outcomes = []
+    for witness in witnesses(run, entry):
+        try:
+            reproduction = reproduce(witness, Settings(), time.monotonic() + PATIENCE)
+        except UnsupportedError as refusal:
+            outcomes.append(f"{witness.case.name}: {refusal}")
+            continue
+        outcomes.append(f"{witness.case.name}: {reproduction.output}\n{reproduction.script}")
+        if reproduction.shows:
+            break
+    else:
+        assert outcomes, "no case in cases/differences/ gives it"
+        assert entry.id in differences.WITHOUT_SCRIPT, "\n".join(outcomes)
+        return
+    assert entry.id not in differences.WITHOUT_SCRIPT
+    # The same script must pass where the framework is right.
+    if run(witness.case.name, "torch").status == "pass":
+        with contextlib.suppress(UnsupportedError):
+            assert status_in_torch(script_for(witness, "torch"), tmp_path) == 0
