@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import os
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,10 +18,13 @@ from .settings import Settings
 from .targets import Target
 
 FORMAT = 1
+_SHELL_STATE = ("_", "OLDPWD", "SHLVL")
 
 
-def is_cacheable(result: Result) -> bool:
-    """A crash, timeout, error or skip may be down to the moment, so it is tried again next time."""
+def is_cacheable(cell: Cell, result: Result) -> bool:
+    """A crash, timeout, error or absent GPU may be down to the moment, so it is tried again next time."""
+    if result.status == "skipped":
+        return cell.device == "cpu" and not cell.target.missing
     return result.status in ("pass", "fail", "known", "unsupported") and not result.flaky
 
 
@@ -37,9 +41,12 @@ class Keys:
         options = settings.timeout, settings.memory_limit, settings.rerun
         self._common = digest([FORMAT, _loaded_harness(), environment, options, known])
         self._code = {target.label: target.fingerprint() for target in targets}
+        self._variables = digest(sorted(item for item in os.environ.items() if item[0] not in _SHELL_STATE))
 
-    def __call__(self, cell: Cell) -> str:
-        return digest([self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge])
+    def __call__(self, cell: Cell, skipped: bool) -> str:
+        """Any variable could be the opt-in that a skipped cell waits for."""
+        parts = [self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge]
+        return digest([*parts, skipped and self._variables])
 
 
 class Shelf:
@@ -54,7 +61,8 @@ class Shelf:
             seal, _, content = self._file(cell).read_bytes().partition(b"\n")
         except OSError:
             return None
-        return Result.model_validate_json(content) if seal == self._seal(cell, content) else None
+        valid = any(seal == self._seal(cell, content, skipped) for skipped in (False, True))
+        return Result.model_validate_json(content) if valid else None
 
     def put(self, cell: Cell, result: Result) -> None:
         if not self._folder.is_dir():
@@ -63,7 +71,7 @@ class Shelf:
         content = result.model_dump_json().encode()
         draft = self._folder / f"{uuid.uuid4().hex}.draft"
         try:
-            draft.write_bytes(self._seal(cell, content) + b"\n" + content)
+            draft.write_bytes(self._seal(cell, content, result.status == "skipped") + b"\n" + content)
             draft.replace(self._file(cell))
         finally:
             draft.unlink(missing_ok=True)
@@ -75,5 +83,5 @@ class Shelf:
     def _file(self, cell: Cell) -> Path:
         return self._folder / digest([cell.identity, cell.nudge])
 
-    def _seal(self, cell: Cell, content: bytes) -> bytes:
-        return hashlib.sha256(self._keys(cell).encode() + content).hexdigest().encode()
+    def _seal(self, cell: Cell, content: bytes, skipped: bool) -> bytes:
+        return hashlib.sha256(self._keys(cell, skipped).encode() + content).hexdigest().encode()

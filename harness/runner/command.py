@@ -12,7 +12,7 @@ def repeat_command(cell: Cell, settings: Settings, known: Sequence[Path], strict
     origin, label = cell.origin, cell.target.label
     interpreter = split_label(label)[1]
     options = [
-        ("--case", origin.choice and origin.name),
+        ("--case", (origin.choice or origin.swept) and origin.name),
         ("--adapters", label),
         ("--python", interpreter and f"{interpreter}={settings.python_for(label)}"),
         ("--device", cell.device != "cpu" and cell.device),
@@ -25,4 +25,5 @@ def repeat_command(cell: Cell, settings: Settings, known: Sequence[Path], strict
     path = str(origin.path)
     words = ["parity", "run", f"./{path}" if path.startswith("-") else path]
     words += [word for option, value in options if value for word in (option, str(value))]
-    return shlex.join([*words, *(["--strict"] if strict else []), "--no-cache"])
+    flags = [flag for flag, given in (("--sweep", origin.swept), ("--strict", strict)) if given]
+    return shlex.join([*words, *flags, "--no-cache"])

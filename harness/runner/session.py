@@ -32,6 +32,7 @@ class Plan:
     out: Path
     cache_dir: Path | None
     resume: bool
+    sweep: bool = False
 
 
 class Session:
@@ -46,7 +47,7 @@ class Session:
             self._pool.warm(plan.adapters)
         self._run = new_run(crew.settings, plan.adapters, plan.device, plan.strict)
         self._run.shard = plan.selection.shard
-        self.entries = plan.selection.pick(load_suite(plan.paths, plan.data_dir))
+        self.entries = plan.selection.pick(load_suite(plan.paths, plan.data_dir, plan.sweep))
         self._run.cases = {entry.origin.name: entry.info for entry in self.entries}
         self.cells = {
             cell.identity: cell
@@ -100,7 +101,7 @@ class Session:
             self._journal.put(cell, result)
         except OSError as error:
             raise InputError(f"cannot write results to {self._plan.out}: {error.strerror}") from None
-        if self._cache and is_cacheable(result):
+        if self._cache and is_cacheable(cell, result):
             try:
                 self._cache.put(cell, result)
             except OSError as error:

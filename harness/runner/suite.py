@@ -1,6 +1,7 @@
 """From paths to the cases, and the records of known differences, that a run takes."""
 
 import fnmatch
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, find_case_files, load
 from harness.case.model import Origin
 from harness.errors import InputError, unknown_name
 from harness.results import CaseInfo, Shard
+from harness.sweep import sweeps
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,10 @@ def case_files(paths: Iterable[Path]) -> list[Path]:
     return [file for file in find_case_files(paths) if file.stem != KNOWN_DIFFERENCES]
 
 
-def load_entries(file: Path, data_dir: Path | None, owners: dict[str, Path]) -> list[Entry]:
+def load_entries(file: Path, data_dir: Path | None, owners: dict[str, Path], sweep: bool = False) -> list[Entry]:
     """The cases in a file. `owners` gathers the file that each name came from."""
-    entries = [Entry(case.origin, case.info) for case in load_cases(file, data_dir)]
+    families = (itertools.chain([case], sweeps(case) if sweep else ()) for case in load_cases(file, data_dir))
+    entries = [Entry(case.origin, case.info) for family in families for case in family]
     for entry in entries:
         name = entry.origin.name
         if owners.setdefault(name, file) != file:
@@ -80,7 +83,7 @@ def load_entries(file: Path, data_dir: Path | None, owners: dict[str, Path]) -> 
     return entries
 
 
-def load_suite(paths: Sequence[Path], data_dir: Path | None) -> list[Entry]:
+def load_suite(paths: Sequence[Path], data_dir: Path | None, sweep: bool = False) -> list[Entry]:
     """Every case under the paths. The `InputError` names every bad file."""
     files: dict[Path, Path] = {}
     problems = []
@@ -94,7 +97,7 @@ def load_suite(paths: Sequence[Path], data_dir: Path | None) -> list[Entry]:
     owners: dict[str, Path] = {}
     for file in files.values():
         try:
-            entries += load_entries(file, data_dir, owners)
+            entries += load_entries(file, data_dir, owners, sweep)
         except InputError as error:
             problems.append(str(error))
     if len(problems) > 1:

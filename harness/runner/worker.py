@@ -1,6 +1,7 @@
 """The worker process: `python -m harness.runner.worker ADAPTER CHANNEL BEACON`, the last two descriptors."""
 
 import atexit
+import contextlib
 import faulthandler
 import gc
 import importlib
@@ -54,7 +55,9 @@ def _import_framework(name: str) -> None:
 
         adapter = load_adapter(name)
         # The adapter goes first, as it may have a way of its own to import its framework.
-        adapter.version()
+        # If it fails, its own cells say so: other adapters of the framework share this worker.
+        with contextlib.suppress(Exception):
+            adapter.version()
         importlib.import_module(adapter.framework)
         importlib.import_module("harness.verdict")
         gc.freeze()
@@ -68,6 +71,7 @@ class _Server:
         self._last: tuple[object, Case] | None = None
 
     def answer(self, request: dict[str, Any]) -> "Result":
+        from harness.adapter.answers import Answers
         from harness.adapter.registry import load_adapter
         from harness.results import Result
         from harness.verdict import judge
@@ -75,7 +79,7 @@ class _Server:
         started, version = time.perf_counter(), None
         try:
             adapter = load_adapter(request["adapter"])
-            version = adapter.version()
+            version = Answers(adapter).version()
             self._channel.send((BEGAN, version))
             case, announce = self._case(request), self._beacon.announce
             result = judge(case, adapter, request["device"], announce=announce, nudge=request["nudge"])

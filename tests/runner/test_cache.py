@@ -97,6 +97,17 @@ def test_a_frameworks_flag_is_a_miss(project, entry, monkeypatch):
     assert shelf.get(cell) is None
 
 
+def test_any_variable_ends_a_cached_skip_and_nothing_else(project, entry, monkeypatch):
+    monkeypatch.setenv("MY_OPT_IN", "0")
+    shelf, cell = shelf_and_cell(project)
+    assert shelf.get(cell).status == "fail"
+    shelf.put(cell, cell.result("skipped", "set MY_OPT_IN=1"))
+    assert shelf.get(cell).status == "skipped"
+    monkeypatch.setenv("MY_OPT_IN", "1")
+    shelf, cell = shelf_and_cell(project)
+    assert shelf.get(cell) is None
+
+
 def test_a_damaged_entry_is_a_miss(project, entry):
     shelf, cell = shelf_and_cell(project)
     content = entry.read_bytes()

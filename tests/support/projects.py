@@ -109,11 +109,12 @@ def forget_adapters():
 @contextlib.contextmanager
 def entered(root):
     with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PARITY_CACHE_DIR", raising=False)
+        # Or else each of the many workers would spend most of its life compiling the harness.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         project = Project(root)
         patch.chdir(root)
         patch.syspath_prepend(project.site)
-        patch.delenv("PARITY_CACHE_DIR", raising=False)
-        project.environment.pop("PARITY_CACHE_DIR", None)
         try:
             yield project
         finally:
