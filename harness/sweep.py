@@ -23,7 +23,13 @@ __all__ = ["sweeps"]
 Sweep: TypeAlias = tuple[str, Callable[[], Iterable[Plain]]]
 """A label, and the documents that would carry it out. The first valid one is taken."""
 
-_MOVED_VALUES = {"near_100": (1, 100), "near_minus_100": (1, -100), "wide": (100, 0), "large_mean": (1, 10_000)}
+_MOVED_VALUES = {
+    "near_100": (1, 100),
+    "near_minus_100": (1, -100),
+    "wide": (100, 0),
+    "tiny": (1e-6, 0),
+    "large_mean": (1, 10_000),
+}
 _ABOUT_THE_ORIGINAL = ("expect", "compare")
 
 

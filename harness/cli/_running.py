@@ -26,7 +26,7 @@ def warn(message: str) -> None:
 
 def run_once(plan: Plan, crew: Crew, *, warm: bool) -> int:
     try:
-        with _on_stop_signals(signal.default_int_handler):
+        with on_stop_signals(signal.default_int_handler):
             return _carry_out(Session(plan, crew, warn, warm=warm), plan)
     except KeyboardInterrupt:
         click.echo("Interrupted before anything ran.", err=True)
@@ -36,7 +36,7 @@ def run_once(plan: Plan, crew: Crew, *, warm: bool) -> int:
 def run_on_edits(plan: Plan, crew: Crew) -> int:
     """Run until Ctrl-C, and give the status of the last run. Bad input waits for the edit that mends it."""
     status = INTERRUPTED
-    with contextlib.suppress(KeyboardInterrupt), _on_stop_signals(signal.default_int_handler):
+    with contextlib.suppress(KeyboardInterrupt), on_stop_signals(signal.default_int_handler):
         watcher = Watcher(plan, find_targets(plan.adapters, crew.settings))
         while True:
             try:
@@ -62,7 +62,7 @@ def _carry_out(session: Session, plan: Plan) -> int:
             unexpected += result.is_unexpected(plan.strict)
             show(unexpected)
     # A second Ctrl-C must not cost the report.
-    with _on_stop_signals(signal.SIG_IGN):
+    with on_stop_signals(signal.SIG_IGN):
         run = session.run()
         write_report(run, plan.out)
         if run.complete:
@@ -86,7 +86,7 @@ def _tell(run: Run, session: Session, plan: Plan) -> None:
 
 
 @contextlib.contextmanager
-def _on_stop_signals(handler: Any) -> Iterator[None]:
+def on_stop_signals(handler: Any) -> Iterator[None]:
     """A CI system cancels a job with SIGTERM, which deserves the same partial report as Ctrl-C."""
     before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

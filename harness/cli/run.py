@@ -32,6 +32,7 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("--case", "names", multiple=True, metavar="NAME", help="Only this case or variant. Repeatable.")
 @click.option("--tags", multiple=True, metavar="A,B", help="Only cases with one of these tags.")
 @click.option("--skip-tags", multiple=True, metavar="A,B", help="No case with one of these tags.")
+@click.option("--sweep", is_flag=True, help="Also run variants of each case: frozen, in eval mode, with ties, ...")
 @click.option("--shard", metavar="I/N", help="Only the Ith of N shares of the cases.")
 @click.option("-j", "--jobs", type=_POSITIVE, metavar="N", help="Cells at once. Default: the cores, up to 8.")
 @click.option("--threads", type=_POSITIVE, metavar="N", default=1, help="Threads of each worker.")
@@ -62,6 +63,7 @@ def command(
     names: tuple[str, ...],
     tags: tuple[str, ...],
     skip_tags: tuple[str, ...],
+    sweep: bool,
     shard: str | None,
     jobs: int | None,
     threads: int,
@@ -120,6 +122,7 @@ def command(
             out=out,
             cache_dir=None if no_cache else cache_dir,
             resume=resume,
+            sweep=sweep,
         )
         status = run_on_edits(plan, crew) if watch else run_once(plan, crew, warm=warm)
     raise SystemExit(status)

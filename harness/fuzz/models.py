@@ -30,16 +30,19 @@ def case_of(name: str, document: dict[str, Any]) -> Case:
     return build_case(Origin(name, document, Path(f"{name}.yaml")))
 
 
-def random_document(rng: random.Random, ops: Sequence[str]) -> dict[str, Any]:
-    """A case that uses the first of these ops, and each later one that fits where it comes."""
+def random_document(rng: random.Random, ops: Sequence[str], optimizer: str | None = None) -> dict[str, Any]:
+    """A case that uses the first of these ops, and each later one that fits where it comes.
+
+    With `optimizer`, a model that has parameters is sure to be trained, and by that one.
+    """
     model = _Model(rng, "float64" if rng.random() < 0.2 else "float32")
     model.start(ops[0])
     for name in ops[1:]:
         model.extend(name)
     document = {"seed": rng.randrange(1 << 16), "dtype": model.dtype, "inputs": model.inputs, "model": model.nodes}
-    if model.parameters and rng.random() < 0.7:
+    if model.parameters and (optimizer or rng.random() < 0.7):
         model.end_in_a_loss()
-        document["train"] = _training(rng, model.parameters)
+        document["train"] = _training(rng, model.parameters, optimizer)
     elif not model.trains:
         document["phases"] = [{"name": "eval", "steps": 1, "events": [{"step": 0, "layers": "eval"}]}]
     if "train" in document and not model.trains:
@@ -48,12 +51,12 @@ def random_document(rng: random.Random, ops: Sequence[str]) -> dict[str, Any]:
     return plain
 
 
-def _training(rng: random.Random, parameters: Sequence[str]) -> dict[str, Any]:
+def _training(rng: random.Random, parameters: Sequence[str], rule: str | None) -> dict[str, Any]:
     def chosen(table: Any) -> dict[str, Any]:
         name = rng.choice(list(table))
         return {"type": name, **table[name].propose(rng)}
 
-    optimizer, steps = chosen(RULES), rng.randint(1, 7)
+    optimizer, steps = chosen({rule: RULES[rule]} if rule else RULES), rng.randint(1, 7)
     train: dict[str, Any] = {"steps": steps, "optimizer": optimizer}
     if rng.random() < 0.2:
         optimizer["schedule"] = chosen(SCHEDULES)

@@ -1,12 +1,15 @@
 """Writes a document as a case file."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.errors import InputError
 from harness.yaml_text import yaml_line
 
 from .flat import Plain
-from .moves import Witness
+
+if TYPE_CHECKING:
+    from .moves import Witness
 
 
 def case_text(document: Plain) -> str:
@@ -22,7 +25,7 @@ def case_text(document: Plain) -> str:
     return "\n".join(lines) + "\n"
 
 
-def witness_text(witness: Witness) -> str:
+def witness_text(witness: "Witness") -> str:
     """The case, described by its finding."""
     description = f"On {witness.result.adapter}: {witness.finding.message}"
     return case_text({"description": description} | witness.case.origin.document)

@@ -1,0 +1,86 @@
+"""`parity fuzz`: look for differences in random cases."""
+
+import contextlib
+import functools
+import signal
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli._results import PATH
+from harness.runner.crew import Crew
+from harness.runner.settings import DEFAULT_TIMEOUT, DEVICES, Settings, default_jobs, parse_names, parse_size
+
+if TYPE_CHECKING:
+    from harness.fuzz.campaign import Plan
+
+_POSITIVE = click.IntRange(min=1)
+_FOR_THE_REPORT = 2.0
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--adapters", multiple=True, metavar="A,B", help="Default: dygraph, static, torch, paddle, ...")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="It decides every case.")
+@click.option("--seconds", type=_POSITIVE, metavar="N", default=60, help="For all of it, shrinking included.")
+@click.option("--out", type=PATH, metavar="DIR", default="parity-report", help="Where the report and findings go.")
+@click.option("--device", type=click.Choice(DEVICES), default="cpu")
+@click.option("--strict", is_flag=True, help="Treat known differences as new ones.")
+@click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable.")
+@click.option("-j", "--jobs", type=_POSITIVE, metavar="N", help="Cells at once. Default: the cores, up to 8.")
+@click.option("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="Allowed without progress.")
+@click.option("--memory-limit", metavar="SIZE", help="For each worker, as in 800M or 4G.")
+def command(
+    adapters: tuple[str, ...],
+    seed: int,
+    seconds: int,
+    out: Path,
+    device: str,
+    strict: bool,
+    known: tuple[Path, ...],
+    jobs: int | None,
+    timeout: float,
+    memory_limit: str | None,
+) -> None:
+    """Run random small cases until time is up. Shrink each new finding, and write its case file and script."""
+    deadline, labels = (
+        time.monotonic() + seconds - min(_FOR_THE_REPORT, seconds / 10),
+        parse_names(adapters, "--adapters"),
+    )
+    limit = None if memory_limit is None else parse_size(memory_limit)
+    with Crew(Settings(jobs=jobs or default_jobs(1), timeout=timeout, memory_limit=limit, rerun=False)) as crew:
+        crew.start_early(labels)
+
+        from harness.cli._running import warn
+        from harness.fuzz.campaign import Plan
+        from harness.runner.targets import default_labels
+
+        labels = labels or default_labels(warn)
+        plan = Plan(adapters=labels, device=device, seed=seed, deadline=deadline, out=out, known=known, strict=strict)
+        status = _carry_out(plan, crew)
+    raise SystemExit(status)
+
+
+def _carry_out(plan: "Plan", crew: Crew) -> int:
+    from harness.cli._running import INTERRUPTED, on_stop_signals, warn
+    from harness.fuzz.campaign import Campaign
+    from harness.fuzz.summary import summary
+    from harness.runner.pool import Pool
+    from harness.store import check_writable, write_report
+    from harness.verdict.known import KnownDifferences
+
+    pool = Pool(known=KnownDifferences.load(plan.known), crew=crew)
+    pool.warm(plan.adapters)
+    check_writable(plan.out)
+    campaign, complete = Campaign(plan, pool, functools.partial(click.echo, err=True)), False
+    with contextlib.suppress(KeyboardInterrupt), on_stop_signals(signal.default_int_handler):
+        campaign.explore()
+        complete = True
+    with on_stop_signals(signal.SIG_IGN):
+        run = campaign.run(complete)
+        write_report(run, plan.out)
+        click.echo("\n".join([*summary(campaign.tally, campaign.cases_run), f"Report: {plan.out / 'index.html'}"]))
+    if not campaign.tally.exercised:
+        warn("NOTHING WAS CHECKED: every cell was skipped, or time ran out before the first one ended.")
+    return int(any(result.is_unexpected(plan.strict) for result in run.results)) if complete else INTERRUPTED
