@@ -18,8 +18,9 @@ from harness.errors import SkippedError, UnsupportedError
 from harness.ops.arrays import Array
 from harness.results import Phase
 
+from .answers import Answers
 from .protocol import Adapter, Job, Record, Trace, Trainer
-from .registry import load_adapter
+from .registry import BrokenAdapterError, load_related
 
 Announce: TypeAlias = Callable[[int, str | None, Phase], None]
 Weights: TypeAlias = Mapping[str, Array]
@@ -67,7 +68,7 @@ def adapter_for(adapter: Adapter, stage: Stage) -> Adapter:
         return adapter
     if stage.mode not in adapter.siblings:
         raise UnsupportedError(f"{adapter.name} has no {stage.mode} mode, which phase {stage.name!r} asks for")
-    return load_adapter(adapter.siblings[stage.mode])
+    return load_related(adapter, adapter.siblings[stage.mode])
 
 
 def check_supported(case: Case, adapter: Adapter) -> None:
@@ -102,14 +103,15 @@ class Driver:
                 for stage in self.case.stages:
                     self._note(stage.first_step, None, "state" if stage.load else "forward")
                     job, due = self._job(stage, recorded, initial, saved)
-                    with closing(adapter_for(self.adapter, stage).start(job)) as trainer:
-                        last = yield from self._steps(trainer, stage, due)
+                    answers = Answers(adapter_for(self.adapter, stage))
+                    with closing(answers.start(job)) as trainer:
+                        last = yield from self._steps(trainer, answers, job, due)
                         if stage.save:
                             self._note(self._where[0], None, "state")
                             folder = Path(folders.enter_context(tempfile.TemporaryDirectory(prefix="parity-")))
                             trainer.save(folder)
                             saved[stage.name] = folder, last
-        except (SkippedError, UnsupportedError):
+        except (BrokenAdapterError, SkippedError, UnsupportedError):
             raise
         except Exception as error:
             raise FrameworkError(*self._where, self._unfinished) from error
@@ -136,8 +138,9 @@ class Driver:
         copies = {path: np.array(value) for path, value in given.items()}
         return Job(self.case, stage, self.device, copies, recorded, folder, announce), due
 
-    def _steps(self, trainer: Trainer, stage: Stage, due: Weights) -> Generator[Moment, None, Weights]:
-        feeds, weights = Feeds(self.case, stage), trainer.weights()
+    def _steps(self, trainer: Trainer, answers: Answers, job: Job, due: Weights) -> Generator[Moment, None, Weights]:
+        stage = job.stage
+        feeds, weights = Feeds(self.case, stage), answers.weights(trainer, self.case, stage)
         carried: list[dict[str, Array]] = [{} for _ in range(stage.places)]
         with closing(_Batches(trainer, stage, feeds)) as batches:
             for step in stage.steps():
@@ -153,28 +156,14 @@ class Driver:
                     trace = trainer.unfinished()
                     self._unfinished = trace and dataclasses.replace(asked, record=Record([trace], {}))
                     raise
-                weights = trainer.weights()
-                self._check_complete(stage, step, record, weights)
+                answers.require_record(record, job, step)
+                weights = answers.weights(trainer, self.case, stage)
                 carried = [self._carried(trace) for trace in record.places]
                 yield dataclasses.replace(asked, record=record, after=weights, loader_problem=batches.problem(step))
         return weights
 
     def _carried(self, trace: Trace) -> dict[str, Array]:
         return {name: trace.values[given.carry] for name, given in self.case.inputs.items() if given.carry}
-
-    def _check_complete(self, stage: Stage, step: Step, record: Record, weights: Weights) -> None:
-        """What an adapter leaves out of these could not be judged, and must not pass."""
-        if len(record.places) != stage.places:
-            raise ValueError(f"the adapter gave {len(record.places)} traces for {stage.places} places")
-        loss = stage.objectives[step.objective].loss
-        used = weights_of(needed_for(self.case.model, [loss]))
-        for what, needed, given in (
-            ("value", [loss], record.places[0].values),
-            ("weight", used, weights),
-            ("gradient", [path for path in used if path in step.trainable], record.gradients),
-        ):
-            if missing := [path for path in needed if path not in given]:
-                raise ValueError(f"the adapter did not report the {what} {missing[0]}")
 
 
 class _Batches:

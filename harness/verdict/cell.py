@@ -9,8 +9,9 @@ from contextlib import closing
 import numpy as np
 
 from harness.adapter import Adapter, Case, SkippedError, UnsupportedError
+from harness.adapter.answers import Answers
 from harness.adapter.driver import Announce, Driver, FrameworkError, Moment, Weights, check_supported
-from harness.adapter.registry import load_adapter, missing_framework
+from harness.adapter.registry import load_related, missing_framework
 from harness.case.sources import seeded
 from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
@@ -43,8 +44,9 @@ def judge(
     try:
         if reason := missing_framework(adapter):
             raise SkippedError(reason)
-        result.framework_version = adapter.version()
-        result.flags = adapter.prepare(case, device)
+        answers = Answers(adapter)
+        result.framework_version = answers.version()
+        result.flags = answers.prepare(case, device)
         check_supported(case, adapter)
         _Cell(Driver(case, adapter, device, announce), result).run(nudge)
     except SkippedError as error:
@@ -150,7 +152,7 @@ class _Cell:
     def _twin_run(self, digests: list[bytes]) -> None:
         if self._driver.adapter.twin is None or self._result.findings:
             return
-        ours, twin = self._driver, load_adapter(self._driver.adapter.twin)
+        ours, twin = self._driver, load_related(self._driver.adapter, self._driver.adapter.twin)
         stages = tuple(dataclasses.replace(stage, sorted_gradients=True) for stage in self._case.stages)
         theirs = Driver(dataclasses.replace(self._case, stages=stages), twin, ours.device, ours.announce)
         with closing(theirs.moments(recorded=False)) as moments:

@@ -198,7 +198,7 @@ def test_static_must_equal_dygraph_in_the_last_bit():
 def test_an_adapter_that_reports_no_gradient_does_not_pass():
     result = judge(case_from(NET), adapter_running(spoil=lambda step, record: record.gradients.clear()))
     assert result.status == "error"
-    assert "did not report the gradient" in result.reason
+    assert "Record.gradients lacks" in result.reason
 
 
 def test_an_exception_is_an_error_at_its_step():
