@@ -1,0 +1,1 @@
+"""A small NumPy backend, and its adapter for parity-harness."""

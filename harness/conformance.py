@@ -1,0 +1,120 @@
+"""The cases that hold one adapter to all that it declares, and what a run of them left untried."""
+
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.adapter import Adapter, Case, UnsupportedError
+from harness.adapter.driver import check_supported
+from harness.adapter.registry import BrokenAdapterError
+from harness.case.load import find_case_files, load_cases, shipped_suite
+from harness.documents import DocumentError
+from harness.errors import unknown_name
+from harness.fuzz.models import case_of, random_document
+from harness.ops import OPS, RULES
+from harness.results import Run
+from harness.shrink.files import case_text, write_file
+
+_ATTEMPTS = 300
+"""For one case. Most drafts for an optimizer have no parameter, or need what the adapter lacks."""
+_LONGEST_CHAIN = 3
+_FEWEST_STEPS = 4
+"""A wrong use of an optimizer's state shows from the second update on."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    files: list[Path]
+    names: list[str]
+    """The cases to take from the files. A shipped file may have variants that the adapter cannot run."""
+    generated: int
+    left_out: int
+    """The number of shipped cases that need more than the adapter declares."""
+
+
+def conformance_suite(adapter: Adapter, folder: Path, seed: int, count: int) -> Suite:
+    """The shipped cases that the adapter supports, and `count` new ones for each op and optimizer.
+
+    The new ones are written into `folder`, so that the report can give the command that repeats each.
+    """
+    _check_declared(adapter)
+    files: dict[str, Path] = {}
+    left_out = 0
+    for file in find_case_files([shipped_suite()]):
+        for case in load_cases(file):
+            if _supports(adapter, case):
+                files[case.name] = file
+            else:
+                left_out += 1
+    shipped = len(files)
+    for case in generated_cases(adapter, seed, count):
+        files[case.name] = folder / f"{case.name}.yaml"
+        write_file(files[case.name], case_text(case.origin.document))
+    return Suite(list(dict.fromkeys(files.values())), list(files), len(files) - shipped, left_out)
+
+
+def generated_cases(adapter: Adapter, seed: int, count: int) -> Iterator[Case]:
+    """Each has its own stream of numbers, so a larger `count` keeps the cases of a smaller one."""
+    ops, optimizers = sorted(adapter.ops), sorted(adapter.optimizers)
+    for subject, number in itertools.product([*ops, *optimizers] if ops else [], range(count)):
+        name = f"generated_{subject}_{number}"
+        rng = random.Random(f"{name} {seed}")
+        for _ in range(_ATTEMPTS):
+            # Alone, an op is tried whatever else is broken. In a chain, it gets and passes on gradients.
+            chain = rng.choices(ops, k=rng.randint(1, _LONGEST_CHAIN - 1)) if number % 2 else []
+            if subject in optimizers:
+                document = _draft(rng, [rng.choice(ops), *chain], ops, [subject])
+            else:
+                document = _draft(rng, [subject, *chain], ops, optimizers)
+            try:
+                case = case_of(name, {"description": f"A random use of {subject}.", **document})
+            except DocumentError:
+                continue
+            if subject in (*case.ops, *case.optimizers) and _supports(adapter, case):
+                yield case
+                break
+
+
+def _draft(rng: random.Random, chain: Sequence[str], ops: Sequence[str], optimizers: Sequence[str]) -> dict[str, Any]:
+    """A random document, cut short before its first op that is not in `ops`, and trained by one of `optimizers`."""
+    document = random_document(rng, chain)
+    document["model"] = list(itertools.takewhile(lambda node: node["op"] in ops, document["model"]))
+    read = {path for node in document["model"] for path in node["inputs"]}
+    document["inputs"] = {name: keys for name, keys in document["inputs"].items() if name in read}
+    if (train := document.pop("train", None)) and optimizers:
+        rule = rng.choice(optimizers)
+        extras = {key: value for key, value in train["optimizer"].items() if key in ("schedule", "clip", "groups")}
+        arguments = RULES[rule].propose(rng).items()
+        listed = {key: list(value) if isinstance(value, tuple) else value for key, value in arguments}
+        steps = max(train["steps"], _FEWEST_STEPS)
+        document["train"] = train | {"steps": steps, "optimizer": {"type": rule, **listed, **extras}}
+    return document
+
+
+def _check_declared(adapter: Adapter) -> None:
+    for kind, declared, valid in (("op", adapter.ops, OPS), ("optimizer", adapter.optimizers, RULES)):
+        for name in declared:
+            if name not in valid:
+                raise BrokenAdapterError(adapter.name, adapter.package, unknown_name(kind, name, valid))
+    if not adapter.ops:
+        raise BrokenAdapterError(adapter.name, adapter.package, "it declares no op")
+
+
+def _supports(adapter: Adapter, case: Case) -> bool:
+    try:
+        check_supported(case, adapter)
+    except UnsupportedError:
+        return False
+    return True
+
+
+def unexercised(adapter: Adapter, run: Run) -> list[str]:
+    """The declared ops and optimizers that are in no case which was judged to its end."""
+    exercised: set[str] = set()
+    for result in run.results:
+        if result.status in ("pass", "known", "fail") and all(each.check != "fault" for each in result.findings):
+            exercised.update(run.cases[result.case].ops, run.cases[result.case].optimizers)
+    return [name for name in (*sorted(adapter.ops), *sorted(adapter.optimizers)) if name not in exercised]
