@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 
 from harness.results import Finding, Phase, Result
+from harness.verdict.faults import fault_text
+from harness.verdict.ledger import VARYING
 
 _SIZES_AND_NUMBERS = re.compile(r"\[[^\]]*\]|0x[0-9a-f]+|(?<![A-Za-z])-?\d+(\.\d+)?")
 _LONGEST_FAULT = 160
@@ -22,14 +24,8 @@ class Symptom:
         if finding.check == "fault":
             cause: str | None = _SIZES_AND_NUMBERS.sub("#", fault_text(finding))[:_LONGEST_FAULT]
         else:
-            cause = finding.cause and finding.cause.removesuffix(" (other values elsewhere)")
+            cause = finding.cause and finding.cause.removesuffix(VARYING)
         return cls(finding.op, finding.phase, cause, finding.known and finding.known.id)
 
     def among(self, result: Result) -> Finding | None:
         return next((finding for finding in result.findings if Symptom.of(finding) == self), None)
-
-
-def fault_text(finding: Finding) -> str:
-    """The message of a crash or an error, without the place."""
-    place = f"{finding.node} ({finding.op}): " if finding.node else "the model: "
-    return finding.message.split(place, 1)[-1].removeprefix("without recording, ")

@@ -27,3 +27,9 @@ def fault_finding(case: Case, step: int, node: str | None, phase: Phase, problem
         check="fault",
         message=f"{where}: {problem.rstrip('.')}.",
     )
+
+
+def fault_text(finding: Finding) -> str:
+    """The message of a crash or an error, without the place."""
+    place = f"{finding.node} ({finding.op}): " if finding.node else "the model: "
+    return finding.message.split(place, 1)[-1].removeprefix("without recording, ")

@@ -23,6 +23,8 @@ from harness.results import Finding, Known, Phase, Result
 from .faults import stage_at
 
 FORMAT = 1
+UNDEFINED = "undefined"
+"""The variant for memory that the framework never wrote, which no maths can state."""
 _LOADS = ("load_model", "load_parameters", "load_checkpoint")
 
 
@@ -52,6 +54,8 @@ class When(Keys):
     with_gradient: Names = []
     """Operands of the op that need a gradient."""
     without_gradient: Names = []
+    min_axes: int = 0
+    """Of the op's first input."""
     features: Annotated[Names, AfterValidator(_features)] = []
     dtype: Literal["float32", "float64"] | None = None
     training: bool | None = None
@@ -88,6 +92,8 @@ class Difference(Keys):
             raise ValueError("an entry needs `op` or `when.features`")
         if self.variant in ("factor", "offset") and not self.cause:
             raise ValueError("a fitted number needs `cause`, so that another number is not taken for this one")
+        if self.variant == UNDEFINED and not (self.op and self.phase and (self.when.arguments or self.when.min_axes)):
+            raise ValueError("`undefined` fits any value, so it needs `op`, `phase`, and `when.arguments` or `min_axes`")
         return self
 
     def covers(self, result: Result, adapter: Adapter) -> bool:
@@ -111,7 +117,7 @@ class Difference(Keys):
         else:
             same = (
                 self.variant is not None
-                and self.variant in (finding.variant, *finding.other_variants)
+                and self.variant in (finding.variant, *finding.other_variants, UNDEFINED)
                 and self.cause in (None, finding.cause)
             )
         stage = stage_at(case, finding.step)
@@ -140,7 +146,7 @@ class Difference(Keys):
                 if names and finding.op in ("", *names) and self.has_arguments(part.arguments):
                     return True
         needing = case.needing_gradient(step)
-        fitting = {node.name for node in all_nodes(case.model) if node.op.name in self.op and self._fits(node, needing)}
+        fitting = {node.name for node in all_nodes(case.model) if node.op.name in self.op and self._fits(node, case, needing)}
         if not finding.node:
             # A fault with no known node is this one if the model has a node that fits.
             return bool(fitting)
@@ -148,7 +154,7 @@ class Difference(Keys):
             return finding.op in self.op and not self.when.arguments
         return fitting.issuperset([finding.node, *finding.other_nodes])
 
-    def _fits(self, node: Node, needing: set[str]) -> bool:
+    def _fits(self, node: Node, case: Case, needing: set[str]) -> bool:
         operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(node.weights)
         return (
             self.has_arguments(node.op.arguments)
@@ -170,6 +176,21 @@ class _File(Keys):
     differences: list[Difference]
 
 
+def differences_in(document: Document) -> list[Difference]:
+    with document.locating():
+        version = document.data.get("format") if isinstance(document.data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise DocumentError(
+                ("format",),
+                f"format {version} is newer than this release's {FORMAT}; upgrade parity-harness",
+            )
+        entries = validate(_File, document.data).differences
+        for position, entry in enumerate(entries):
+            if any(entry.id == other.id for other in entries[:position]):
+                raise DocumentError(("differences", position), f"the id {entry.id!r} is used twice")
+    return entries
+
+
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         yield from (sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES) if path.is_dir() else [path])
@@ -185,19 +206,7 @@ class KnownDifferences:
         shipped = shipped_suite() / KNOWN_DIFFERENCES
         differences: dict[str, Difference] = {}
         for path in _files([*filter(Path.exists, [shipped]), *extra_files]):
-            document = Document.read(path)
-            with document.locating():
-                version = document.data.get("format") if isinstance(document.data, dict) else None
-                if isinstance(version, int) and version > FORMAT:
-                    raise DocumentError(
-                        ("format",),
-                        f"format {version} is newer than this release's {FORMAT}; upgrade parity-harness",
-                    )
-                entries = validate(_File, document.data).differences
-                for position, entry in enumerate(entries):
-                    if any(entry.id == other.id for other in entries[:position]):
-                        raise DocumentError(("differences", position), f"the id {entry.id!r} is used twice")
-            differences |= {entry.id: entry for entry in entries}
+            differences |= {entry.id: entry for entry in differences_in(Document.read(path))}
         return cls(differences.values())
 
     @property

@@ -10,6 +10,8 @@ from .checks import Check, Suspect
 from .hypotheses import Cause, Hypothesis
 from .measure import Measure
 
+VARYING = " (other values elsewhere)"
+"""Ends a cause whose number is not the same wherever it showed."""
 _MOST_LISTED = 50
 _SPREADING = frozenset({"lower_precision", "permuted", "reshaped", "reversed", "transposed"})
 """A forward result spoiled in these ways spoils the node's gradients in a way that has no name."""
@@ -78,7 +80,7 @@ class Ledger:
                 if cause:
                     entry.narrow(cause, rivals)
                 if cause and entry.cause and cause.key == entry.cause.key and cause.text != entry.cause.text:
-                    entry.finding.cause = f"{entry.cause.text} (other values elsewhere)"
+                    entry.finding.cause = entry.cause.text + VARYING
                 continue
             finding = Finding(
                 step=moment.step.index,

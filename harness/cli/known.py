@@ -1,0 +1,60 @@
+"""`parity known`: list the known differences, or propose new ones from a run."""
+
+from pathlib import Path
+
+import click
+
+from harness.cli._results import PATH
+
+
+@click.command()
+@click.argument("results", type=PATH, required=False)
+@click.option(
+    "--append", "record", type=PATH, metavar="FILE", help="Add the entries to this file. Default: print them."
+)
+@click.option("--known", type=PATH, multiple=True, metavar="FILE", help="List this record too. Repeatable.")
+def command(results: Path | None, record: Path | None, known: tuple[Path, ...]) -> None:
+    """Propose known differences from the findings of a run.
+
+    RESULTS is a results.json, or its folder. Without it, the entries that `parity run` would use are listed.
+    """
+    if results is None and record:
+        raise click.UsageError("--append needs RESULTS to propose entries from")
+    if results and known:
+        raise click.UsageError("--known is for listing; RESULTS already says which findings were known")
+    if results:
+        _propose(results, record)
+    else:
+        _list(known)
+
+
+def _propose(results: Path, record: Path | None) -> None:
+    from harness.store import read_run
+    from harness.verdict.known_file import append, record_text
+    from harness.verdict.proposals import propose
+
+    entries, refusals = propose(read_run(results))
+    if record is None:
+        click.echo(record_text(entries), nl=False)
+        summary = f"Entries proposed: {len(entries):,}."
+    else:
+        added = append(record, entries)
+        summary = f"Entries added to {record}: {len(added):,}. Already there: {len(entries) - len(added):,}."
+        entries = added
+    for refusal in refusals:
+        case, adapter, device = refusal.result.cell
+        click.echo(f"Cannot record {case} on {adapter} ({device}): {refusal.why}.\n  {refusal.problem}", err=True)
+    click.echo(summary + (" Replace each reason that starts with EDIT." if entries else ""), err=True)
+
+
+def _list(named: tuple[Path, ...]) -> None:
+    from harness.runner.suite import default_paths, known_files
+    from harness.verdict.known import KnownDifferences
+
+    entries = KnownDifferences.load(known_files(default_paths(), named)).differences
+    for entry in entries:
+        where = ", ".join(entry.op or entry.when.features)
+        devices = f" on {', '.join(entry.devices)}" if entry.devices else ""
+        click.echo(f"{entry.id}\n  {', '.join(entry.adapters)} {entry.versions}{devices}; {where}: ", nl=False)
+        click.echo(f"{entry.variant or entry.status}\n  {' '.join(entry.reason.split())}")
+    click.echo(f"Entries in force: {len(entries):,}.")
