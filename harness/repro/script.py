@@ -16,8 +16,7 @@ from harness.runner.settings import split_label
 from harness.shrink.flat import MOST_LITERALS
 from harness.shrink.moves import Witness
 from harness.shrink.reference import own_moments
-from harness.shrink.symptom import fault_text
-from harness.verdict.faults import stage_at
+from harness.verdict.faults import fault_text, stage_at
 
 from .answers import Answer, answer, readings
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.runner.settings import Settings
 from harness.shrink.moves import Witness
-from harness.shrink.symptom import fault_text
+from harness.verdict.faults import fault_text
 
 from .script import WRONG, scripts
 
