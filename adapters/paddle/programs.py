@@ -179,7 +179,8 @@ class Program:
             path for path in self._job.stage.parameters if path in plan.trainable[objective]
         )
         watched = {key: variable for key, variable in shown.gradients.items() if not variable.stop_gradient}
-        shown.gradients = dict.fromkeys(shown.gradients)
+        # A variable cut off from the graph is left out, so that the node that cut it off gets the finding.
+        shown.gradients = dict.fromkeys(watched)
         places = self._job.stage.places
         is_plain = parameters and not (watched or loss.stop_gradient or plan.upstream or plan.accumulated)
         if updater and updater.can_minimize and plan.updates and is_plain and places == 1:
