@@ -30,14 +30,15 @@ class Recorder:
         if is_node:
             self.trace.values[key] = self._to_numpy(tensor)
             self._announce_from(position + 1)
-        self.trace.gradients[key] = None
 
         def keep(grad: Any) -> None:
             if is_node:
                 self._job.announce(key, "backward")
             self.trace.gradients[key] = None if grad is None else self._to_numpy(grad)
 
+        # A tensor cut off from the graph is left out, so that the node that cut it off gets the finding.
         if self._needs_gradient(tensor):
+            self.trace.gradients[key] = None
             tensor.register_hook(keep)
         return tensor
 

@@ -62,6 +62,8 @@ class Updater:
         ]
         grouped = any(group.rule != optimizer.rule for group in optimizer.groups)
         tables = {node.weights["weight"] for node in all_nodes(case.model) if node.op.arguments.get("sparse")}
+        if not tables.isdisjoint(optimizer.parameters):
+            _check_sparse(optimizer)
         self._clip_call = grad_clip = None
         if optimizer.clip and tables.isdisjoint(optimizer.parameters):
             self._clip_call = clip_source(optimizer.clip).format(parameters="tensors")
@@ -105,3 +107,12 @@ class Updater:
     def _take_settings_off(self) -> None:
         for tensor in self._tensors:
             tensor.regularizer, tensor.optimize_attr = None, {"learning_rate": 1.0}
+
+
+def _check_sparse(optimizer: Optimizer) -> None:
+    """Paddle hands a sparse gradient to a dense kernel unchecked, which then reads arbitrary memory."""
+    rule = optimizer.rule
+    if rule.name not in ("adagrad", "adam", "rmsprop", "sgd") or rule.arguments.get("decoupled_weight_decay"):
+        raise UnsupportedError("Paddle takes a sparse gradient in SGD, Momentum, Adam, Adagrad and RMSProp only")
+    if optimizer.clip and optimizer.clip.name == "value":
+        raise UnsupportedError("Paddle cannot clip a sparse gradient by value")

@@ -155,3 +155,10 @@ differences:
     variant: floor_in_float32
     when: {dtype: float64}
     reason: PyTorch keeps the gradient's floor of 1e-12 in float32, which shows in the ninth digit of a float64 run.
+  - id: paddle-labels-smoothed-in-float32
+    adapters: paddle*
+    versions: ==3.3.1
+    op: cross_entropy
+    variant: labels_smoothed_in_float32
+    when: {dtype: float64}
+    reason: Paddle smooths integer labels in float32, which shows in the eighth digit of a float64 run.

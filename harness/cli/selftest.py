@@ -39,6 +39,8 @@ def command(quick: bool, runs: int | None, adapters: str, seed: int, jobs: int) 
         hard, random = score_correct_runs(pool, names, runs, seed, lambda: progress.advance(task))
     click.echo(scorecard.fault_table(scores) + "\n")
     click.echo(scorecard.run_table([("random", random), ("ill-conditioned", hard)]) + "\n")
+    for crash in (*hard.crashes, *random.crashes):
+        click.echo(f"The framework crashed on {crash.case}, {crash.adapter}: {crash.reason}")
     problems = scorecard.shortfalls(scores, [hard, random])
     click.echo("\n".join(problems) or "Every fault was caught and placed, and no correct run raised an alarm.")
     sys.exit(bool(problems))

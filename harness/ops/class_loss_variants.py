@@ -1,5 +1,7 @@
 """What implementations of the losses over classes compute instead."""
 
+import numpy as np
+
 from .arrays import Array, namespace
 from .class_losses import ClassLoss, CrossEntropy, as_rows, from_rows, is_soft
 from .definition import variant
@@ -112,3 +114,14 @@ class _SmoothingOverOthers(CrossEntropy):
     def smoothed(self, wanted: Array) -> Array:
         each = self.label_smoothing / max(wanted.shape[1] - 1, 1)
         return (1 - self.label_smoothing) * wanted + each * (1 - wanted)
+
+
+@variant("labels_smoothed_in_float32", "integer labels are smoothed in float32")
+class _SmoothedInFloat32(CrossEntropy):
+    def distribution(self, log_p: Array, target: Array) -> Array:
+        if is_soft(target) or not self.label_smoothing:
+            return super().distribution(log_p, target)
+        smoothing = np.float32(float(self.label_smoothing))
+        low = smoothing / np.float32(log_p.shape[1])
+        hot = self.one_hot(log_p, target)
+        return hot * float(1 - smoothing + low) + (1 - hot) * float(low)

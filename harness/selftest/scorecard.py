@@ -11,6 +11,7 @@ from .sensitivity import FaultScore
 from .specificity import CorrectRuns
 
 _NAMED_SHARE = 0.8
+_SET_ASIDE = ("known", "unsupported", "crash")
 _ALLCLOSE = [f"allclose {tolerance:.0e}".replace("e-0", "e-") for tolerance in TOLERANCES]
 
 
@@ -42,10 +43,10 @@ def _smallest(scores: Sequence[FaultScore], dtype: str) -> str:
 
 def run_table(named: Sequence[tuple[str, CorrectRuns]]) -> str:
     rows = [
-        [name, runs.judged, len(runs.alarms), *runs.allclose, runs.statuses["known"], runs.statuses["unsupported"]]
+        [name, runs.judged, len(runs.alarms), *runs.allclose, *(runs.statuses[status] for status in _SET_ASIDE)]
         for name, runs in named
     ]
-    headers = ["Correct models", "Runs", "Alarms", *_ALLCLOSE, "Set aside: known", "Set aside: unsupported"]
+    headers = ["Correct models", "Runs", "Alarms", *_ALLCLOSE, *(f"Set aside: {status}" for status in _SET_ASIDE)]
     return tabulate(rows, headers, "github", disable_numparse=True)
 
 

@@ -23,6 +23,8 @@ class CorrectRuns:
     statuses: Counter[str] = field(default_factory=Counter)
     """A `known` run met a real difference, so it is not a correct run. Nor is one that could not run."""
     alarms: list[Result] = field(default_factory=list)
+    crashes: list[Result] = field(default_factory=list)
+    """The framework died. That is its own doing, and no verdict of the referee."""
     allclose: list[int] = field(default_factory=lambda: [0] * len(TOLERANCES))
     """For each tolerance, the passing runs that it would have rejected."""
 
@@ -59,6 +61,8 @@ def _score(
             if result.status == "pass":
                 passed.append((origins[result.case], result.adapter))
                 advance()
+            elif result.status == "crash":
+                score.crashes.append(result)
             elif result.is_unexpected():
                 score.alarms.append(result)
         if runs is None or score.judged >= runs:

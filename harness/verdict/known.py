@@ -93,7 +93,9 @@ class Difference(Keys):
         if self.variant in ("factor", "offset") and not self.cause:
             raise ValueError("a fitted number needs `cause`, so that another number is not taken for this one")
         if self.variant == UNDEFINED and not (self.op and self.phase and (self.when.arguments or self.when.min_axes)):
-            raise ValueError("`undefined` fits any value, so it needs `op`, `phase`, and `when.arguments` or `min_axes`")
+            raise ValueError(
+                "`undefined` fits any value, so it needs `op`, `phase`, and `when.arguments` or `min_axes`"
+            )
         return self
 
     def covers(self, result: Result, adapter: Adapter) -> bool:
@@ -146,7 +148,9 @@ class Difference(Keys):
                 if names and finding.op in ("", *names) and self.has_arguments(part.arguments):
                     return True
         needing = case.needing_gradient(step)
-        fitting = {node.name for node in all_nodes(case.model) if node.op.name in self.op and self._fits(node, case, needing)}
+        fitting = {
+            node.name for node in all_nodes(case.model) if node.op.name in self.op and self._fits(node, case, needing)
+        }
         if not finding.node:
             # A fault with no known node is this one if the model has a node that fits.
             return bool(fitting)
@@ -158,6 +162,7 @@ class Difference(Keys):
         operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(node.weights)
         return (
             self.has_arguments(node.op.arguments)
+            and len(case.specs[node.inputs[0]].shape) >= self.when.min_axes
             and all(operands.get(name) in needing for name in self.when.with_gradient)
             and not any(operands.get(name) in needing for name in self.when.without_gradient)
         )

@@ -50,6 +50,7 @@ def test_a_recorded_difference_is_known(tmp_path):
         {"when": "{arguments: {approximate: {not: none}}}"},
         {"when": "{features: [loader]}"},
         {"when": "{dtype: float64}"},
+        {"when": "{min_axes: 3}"},
     ],
     ids=str,
 )
@@ -92,6 +93,7 @@ def test_a_recorded_error_must_have_the_recorded_message(tmp_path, message, stat
     [
         ({"variant": None}, "either `variant`"),
         ({"variant": "factor"}, "needs `cause`"),
+        ({"variant": "undefined"}, "fits any value"),
         ({"versions": "3.3.1"}, "3.3.1"),
         ({"reason": None}, "needs 'reason'"),
         ({"link": "'javascript:alert(1)'"}, "link"),

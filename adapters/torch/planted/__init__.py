@@ -132,6 +132,7 @@ add("square gradient transposed", "square", "transposed", p.weight_gradient("squ
 add("bias gradient missing", "logits", "missing_gradient", p.lost_gradient("logits.bias"))
 add("bias gradient zero", "hidden", "zero", p.weight_gradient("hidden.bias", lambda grad, _: grad * 0))
 add("input detached", "conv2", "missing_gradient", p.detached_input("conv2"))
+add("output detached", "gelu", "missing_gradient", p.output("gelu", lambda y, _: y.detach()))
 add("statistics detached", "norm", "statistics_detached", p.forward("norm", _statistics_detached))
 add("gradient in float16", "hidden", "lower_precision", p.weight_gradient("hidden.weight", p.through(torch.float16)))
 add("gradient not cleared", "logits", "not_cleared", p.kept_gradient("logits.weight"), step=1)
