@@ -138,17 +138,16 @@ class Translation:
             raise UnsupportedError("")
         op = _op_name(source).removesuffix("_") if not _op_name(source).startswith("_") else _op_name(source)
         defaults = {argument.name: argument.default_value for argument in source.target._schema.arguments}
-        is_whole_layer = not any(
-            other is not source
-            and other.meta.get("nn_module_stack") == source.meta.get("nn_module_stack")
-            and other in self._variable
-            for other in (source.prev, source.next)
-            if other.target is not operator.getitem
-        )
-        name = path if path and is_whole_layer else f"{path}.{op}".lstrip(".")
+        name = path if path and self._is_whole_layer(source) else f"{path}.{op}".lstrip(".")
         result = None if source is node else node.args[1]
         use = Use(self, op, name, _named_arguments(source), defaults, self._values[node], result)
         self._names[node] = translate_use(use)
+
+    def _is_whole_layer(self, node: Any) -> bool:
+        """Whether its module makes no call just before or after it, so that it can take the module's name."""
+        neighbours = [other for other in (node.prev, node.next) if other in self._variable]
+        calls = [other for other in neighbours if other.op == "call_function" and other.target is not operator.getitem]
+        return all(other.meta.get("nn_module_stack") != node.meta.get("nn_module_stack") for other in calls)
 
     def _finish(self, outputs: list[Any]) -> None:
         """Make the last node hold every output, so that the backward pass starts from all of them."""

@@ -195,6 +195,10 @@ def _attention(use: Use) -> str:
     return use.add("matmul", use.add("dropout", use.add("softmax", scores), p=rate), value)
 
 
+def _is_zeros(node: Any) -> bool:
+    return node.target is torch.ops.aten.zeros.default
+
+
 def _recurrent(use: Use) -> str:
     given = use.arguments
     if "batch_sizes" in given or (given["train"] and given["dropout"]):
@@ -212,14 +216,7 @@ def _recurrent(use: Use) -> str:
     name = use.add(
         op,
         x,
-        *(
-            states
-            if any(
-                state.op != "call_function" or state.all_input_nodes or use.context.value(state).any()
-                for state in states
-            )
-            else ()
-        ),
+        *([] if all(map(_is_zeros, states)) else states),
         weights=dict(zip(roles, stored, strict=True)),
         hidden_size=use.shape(states[0])[-1],
         num_layers=given["num_layers"],

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from harness.errors import InputError
-from harness.results import Finding
+from harness.results import Finding, Phase
 
 from . import structure
 from .findings import StepFindings
@@ -16,7 +18,7 @@ from .passes import Batch, Side, Trace
 from .plain import compiled_findings, float32_findings
 from .replay import Wiring
 from .search import Outcome, Search
-from .survey import require_repeatable, survey
+from .survey import Surveyed, require_repeatable, survey
 from .tape import Tape
 from .units import units_of
 from .updates import Updates
@@ -51,15 +53,9 @@ class Comparison:
                 ("reference", "port"), request.models, request.losses, request.batches[0], strict=True
             )
         )
-        is_wide = all(side["float64"].progress >= side["float32"].progress for side in (ours, theirs))
-        self.dtype = "float64" if is_wide else "float32"
-        self.reference, self.port = ours[self.dtype], theirs[self.dtype]
+        self.reference, self.port = self._widest(ours), self._widest(theirs)
+        self.dtype = min(self.reference.side.model.dtype, self.port.side.model.dtype)
         self._narrow = ours["float32"].side, theirs["float32"].side
-        for side in (ours, theirs):
-            if side["float64"].progress < side["float32"].progress:
-                failed = side["float64"]
-                reason = f"in float64 the {failed.side.name} raises {_said(failed.trace)}"
-                self._note(f"compared in float32, which is less sharp: {reason}")
         self._check_reference()
         self._surveys = self.reference.trace, self.port.trace
         units = [
@@ -78,6 +74,14 @@ class Comparison:
         self._weights = self.reference.weights
         self._note_what_is_left_out()
 
+    def _widest(self, surveyed: dict[str, Surveyed]) -> Surveyed:
+        wide, narrow = surveyed["float64"], surveyed["float32"]
+        if wide.progress >= narrow.progress:
+            return wide
+        reason = f"in float64 the {wide.side.name} raises {_said(wide.trace)}"
+        self._note(f"compared in float32, which is less sharp: {reason}")
+        return narrow
+
     def _note(self, note: str) -> None:
         self.notes += [note] * (note not in self.notes)
 
@@ -87,6 +91,8 @@ class Comparison:
             raise InputError(f"the reference cannot run on these inputs: {_said(trace)}") from trace.error
         if not trace.outputs:
             raise InputError("the reference returns no tensor")
+        if all(value.dtype.kind == "f" and np.isnan(value).all() for value in trace.outputs.values()):
+            raise InputError("the reference gives only NaN on these inputs, so there is nothing to compare")
         if trace.error is not None:
             self._note(f"gradients were not compared: the reference's backward pass raises {_said(trace)}")
             for side in (self.reference.side, self.port.side, *self._narrow):
@@ -124,14 +130,17 @@ class Comparison:
             if updates:
                 yield from updates.step(step, search)
                 self._weights |= updates.weights
+                if not all(np.isfinite(value).all() for value in updates.weights.values()):
+                    self._note(f"stopped after step {step}, which left the reference with weights that are not finite")
+                    return
 
     def _search(self, step: int) -> tuple[Search, Outcome]:
         ours, theirs = self.request.batches[step % len(self.request.batches)]
         linked = set(link_layers(*self._surveys, self._pairing.matches).values())
         stateless = stateless_layers(self.reference.trace)
-        tape = Tape(
-            self.reference.side, self._weights, ours, linked, stateless, list(self._wiring.outputs.values())
-        ).record()
+        seeded = list(self._wiring.outputs.values())
+        tape = Tape(self.reference.side, self._weights, ours, linked, stateless, seeded, self.dtype == "float64")
+        tape.record()
         if tape.trace.error is not None:
             raise InputError(f"the reference fails at step {step}: {_said(tape.trace)}") from tape.trace.error
         paired = {
@@ -188,13 +197,6 @@ def _said(trace: Trace) -> str:
 
 def _fault(step: int, trace: Trace) -> Finding:
     node = node_name(trace.failed_in.layer) if trace.failed_in else "model"
-    phase: Any = "backward" if trace.finished_forward else "forward"
-    return Finding(
-        step=step,
-        node=node,
-        op="model",
-        phase=phase,
-        tensor=node,
-        check="fault",
-        message=f"The port's {phase} pass raises {_said(trace).rstrip('.')}",
-    )
+    phase: Phase = "backward" if trace.finished_forward else "forward"
+    message = f"The port's {phase} pass raises {_said(trace).rstrip('.')}"
+    return Finding(step=step, node=node, op="model", phase=phase, tensor=node, check="fault", message=message)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+import numpy as np
+
 from harness.results import Finding, Phase
 
 from .causes import simple_cause
@@ -11,6 +13,7 @@ from .passes import INPUT, OUTPUT, Batch, Pass, Point, Side, Trace
 from .replay import Replay, Wiring
 from .search import Outcome, Search
 from .tape import Tape
+from .trees import leaves, replaced
 from .wording import listed
 
 _PRECISION_RATIO = 256.0
@@ -38,6 +41,16 @@ def _raised(step: int, subject: str, trace: Trace) -> Finding:
     return _finding(step, phase, "model", "output", f"{subject} raises", f"{type(trace.error).__name__}: {trace.error}")
 
 
+def _nudged(batch: Batch) -> Batch:
+    """With the first input moved by about one unit in the last place."""
+    first, *_ = leaves((batch.args, batch.kwargs), lambda node: isinstance(node, np.ndarray)).values()
+    if first.dtype.kind != "f":
+        return batch
+    factors = 1 + 2 * UNIT * np.random.default_rng(0).standard_normal(first.shape)
+    moved: Batch = replaced(batch, {id(first): np.asarray(first * factors)})
+    return moved
+
+
 def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]) -> Iterator[Finding]:
     """The port's float32 outputs should be about as near to the float64 ones as the reference's are."""
     tape = search.tape
@@ -48,13 +61,16 @@ def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]
     if not theirs.finished_forward:
         yield _raised(0, "In float32, the port", theirs)
         return
+    # On inputs such as a constant batch the reference may be exact by luck, so it also runs on nudged ones.
+    runs = [ours, Pass(narrow[0]).run(tape.weights, _nudged(tape.batch), backward=False)]
+    outputs = [list(run.outputs.values()) for run in runs if run.finished_forward]
     for position, (label, value) in enumerate(theirs.outputs.items()):
         point = Point(OUTPUT, position=search.wiring.outputs.get(position, -1))
         seen = outcome.replay.observations.get(point)
         if seen is None or seen.layout is None or value.dtype.kind != "f":
             continue
         expected = tape.value(point)
-        gap = max(distance(list(ours.outputs.values())[point.position], expected), UNIT * magnitude(expected))
+        gap = max(UNIT * magnitude(expected), *(distance(run[point.position], expected) for run in outputs))
         excess = ratio(distance(value, seen.layout.apply(expected)), gap)
         if excess > _PRECISION_RATIO:
             message = f"In float32, the port's output is {excess:.3g} times further from float64 than the reference's"

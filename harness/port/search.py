@@ -193,7 +193,7 @@ class Search:
         faulty = {point[:2] for point in forced}
         if self._is_backward_clean(replay, faulty):
             return Outcome(replay, forward)
-        self.tape.measure_nudges()
+        self.tape.measure_nudges(at_kinks=True)
         if self._is_backward_clean(replay := self._containing(forced, faulty), faulty):
             return Outcome(replay, forward)
         replay = self._replay(lambda seen: seen.point in forced or seen.point.is_gradient, True, True)

@@ -19,6 +19,7 @@ FLOAT64_NUDGE = 2 * UNIT
 TABLE_NUDGE = 64 * UNIT
 """Stands for the rounding in a table that a model computed in float32 when it was built."""
 _NEAR_ZERO = 1e-20
+_MOST_CANCELLATION = 1000.0
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Tape:
     linked: Container[str]
     stateless: Container[str]
     seeded: Collection[int]
+    is_float64: bool = False
+    """Both sides of the comparison run in float64."""
     trace: Trace = field(default_factory=Trace)
     values: dict[Point, Array | None] = field(default_factory=dict)
     """In the order in which they came. None for a gradient that was needed and never came."""
@@ -38,19 +41,13 @@ class Tape:
     _floor: float = 0.0
     _nudges: int = 0
 
-    @property
-    def is_float64(self) -> bool:
-        return self.side.model.dtype == "float64"
-
     def value(self, point: Point) -> Array:
         value = self.values[point]
         assert value is not None, "only a gradient can be missing"
         return value
 
-    def record(self, observed: bool = True) -> "Tape":
-        recorder = _Recorder(self.side, self)
-        recorder.is_observed = observed
-        self.trace = recorder.run(self.weights, self.batch)
+    def record(self) -> "Tape":
+        self.trace = _Recorder(self.side, self).run(self.weights, self.batch)
         # A gradient that is truly zero comes out as the rounding of its neighbours.
         largest = max(map(magnitude, self.trace.gradients.values()), default=0.0)
         self._floor = largest * (1e-12 if self.is_float64 else UNIT)
@@ -58,8 +55,11 @@ class Tape:
 
     def allowance(self, key: Point | str, expected: Array | None) -> float:
         is_gradient = key.is_gradient if isinstance(key, Point) else key not in self.trace.buffers
-        own = 0.0 if expected is None else UNIT * magnitude(expected)
-        return SAFETY * max(self.gaps.get(key, 0.0), own, self._floor * is_gradient)
+        size = 0.0 if expected is None else magnitude(expected)
+        if not (self.is_float64 or is_gradient):
+            # A textbook formula such as exp(x) - 1 rounds a small result at the size of 1.
+            size = max(size, min(1.0, _MOST_CANCELLATION * size))
+        return SAFETY * max(self.gaps.get(key, 0.0), UNIT * size, self._floor * is_gradient)
 
     def measure_float32(self, narrow: Side, tables: Collection[str]) -> bool:
         """Run each stretch again in float32, from the recorded inputs. False if that cannot be done."""
@@ -67,12 +67,15 @@ class Tape:
         weights = dict(self.weights) | {name: _nudged_table(self.weights[name], rng) for name in tables}
         return self._measure(_Gauge(narrow, self), weights)
 
-    def measure_nudges(self, tables: Collection[str] = ()) -> None:
-        """Run each stretch from inputs nudged one way, then the other, so that near ties fall both ways."""
+    def measure_nudges(self, tables: Collection[str] = (), at_kinks: bool = False) -> None:
+        """Run each stretch from inputs nudged one way, then the other, so that near ties fall both ways.
+
+        With `at_kinks`, exact zeros move too: at a kink, any gradient between the one-sided ones is right.
+        """
         size = FLOAT64_NUDGE if self.is_float64 else FLOAT32_NUDGE
         self._nudges += 1
         for nudge in (size, -size):
-            gauge = _Gauge(self.side, self, nudge, seed=self._nudges)
+            gauge = _Gauge(self.side, self, nudge, self._nudges, at_kinks)
             weights = {
                 name: _nudged_table(value, gauge.rng) if name in tables else gauge.nudged(value)
                 for name, value in self.weights.items()
@@ -119,9 +122,9 @@ class _Recorder(_OnTape):
 
 
 class _Gauge(_OnTape):
-    def __init__(self, side: Side, tape: Tape, nudge: float = 0.0, seed: int = 0) -> None:
+    def __init__(self, side: Side, tape: Tape, nudge: float = 0.0, seed: int = 0, at_kinks: bool = False) -> None:
         super().__init__(side, tape)
-        self.rng, self._nudge = np.random.default_rng(seed), nudge
+        self.rng, self._nudge, self._at_kinks = np.random.default_rng(seed), nudge, at_kinks
 
     def nudged(self, values: Array) -> Array:
         if not self._nudge or values.dtype.kind != "f":
@@ -138,7 +141,6 @@ class _Gauge(_OnTape):
             self.tape.widen(point, distance(value, expected))
         # A stateless layer may have no counterpart, so the stretch around it is measured whole.
         is_cut = point.path in self.tape.linked or point.path in (INPUT, OUTPUT)
-        if self._nudge and point.path in self.tape.linked and point.is_output and not point.is_gradient:
-            # Exactly at a kink, any gradient between the two one-sided ones is right.
+        if self._at_kinks and point.is_output and not point.is_gradient and expected.dtype.kind == "f":
             expected = np.where(expected == 0, np.asarray(self._nudge * _NEAR_ZERO, expected.dtype), expected)
         return self.nudged(expected) if is_cut else None

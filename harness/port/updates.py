@@ -46,7 +46,7 @@ class Updates:
             value, expected = pair.of_port(after) - before, pair.of_reference(self.weights) - before
             history = self._history.setdefault(str(pair.reference), [])
             history.append(Stepped(_sample(before), _sample(pair.of_reference(tape.trace.gradients)), ours or {}))
-            rounding = 3 * float(np.finfo(models[0].dtype).eps) * magnitude(before)
+            rounding = 3 * max(float(np.finfo(model.dtype).eps) for model in models) * magnitude(before)
             allowance = SAFETY * (rounding + _hyperparameter_rounding(ours, theirs) * magnitude(expected))
             wrong = Mismatch(pair, value, expected, allowance)
             if wrong.ratio > 1:
@@ -81,11 +81,8 @@ class Updates:
         if "type" in names:
             titles = [optimizer.title for optimizer in self._optimizers]
             is_decay = {ours["type"], theirs["type"]} == {"adam", "adamw"}
-            causes.insert(
-                0,
-                f"the reference uses {titles[0]} and the port {titles[1]}"
-                + is_decay * ", and AdamW's weight decay is decoupled from the gradient",
-            )
+            decay = ", and AdamW's weight decay is decoupled from the gradient" if is_decay else ""
+            causes.insert(0, f"the reference uses {titles[0]} and the port {titles[1]}{decay}")
         if not names and ours.get("clip") != theirs.get("clip"):
             clips = [settings.get("clip", "no clip of its own") for settings in (ours, theirs)]
             causes.append(f"the reference's optimizer has {clips[0]} and the port's {clips[1]}")

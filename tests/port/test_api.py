@@ -132,6 +132,7 @@ def test_randomness_that_cannot_be_aligned_is_no_pass():
         ({"inputs": None}, "either inputs"),
         ({"inputs": [1.0]}, "NumPy array"),
         ({"inputs": normal(4, 3)}, "reference cannot run"),
+        ({"inputs": X * np.nan}, "only NaN"),
         ({"port": "model.py"}, "expected a paddle or torch model"),
         ({"mode": "test"}, "unknown mode"),
         ({"steps": 0}, "at least 1"),

@@ -241,3 +241,9 @@ def test_refactoring_that_adds_checkpointing(reentrant):
 
     first, block = nn.Linear(8, 8), nn.Sequential(nn.Linear(8, 8), nn.Dropout(), nn.Linear(8, 2))
     agrees(nn.Sequential(first, block), in_torch(forward, first=first, block=block), TOKENS)
+
+
+def test_gradients_may_differ_exactly_at_a_kink():
+    """At zero, PyTorch's leaky ReLU has the left slope and Paddle's the right one."""
+    reference, port = (layers.Sequential(layers.LeakyReLU(), layers.Linear(8, 2)) for layers in (nn, pnn))
+    agrees(reference, port, np.maximum(TOKENS, 0))

@@ -257,3 +257,12 @@ def test_what_follows_from_a_frozen_weight_in_paddle_is_known():
     reference, port = resnets()
     port.one.bn1.weight.stop_gradient = True
     only(check_parity(reference, port, IMAGES), "one.bn1", "backward", "frozen in the port")
+
+
+def test_slip_is_found_in_float32_too():
+    mix = torch.randn(4, 4)
+    reference = in_torch(lambda self, x: self.fc(x @ mix), fc=nn.Linear(4, 4))
+    port = in_torch(lambda self, x: self.fc(x @ mix) * 1.0001, fc=nn.Linear(4, 4))
+    result = check_parity(reference, port, normal(3, 4))
+    assert "compared in float32" in result.notes[0]
+    only(result, "fc -> output", "forward")
