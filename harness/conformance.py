@@ -66,7 +66,7 @@ def generated_cases(adapter: Adapter, seed: int, count: int) -> Iterator[Case]:
             # Alone, an op is tried whatever else is broken. In a chain, it gets and passes on gradients.
             chain = rng.choices(ops, k=rng.randint(1, _LONGEST_CHAIN - 1)) if number % 2 else []
             if subject in optimizers:
-                document = _draft(rng, [rng.choice(ops), *chain], ops, [subject])
+                document = _draft(rng, [rng.choice(ops), *chain, *_ending(rng, ops)], ops, [subject])
             else:
                 document = _draft(rng, [subject, *chain], ops, optimizers)
             try:
@@ -76,6 +76,12 @@ def generated_cases(adapter: Adapter, seed: int, count: int) -> Iterator[Case]:
             if subject in (*case.ops, *case.optimizers) and _supports(adapter, case):
                 yield case
                 break
+
+
+def _ending(rng: random.Random, ops: Sequence[str]) -> list[str]:
+    """Training needs a scalar. A random document gets one from `mse_loss`, so without that another op must serve."""
+    reducing = [name for name in ops if name in ("mean", "sum") or "reduction" in OPS[name].model_fields]
+    return [rng.choice(reducing)] if reducing and "mse_loss" not in ops else []
 
 
 def _draft(rng: random.Random, chain: Sequence[str], ops: Sequence[str], optimizers: Sequence[str]) -> dict[str, Any]:

@@ -154,7 +154,7 @@ class Driver:
                     record = trainer.step(step, handed)
                 except Exception:
                     trace = trainer.unfinished()
-                    self._unfinished = trace and dataclasses.replace(asked, record=Record([trace], {}))
+                    self._unfinished = dataclasses.replace(asked, record=Record([trace], {})) if trace else None
                     raise
                 answers.require_record(record, job, step)
                 weights = answers.weights(trainer, self.case, stage)

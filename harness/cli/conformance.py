@@ -77,4 +77,9 @@ def command(
     if status or untried:
         click.echo(f"{name} does not conform.")
         raise SystemExit(1)
-    click.echo(f"{name} conforms in all {len(declared):,} ops and optimizers that it declares.")
+    counts = [_counted(len(adapter.ops), "op"), _counted(len(adapter.optimizers), "optimizer")]
+    click.echo(f"{name} conforms in all that it declares: {' and '.join(counts)}.")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -72,14 +72,16 @@ class _Server:
 
     def answer(self, request: dict[str, Any]) -> "Result":
         from harness.adapter.answers import Answers
-        from harness.adapter.registry import load_adapter
+        from harness.adapter.registry import BrokenAdapterError, load_adapter
         from harness.results import Result
         from harness.verdict import judge
 
         started, version = time.perf_counter(), None
         try:
             adapter = load_adapter(request["adapter"])
-            version = Answers(adapter).version()
+            # The verdict says what is wrong with an adapter that has no version.
+            with contextlib.suppress(BrokenAdapterError):
+                version = Answers(adapter).version()
             self._channel.send((BEGAN, version))
             case, announce = self._case(request), self._beacon.announce
             result = judge(case, adapter, request["device"], announce=announce, nudge=request["nudge"])

@@ -62,7 +62,7 @@ def _block(entries: Sequence[Difference], indent: int) -> str:
 
 def _insertion(text: str, entries: Sequence[Difference]) -> tuple[int, int, str]:
     """The span of the text to replace, and what with."""
-    root = yaml.compose(text, Loader=yaml.SafeLoader)
+    root: Any = yaml.compose(text, Loader=yaml.SafeLoader)
     listed = next((value for key, value in root.value if key.value == "differences"), root)
     start, end = listed.start_mark, listed.end_mark
     if not listed.flow_style:

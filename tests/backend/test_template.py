@@ -1,0 +1,150 @@
+"""The template and the tutorial's adapter, installed by pip and found through their entry points."""
+
+import ast
+import itertools
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import harness.adapter
+from harness.adapter.registry import load_adapter
+from harness.case.load import shipped_suite
+from harness.cli import main
+from harness.conformance import generated_cases
+from harness.ops import OPS, RULES
+from support.projects import forget_adapters
+
+ROOT = Path(__file__).parents[2]
+TEMPLATE = ROOT / "examples" / "backend"
+
+
+def pip_install(source, target):
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--no-compile", "--disable-pip-version-check"]
+    command = [sys.executable, "-m", "pip", "install", *options, "--target", str(target), str(source)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def parity(*arguments):
+    return CliRunner().invoke(main, [*arguments, "-j", "1"], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("template")
+    pip_install(shutil.copytree(TEMPLATE, folder / "source"), folder / "site")
+    return folder / "site"
+
+
+@pytest.fixture
+def tiny(project, installed):
+    """A project with its own copy of the installed template."""
+    shutil.copytree(installed, project.site, dirs_exist_ok=True)
+    forget_adapters()
+    yield project
+    for module in [name for name in sys.modules if name.startswith("tiny_backend")]:
+        del sys.modules[module]
+
+
+@pytest.fixture
+def few_shipped(monkeypatch):
+    monkeypatch.setattr("harness.conformance.shipped_suite", lambda: shipped_suite() / "basics")
+
+
+def plant(project, file, right, wrong):
+    path = project.site / "tiny_backend" / file
+    assert path.read_text().count(right) == 1
+    path.write_text(path.read_text().replace(right, wrong))
+
+
+def test_the_template_uses_only_the_public_protocol():
+    files = (TEMPLATE / "tiny_backend").glob("*.py")
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
+    ours = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) and "harness" in ast.unparse(node)]
+    assert {node.module for node in ours} == {"harness.adapter"}
+    assert {alias.name for node in ours for alias in node.names} <= set(harness.adapter.__all__)
+
+
+def test_the_template_passes_the_shipped_suite_or_says_what_it_lacks(tiny):
+    assert parity("run", str(shipped_suite()), "--adapters", "tiny", "--no-cache").exit_code == 0
+    run, adapter = tiny.report(), load_adapter("tiny")
+    assert (len(adapter.ops), sorted(adapter.optimizers)) == (10, ["adam", "sgd"])
+    assert {result.status for result in run.results} == {"pass", "unsupported"}
+    assert sum(result.status == "pass" for result in run.results) >= 20
+    for result in run.results:
+        if missing := sorted(set(run.cases[result.case].ops).difference(adapter.ops)):
+            assert result.reason.endswith(", ".join(missing))
+
+
+def test_the_template_conforms(tiny):
+    outcome = parity("conformance", "tiny", "--count", "4")
+    assert outcome.exit_code == 0, outcome.output
+    results = tiny.report().results
+    assert {result.status for result in results} == {"pass"}
+    assert sum(result.case.startswith("generated_") for result in results) == 4 * 12 < len(results)
+    assert (tiny.root / "parity-report" / "index.html").exists()
+
+
+def test_planted_bugs_fail_at_their_nodes_and_an_op_that_never_ran_is_named(tiny, few_shipped):
+    plant(tiny, "ops.py", "[grad * y * (1 - y)]", "[grad * y * (1 - y) * 1.001]")
+    plant(tiny, "optimizers.py", "(1 - first**count)", "1")
+    plant(
+        tiny,
+        "ops.py",
+        "    axis = dim if",
+        "    from harness.adapter import UnsupportedError as No\n    raise No\n    #",
+    )
+    outcome = parity("conformance", "tiny", "--count", "2")
+    assert outcome.exit_code == 1
+    assert "Never exercised: softmax.\n" in outcome.output
+    results = {result.case: result for result in tiny.report().results}
+    findings = [finding for result in results.values() for finding in result.findings]
+    assert {(finding.op, finding.phase) for finding in findings} == {("sigmoid", "backward"), ("adam", "update")}
+    assert "first_moment_uncorrected" in {finding.variant for finding in findings}
+    failed = next(each for name, each in results.items() if name.startswith("generated_sigmoid") and each.findings)
+    assert (failed.findings[0].node, failed.findings[0].cause) == ("n0", "the result is scaled by 1.001")
+    assert parity(*shlex.split(failed.command)[1:]).exit_code == 1
+
+
+def test_an_op_that_never_ran_fails_a_run_with_no_finding(tiny, few_shipped):
+    outcome = parity("conformance", "tiny", "--count", "1", "--device", "cuda")
+    assert {result.status for result in tiny.report().results} == {"unsupported"}
+    assert (outcome.exit_code, "Never exercised: add, cross_entropy," in outcome.output) == (1, True)
+
+
+def declaring(ops, optimizers=()):
+    adapter = type("Few", (type(load_adapter("dygraph")),), {"ops": ops, "optimizers": optimizers, "features": ()})()
+    adapter.name = "few"
+    return adapter
+
+
+def test_any_op_can_be_declared_alone_and_any_optimizer_with_two_ops():
+    for op in OPS:
+        assert [case.ops for case in generated_cases(declaring([op]), 0, 1)] == [[op]]
+    for rule, ending in zip(RULES, itertools.cycle(["cross_entropy", "mean", "mse_loss"])):
+        *_, case = generated_cases(declaring(["linear", ending], [rule]), 0, 1)
+        assert (case.ops, case.optimizers) == (sorted(["linear", ending]), [rule])
+
+
+def test_the_seed_decides_the_cases():
+    first, again, other = ([each.hash for each in generated_cases(declaring(["add"]), seed, 3)] for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_the_tutorial(project, few_shipped):
+    blocks = re.findall(r"```(\w+)\n(?:# (\S+)\n)?(.*?)```", (ROOT / "docs/backends.md").read_text(), re.DOTALL)
+    assert [language for language, _, _ in blocks] == ["python", "toml", "sh", "text"]
+    for _, file, text in blocks[:2]:
+        Path(file).write_text(text)
+    install, check = blocks[2][2].splitlines()
+    assert install == "pip install ."
+    pip_install(".", project.site)
+    forget_adapters()
+    outcome = parity(*shlex.split(check)[1:])
+    assert (outcome.exit_code, outcome.output.endswith(blocks[3][2])) == (0, True), outcome.output
