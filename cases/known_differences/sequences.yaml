@@ -6,7 +6,7 @@ differences:
     devices: [cpu]
     op: [gru, lstm, rnn]
     status: crash
-    message: SIGSEGV
+    message: SIGSEGV|SIGABRT
     when: {arguments: {bias: false}}
     reason: Paddle's recurrent layers crash when they are built without biases.
   - id: paddle-recurrent-without-bias-raises
