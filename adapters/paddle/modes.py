@@ -1,5 +1,6 @@
 """How each of Paddle's imperative modes runs a forward pass."""
 
+import gc
 from typing import Any, ClassVar
 from unittest import mock
 
@@ -54,10 +55,14 @@ class SotTrainer(ToStaticTrainer):
         CompileSIRCache().clear()
 
     def forward(self, step: Step, inputs: dict[str, Any]) -> Forward:
-        # Left to itself, SOT runs a small graph, or code that it cannot follow, eagerly and says nothing.
+        # SOT collects garbage after each translation, which is slow if that takes in the whole heap.
+        gc.freeze()
         try:
+            # Left to itself, SOT runs a small graph, or code that it cannot follow, eagerly and says nothing.
             with min_graph_size_guard(0), strict_mode_guard(True):
                 return super().forward(step, inputs)
         except (FallbackError, SotCapturedException) as error:
             reason = str(error).strip().partition("\n")[0]
             raise UnsupportedError(f"SOT cannot translate the model, and would run it eagerly: {reason}") from error
+        finally:
+            gc.unfreeze()

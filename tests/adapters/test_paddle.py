@@ -24,8 +24,6 @@ from support.cases import case_from
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("paddle"), reason="Paddle is not installed")
 
 DYGRAPH, STATIC, TO_STATIC, SOT = ADAPTERS = ("paddle", "paddle-static", "paddle-to-static", "paddle-sot")
-# SOT collects garbage at each translation, which is slow in a process that has run many tests.
-QUICK = (DYGRAPH, STATIC, TO_STATIC, pytest.param(SOT, marks=pytest.mark.nightly))
 MODEL = """
 inputs: {x: {shape: [4, 3], requires_grad: true}}
 model:
@@ -85,7 +83,7 @@ def first_step(text, adapter, recorded=True):
     return trainer.step(step, [Feeds(case, stage).at(step, 0)])
 
 
-@pytest.mark.parametrize("adapter", QUICK)
+@pytest.mark.parametrize("adapter", ADAPTERS)
 @pytest.mark.parametrize("training", TRAINING)
 def test_training_features_pass_the_audit(adapter, training):
     assert outcome(MODEL + TRAINING[training], adapter) == ("pass", None)
@@ -136,7 +134,6 @@ def test_a_model_that_is_not_converted_does_not_pass(adapter, monkeypatch):
     assert "without a program" in reason
 
 
-@pytest.mark.nightly
 def test_a_model_that_sot_would_run_eagerly_does_not_pass():
     phases = "phases: [{name: a, steps: 1, save: {as: model, output: hidden}}, {name: b, steps: 1, load: {from: a}}]"
     status, reason = outcome(MODEL + phases, SOT)
