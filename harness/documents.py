@@ -1,7 +1,10 @@
 """Reads a YAML file into plain data within stated limits, and words its problems with file and line."""
 
+import copy
+import functools
+import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +28,11 @@ _FLOAT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)
 _SPECIAL_FLOAT = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _LONGEST_NUMBER = 400
+_STRAYS = {
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "replace the no-break space (U+00A0) with a plain one",
+    "```": "remove the Markdown fence",
+}
 
 
 class DocumentError(Exception):
@@ -66,7 +74,7 @@ class Document:
             mark = error.problem_mark
             began = error.context_mark and f" ({error.context} from line {error.context_mark.line + 1})"
             line = mark.line + 1 if mark else 1
-            raise self._refusal(line, f"not valid YAML: {error.problem}{began or ''}") from None
+            raise self._refusal(line, f"not valid YAML: {error.problem}{began or ''}{_stray(text, line)}") from None
         except yaml.YAMLError as error:
             raise self._refusal(1, f"not valid YAML: {str(error).splitlines()[0]}") from None
         documents = [document for document in self._documents if document is not None]
@@ -152,9 +160,7 @@ class Document:
     def _add(self, value: Any, anchor: str | None, line: int, size: int, depth: int) -> None:
         self._values += size
         if self._values > MAX_VALUES:
-            raise self._refusal(
-                line, f"the file holds more than the limit of {MAX_VALUES:,} values, aliases expanded"
-            )
+            raise self._refusal(line, f"the file holds more than the limit of {MAX_VALUES:,} values, aliases expanded")
         self._check_depth(line, depth)
         if anchor is not None:
             self._anchors[anchor] = value, size, depth
@@ -173,6 +179,12 @@ class Document:
             self._lines[id(parent.container)][parent.key] = parent.key_line
             parent.container[parent.key] = value
         parent.key = None
+
+
+def _stray(text: str, line: int) -> str:
+    """Names what is hard to see, where a line that does not parse, or the one before it, has it."""
+    nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    return next((f"; {hint}" for stray, hint in _STRAYS.items() if stray in nearby), "")
 
 
 def _scalar(text: str) -> Any:
@@ -199,6 +211,10 @@ def validate(
         return model.model_validate(data)
     except ValidationError as failure:
         errors = failure.errors()
+    # A number in quotes is a number where nothing else would do.
+    quoted = {_keys_in(data, error["loc"]) for error in errors if error["type"] in ("int_type", "float_type")}
+    if (unquoted := _unquoted(data, quoted)) != data:
+        return validate(model, unquoted, location, subject, also_valid)
     # A misspelt key is the cause of the missing one, and of a union's errors the deepest says most.
     error = max(errors, key=lambda error: (error["type"] == "extra_forbidden", len(error["loc"])))
     path = _keys_in(data, error["loc"])
@@ -217,6 +233,15 @@ def validate(
             said, given = unknown_name("value", error["input"], re.findall(r"'(.*?)'", said)), ""
         problem = f"{where or 'the file'}: {said}{given}"
     raise DocumentError((*location, *path), problem)
+
+
+def _unquoted(data: Any, places: Iterable[Location]) -> Any:
+    holder = [copy.deepcopy(data)]
+    for *path, last in ((0, *place) for place in places):
+        parent = functools.reduce(operator.getitem, path, holder)
+        if isinstance(parent[last], str) and type(number := _scalar(parent[last].strip())) in (int, float):
+            parent[last] = number
+    return holder[0]
 
 
 def _keys_in(data: Any, loc: Location) -> Location:

@@ -105,3 +105,12 @@ differences:
     variant: float32_alpha_in_gradient
     when: {dtype: float64}
     reason: PyTorch's CELU gradient divides by alpha as a float32, also in float64.
+  - id: paddle-amax-gradient-unwritten
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [amax, amin]
+    variant: undefined
+    phase: backward
+    when: {min_axes: 5}
+    reason: Over several, but not all, of five or more axes, Paddle's amax and amin never write their gradient.

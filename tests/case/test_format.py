@@ -43,6 +43,13 @@ def test_how_a_file_is_saved_changes_nothing(tmp_path, saved):
     assert load_cases(tmp_path / "case.yaml")[0].hash == case_from(TRAINED).hash
 
 
+def test_a_number_in_quotes_is_a_number():
+    quoted = case_from(
+        TRAINED.replace("0.001", "'1e-3'").replace("steps: 3", 'steps: "3"').replace("[2, 3]", "['2', 3]")
+    )
+    assert (quoted.stages, quoted.specs) == (case_from(TRAINED).stages, case_from(TRAINED).specs)
+
+
 def test_words_that_old_yaml_reads_as_truth_values_stay_names():
     case = case_from("inputs: {y: {shape: [2]}}\nmodel: [{op: relu, name: on}, {op: tanh, name: no, inputs: [on]}]")
     assert [node.name for node in case.model] == ["on", "no"]
