@@ -20,6 +20,7 @@ from .sources import Random
 from .weights import weight_of
 
 COMPOUNDS = ("sequential", "cond", "unroll")
+_INFERRED = frozenset({"embed_dim", "in_channels", "in_features", "input_size", "num_channels", "num_features"})
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class GraphBuilder:
             result: str = getattr(self, f"_{kind}")(name, keys, location, scope, incoming)
         else:
             arguments = {key: value for key, value in entry.items() if key not in own}
+            for key in (_INFERRED & arguments.keys()).difference(OPS[kind].model_fields):
+                raise DocumentError((*location, key), f"{kind} takes no {key!r}: input sizes are inferred, so leave it out")
             op = validate(OPS[kind], arguments, location, kind, list(LayerKeys.model_fields))
             result = self._node(name, op, incoming, location, scope, keys)
         scope.names[name] = result

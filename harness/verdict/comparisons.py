@@ -1,5 +1,6 @@
 """Direct comparisons between two runs, which a case asks for under `compare`."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
@@ -15,6 +16,7 @@ from harness.ops.sparse import dense
 
 from .expectations import difference_text, mismatch, within
 from .faults import stage_at
+from .measure import Measure
 
 
 class Watch:
@@ -83,9 +85,9 @@ def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.Comparison
     )
     finding = None
     for step, path, got, expected in _sides(ours, theirs):
-        if got is None and expected is None and not path.endswith(".grad"):
-            got, expected = None, ()
         measure = within(got, expected, comparison.rtol, comparison.atol)
+        if got is None and not path.endswith(".grad"):
+            measure = Measure(math.inf, "is not shown by this run, so it cannot be compared")
         if measure.error is not None:
             outcome.largest_difference = max(outcome.largest_difference or 0.0, float(measure.error.max()))
         if outcome.passed and not measure.passes:

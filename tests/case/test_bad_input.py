@@ -43,6 +43,7 @@ def refusal(tmp_path, text):
         ("op: linear", "op: linar", 5, "unknown op 'linar'; did you mean 'linear'?"),
         ("- relu", "- ReLU", 6, "did you mean 'relu'?"),
         ("out_features", "out_feature", 5, "unknown argument of linear 'out_feature'; did you mean 'out_features'?"),
+        ("out_features", "in_features: 3, out_features", 5, "input sizes are inferred"),
         (", out_features: 2", "", 5, "linear needs 'out_features'"),
         ("out_features: 2", "out_features: 2.5", 5, "should be a valid integer, but is 2.5"),
         ("[fc, label]", "[fc, labl]", 7, "unknown node or input 'labl'; did you mean 'label'?"),
