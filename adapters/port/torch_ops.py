@@ -260,10 +260,11 @@ def _reverse_subtract(use: Use) -> str:
 
 
 def _upsample(use: Use) -> str:
-    settings = {"mode": re.sub(r"upsample_|\dd", "", use.op), "align_corners": use.arguments.get("align_corners")}
     factors = use.arguments.get("scale_factors")
-    settings |= {"scale_factor": list(factors)} if factors else {"size": list(use.output.shape[2:])}
-    return use.add("interpolate", use.first, **{name: value for name, value in settings.items() if value is not None})
+    settings: dict[str, Any] = {"scale_factor": list(factors)} if factors else {"size": list(use.output.shape[2:])}
+    if use.arguments.get("align_corners"):
+        settings["align_corners"] = True
+    return use.add("interpolate", use.first, mode=re.sub(r"upsample_|\dd", "", use.op), **settings)
 
 
 def _variance(use: Use) -> str:

@@ -53,6 +53,7 @@ def imported(model, inputs, folder):
     ("make", "shape", "op"),
     [
         (lambda: nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), (2, 3, 8), "dropout"),
+        (lambda: nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True), (1, 2, 3, 3), "interpolate"),
         (lambda: nn.LSTM(4, 3, 2, bidirectional=True), (2, 5, 4), "lstm"),
         (lambda: nn.Sequential(nn.ConvTranspose2d(2, 4, 2), nn.GroupNorm(2, 4), nn.PReLU()), (2, 2, 3, 3), "prelu"),
     ],
