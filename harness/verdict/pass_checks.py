@@ -16,7 +16,7 @@ from .checks import Check, Suspect
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 from .replay import Pass, Reader, Replay
 
-_REPLAYS_KEPT = 8
+_REPLAYS_KEPT = 3
 
 
 class PassChecks:

@@ -1,7 +1,6 @@
 """The checks of a step's clipping and update."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -49,8 +48,9 @@ class UpdateChecks:
             for path in group.parameters
             if moment.record.gradients.get(path) is not None
         }
-        self._clipped = functools.lru_cache(4)(self._clip)
-        self._updated = functools.lru_cache(8)(self._update)
+        # Not `functools.cache` on a method: that is a cycle, which would keep the whole step alive.
+        self._last_clipped: tuple[Hypothesis, dict[str, Array]] | None = None
+        self._last_updated: tuple[tuple[str, Hypothesis], tuple[Bounded, State]] | None = None
 
     def checks(self) -> Iterator[Check]:
         record = self._moment.record
@@ -91,7 +91,15 @@ class UpdateChecks:
         """What is subtracted from a parameter, and its new state."""
         if path not in self._groups:
             return self._maths(hypothesis).xp.exact(np.zeros(self._case.specs[path].shape)), {}
-        return self._updated(path, hypothesis.but(distortion=None))
+        key = path, hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
+        if self._last_updated is None or self._last_updated[0] != key:
+            self._last_updated = key, self._update(*key)
+        return self._last_updated[1]
+
+    def _clipped(self, hypothesis: Hypothesis) -> dict[str, Array]:
+        if self._last_clipped is None or self._last_clipped[0] != hypothesis:
+            self._last_clipped = hypothesis, self._clip(hypothesis)
+        return self._last_clipped[1]
 
     def _rule(self, path: str, hypothesis: Hypothesis) -> Rule:
         """The parameter's rule, with the rate in force as its `lr`."""

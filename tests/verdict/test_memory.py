@@ -4,11 +4,13 @@ import sys
 import pytest
 
 RUN = """
-import resource, sys
+import gc, resource, sys
 from pathlib import Path
 from harness.adapter.registry import load_adapter
 from harness.case import load_cases
 from harness.verdict import judge
+# A step that only the cycle collector frees would pile up on a model with few, large arrays.
+gc.disable()
 result = judge(load_cases(Path(sys.argv[1]))[0], load_adapter("static"), nudge=True)
 print(result.status, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
