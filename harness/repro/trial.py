@@ -1,5 +1,6 @@
 """Runs scripts in a process of their own, to see which one shows the finding."""
 
+import math
 import re
 import signal
 import subprocess
@@ -54,7 +55,7 @@ def run_script(script: str, python: str, seconds: float) -> subprocess.Completed
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=max(seconds, 0),
+            timeout=max(seconds, 0) if math.isfinite(seconds) else None,
         )
 
 

@@ -1,13 +1,21 @@
 """For tests of shrinking and of scripts."""
 
+import contextlib
 import dataclasses
 import math
 import runpy
+import shutil
 import textwrap
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
 
 from harness.case import load_cases
+from harness.cli import main
 from harness.repro.script import scripts
 from harness.shrink.moves import Witness
+from support import faulty, projects
 
 NO_DEADLINE = math.inf
 
@@ -44,3 +52,18 @@ def status_in_torch(script, folder):
     finally:
         torch.set_default_dtype(torch.float32)
     return 0
+
+
+@contextlib.contextmanager
+def faulty_project(root):
+    """A user's folder in which the adapter `faulty` is installed."""
+    with projects.entered(root) as project:
+        shutil.copy(Path(__file__).with_name("faulty.py"), project.site)
+        project.install("faulty", faulty.ADAPTERS)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PYTHONPATH", project.environment["PYTHONPATH"])
+            yield project
+
+
+def parity(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
