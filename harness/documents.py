@@ -1,8 +1,6 @@
 """Reads a YAML file into plain data within stated limits, and words its problems with file and line."""
 
 import copy
-import functools
-import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -119,8 +117,8 @@ class Document:
             self._close()
         elif not isinstance(event, yaml.NodeEvent):
             return
-        elif getattr(event, "tag", None):
-            raise self._refusal(line, f"YAML tags such as {event.tag} are not supported")
+        elif tag := getattr(event, "tag", None):
+            raise self._refusal(line, f"YAML tags such as {tag} are not supported")
         elif awaits_key:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refusal(line, "a key must be a plain name")
@@ -238,7 +236,9 @@ def validate(
 def _unquoted(data: Any, places: Iterable[Location]) -> Any:
     holder = [copy.deepcopy(data)]
     for *path, last in ((0, *place) for place in places):
-        parent = functools.reduce(operator.getitem, path, holder)
+        parent: Any = holder
+        for part in path:
+            parent = parent[part]
         if isinstance(parent[last], str) and type(number := _scalar(parent[last].strip())) in (int, float):
             parent[last] = number
     return holder[0]

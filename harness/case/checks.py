@@ -55,14 +55,8 @@ def check_stage(case: Case, stage: Stage, location: Location, nodes: Mapping[str
             raise DocumentError(location, f"a batch of {size} does not fit {error}") from None
         for name, given in case.inputs.items():
             if given.carry and (size or specs[given.carry] != specs[name]):
-                problem = (
-                    "the batch size cannot change"
-                    if size
-                    else f"that is {specs[given.carry]}, not {specs[name]}"
-                )
-                raise DocumentError(
-                    ("inputs", name), f"input {name!r} carries {given.carry!r}, but {problem}"
-                )
+                problem = "the batch size cannot change" if size else f"that is {specs[given.carry]}, not {specs[name]}"
+                raise DocumentError(("inputs", name), f"input {name!r} carries {given.carry!r}, but {problem}")
         for node in all_nodes(case.model):
             check_size(specs[node.name], location, f"node {node.name!r}")
             if trains:
@@ -88,8 +82,6 @@ def _check_loaded_model(case: Case, stage: Stage, location: Location) -> None:
     hidden = {item.name for item in saved}.intersection(item.name for item in rest)
     hidden |= set(weights_of(saved)).intersection(weights_of(rest))
     if hidden:
-        raise DocumentError(
-            location, f"the saved model gives only {output!r}, but the loss also needs {min(hidden)!r}"
-        )
+        raise DocumentError(location, f"the saved model gives only {output!r}, but the loss also needs {min(hidden)!r}")
     if output not in (*wanted, *free_inputs(rest)):
         raise DocumentError(location, f"the loss does not use {output!r}, the output of the saved model")

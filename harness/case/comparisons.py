@@ -24,12 +24,7 @@ def comparison_of(keys: CompareKeys, case: Case, paths: Paths, location: Locatio
             raise DocumentError(location, unknown_name("phase", name, phases))
     if against.phase and keys.phase in (None, against.phase):
         raise DocumentError(location, "comparing with a phase needs `phase`, naming another")
-    if (
-        keys.phase
-        and against.phase
-        and keys.at == "all"
-        and phases[keys.phase].length != phases[against.phase].length
-    ):
+    if keys.phase and against.phase and keys.at == "all" and phases[keys.phase].length != phases[against.phase].length:
         raise DocumentError(location, "`at: all` needs phases of one length")
     other = _other_variant(keys, case.origin, (*location, "against", "variant"))
     if other is None and not (against.phase or against.adapter):

@@ -29,8 +29,7 @@ class Samples:
     def __init__(self, case: Case, length: int) -> None:
         self.names = tuple(name for name, given in case.inputs.items() if given.batched and not given.carry)
         self._parts: list[tuple[str, Source, tuple[int, ...], str]] = [
-            (name, case.inputs[name].source, case.specs[name].shape[1:], case.specs[name].dtype)
-            for name in self.names
+            (name, case.inputs[name].source, case.specs[name].shape[1:], case.specs[name].dtype) for name in self.names
         ]
         self._seed = case.seed
         self._length = length
@@ -77,11 +76,7 @@ class Feeds:
                 drawn = given.source.draw(seeded(case.seed, name, batch), specs[name].shape, batch)
                 inputs[name] = drawn.astype(specs[name].dtype, copy=False)
         loss = specs[stage.objectives[step.objective].loss]
-        if (
-            not loss.shape
-            or not loss.is_float
-            or (loss.size == 1 and stage.objectives[step.objective].optimizer)
-        ):
+        if not loss.shape or not loss.is_float or (loss.size == 1 and stage.objectives[step.objective].optimizer):
             return Feed(inputs)
         upstream = seeded(case.seed, "..upstream", batch).standard_normal(loss.shape, dtype=np.float32)
         return Feed(inputs, upstream.astype(loss.dtype))

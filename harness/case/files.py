@@ -125,7 +125,5 @@ def _read_elements(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[np
     # Asking for more than is due makes gzip reach its checksum.
     content = stream.read(count * dtype.itemsize + io.DEFAULT_BUFFER_SIZE)
     if len(content) < count * dtype.itemsize:
-        raise DataError(
-            f"is cut off: it should hold {count:,} values, and has {len(content) // dtype.itemsize:,}"
-        )
+        raise DataError(f"is cut off: it should hold {count:,} values, and has {len(content) // dtype.itemsize:,}")
     return np.frombuffer(content, dtype, count)

@@ -40,9 +40,7 @@ def digits(seed: int, height: int, width: int) -> Array:
         """For each sample and pixel along one axis, the glyph's cell there, after a random zoom and shift."""
         span = rng.uniform(0.6, 0.8, (DIGIT_SAMPLES, 1)) * pixels
         start = rng.uniform(0.2, 0.8, (DIGIT_SAMPLES, 1)) * (pixels - span)
-        return np.clip(
-            np.floor((np.arange(pixels) + 0.5 - start) / span * count).astype(int) + 1, 0, count + 1
-        )
+        return np.clip(np.floor((np.arange(pixels) + 0.5 - start) / span * count).astype(int) + 1, 0, count + 1)
 
     rows, columns = cells(height, glyphs.shape[1]), cells(width, glyphs.shape[2])
     ink = framed[digit_labels(seed)[:, None, None], rows[:, :, None], columns[:, None, :]]

@@ -37,9 +37,7 @@ class Inputs:
     def _add(self, name: str, keys: InputKeys, location: Location) -> None:
         dtype = keys.dtype or ("int64" if keys.text or keys.generate == "tokens" else self._case.dtype)
         _check_keys(keys, dtype, self._case.dtype)
-        values = (
-            None if keys.values is None else literal_array(keys.values, location, f"the values of {name!r}")
-        )
+        values = None if keys.values is None else literal_array(keys.values, location, f"the values of {name!r}")
         if keys.shape is not None:
             shape = tuple(keys.shape)
         elif values is not None:
@@ -73,9 +71,7 @@ class Inputs:
             if keys.high is None:
                 raise DataError("random integers need `high`")
             return Random("integers", 0, keys.high, **common)
-        return (
-            Random("uniform", *keys.uniform, **common) if keys.uniform else Random("normal", 0, 1, **common)
-        )
+        return Random("uniform", *keys.uniform, **common) if keys.uniform else Random("normal", 0, 1, **common)
 
     def _rows(self, name: str, keys: InputKeys, spec: Spec) -> Array:
         file, seed = keys.file or keys.text, self._case.seed
@@ -117,11 +113,7 @@ def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
 
 
 def _fitting(array: Array, spec: Spec) -> Array:
-    if (
-        not spec.is_float
-        and array.dtype.kind == "f"
-        and not np.all(np.isfinite(array) & (array == np.floor(array)))
-    ):
+    if not spec.is_float and array.dtype.kind == "f" and not np.all(np.isfinite(array) & (array == np.floor(array))):
         raise DataError(f"it is {spec.dtype}, but its values are not whole numbers")
     return array
 

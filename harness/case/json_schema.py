@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from harness.ops import CLIPS, OPS, RULES, SCHEDULES
 
-from .schema import CaseKeys, CondKeys, LayerKeys, OptimizerKeys, SequentialKeys, UnrollKeys
+from .schema import COMPOUNDS, CaseKeys, LayerKeys, OptimizerKeys
 
 Schema = dict[str, Any]
 _PLACEHOLDER = {"type": "string", "pattern": r"^\$"}
@@ -30,9 +30,8 @@ def case_schema() -> Schema:
             merged["description"] = schema.get("description", "")
         return _opened(merged)
 
-    compounds = {"sequential": SequentialKeys, "cond": CondKeys, "unroll": UnrollKeys}
     nodes = {name: keys_of(LayerKeys, op) for name, op in OPS.items()}
-    definitions["node"] = _choice("op", nodes | {name: keys_of(model) for name, model in compounds.items()})
+    definitions["node"] = _choice("op", nodes | {name: keys_of(model) for name, model in COMPOUNDS.items()})
     definitions["optimizer"] = _choice("type", {name: keys_of(OptimizerKeys, rule) for name, rule in RULES.items()})
     definitions["schedule"] = _choice("type", {name: keys_of(each) for name, each in SCHEDULES.items()})
     definitions["clip"] = _choice("type", {name: keys_of(each) for name, each in CLIPS.items()})

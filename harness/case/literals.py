@@ -32,6 +32,4 @@ def check_size(spec: Spec, location: Location, subject: str) -> None:
 
 def check_name(name: str, location: Location) -> None:
     if not name or "." in name or name == "grad":
-        raise DocumentError(
-            location, f"{name!r} cannot be a name: a name has no dot, and is not empty or 'grad'"
-        )
+        raise DocumentError(location, f"{name!r} cannot be a name: a name has no dot, and is not empty or 'grad'")

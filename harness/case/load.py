@@ -64,9 +64,7 @@ def load_cases(path: Path, data_dir: Path | None = None) -> list[Case]:
         choices = matrix.choices(document.data)
     cases = []
     for choice in choices:
-        origin = Origin(
-            matrix.variant_name(path.stem, choice), document.data, path, data_dir, choice, document.text
-        )
+        origin = Origin(matrix.variant_name(path.stem, choice), document.data, path, data_dir, choice, document.text)
         with document.locating(f"in {origin.name}: " if choice else ""):
             cases.append(build_case(origin))
     return cases
@@ -86,9 +84,7 @@ def build_case(origin: Origin) -> Case:
     paths = Paths(built)
     for name, given in built.inputs.items():
         if given.carry:
-            built.inputs[name] = dataclasses.replace(
-                given, carry=paths.node(given.carry, ("inputs", name, "carry"))
-            )
+            built.inputs[name] = dataclasses.replace(given, carry=paths.node(given.carry, ("inputs", name, "carry")))
     if keys.weights:
         read_weights(keys.weights, files, built.weights, built.specs)
     stages = Stages(keys, built, last, inputs.batch_size)
@@ -118,9 +114,7 @@ def build_case(origin: Origin) -> Case:
     checks.check_indices(case)
     for stage, location in zip(case.stages, stages.locations, strict=True):
         checks.check_stage(case, stage, location, built.locations)
-    comparisons = [
-        comparison_of(each, case, paths, ("compare", index)) for index, each in enumerate(keys.compare)
-    ]
+    comparisons = [comparison_of(each, case, paths, ("compare", index)) for index, each in enumerate(keys.compare)]
     return dataclasses.replace(
         case, expect=_expectations(keys, case, paths), comparisons=tuple(each for each in comparisons if each)
     )
@@ -138,8 +132,6 @@ def _expectations(keys: CaseKeys, case: Case, paths: Paths) -> dict[str, Array]:
         if values.shape != shape and not (values.size == specs[base].size == 1):
             raise DocumentError(location, f"{name} has the shape {list(shape)}, not {list(values.shape)}")
         if base != path and base not in needing:
-            raise DocumentError(
-                location, f"{base} needs no gradient; it is frozen, or an input lacks `requires_grad`"
-            )
+            raise DocumentError(location, f"{base} needs no gradient; it is frozen, or an input lacks `requires_grad`")
         expected[path] = values.astype(float).reshape(shape)
     return expected

@@ -24,9 +24,7 @@ def axes(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     found = {}
     for axis, values in matrix.items():
         if not values or not isinstance(values, list | dict):
-            raise DocumentError(
-                ("matrix", axis), f"matrix.{axis} should list its values, or map labels to them"
-            )
+            raise DocumentError(("matrix", axis), f"matrix.{axis} should list its values, or map labels to them")
         found[axis] = values if isinstance(values, dict) else {label(value): value for value in values}
         if len(found[axis]) < len(values):
             raise DocumentError(("matrix", axis), f"matrix.{axis} repeats a value")

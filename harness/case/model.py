@@ -140,9 +140,7 @@ class Case:
             "branches": any(isinstance(item, Branch) for item in self.model),
             "clip": any(optimizer.clip for optimizer in optimizers),
             "events": stage.events,
-            "groups": any(
-                group.rule != optimizer.rule for optimizer in optimizers for group in optimizer.groups
-            ),
+            "groups": any(group.rule != optimizer.rule for optimizer in optimizers for group in optimizer.groups),
             "load": stage.load,
             "loader": stage.loader,
             "losses_outside": stage.losses_outside and len(stage.objectives) > 1,
@@ -184,7 +182,5 @@ class Case:
 
     def in_float64(self) -> "Case":
         """The same case, with the very same weights and data, computed in float64."""
-        specs = {
-            path: Spec(spec.shape, "float64") if spec.is_float else spec for path, spec in self.specs.items()
-        }
+        specs = {path: Spec(spec.shape, "float64") if spec.is_float else spec for path, spec in self.specs.items()}
         return dataclasses.replace(self, dtype="float64", specs=specs)

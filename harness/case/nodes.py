@@ -14,12 +14,11 @@ from .graph import Block, Branch, Node
 from .limits import MAX_NODES
 from .literals import check_name, check_size
 from .model import Input, Weight
-from .schema import CondKeys, LayerKeys, SequentialKeys, UnrollKeys
+from .schema import COMPOUNDS, CondKeys, LayerKeys, SequentialKeys, UnrollKeys
 from .shapes import mask_of
 from .sources import Random
 from .weights import weight_of
 
-COMPOUNDS = ("sequential", "cond", "unroll")
 _INFERRED = frozenset({"embed_dim", "in_channels", "in_features", "input_size", "num_channels", "num_features"})
 
 
@@ -56,7 +55,7 @@ class GraphBuilder:
             raise DocumentError(location, "a node is an op's name, or a mapping with `op`")
         if kind not in OPS and kind not in COMPOUNDS:
             raise DocumentError((*location, "op"), unknown_name("op", kind, [*OPS, *COMPOUNDS]))
-        model = {"sequential": SequentialKeys, "cond": CondKeys, "unroll": UnrollKeys}.get(kind, LayerKeys)
+        model = COMPOUNDS.get(kind, LayerKeys)
         own = {key: value for key, value in entry.items() if kind in COMPOUNDS or key in model.model_fields}
         keys: Any = validate(model, own, location, kind)
         name = f"{kind}_{position}" if keys.name is None else keys.name
@@ -69,8 +68,8 @@ class GraphBuilder:
             result: str = getattr(self, f"_{kind}")(name, keys, location, scope, incoming)
         else:
             arguments = {key: value for key, value in entry.items() if key not in own}
-            for key in (_INFERRED & arguments.keys()).difference(OPS[kind].model_fields):
-                raise DocumentError((*location, key), f"{kind} takes no {key!r}: input sizes are inferred, so leave it out")
+            if sizes := sorted(_INFERRED.intersection(arguments).difference(OPS[kind].model_fields)):
+                raise DocumentError((*location, sizes[0]), f"input sizes are inferred, so leave out {sizes[0]!r}")
             op = validate(OPS[kind], arguments, location, kind, list(LayerKeys.model_fields))
             result = self._node(name, op, incoming, location, scope, keys)
         scope.names[name] = result
@@ -114,9 +113,7 @@ class GraphBuilder:
         for key, valid in (("init", list(slots)), ("frozen", parameters), ("tie", parameters)):
             for slot in getattr(keys, key):
                 if slot not in valid:
-                    raise DocumentError(
-                        (*location, key, slot), unknown_name(f"parameter of {op.name}", slot, valid)
-                    )
+                    raise DocumentError((*location, key, slot), unknown_name(f"parameter of {op.name}", slot, valid))
         weights = {}
         for slot, details in slots.items():
             weight, spec = f"{layer}.{slot}", Spec(details.shape, self._dtype)
@@ -163,41 +160,31 @@ class GraphBuilder:
             raise DocumentError((*location, "if"), f"`if` needs one bool element, but {condition} is {spec}")
         blocks = []
         for side, layers in (("then", keys.then), ("else", keys.otherwise)):
-            inner = _Scope(
-                scope.names.new_child(), [], f"{scope.path}{name}.{side}.", f"{scope.layer}{name}.{side}."
-            )
+            inner = _Scope(scope.names.new_child(), [], f"{scope.path}{name}.{side}.", f"{scope.layer}{name}.{side}.")
             result = self.add_layers(layers, (*location, side), inner, incoming)
             blocks.append(Block(tuple(inner.nodes), result))
         first, second = (self.specs[block.result] for block in blocks)
         if first != second:
-            raise DocumentError(
-                location, f"the branches of {name!r} give {first} and {second}; they must agree"
-            )
+            raise DocumentError(location, f"the branches of {name!r} give {first} and {second}; they must agree")
         path = scope.path + name
         self.specs[path], self.locations[path] = first, location
         scope.nodes.append(Branch(path, condition, *blocks))
         return path
 
-    def _unroll(
-        self, name: str, keys: UnrollKeys, location: Location, scope: _Scope, incoming: list[str]
-    ) -> str:
+    def _unroll(self, name: str, keys: UnrollKeys, location: Location, scope: _Scope, incoming: list[str]) -> str:
         shape = self.specs[incoming[0]].shape
         if len(incoming) != 1 or not -len(shape) <= keys.dim < len(shape):
             raise DocumentError(location, f"unroll takes one input that has an axis {keys.dim} to step along")
         axis = normal_axis(keys.dim, len(shape))
         if shape[axis] * (len(keys.layers) + 1) > MAX_NODES:
-            raise DocumentError(
-                location, f"unrolled, the model has more than the limit of {MAX_NODES:,} nodes"
-            )
+            raise DocumentError(location, f"unrolled, the model has more than the limit of {MAX_NODES:,} nodes")
         places = {state: (*location, "state", state) for state in keys.state}
         states = {state: self._find(keys.state[state].start, scope, places[state]) for state in places}
         outputs = []
         for time in range(shape[axis]):
-            inner = _Scope(
-                scope.names.new_child(), scope.nodes, f"{scope.path}{name}.{time}.", f"{scope.layer}{name}."
-            )
+            inner = _Scope(scope.names.new_child(), scope.nodes, f"{scope.path}{name}.{time}.", f"{scope.layer}{name}.")
             inner.names["item"] = self._node(
-                "item", OPS["select"](dim=axis, index=time), incoming, location, inner
+                "item", OPS["select"].model_validate({"dim": axis, "index": time}), incoming, location, inner
             )
             # Each time step's `select` has its own index, so it cannot share a layer with the others.
             item = scope.nodes.pop()
@@ -211,9 +198,7 @@ class GraphBuilder:
             for state, before in states.items():
                 states[state] = self._find(keys.state[state].next, inner, (*places[state], "next"))
                 if (now := self.specs[states[state]]) != self.specs[before]:
-                    raise DocumentError(
-                        places[state], f"{state} starts as {self.specs[before]} and becomes {now}"
-                    )
+                    raise DocumentError(places[state], f"{state} starts as {self.specs[before]} and becomes {now}")
         for state, path in states.items():
             scope.names[f"{name}.{state}"] = self.aliases[f"{scope.path}{name}.{state}"] = path
-        return self._node(name, OPS["stack"](dim=axis), outputs, location, scope)
+        return self._node(name, OPS["stack"].model_validate({"dim": axis}), outputs, location, scope)

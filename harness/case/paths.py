@@ -17,9 +17,7 @@ class Paths:
 
     def node(self, name: str, location: Location) -> str:
         """A node outside any branch."""
-        nodes = {
-            known: path for known, path in self._built.top.names.items() if path not in self._built.inputs
-        }
+        nodes = {known: path for known, path in self._built.top.names.items() if path not in self._built.inputs}
         if name not in nodes:
             raise DocumentError(location, unknown_name("node", name, nodes))
         return nodes[name]
@@ -30,9 +28,7 @@ class Paths:
         found = self._built.aliases.get(base, base)
         if found not in self._built.specs:
             known = [*self._built.specs, *self._built.aliases]
-            raise DocumentError(
-                location, unknown_name("tensor", path, [*known, *(name + GRAD for name in known)])
-            )
+            raise DocumentError(location, unknown_name("tensor", path, [*known, *(name + GRAD for name in known)]))
         return found + path[len(base) :]
 
     def parameters_of(self, names: Iterable[str], location: Location) -> tuple[str, ...]:
@@ -44,8 +40,6 @@ class Paths:
             inside = {path for known, path in owners.items() if known == name or known.startswith(name + ".")}
             if not inside:
                 valid = {*owners, *(known.rpartition(".")[0] for known in owners)}
-                raise DocumentError(
-                    location, unknown_name("parameter, or node with parameters,", name, valid)
-                )
+                raise DocumentError(location, unknown_name("parameter, or node with parameters,", name, valid))
             found |= inside
         return tuple(path for path in self.parameters if path in found)

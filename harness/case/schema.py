@@ -98,6 +98,10 @@ class UnrollKeys(SequentialKeys):
     """The time axis."""
 
 
+COMPOUNDS: dict[str, type[NodeKeys]] = {"sequential": SequentialKeys, "cond": CondKeys, "unroll": UnrollKeys}
+"""The nodes that hold other nodes."""
+
+
 class OptimizerKeys(Keys):
     type: str
     params: Names | None = None

@@ -12,9 +12,7 @@ from harness.ops.specs import Shape
 
 def seeded(seed: int, name: str, *counters: int) -> np.random.Generator:
     """A stream of its own for each name, so that editing one part of a case leaves the other values alone."""
-    return np.random.default_rng(
-        [seed, int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]), *counters]
-    )
+    return np.random.default_rng([seed, int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]), *counters])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,9 +35,7 @@ def _definition(kind: str, table: Mapping[str, type[_Chosen]], choice: Choice, l
         raise DocumentError(location, f"the {kind} needs `type`")
     if not isinstance(name, str) or name not in table:
         raise DocumentError((*location, "type"), unknown_name(kind, name, table))
-    return validate(
-        table[name], arguments, location, name, list(OptimizerKeys.model_fields) if table is RULES else []
-    )
+    return validate(table[name], arguments, location, name, list(OptimizerKeys.model_fields) if table is RULES else [])
 
 
 class Stages:
@@ -52,19 +50,13 @@ class Stages:
             self._add(case.train or TrainKeys(steps=1), ("train",))
         for position, phase in enumerate(case.phases):
             if any(phase.name == stage.name for stage in self.stages):
-                raise DocumentError(
-                    ("phases", position, "name"), f"the phase name {phase.name!r} is used twice"
-                )
-            inherited = (
-                {key: getattr(case.train, key) for key in case.train.model_fields_set} if case.train else {}
-            )
+                raise DocumentError(("phases", position, "name"), f"the phase name {phase.name!r} is used twice")
+            inherited = {key: getattr(case.train, key) for key in case.train.model_fields_set} if case.train else {}
             own = {key: getattr(phase, key) for key in phase.model_fields_set}
             replaced = {other for key in own for other in _IN_PLACE_OF.get(key, ())}
             inherited = {key: value for key, value in inherited.items() if key not in replaced}
             # A problem in what a phase inherits is reported where it is written.
-            self._add(
-                phase.model_copy(update=inherited | own), ("phases", position), set(inherited) - set(own)
-            )
+            self._add(phase.model_copy(update=inherited | own), ("phases", position), set(inherited) - set(own))
 
     def _add(self, keys: TrainKeys, location: Location, inherited: set[str] | None = None) -> None:
         def at(key: str) -> Location:
@@ -73,13 +65,9 @@ class Stages:
         loader = self._loader(keys, at("loader"))
         length = self._length(keys, loader, location)
         if keys.alternate and (keys.loss or keys.optimizer or keys.accumulate > 1):
-            raise DocumentError(
-                at("alternate"), "`alternate` stands in place of `loss`, `optimizer` and `accumulate`"
-            )
+            raise DocumentError(at("alternate"), "`alternate` stands in place of `loss`, `optimizer` and `accumulate`")
         objectives = [
-            self._objective(
-                each, (*at("alternate"), position, "loss"), (*at("alternate"), position, "optimizer")
-            )
+            self._objective(each, (*at("alternate"), position, "loss"), (*at("alternate"), position, "optimizer"))
             for position, each in enumerate(keys.alternate)
         ] or [self._objective(keys, at("loss"), at("optimizer"))]
         before = self.stages[-1] if self.stages else None
@@ -121,9 +109,7 @@ class Stages:
             return None
         sampled = [given for given in self._built.inputs.values() if given.batched and not given.carry]
         if self._batch_size is None or not sampled:
-            raise DocumentError(
-                location, "a loader needs an input with a `shape`, whose first axis is the batch"
-            )
+            raise DocumentError(location, "a loader needs an input with a `shape`, whose first axis is the batch")
         loader = Loader(batch_size=self._batch_size, **keys.model_dump())
         if loader.batches < train.places:
             raise DocumentError(
@@ -159,14 +145,10 @@ class Stages:
         groups = []
         for position, group in enumerate(keys.groups):
             place = (*location, "groups", position)
-            names = validate(
-                _GroupKeys, {key: group[key] for key in group if key == "params"}, place, "group"
-            ).params
+            names = validate(_GroupKeys, {key: group[key] for key in group if key == "params"}, place, "group").params
             members = self._paths.parameters_of(names, place)
             if taken := [path for path in members if path not in rest]:
-                raise DocumentError(
-                    place, f"{taken[0]} is in an earlier group, or outside the optimizer's `params`"
-                )
+                raise DocumentError(place, f"{taken[0]} is in an earlier group, or outside the optimizer's `params`")
             differing = {key: group[key] for key in group if key != "params"}
             groups.append(
                 Group(
@@ -175,16 +157,12 @@ class Stages:
                 )
             )
             if groups[-1].rule.lr and not rule.lr:
-                raise DocumentError(
-                    place, "a group's rate is kept as a ratio, so the optimizer's own cannot be 0"
-                )
+                raise DocumentError(place, "a group's rate is kept as a ratio, so the optimizer's own cannot be 0")
             rest = tuple(path for path in rest if path not in members)
         return Optimizer(
             rule,
             tuple(group for group in (Group(rule, rest), *groups) if group.parameters),
-            _definition("schedule", SCHEDULES, keys.schedule, (*location, "schedule"))
-            if keys.schedule
-            else None,
+            _definition("schedule", SCHEDULES, keys.schedule, (*location, "schedule")) if keys.schedule else None,
             _definition("clip", CLIPS, keys.clip, (*location, "clip")) if keys.clip else None,
         )
 
@@ -214,12 +192,8 @@ class Stages:
 
     def _resumed_rate(self, load: Load | None) -> tuple[Event, ...]:
         """A checkpoint keeps the rate that an event has set."""
-        resumed = [
-            stage for stage in self.stages if load and load.kind == "checkpoint" and stage.name == load.stage
-        ]
-        events = sorted(
-            (event for stage in resumed for event in stage.events), key=lambda event: event.position
-        )
+        resumed = [stage for stage in self.stages if load and load.kind == "checkpoint" and stage.name == load.stage]
+        events = sorted((event for stage in resumed for event in stage.events), key=lambda event: event.position)
         return tuple(Event(0, lr=event.lr) for event in events if event.lr is not None)[-1:]
 
     def _save(self, phase: PhaseKeys, load: Load | None, length: int, location: Location) -> Save | None:
@@ -247,11 +221,7 @@ class Stages:
             raise DocumentError(location, unknown_name("earlier phase that saves", keys.phase, savers))
         kind = keys.kind or saver.save.kind
         if kind not in ("parameters", saver.save.kind):
-            raise DocumentError(
-                location, f"{keys.phase!r} saves as {saver.save.kind}, so it cannot load as {kind}"
-            )
+            raise DocumentError(location, f"{keys.phase!r} saves as {saver.save.kind}, so it cannot load as {kind}")
         if kind == "checkpoint" and tuple(objectives) != saver.objectives:
-            raise DocumentError(
-                location, "a checkpoint resumes with the losses and optimizers that it was saved with"
-            )
+            raise DocumentError(location, "a checkpoint resumes with the losses and optimizers that it was saved with")
         return Load(kind, keys.phase, saver.save)

@@ -32,9 +32,7 @@ def _initial(given: Any, path: str, slot: Slot, dtype: str, location: Location) 
     if not isinstance(given, dict):
         values = literal_array(given, location, f"the init of {path}")
         if values.shape not in ((), slot.shape):
-            raise DocumentError(
-                location, f"{path} has the shape {list(slot.shape)}, not {list(values.shape)}"
-            )
+            raise DocumentError(location, f"{path} has the shape {list(slot.shape)}, not {list(values.shape)}")
         return Fixed(values, dtype=dtype)
     drawn = validate(_Distribution, given, location, "init")
     if drawn.normal and not drawn.uniform:

@@ -46,7 +46,7 @@ class Variant:
     """Known-difference files store it, so it never changes."""
     cause: str
     of: type[Definition]
-    maths: type[Any]
+    maths: type
 
 
 _VARIANTS: list[Variant] = []
@@ -64,7 +64,7 @@ def variant(key: str, cause: str) -> Callable[[_Maths], _Maths]:
 
 
 @functools.cache
-def _mix(maths: type[Any], base: type[Any]) -> Any:
+def _mix(maths: type, base: type) -> Any:
     if issubclass(maths, base):
         return maths
     if issubclass(base, maths):

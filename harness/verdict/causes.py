@@ -1,5 +1,6 @@
 """Searches for the hypothesis that explains a failed check."""
 
+import functools
 import itertools
 import typing
 from collections.abc import Callable, Iterator, Sequence
@@ -125,10 +126,7 @@ class _Search:
         check, base = self._check, self._base
         for definition, layer in self._scopes:
             for name, position, value in _float_arguments(definition):
-
-                def having(number: float, at: Any = (definition, layer, name, position)) -> Hypothesis:
-                    return base.adding(_argument_change(*at, number))
-
+                having = functools.partial(_with_argument, base, definition, layer, name, position)
                 starts = [value, 0.0, 1 - value, *((value or 1e-4) * 10.0**power for power in range(-5, 7))]
                 yield from self._fitted(having, starts, value)
         yield from self._fitted(lambda number: base.but(distortion=distortions.factor(check, number)), [1.0], 1.0)
@@ -193,12 +191,12 @@ def _changed_argument(definition: Definition, layer: str | None, name: str, valu
     return Change(cause, definition.name, layer, argument=(name, value))
 
 
-def _argument_change(
-    definition: Definition, layer: str | None, name: str, position: int | None, number: float
-) -> Change:
+def _with_argument(
+    base: Hypothesis, definition: Definition, layer: str | None, name: str, position: int | None, number: float
+) -> Hypothesis:
     given = definition.arguments[name]
     value = number if position is None else (*given[:position], number, *given[position + 1 :])
-    return _changed_argument(definition, layer, name, value, fitted=True)
+    return base.adding(_changed_argument(definition, layer, name, value, fitted=True))
 
 
 def _float_arguments(definition: Definition) -> Iterator[tuple[str, int | None, float]]:

@@ -1,5 +1,6 @@
 """Things that can happen to any op's result."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -22,6 +23,10 @@ _FEWEST_TO_TELL = 3
 
 def _moved(expected: Array, move: Callable[[Array], Array]) -> Array:
     return expected.moved(move) if isinstance(expected, Bounded) else move(expected)
+
+
+def _transposed(axes: tuple[int, ...], shape: tuple[int, ...], x: Array) -> Array:
+    return x.transpose(axes).reshape(shape)
 
 
 def absent(check: Check) -> Iterator[Distortion]:
@@ -64,9 +69,9 @@ def rearrangements(check: Check, expected: Array) -> Iterator[Distortion]:
         yield rearranged("reshaped", "the result has the right values in another shape", lambda x: x.reshape(got.shape))
     for axes in itertools.permutations(range(len(shape))) if len(shape) <= _MOST_AXES_PERMUTED else ():
         text = "the result is transposed" + (f" to the axes {list(axes)}" if len(shape) > 2 else "")
-        yield rearranged("transposed", text, lambda x, axes=axes: x.transpose(axes).reshape(got.shape))  # type: ignore[misc]
+        yield rearranged("transposed", text, functools.partial(_transposed, axes, got.shape))
     for axis in range(len(shape)):
-        yield rearranged("reversed", f"the result is reversed along axis {axis}", lambda x, axis=axis: np.flip(x, axis))  # type: ignore[misc]
+        yield rearranged("reversed", f"the result is reversed along axis {axis}", functools.partial(np.flip, axis=axis))
     if got.size > _FEWEST_TO_TELL:
         order = np.argsort(np.argsort(got, axis=None))
 
@@ -84,7 +89,7 @@ def narrow_results(check: Check) -> Iterator[Distortion]:
         return
     for bits, name in NARROW_TYPES.items():
         if bits < np.finfo(got.dtype).nmant and np.array_equal(narrowed(got, bits), got):
-            yield Distortion(precision_cause(name), check.op, lambda expected, bits=bits: _coarse(expected, bits, got))  # type: ignore[misc]
+            yield Distortion(precision_cause(name), check.op, functools.partial(_coarse, bits=bits, got=got))
             return
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from harness import results
 from harness.adapter import Case, Record, Trace
 from harness.adapter.driver import Moment
 from harness.case.graph import all_nodes
@@ -66,7 +67,9 @@ def difference_text(path: str, measure: Measure) -> str:
     return f"{path}{index} is {worst.value:.9g}, expected {worst.expected:.9g} ({allowance})"
 
 
-def mismatch(case: Case, step: int, stage: str | None, path: str, measure: Measure, check: str, why: str) -> Finding:
+def mismatch(
+    case: Case, step: int, stage: str | None, path: str, measure: Measure, check: results.Check, why: str
+) -> Finding:
     node, op, phase = locate(case, path)
     with np.errstate(all="ignore"):
         worst = measure.worst()
@@ -77,7 +80,7 @@ def mismatch(case: Case, step: int, stage: str | None, path: str, measure: Measu
         op=op,
         phase=phase,
         tensor=path,
-        check=check,  # type: ignore[arg-type]
+        check=check,
         ratio=measure.ratio,
         worst=worst,
         message=f"{place_text(step, stage, node, op, phase)}: {difference_text(path, measure)}. {why}",

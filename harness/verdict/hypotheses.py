@@ -10,7 +10,7 @@ import numpy as np
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition, Variant
 
-from .bounded import Arithmetic, Bounded
+from .bounded import Arithmetic
 
 _Definition = TypeVar("_Definition", bound=Definition)
 
@@ -53,7 +53,7 @@ class Distortion:
 
     cause: Cause
     target: str
-    apply: Callable[[Bounded], Bounded | None] = dataclasses.field(compare=False)
+    apply: Callable[[Array], Array] = dataclasses.field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ class Hypothesis:
     @property
     def causes(self) -> list[Cause]:
         causes = [change.cause for change in self.changes]
-        return [*causes, *filter(None, [self.own_cause, self.distortion and self.distortion.cause])]
+        causes += [self.own_cause] if self.own_cause else []
+        return causes + ([self.distortion.cause] if self.distortion else [])
 
     def but(self, **fields: Any) -> "Hypothesis":
         return dataclasses.replace(self, **fields)

@@ -115,7 +115,7 @@ class Difference(Keys):
 
     def matches(self, finding: Finding, result: Result, case: Case, adapter: Adapter) -> bool:
         if finding.check == "fault":
-            same = self.status == result.status and re.search(self.message or "", finding.message)
+            same = self.status == result.status and bool(re.search(self.message or "", finding.message))
         else:
             same = (
                 self.variant is not None

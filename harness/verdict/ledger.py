@@ -89,8 +89,8 @@ class Ledger:
                 op=op,
                 phase=check.phase,
                 tensor=check.tensor,
-                cause=cause and cause.text,
-                variant=cause and cause.key,
+                cause=cause.text if cause else None,
+                variant=cause.key if cause else None,
                 ratio=measure.ratio,
                 worst=measure.worst(),
             )

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from harness.adapter.driver import Moment
 from harness.case.graph import edge
 from harness.ops.arrays import Array
 from harness.ops.sparse import dense
+from harness.results import Phase
 
 from .bounded.array import value_of
 from .checks import Check, Suspect
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 from .replay import Pass, Reader, Replay
 
+DENSE_FOR_SPARSE = "is a dense table, expected rows and values"
 _REPLAYS_KEPT = 3
 
 
@@ -90,7 +93,7 @@ class PassChecks:
 
     def _check(
         self,
-        phase: str,
+        phase: Phase,
         path: str,
         blamed: Node | None,
         got: Array,
@@ -98,7 +101,7 @@ class PassChecks:
         stretch: Callable[[], Sequence[Node]],
         place: int = 0,
         slips: Sequence[Distortion] = (),
-        **more: object,
+        **more: Any,
     ) -> Check:
         base = path.removesuffix(".grad")
         due = self.case.specs[base].dtype
@@ -129,7 +132,7 @@ class PassChecks:
 
         loosened = self.case.loosened.get(path)
         return Check(
-            phase,  # type: ignore[arg-type]
+            phase,
             path,
             blamed.name if blamed else owner,
             op,
@@ -140,7 +143,7 @@ class PassChecks:
             all_slips,
             operands,
             widen=loosened.factor if loosened else 1,
-            **more,  # type: ignore[arg-type]
+            **more,
         )
 
     def _output(self, place: int, node: Node) -> Check:
@@ -249,6 +252,3 @@ class PassChecks:
             cause = Cause("places_summed", "the places' gradients are summed, not averaged")
             slips.append(Distortion(cause, op, lambda expected: expected * len(self._truth)))
         return slips
-
-
-DENSE_FOR_SPARSE = "is a dense table, expected rows and values"

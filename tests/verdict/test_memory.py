@@ -16,7 +16,11 @@ print(result.status, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 CASE = """
 inputs: {x: {shape: [32, 200]}, label: {shape: [32], dtype: int64, high: 10}}
-model: [{op: linear, out_features: 64}, relu, {op: linear, name: y, out_features: 10}, {op: cross_entropy, inputs: [y, label]}]
+model:
+  - {op: linear, out_features: 64}
+  - relu
+  - {op: linear, name: y, out_features: 10}
+  - {op: cross_entropy, inputs: [y, label]}
 train: {steps: STEPS, optimizer: {type: sgd, momentum: 0.9}}
 """
 

@@ -39,7 +39,7 @@ class _In:
         phase: Phase | None = None,
     ) -> None:
         adapter = functools.partial(Planted, plant, edit, step if start is None else start)
-        where = {"step": step, "node": node, "phase": phase or self._phase}
+        where: dict[str, Any] = {"step": step, "node": node, "phase": phase or self._phase}
         FAULTS.append(
             Fault(name=name, causes=tuple(causes.split()), sized=sized, adapter=adapter, **self._common, **where)
         )

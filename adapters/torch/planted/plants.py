@@ -111,7 +111,8 @@ def change(path: str, spoil: Spoil) -> Plant:
     """Spoils what a step adds to a parameter or buffer."""
 
     def plant(bench: Bench) -> None:
-        tensor, before = bench.tensor(path), []
+        tensor = bench.tensor(path)
+        before: list[Any] = []
 
         def redo() -> None:
             start = before.pop()
