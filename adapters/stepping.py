@@ -118,6 +118,7 @@ class SteppingTrainer(Trainer):
         outputs, finish = self.forward(step, inputs)
         loss = outputs[job.outputs(step.objective)[0]]
         if framework.needs_gradient(loss):
+            job.announce(None, "backward")
             loss.backward(None if feed.upstream is None else framework.to_tensor(feed.upstream, job.device))
         trace = finish()
         for path, tensor in (inputs | outputs).items():

@@ -82,7 +82,7 @@ differences:
     op: nll_loss
     status: crash
     message: SIGSEGV|SIGABRT
-    when: {arguments: {reduction: {not: none}}}
+    when: {arguments: {reduction: {not: none}}, min_axes: 3}
     reason: >-
       When it reduces over extra axes, Paddle's NLL loss writes past its one-element output for each ignored
       label. That corrupts memory, and a large map crashes.

@@ -12,7 +12,7 @@ matrix:
         - {op: linear, name: fc2, out_features: 3}
         - {op: mean, name: m}
         - {op: lt, name: negative, other: 0}
-        - {op: cond, name: masked, inputs: [fc2], if: negative, then: [{op: mul, other: 0}]}
+        - {op: cond, name: masked, inputs: [fc2], if: negative, then: [{op: mul, inputs: [fc2, mask]}]}
         - {op: sub, name: centred, inputs: [masked, m]}
     nested:
       op: sequential
@@ -22,6 +22,7 @@ matrix:
         - {op: sequential, name: second, layers: [{op: linear, name: fc, out_features: 3}, relu]}
 inputs:
   x: {shape: [16, 10], uniform: [0, 1]}
+  mask: {values: [0, 0, 0]}
 model: [$layers]
 phases:
   - {name: eager, steps: 1}

@@ -11,7 +11,7 @@ matrix:
         - {op: linear, name: fc2, out_features: 3, init: {bias: 0}}
         - {op: mean, name: m}
         - {op: lt, name: negative, other: 0}
-        - {op: cond, name: masked, inputs: [fc2], if: negative, then: [{op: mul, other: 0}]}
+        - {op: cond, name: masked, inputs: [fc2], if: negative, then: [{op: mul, inputs: [fc2, mask]}]}
         - {op: sub, name: centred, inputs: [masked, m]}
     nested:
       op: sequential
@@ -21,6 +21,7 @@ matrix:
         - {op: sequential, name: second, layers: [{op: linear, name: fc, out_features: 3}, relu]}
 inputs:
   x: {shape: [16, 10], uniform: [-1, 1], requires_grad: true}
+  mask: {values: [0, 0, 0]}
   target: {shape: [16, 3]}
 model:
   - $layers

@@ -116,6 +116,9 @@ class Driver:
         except Exception as error:
             raise FrameworkError(*self._where, self._unfinished) from error
 
+    def announce_again(self) -> None:
+        self.announce(*self._where)
+
     def _note(self, step: int, node: str | None, phase: Phase) -> None:
         self._where = step, node, phase
         self.announce(step, node, phase)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -28,7 +28,16 @@ _MOST_SEARCHES = 4
 
 
 class Audit:
-    def __init__(self, case: Case, adapter: Adapter, device: str, established: Sequence[Hypothesis] = ()) -> None:
+    def __init__(
+        self,
+        case: Case,
+        adapter: Adapter,
+        device: str,
+        established: Sequence[Hypothesis] = (),
+        alive: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`alive` is called as the work goes on, so that a long search for a cause is not taken for a hang."""
+        self._alive = alive
         self.case = case
         self.ledger, self.provisional = Ledger(), Ledger()
         self.doubts = Doubts()
@@ -41,13 +50,17 @@ class Audit:
         self.established = list(established)
         """Hypotheses that have explained something. Later steps are held against them first."""
         tf32 = case.tf32 and device != "cpu"
-        self.maths = functools.lru_cache(16)(
+        self._maths = functools.lru_cache(16)(
             functools.partial(Maths, dtype=case.dtype, constants=adapter.constants, tf32=tf32)
         )
         self._searches: dict[Key, int] = {}
         self._histories: dict[str | None, dict[int, History]] = {}
         self._previous: dict[str, Array] = {}
         self._accumulating = False
+
+    def maths(self, hypothesis: Hypothesis) -> Maths:
+        self._alive()
+        return self._maths(hypothesis)
 
     def step(self, moment: Moment, judged: bool = True) -> None:
         """Take the next step. One that is not judged only moves the optimizers' history on."""

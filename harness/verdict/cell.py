@@ -63,7 +63,7 @@ def judge(
 class _Cell:
     def __init__(self, driver: Driver, result: Result) -> None:
         self._driver, self._case, self._result = driver, driver.case, result
-        self._audit = Audit(self._case, driver.adapter, driver.device)
+        self._audit = Audit(self._case, driver.adapter, driver.device, alive=driver.announce_again)
         self._comparisons = Comparisons(driver)
         self._digests: list[bytes] = []
         self._misses: list[expectations.Miss] = []
@@ -129,7 +129,7 @@ class _Cell:
     def _plain_run(self, entries: list[Entry]) -> list[bytes]:
         """Run as a user would. A step that differs from the recorded one is audited as one stretch."""
         established = self._audit.established
-        audit = Audit(self._case, self._driver.adapter, self._driver.device, established)
+        audit = Audit(self._case, self._driver.adapter, self._driver.device, established, self._driver.announce_again)
         # The referee can follow other maths through a stretch, but not a fault that it cannot compute.
         computable = {cause for each in established if not each.distortion for cause in each.causes}
         other_subgradients = any("another valid" in note for note in self._audit.notes)

@@ -53,7 +53,7 @@ def _same_root(first: Entry, second: Entry) -> bool:
 
 def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Container[int]) -> list[Entry]:
     case = driver.case.in_float64()
-    again = Audit(case, driver.adapter, driver.device)
+    again = Audit(case, driver.adapter, driver.device, alive=driver.announce_again)
     with closing(Driver(case, driver.adapter, driver.device, driver.announce).moments(recorded)) as moments:
         for moment in moments:
             again.step(moment, judged=moment.step.index in steps)
