@@ -161,4 +161,4 @@ differences:
     op: cross_entropy
     variant: labels_smoothed_in_float32
     when: {dtype: float64}
-    reason: Paddle smooths integer labels in float32, which shows in the eighth digit of a float64 run.
+    reason: Paddle smooths labels with float32 constants, which shows in the eighth digit of a float64 run.

@@ -116,12 +116,14 @@ class _SmoothingOverOthers(CrossEntropy):
         return (1 - self.label_smoothing) * wanted + each * (1 - wanted)
 
 
-@variant("labels_smoothed_in_float32", "integer labels are smoothed in float32")
+@variant("labels_smoothed_in_float32", "labels are smoothed in float32")
 class _SmoothedInFloat32(CrossEntropy):
     def distribution(self, log_p: Array, target: Array) -> Array:
-        if is_soft(target) or not self.label_smoothing:
+        if not self.label_smoothing:
             return super().distribution(log_p, target)
         smoothing = np.float32(float(self.label_smoothing))
         low = smoothing / np.float32(log_p.shape[1])
+        if is_soft(target):
+            return target * float(1 - smoothing) + float(low)
         hot = self.one_hot(log_p, target)
         return hot * float(1 - smoothing + low) + (1 - hot) * float(low)
