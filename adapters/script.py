@@ -15,6 +15,7 @@ from .source import Dialect, Source, Taps, spell_layers, write_model
 from .spelling import Stored
 
 Lines = Iterator[str]
+_LONGEST_REPEAT = 8
 
 
 class Script(ABC):
@@ -118,6 +119,8 @@ class Script(ABC):
 
 
 def array(value: Array) -> str:
+    if value.size > _LONGEST_REPEAT and np.all(value == value.flat[0]):
+        return f'np.full({list(value.shape)}, {numbers(value.flat[0])}, "{value.dtype}")'
     return f'np.array({numbers(value)}, "{value.dtype}")'
 
 

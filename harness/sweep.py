@@ -113,7 +113,7 @@ class _Sweeps:
     def _editing(self, node: Node) -> tuple[Plain, Plain]:
         """A copy of the document, and the node's entry in it."""
         document = plain(self._document)
-        layers, entry = document["model"], {}
+        layers, entry = document["model"], Plain()
         for name in node.layer.split("."):
             if entry.get("op") == "cond":
                 layers, entry = entry[name], {}

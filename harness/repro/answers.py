@@ -36,8 +36,9 @@ def readings(case: Case, finding: Finding) -> Iterator[Reading]:
     elif path not in case.weights:
         path, _, state = path.rpartition(".")
         yield Reading("state", path, state)
-    if finding.phase in ("backward", "update") and path in case.weights and case.optimizers:
-        yield Reading("change", path)
+    spoiled = [path, *(tensor.removesuffix(".grad") for tensor in finding.also), *case.stages[0].parameters]
+    if finding.phase in ("backward", "update") and case.optimizers:
+        yield Reading("change", next(each for each in spoiled if each in case.weights))
 
 
 def answer(case: Case, adapter: Adapter, device: str, moments: Sequence[Moment], reading: Reading) -> Answer:

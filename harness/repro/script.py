@@ -10,6 +10,7 @@ from harness.adapter import Adapter, Case, Job, Reading, Scene, UnsupportedError
 from harness.adapter.driver import FrameworkError, adapter_for
 from harness.adapter.registry import load_adapter
 from harness.case.graph import needed_for, weights_of
+from harness.case.sources import Fixed
 from harness.case.training import Stage
 from harness.ops.arrays import Array
 from harness.runner.settings import split_label
@@ -60,11 +61,7 @@ class _Writer:
         self._stages = _leading_to(case, stage_at(case, witness.finding.step))
         if any(stage.places > 1 for stage in self._stages):
             raise UnsupportedError("it trains on several places")
-        steps = witness.finding.step + 1
-        count = sum(
-            case.specs[path].size * (steps if path in case.inputs else 1) for path in (*case.inputs, *case.weights)
-        )
-        if count > MOST_LITERALS:
+        if (count := _numbers_needed(case, witness.finding.step + 1)) > MOST_LITERALS:
             raise UnsupportedError(f"it would hold {count:,} numbers, and the limit is {MOST_LITERALS:,}")
         try:
             moments = list(own_moments(case, witness.finding.step))
@@ -143,6 +140,14 @@ def _allowance_text(right: Answer) -> str:
         allowance = allowance.max()
     # Up by a twentieth, so that two digits are never less.
     return numbers(np.char.mod("%.2g", allowance * 1.05).astype(float))
+
+
+def _numbers_needed(case: Case, steps: int) -> int:
+    count = sum(case.specs[path].size for path in case.weights)
+    for name, given in case.inputs.items():
+        source = None if given.carry else given.source
+        count += source.values.size if isinstance(source, Fixed) else case.specs[name].size * steps
+    return count
 
 
 def _leading_to(case: Case, last: Stage) -> list[Stage]:

@@ -25,7 +25,7 @@ class Symptom:
             cause: str | None = _SIZES_AND_NUMBERS.sub("#", fault_text(finding))[:_LONGEST_FAULT]
         else:
             cause = finding.cause and finding.cause.removesuffix(VARYING)
-        return cls(finding.op, finding.phase, cause, finding.known and finding.known.id)
+        return cls(finding.op, finding.phase, cause, finding.known.id if finding.known else None)
 
     def among(self, result: Result) -> Finding | None:
         return next((finding for finding in result.findings if Symptom.of(finding) == self), None)

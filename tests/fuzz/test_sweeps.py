@@ -69,7 +69,9 @@ def test_a_sweep_finds_what_the_case_alone_does_not(tmp_path, monkeypatch):
     pytest.importorskip("paddle")
     monkeypatch.chdir(tmp_path)
     case_from(tmp_path, "{inputs: {x: {shape: [2, 3], requires_grad: true}}, model: [layer_norm]}")
-    result = parity("run", "case.yaml", "--sweep", "--adapters", "paddle", "--no-cache", "-j", 1, "-k", "frozen", "-k", "float64")
+    result = parity(
+        "run", "case.yaml", "--sweep", "--adapters", "paddle", "--no-cache", "-j", 1, "-k", "frozen", "-k", "float64"
+    )
     assert result.exit_code == 0, result.output
     results = {each.case: each for each in read_run("parity-report").results}
     frozen = results["case+frozen=layer_norm_0.weight"]
