@@ -45,6 +45,15 @@ class Measure:
             return (math.inf, math.inf) if error.any() else (0.0, 0.0)
         return _root_mean_square(error) / typical, float((error / np.maximum(size, typical)).max())
 
+    def is_within(self, norm: float, element: float, slack: Array = None) -> bool:
+        """Whether `relative` stays within these limits. Most tensors are far below them, which is quicker to see."""
+        if self.error is not None:
+            typical = _root_mean_square(self.expected)
+            if _root_mean_square(self.error) < norm * typical < math.inf and self.error.max() < element * typical:
+                return True
+        in_norm, at_element = self.relative(slack)
+        return not (in_norm > norm or at_element > element)
+
     def worst(self) -> list[Element]:
         if self.error is None:
             return []
@@ -75,6 +84,15 @@ def _root_mean_square(values: Array) -> float:
     return math.sqrt(float(flat @ flat) / flat.size)
 
 
+def _laid_out_like(value: Array, got: Array) -> Array:
+    """Convolution and pooling keep the batch innermost, and every pass over two layouts at once is slow."""
+    if value.flags.c_contiguous and got.flags.c_contiguous:
+        return got
+    copy = np.empty_like(value, got.dtype)
+    copy[...] = got
+    return copy
+
+
 def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: bool = False) -> Measure:
     """A `Bounded` value has its allowance; a plain array must be met exactly; None is a missing gradient.
 
@@ -87,6 +105,7 @@ def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: boo
     if got.shape != expected.shape:
         return Measure(math.inf, f"has the shape {list(got.shape)}, expected {list(expected.shape)}")
     value = np.asarray(expected.value if isinstance(expected, Bounded) else expected)
+    got = _laid_out_like(value, got)
     if (not isinstance(expected, Bounded) or expected.error is None) and np.array_equal(got, value):
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))

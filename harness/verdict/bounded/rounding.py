@@ -9,6 +9,7 @@ import numpy as np
 from harness.ops.arrays import Array, erf
 
 from .array import Bounded
+from .norms import norm_of_terms
 
 # A float64 run has no wider precision to be rerun in, so its unit takes in the whole range of doubt.
 _UNITS = {"float32": 2.0**-24, "float64": 16 * 2.0**-53}
@@ -162,12 +163,15 @@ class Rounding:
         return np.abs(terms) if self.worst_case else np.square(terms)
 
     def summed(self, total: Array, weights: Array, length: Array, inherited: Array) -> Bounded:
-        """A sum of `length` terms, added in any order. `weights` is the sum of their `weight`s.
+        """A sum of `length` terms, added in any order. `weights` is the sum of their `weight`s."""
+        return self._sum(total, weights if self.worst_case else np.sqrt(weights), length, inherited)
+
+    def _sum(self, total: Array, size: Array, length: Array, inherited: Array) -> Bounded:
+        """`size` is the terms' L1 norm in the worst case, and else their L2 norm.
 
         Each addition rounds a partial sum. At random, those are about as large as the terms' L2 norm plus
         half the total, and their roundings walk. At worst they all fall one way.
         """
-        size = weights if self.worst_case else np.sqrt(weights)
         if self.worst_case:
             own = size * (self.unit * (1 + length / 4))
         else:
@@ -192,13 +196,12 @@ class Rounding:
         if self.tf32:
             a, b = (self.make(x.value, x.bound() + _TF32_UNIT * np.abs(x.value)) for x in (a, b))
         # Inherited errors add in quadrature: their plain sum would grow exponentially along a recurrence.
-        variance = _total(
-            None if a.error is None else function(np.square(a.error), np.square(b.value)),
-            None if b.error is None else function(np.square(a.value), np.square(b.error)),
-        )
-        inherited = None if variance is None else np.sqrt(variance)
-        weights = function(self.weight(a.value), self.weight(b.value))
-        return self.summed(function(a.value, b.value), weights, length, inherited)
+        inherited = None if a.error is None else norm_of_terms(function, a.error, b.value)
+        if b.error is not None:
+            second = norm_of_terms(function, a.value, b.error)
+            inherited = second if inherited is None else np.sqrt(np.square(inherited) + np.square(second))
+        size = norm_of_terms(function, a.value, b.value, 1 if self.worst_case else 2)
+        return self._sum(function(a.value, b.value), size, length, inherited)
 
     def matmul(self, a: Any, b: Any) -> Bounded:
         return self.bilinear(np.matmul, a, b, a.shape[-1])
