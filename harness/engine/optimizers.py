@@ -11,7 +11,7 @@ from harness.ops.arrays import Array, namespace
 
 from .checks import define
 from .mode import BUILDER
-from .place import to_host
+from .place import keep_heap_warm, to_host
 from .static.backward import append_backward
 from .static.executor import Scope
 from .static.program import GradientOf
@@ -54,6 +54,7 @@ class Optimizer:
         self._own = self._updater_named(self.rule.name)
         self._own_store: Store = {}
         self._static: Updater | None = None
+        keep_heap_warm()
 
     def minimize(self, loss: Any, grad: Any = None, *, keep_graph: bool = False) -> GradientOf | None:
         """Differentiate `loss` and step. Static mode appends ops for both, and gives the gradients."""

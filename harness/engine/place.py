@@ -1,6 +1,7 @@
 """Where arrays live: on the host with NumPy, or on a GPU with CuPy."""
 
 import contextlib
+import functools
 import importlib
 import re
 from dataclasses import dataclass
@@ -58,6 +59,15 @@ def to_host(array: Array) -> Array:
     if isinstance(array, SparseRows):
         return SparseRows(to_host(array.rows), to_host(array.values), array.height)
     return array.get() if hasattr(array, "get") else np.asarray(array)
+
+
+@functools.cache
+def keep_heap_warm() -> None:
+    """Spare each step from faulting its arrays' pages in anew, which can take a third of its time.
+
+    glibc keeps up to twice the largest block that it has seen freed, if that is under 32 MiB.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def gpu_count() -> int:

@@ -1,6 +1,7 @@
 """Convolution and its transpose, each as one matrix product over unfolded windows."""
 
 import functools
+import itertools
 import math
 import random
 from typing import Literal
@@ -42,14 +43,16 @@ def _unfold(x: Array, slides: Slides, groups: int, ones: bool = False) -> Array:
 
 
 def _fold(weight: Array, rows: Array, slides: Slides) -> Array:
-    groups = rows.shape[0]
-    columns = weight.reshape(groups, rows.shape[1], -1).swapaxes(1, 2) @ rows
-    channels = groups * weight.shape[1]
-    columns = columns.reshape(channels, math.prod(weight.shape[2:]), *output_sizes(slides), -1)
-    sizes = (slide.size for slide in slides)
-    x = namespace(columns).zeros((channels, *sizes, columns.shape[-1]), dtype=columns.dtype)
-    for tap in taps(slides):
-        x[(_ALL, *tap.positions)] += columns[(_ALL, tap.element, *tap.windows)]
+    """One line of the kernel at a time: the columns of all of it would be as large as the unfolded input."""
+    groups, windows, width = rows.shape[0], output_sizes(slides), weight.shape[-1]
+    channels, batch = groups * weight.shape[1], rows.shape[-1] // math.prod(windows)
+    lines = weight.reshape(*rows.shape[:2], weight.shape[1], -1, width)
+    x = namespace(rows).zeros((channels, *(slide.size for slide in slides), batch), dtype=rows.dtype)
+    for line, its_taps in itertools.groupby(taps(slides), lambda tap: tap.element // width):
+        columns = lines[:, :, :, line].reshape(*rows.shape[:2], -1).swapaxes(1, 2) @ rows
+        columns = columns.reshape(channels, width, *windows, batch)
+        for tap in its_taps:
+            x[(_ALL, *tap.positions)] += columns[(_ALL, tap.element % width, *tap.windows)]
     return batch_first(x)
 
 

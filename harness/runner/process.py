@@ -24,6 +24,8 @@ _EXIT_SECONDS = 2
 _MOST_GROWTH = 1024 * MIB
 _STDERR_BYTES, _STDERR_LINES = 16_000, 60
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# Left alone, glibc gives each step's large arrays back to the system, and the next step faults every page in anew.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(512 * MIB)}
 # The parts of a dumped stack that say nothing about the framework.
 _NOISE = re.compile(r'Extension modules: |  File "(<frozen runpy>|.*/harness/(runner|verdict)/.*)", line \d+ in ')
 # Its input closes when the parent ends, however it ends. A thread in the worker could not stand in for
@@ -84,6 +86,8 @@ class Worker:
 
     def _environment(self) -> dict[str, str]:
         environment = {"GLOG_minloglevel": "2", "PYTHONHASHSEED": "0", **os.environ}
+        if not self._settings.memory_limit:
+            environment = _ALLOCATOR | environment
         environment |= dict.fromkeys(_THREAD_VARIABLES, str(self._settings.threads))
         if split_label(self.label)[1] is None:
             environment["PYTHONPATH"] = os.pathsep.join(entry or os.curdir for entry in sys.path)
