@@ -4,6 +4,7 @@ Inputs go by position, singly or as one list. Keywords are the op's arguments, o
 tensors. `training` chooses the mode of an op that has two.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ def __getattr__(name: str) -> Callable[..., Any]:
     if name not in OPS:
         raise AttributeError(unknown_name("op", name, OPS))
 
+    without_arguments = functools.cache(functools.partial(named_op, name))
+
     def function(*inputs: Any, training: bool = True, **keywords: Any) -> Any:
         if len(inputs) == 1 and isinstance(inputs[0], (list, tuple)):
             inputs = tuple(inputs[0])
@@ -25,8 +28,11 @@ def __getattr__(name: str) -> Callable[..., Any]:
             if not isinstance(given, Operand) and not hasattr(given, "dtype"):
                 raise InputError(f"{name}: {given!r} is not a tensor; pass an op's arguments by keyword")
         if not keywords:
-            return apply(named_op(name), inputs, keywords, training)
-        weights = {key: keywords.pop(key) for key in tuple(keywords) if isinstance(keywords[key], Operand)}
+            return apply(without_arguments(), inputs, keywords, training)
+        weights = {}
+        for key in tuple(keywords):
+            if isinstance(keywords[key], Operand):
+                weights[key] = keywords.pop(key)
         return apply(named_op(name, **keywords), inputs, weights, training)
 
     function.__name__ = function.__qualname__ = name

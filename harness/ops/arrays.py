@@ -10,11 +10,13 @@ import numpy as np
 Array: TypeAlias = Any
 """An array of any of those modules. They share no static type."""
 
+_NUMPY = (np.ndarray, np.generic)
+
 
 def namespace(*arrays: Array) -> Any:
     """The module that computes on these arrays."""
     for array in arrays:
-        if isinstance(array, np.ndarray | np.generic):
+        if isinstance(array, _NUMPY):
             continue
         if type(array).__module__.partition(".")[0] == "cupy":
             return sys.modules["cupy"]

@@ -9,6 +9,7 @@ from .definition import Integer
 from .specs import Shape, Spec, normal_axis, require
 
 Integers: TypeAlias = Annotated[tuple[Integer, ...], Field(min_length=1)]
+_WHOLE = (slice(None),)
 
 
 def listed(numbers: int | tuple[int, ...]) -> tuple[int, ...]:
@@ -34,7 +35,7 @@ def replaced(shape: Shape, axis: int, *sizes: int) -> Shape:
 
 def along(axis: int, rank: int, index: object) -> tuple[object, ...]:
     """An index into one axis."""
-    return (*[slice(None)] * (axis % rank), index)
+    return (*_WHOLE * (axis % rank), index)
 
 
 def propose_dim(rng: random.Random, rank: int) -> int:

@@ -1,5 +1,6 @@
 """Ops that reduce some axes to one value."""
 
+import functools
 import math
 import random
 from typing import Annotated, ClassVar
@@ -13,6 +14,22 @@ from .definition import Count, Integer, Real, variant
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Proposal, Shape, Spec, require
 from .unary import only_where
+
+
+@functools.lru_cache(maxsize=1024)
+def _axes(dims: int | tuple[int, ...] | None, rank: int) -> tuple[int, ...]:
+    return tuple(range(rank) if dims is None else (dim % rank for dim in listed(dims)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _without(shape: Shape, axes: tuple[int, ...], keepdim: bool) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes)
+
+
+def _spread(grad: Array, x: Array) -> Array:
+    spread = namespace(x).zeros(x.shape, dtype=grad.dtype)
+    spread[...] = grad
+    return spread
 
 
 class Reduction(Op):
@@ -33,7 +50,7 @@ class Reduction(Op):
         return Spec(self._reduced_shape(x.shape, self.keepdim), x.dtype)
 
     def axes(self, rank: int) -> tuple[int, ...]:
-        return tuple(range(rank) if self.dim is None else (dim % rank for dim in listed(self.dim)))
+        return _axes(self.dim, rank)
 
     def count(self, shape: Shape) -> int:
         return math.prod(shape[axis] for axis in self.axes(len(shape)))
@@ -45,8 +62,7 @@ class Reduction(Op):
         return reduced.reshape(self._reduced_shape(x.shape, keepdim=True))
 
     def _reduced_shape(self, shape: Shape, keepdim: bool) -> Shape:
-        axes = self.axes(len(shape))
-        return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdim or axis not in axes)
+        return _without(shape, self.axes(len(shape)), keepdim)
 
     def reduce(self, x: Array) -> Array:
         raise NotImplementedError
@@ -79,7 +95,7 @@ class Sum(Reduction):
         return self.total(x)
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
-        return namespace(x).broadcast_to(grad, x.shape).copy()
+        return _spread(grad, x)
 
 
 @register
@@ -92,7 +108,7 @@ class Mean(Reduction):
         return self.total(x) / self.count(x.shape)
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
-        return namespace(x).broadcast_to(grad / self.count(x.shape), x.shape).copy()
+        return _spread(grad / self.count(x.shape), x)
 
 
 @register

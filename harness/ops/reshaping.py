@@ -1,5 +1,6 @@
 """Ops that keep every element once, and change only how they are laid out."""
 
+import functools
 import math
 import random
 
@@ -53,6 +54,7 @@ class View(Op):
         return {"x": grad.reshape(x.shape)}
 
 
+@functools.lru_cache(maxsize=1024)
 def _filled_in(sizes: Shape, count: int) -> Shape:
     """The sizes, with a -1 replaced so that they hold `count` elements."""
     known = [size for size in sizes if size != -1]
