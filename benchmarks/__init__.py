@@ -1,0 +1,1 @@
+"""Times the project against its peers. Run `python -m benchmarks` from the repository's root."""
