@@ -113,6 +113,12 @@ differences:
     op: margin_ranking_loss
     variant: scalar_becomes_vector
     reason: Paddle adds the margin as a tensor of shape [1], so the unreduced loss of scalars is not a scalar.
+  - id: paddle-hinge-embedding-scalar
+    adapters: paddle*
+    versions: ==3.3.1
+    op: hinge_embedding_loss
+    variant: scalar_becomes_vector
+    reason: Paddle's hinge embedding loss picks from a zero of shape [1], so the unreduced loss of scalars is not a scalar.
   - id: paddle-cosine-epsilon-on-product
     adapters: paddle*
     versions: ==3.3.1

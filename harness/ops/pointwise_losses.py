@@ -227,10 +227,10 @@ class MarginRankingLoss(PointwiseLoss):
 
 
 @variant("scalar_becomes_vector", "the unreduced loss of scalars has the shape [1]")
-class _ScalarBecomesVector(MarginRankingLoss):
+class _ScalarBecomesVector(PointwiseLoss):
     def forward(self, call: Call, *inputs: Array) -> Array:
         loss = super().forward(call, *inputs)
-        return loss.reshape(1) if self.reduction == "none" and self.margin and not loss.ndim else loss
+        return loss.reshape(1) if self.reduction == "none" and not loss.ndim else loss
 
     def backward(self, call: Call, grad: Array, *inputs: Array) -> Gradients:
         return super().backward(call, grad if inputs[0].ndim else grad.reshape(()), *inputs)
