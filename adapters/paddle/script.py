@@ -13,6 +13,8 @@ from .optimizers import STATE_NAMES, clip_object_source, clip_source, group_opti
 
 
 def settings(script: Script) -> Lines:
+    if script.reading is None:
+        yield "paddle.disable_signal_handler()  # It can hang once memory is corrupt."
     yield f'paddle.set_device("{"cpu" if script.job.device == "cpu" else "gpu"}")'
     if script.case.dtype != "float32":
         yield f'paddle.set_default_dtype("{script.case.dtype}")'

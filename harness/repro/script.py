@@ -71,7 +71,7 @@ class _Writer:
 
     def script(self, reading: Reading | None) -> str:
         body = [self._stage(stage, reading) for stage in self._stages]
-        modules = ["faulthandler" if reading is None else "sys", *["tempfile"] * (len(body) > 1)]
+        modules = ["sys"] * (reading is not None) + ["tempfile"] * any(stage.save for stage in self._stages)
         opening = [
             *(f"import {name}" for name in modules),
             "",
@@ -79,10 +79,9 @@ class _Writer:
             f"import {self._adapter.framework}",
             "",
         ]
-        if len(body) > 1:
+        if "tempfile" in modules:
             opening.append("folder = tempfile.TemporaryDirectory()")
         if reading is None:
-            opening.append("faulthandler.enable()")
             closing = ['print("It ran to the end, as it should.")']
         else:
             right = answer(self._case, self._adapter, self._result.device, self._moments, reading)

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterator
 from contextlib import closing
 
+import numpy as np
+
 from harness.adapter import Case
 from harness.adapter.driver import Driver, Moment
 from harness.adapter.registry import load_adapter
@@ -17,7 +19,8 @@ def own_moments(case: Case, last_step: int) -> Iterator[Moment]:
     )
     driver = Driver(dataclasses.replace(case, stages=stages), load_adapter("dygraph"), "cpu")
     with closing(driver.moments(recorded=True)) as moments:
-        for moment in moments:
+        for _ in range(last_step + 1):
+            # An infinity is often the very point of the case.
+            with np.errstate(all="ignore"):
+                moment = next(moments)
             yield moment
-            if moment.step.index == last_step:
-                return
