@@ -111,7 +111,7 @@ class AdaptivePool(Pool):
 @variant("ceil_mode_empty_window", "ceil_mode keeps a last window that starts beyond the input")
 class _EmptyLastWindow(SlidingPool):
     def lowest(self) -> float:
-        return LOWEST_FLOAT32
+        return LOWEST_FLOAT32 if self.ceil_mode else super().lowest()
 
     def count_windows(self, size: int, extent: int, stride: int, padding: int) -> int:
         if not self.ceil_mode:
