@@ -228,7 +228,13 @@ add("images zeroed", "image", "zero", p.fed("image", lambda batch, _: batch * 0)
 add = _In("scenario twins", "ptb_rnn_sharp", "backward", variant=1)
 add("repeated ids overwrite each other", "embed", "repeated_ids_overwrite", p.repeats_overwritten("embed"))
 add = _In("scenario twins", "sequential_sharp", "forward")
-add("one branch frozen in", "net.masked", "other_branch", edit=p.node("masked", then=[]), step=1)
+add(
+    "one branch frozen in",
+    "net.masked",
+    "other_branch",
+    edit=p.node("masked", then=[{"op": "add", "inputs": ["fc2", "mask"]}]),
+    step=1,
+)
 add("no backward pass through the branch", "net.fc2", "missing_gradient", p.detached_input("net.fc2"), phase="backward")
 add = _In("scenario twins", "mnist_finetune_sharp", "state")
 add("running statistics not tracked", "bn", "running_statistics_frozen", edit=p.node("bn", momentum=0))
