@@ -84,7 +84,7 @@ class Stages:
             parameters=self._paths.parameters,
             frozen=frozenset(path for path, weight in self._built.weights.items() if weight.frozen),
             losses_outside=keys.losses == "outside",
-            accumulate=keys.accumulate,
+            accumulate=keys.accumulate if objectives[0].optimizer else 1,
             places=keys.places,
             sorted_gradients=keys.sorted_gradients,
             loader=loader,

@@ -288,6 +288,10 @@ class _BiasDropped(_Filter):
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
         return super().forward(call, x, weight, None if bias is None else namespace(bias).zeros_like(bias))
 
+    def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
+        gradients = super().backward(call, grad, x, weight, bias)
+        return gradients if bias is None else gradients | {"bias": namespace(bias).zeros_like(bias)}
+
 
 @variant("odd_padding_first", "the odd element of 'same' padding goes at the start, not the end")
 class _OddPaddingFirst(Conv):

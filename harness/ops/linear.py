@@ -2,7 +2,7 @@
 
 import random
 
-from .arrays import Array
+from .arrays import Array, namespace
 from .definition import Size, variant
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Proposal, Shape, Slot, Spec, require
@@ -49,6 +49,10 @@ class Linear(Op):
 class _BiasDropped(Linear):
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
         return super().forward(call, x, weight)
+
+    def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
+        gradients = super().backward(call, grad, x, weight, bias)
+        return gradients if bias is None else gradients | {"bias": namespace(bias).zeros_like(bias)}
 
 
 @variant("weight_transposed", "the weight is used transposed")

@@ -1,8 +1,9 @@
 """Audits the steps of one run as they arrive."""
 
+import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from harness.ops.arrays import Array
 from harness.results import Finding
 
 from . import data_checks
+from .bounded.array import value_of
 from .causes import diagnose, fits, fits_a_variant, plain_distortions, rivals, tried
 from .checks import Check
-from .doubts import Doubts, Key
+from .doubts import Doubts, Key, is_like_a_near_tie
 from .heat import HeatMap
 from .hypotheses import TRUTH, Cause, Hypothesis, Maths
 from .ledger import Entry, Ledger, place_text
@@ -62,13 +64,13 @@ class Audit:
         self._alive()
         return self._maths(hypothesis)
 
-    def step(self, moment: Moment, judged: bool = True) -> None:
-        """Take the next step. One that is not judged only moves the optimizers' history on."""
+    def step(self, moment: Moment, judged: bool = True, only: Container[Key] | None = None) -> None:
+        """Take the next step, or `only` some of its checks. One that is not judged moves the optimizers' history on."""
         with np.errstate(all="ignore"):
             updates = UpdateChecks(self.case, moment, self.maths, self._history(moment))
             followed: dict[str, Hypothesis] = {}
             if judged:
-                followed = self._judge_all(moment, self.checks(moment, updates))
+                followed = self._judge_all(moment, self.checks(moment, updates), only)
                 self.steps_judged += 1
             updates.advance(lambda path: followed.get(path, TRUTH))
         self._previous = moment.record.gradients
@@ -97,12 +99,16 @@ class Audit:
             self._previous, self._accumulating = {}, False
         return self._histories[stage.name].setdefault(moment.step.objective, History())
 
-    def _judge_all(self, moment: Moment, checks: list[Check]) -> dict[str, Hypothesis]:
+    def _judge_all(
+        self, moment: Moment, checks: list[Check], only: Container[Key] | None = None
+    ) -> dict[str, Hypothesis]:
         if moment.loader_problem:
             self._loader_finding(moment, moment.loader_problem)
         followed = {}
         misshapen = False
         for position, check in enumerate(checks):
+            if only is not None and check.key not in only:
+                continue
             if check.problem:
                 key = "dense_gradient" if check.problem == DENSE_FOR_SPARSE else "dtype"
                 cause = Cause(key, "the gradient is dense" if key == "dense_gradient" else "the dtype is wrong")
@@ -112,7 +118,7 @@ class Audit:
                 if not any(fits(check, hypothesis) for hypothesis in self.established):
                     self.notes[f"{check.tensor} is not judged: it follows a tensor of the wrong shape"] = None
                 continue
-            measure, note = check.judged(TRUTH)
+            measure, note = self._measured(check)
             if note:
                 self.notes[f"{check.node} ({check.op}) {note}"] = None
             if measure.passes:
@@ -121,7 +127,17 @@ class Audit:
                 misshapen |= measure.problem is not None and check.got is not None
                 if (why := self._failed(moment, position, check, measure, checks)) and check.phase == "update":
                     followed[check.tensor] = why
+        if self.case.dtype == "float32":
+            self.doubts.note_update(moment.step.index, [check for check in checks if check.slack is not None])
         return followed
+
+    def _measured(self, check: Check) -> tuple[Measure, str | None]:
+        """A stretch that goes on following an established cause is not searched for other valid answers."""
+        if check.is_stretch and self.established:
+            plain = check.against(check.expected(TRUTH))
+            if plain.passes or any(fits(check, each) for each in self._relevant(check)):
+                return plain, None
+        return check.judged(TRUTH)
 
     def _row(self, check: Check) -> str:
         return check.node if check.site.startswith("..") else check.site
@@ -137,17 +153,19 @@ class Audit:
         """Once a NaN or an infinity has arisen, valid formulas spread it in different ways."""
         if measure.error is None or check.op in ("input", "init", "load"):
             return True
-        spoiled = ~(np.isfinite(measure.got) & np.isfinite(measure.expected))
-        if not spoiled.any():
-            return True
         operands = [operand for operand in check.operands() if operand.dtype.kind == "f"]
         # Minus infinity is how masks are written, so it does not count.
         if all(np.all(operand < np.inf) for operand in operands):
             return True
-        if check.phase == "forward" and np.any(np.isfinite(measure.got) != np.isfinite(measure.expected)):
-            return True
-        if np.isfinite(measure.expected).all() and fits_a_variant(check):
-            return True
+        # No derivative exists at NaN, and a gate may be written to open or to close there.
+        if check.phase != "backward" or not any(np.isnan(operand).any() for operand in operands):
+            finite, due_finite = np.isfinite(measure.got), np.isfinite(measure.expected)
+            if np.all(finite & due_finite) or np.any(finite & due_finite & (measure.error > measure.allowance)):
+                return True
+            if check.phase == "forward" and np.any(finite != due_finite):
+                return True
+            if due_finite.all() and fits_a_variant(check):
+                return True
         self.notes[f"{check.tensor} is not judged at steps where it is computed from NaN or infinity"] = None
         return False
 
@@ -156,12 +174,18 @@ class Audit:
     ) -> Hypothesis | None:
         why = self._explain(check, checks)
         step = moment.step.index
-        doubtful = self.case.dtype == "float32" and self.doubts.could_be_rounding(step, check, measure, why)
+        doubtful = self.case.dtype == "float32" and self.doubts.could_be_rounding(
+            step, check, measure, why, self._relevant(check)
+        )
         cause: Hypothesis | Cause | None = why
         if why is None and measure.problem and check.got is not None and check.expected(TRUTH) is None:
             zero = not np.any(check.got)
             cause = Cause("zero_gradient", "the gradient is zero, not absent") if zero else _UNASKED
-        alike = [each for each in self._relevant(check) if each != why and len(each.causes) == 1] if why else []
+        alike = (
+            [each for each in self._relevant(check) if each != why and len(each.causes) == 1]
+            if why and not check.is_stretch
+            else []
+        )
         also_fitting = [each.causes[0] for each in alike if each.changes and fits(check, each)]
         (self.provisional if doubtful else self.ledger).add(moment, position, check, measure, cause, also_fitting)
         self.heat.add(check.phase, self._row(check), step, measure.ratio)
@@ -181,7 +205,9 @@ class Audit:
         relevant = self._relevant(check)
         why = next((hypothesis for hypothesis in relevant if fits(check, hypothesis)), None)
         if why is None:
-            why = self._again(check)
+            why = _leaving_out(check, relevant) or self._again(check)
+        if why is None and self.case.dtype == "float32" and is_like_a_near_tie(check, relevant):
+            return None
         if why is None and self._searches.get(check.key, 0) < _MOST_SEARCHES:
             related = [other for other in checks if other is not check and _shares_a_site(check, other)]
             why = diagnose(check, related, [each for each in relevant if each.changes][:2])
@@ -222,6 +248,14 @@ class Audit:
 _UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")
 
 
+def _leaving_out(check: Check, hypotheses: Sequence[Hypothesis]) -> Hypothesis | None:
+    """The maths that explain a missing gradient, because they make no use of the operand."""
+    if check.got is not None or check.is_stretch or not np.any(due := value_of(check.expected(TRUTH))):
+        return None
+    as_zero = dataclasses.replace(check, got=np.zeros(due.shape))
+    return next((each for each in hypotheses if each.changes and fits(as_zero, each)), None)
+
+
 def _is_bound(hypothesis: Hypothesis) -> bool:
     return hypothesis.distortion is not None and not hypothesis.distortion.cause.fitted
 
@@ -229,5 +263,4 @@ def _is_bound(hypothesis: Hypothesis) -> bool:
 def _shares_a_site(check: Check, other: Check) -> bool:
     if other.site == check.site:
         return True
-    in_stretch = check.phase != "update" and len(check.suspects()) > 1
-    return in_stretch and any(suspect.layer == other.site for suspect in check.suspects())
+    return check.is_stretch and any(suspect.layer == other.site for suspect in check.suspects())

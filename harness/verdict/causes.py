@@ -15,7 +15,7 @@ from . import distortions
 from .checks import Check, Suspect
 from .fitting import fit, number_text, roundings
 from .hypotheses import TRUTH, Cause, Change, Distortion, Hypothesis
-from .measure import Measure
+from .measure import MANY, Measure
 
 _FEWEST_VALUES = 3
 """Fewer values than this fit any free number, so then only a round one counts."""
@@ -48,6 +48,8 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
 
     `bases` have explained other tensors; a second difference may sit on top of one of them.
     """
+    if check.is_stretch and check.got is None:
+        return next(plain_distortions(check))
     related = related[:_MOST_RELATED]
     passing = [fits(other, TRUTH) for other in related]
     best, best_score = None, -1
@@ -62,14 +64,19 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
             )
             if score > best_score:
                 best, best_score = hypothesis, score
-            if score == len(related):
+            # Fixed maths that fit many different values are no coincidence, whatever else is wrong in a stretch.
+            if score == len(related) or (check.is_stretch and _is_ample(check, hypothesis)):
                 return _without_spare_changes(check, best, related)
     return best and _without_spare_changes(check, best, related)
 
 
+def _is_ample(check: Check, hypothesis: Hypothesis) -> bool:
+    return not any(cause.fitted for cause in hypothesis.causes) and np.unique(check.got).size >= MANY
+
+
 def rivals(check: Check, why: Hypothesis, related: Sequence[Check]) -> list[Hypothesis]:
     """Other variants that these values cannot tell from the one that was found."""
-    if len(why.causes) != 1 or not why.changes:
+    if len(why.causes) != 1 or not why.changes or check.is_stretch:
         return []
     explained = [check, *(other for other in related[:_MOST_RELATED] if fits(other, why))]
     others = [TRUTH.adding(change) for scope in _scopes(check.suspects()) for change in _variants(*scope)]
@@ -147,13 +154,22 @@ class _Search:
         number = fit(measure_at, starts, 1 / scale)
         if number is None or not fits(check, having(number)):
             return
-        spoiled = [other.got for other in (check, *self._related) if other.got is not None and not fits(other, TRUTH)]
-        telling = sum(np.count_nonzero(np.unique(got)) for got in spoiled) >= _FEWEST_VALUES
-        for rounded in dict.fromkeys(roundings(number, usual)):
-            if rounded != usual and fits(check, having(rounded)):
+        spoiled = [other for other in self._related if other.got is not None and not fits(other, TRUTH)]
+        explained = [check, *(other for other in spoiled if _comes_close(other, having(number)))]
+        telling = sum(np.count_nonzero(np.unique(each.got)) for each in explained) >= _FEWEST_VALUES
+        near = [each for each in dict.fromkeys(roundings(number, usual)) if each != usual]
+        for held_to in (explained, [check]):
+            rounded = next((each for each in near if all(fits(other, having(each)) for other in held_to)), None)
+            if rounded is not None:
                 if telling or _is_round(rounded, usual):
                     yield having(rounded)
                 return
+
+
+def _comes_close(check: Check, hypothesis: Hypothesis) -> bool:
+    """Whether most of the error goes. A number that was fitted to one value is too rough to remove it all."""
+    measured, plain = tried(check, hypothesis), tried(check, TRUTH)
+    return measured is not None and plain is not None and (measured.passes or measured.ratio < plain.ratio / 8)
 
 
 def _is_round(number: float, usual: float) -> bool:

@@ -8,11 +8,15 @@ import numpy as np
 from harness.ops import Op
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition
+from harness.ops.recurrent import Recurrent
 from harness.results import Phase
 
 from .bounded import Bounded
-from .hypotheses import Distortion, Hypothesis, has_floats
+from .hypotheses import SHAKE, Distortion, Hypothesis, has_floats
 from .measure import Measure, measure
+
+_CANCELLED = 2.0**-38
+"""What float64 may leave of terms that cancel, with room for 2^15 of them."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,16 @@ class Check:
     def key(self) -> tuple[Phase, str, str]:
         return self.phase, self.node, self.tensor
 
+    @property
+    def is_stretch(self) -> bool:
+        """Whether its value passes through several layers, which makes each hypothesis slow to try."""
+        return self.phase != "update" and len({suspect.layer for suspect in self.suspects()}) > 1
+
     def expected(self, hypothesis: Hypothesis) -> Array:
-        expected = self.expect(hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis)
+        maths = hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
+        expected = self.expect(maths)
+        if isinstance(expected, Bounded) and expected.xp.dtype == "float64" and self._is_a_chain():
+            expected = self._capped(expected, maths)
         if hypothesis.distortion and hypothesis.distortion.target == self.op and expected is not None:
             return hypothesis.distortion.apply(expected)
         return expected
@@ -66,7 +78,7 @@ class Check:
         expected = self.expected(hypothesis)
         # Where the true derivative does not exist any value will do, but a NaN does not make other maths fit.
         plain = self.against(expected, undefined_passes=self.phase == "backward" and not hypothesis.causes)
-        if plain.passes or plain.error is None:
+        if plain.passes or plain.error is None or (hypothesis.causes and self.is_stretch):
             return plain, None
         definitions = [suspect.definition for suspect in self.suspects()]
         if any(has_floats(value) for definition in definitions for value in definition.arguments.values()):
@@ -83,6 +95,24 @@ class Check:
             return tied, "splits the gradient among ties in another valid way"
         return plain, None
 
+    def _is_a_chain(self) -> bool:
+        ops = [suspect.definition for suspect in self.suspects() if isinstance(suspect.definition, Op)]
+        return len(ops) > 1 or any(isinstance(op, Recurrent) for op in ops)
+
+    def _capped(self, expected: Bounded, hypothesis: Hypothesis) -> Bounded:
+        """Along a chain, the bound can grow until anything passes. What really moves the result is then measured,
+        by shaking the operands ten million times harder than rounding does."""
+        size = np.abs(expected.value).max()
+        if np.all(expected.bound() <= SHAKE * size) or not np.isfinite(size):
+            return expected
+        shaken = self.expect(hypothesis.but(shaken=True, rounded_arguments=True))
+        moved = np.abs(shaken.value - expected.value).max()
+        # A result that is truly zero does not move, and still holds the rounding of its terms.
+        floats = [each[np.isfinite(each)] for each in self.operands() if each.dtype.kind == "f"]
+        terms = max((np.abs(each).max(initial=0) for each in floats), default=0)
+        cap = 4 * (moved + SHAKE * size) + _CANCELLED * terms
+        return expected.xp.make(expected.value, np.fmin(expected.bound(), cap))
+
     def _between_sides(self, hypothesis: Hypothesis, expected: Bounded) -> Bounded:
         sides = [expected, *(self.expected(hypothesis.but(nudge=side)) for side in (-1, 1))]
         values = np.stack([side.value for side in sides])
@@ -97,4 +127,4 @@ class Check:
 
 def _near(value: Array, like: Bounded) -> Bounded:
     """A split of a gradient takes a division and a sum, and may move the rounding to other elements."""
-    return like.xp.make(value, like.bound().max() + 2 * like.xp.unit * np.abs(value))
+    return like.xp.make(np.asarray(value, np.float64), like.bound().max() + 2 * like.xp.unit * np.abs(value))

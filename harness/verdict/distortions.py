@@ -17,6 +17,7 @@ from .hypotheses import Cause, Distortion, narrowed
 
 NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
 """By their significant bits."""
+NO_UPDATE = Cause("no_update", "the parameter is not updated")
 _MOST_AXES_PERMUTED = 5
 _FEWEST_TO_TELL = 3
 
@@ -36,7 +37,7 @@ def absent(check: Check) -> Iterator[Distortion]:
     elif not np.any(check.got):
         cause = Cause("zero", "the gradient is zero" if check.phase == "backward" else "the result is zero")
         if check.slack is not None:
-            cause = Cause("no_update", "the parameter is not updated")
+            cause = NO_UPDATE
         yield Distortion(cause, check.op, lambda expected: np.zeros(expected.shape))
 
 
@@ -59,7 +60,7 @@ def offset(check: Check, number: float) -> Distortion:
 
 def rearrangements(check: Check, expected: Array) -> Iterator[Distortion]:
     got, shape = check.got, expected.shape
-    if got is None or got.size != math.prod(shape) or got.size < 2:
+    if got is None or got.size != math.prod(shape):
         return
 
     def rearranged(key: str, text: str, move: Callable[[Array], Array]) -> Distortion:
@@ -85,9 +86,13 @@ def rearrangements(check: Check, expected: Array) -> Iterator[Distortion]:
 def narrow_results(check: Check) -> Iterator[Distortion]:
     """A result that a narrower type holds exactly, and that is right to that type's precision."""
     got = check.got
-    if got is None or got.dtype.kind != "f" or np.count_nonzero(np.unique(got)) < _FEWEST_TO_TELL:
+    if got is None or got.dtype.kind != "f":
         return
     for bits, name in NARROW_TYPES.items():
+        # A small change of a parameter has few bits anyway.
+        telling = got if check.slack is None else got[np.abs(got) * 2.0**-bits > 4 * check.slack]
+        if np.count_nonzero(np.unique(telling)) < _FEWEST_TO_TELL:
+            return
         if bits < np.finfo(got.dtype).nmant and np.array_equal(narrowed(got, bits), got):
             yield Distortion(precision_cause(name), check.op, functools.partial(_coarse, bits=bits, got=got))
             return

@@ -66,10 +66,14 @@ class Hypothesis:
     """The condition of a branch that went the other way."""
     afresh: bool = False
     """The optimizer has lost its state."""
+    idle: bool = False
+    """The optimizer has left out this update."""
     own_cause: Cause | None = None
-    """What `narrowed`, `flipped` or `afresh` is called."""
+    """What `narrowed`, `flipped`, `afresh` or `idle` is called."""
     nudge: int = 0
     """The side from which kinks are approached."""
+    shaken: bool = False
+    """Each operand is off by a random part of `SHAKE`, relative to itself."""
     rounded_arguments: bool = False
     worst_case: bool = False
 
@@ -87,6 +91,7 @@ class Hypothesis:
 
 
 TRUTH = Hypothesis()
+SHAKE = 2.0**-26
 
 
 def narrowed(values: Array, bits: int) -> Array:
@@ -106,8 +111,11 @@ class Maths:
         """A recorded array as the kernels take it."""
         if array is None or array.dtype.kind != "f":
             return array
-        bits = self.hypothesis.narrowed
-        return self.xp.exact(narrowed(array, bits) if bits else array)
+        if bits := self.hypothesis.narrowed:
+            array = narrowed(array, bits)
+        if self.hypothesis.shaken:
+            array = array * (1 + np.random.default_rng(0).uniform(-SHAKE, SHAKE, array.shape))
+        return self.xp.exact(array)
 
     def changed(self, definition: _Definition, layer: str) -> _Definition:
         name = definition.name

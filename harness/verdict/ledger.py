@@ -13,14 +13,18 @@ from .measure import Measure
 VARYING = " (other values elsewhere)"
 """Ends a cause whose number is not the same wherever it showed."""
 _MOST_LISTED = 50
-_SPREADING = frozenset({"lower_precision", "permuted", "reshaped", "reversed", "transposed"})
+_SPREADING = frozenset({"dtype", "lower_precision", "permuted", "reshaped", "reversed", "transposed"})
 """A forward result spoiled in these ways spoils the node's gradients in a way that has no name."""
-_OF_THE_LOOP = frozenset({"first_place_only", "not_accumulated", "not_cleared", "other_branch", "places_summed"})
+_FOLLOWING = _SPREADING | {"missing_gradient", "zero"}
+"""What a forward fault with no name may do to the node's gradients."""
+_FAR_REACHING = frozenset(
+    {"dtype", "first_place_only", "not_accumulated", "not_cleared", "other_branch", "places_summed"}
+)
 """These are one cause, whichever ops they reach."""
 _PHASES = {"forward": "forward pass", "backward": "backward pass", "state": "state", "update": "update"}
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     finding: Finding
     cause: Cause | None
@@ -32,6 +36,26 @@ class Entry:
     """Of the checks that it covers."""
     rivals: list[Cause] = field(default_factory=list)
     """Other causes that have fitted every one of them."""
+    borne_out: bool = False
+    """Whether the cause, number and all, has held at a later step too."""
+
+    @property
+    def is_tentative(self) -> bool:
+        """Whether its cause is a fitted number that has never held twice."""
+        return self.cause is not None and self.cause.fitted and not self.borne_out
+
+    def goes_on(self, step: int, check: Check) -> bool:
+        return check.key in self.keys and self.finding.step < step <= self.last_step + 1
+
+    def began_with(self, other: "Entry") -> bool:
+        together = (self.finding.step, self.finding.phase) == (other.finding.step, other.finding.phase)
+        return together and not self.sites.isdisjoint(other.sites)
+
+    def withdraw_cause(self) -> None:
+        finding = self.finding
+        finding.message = finding.message.replace(" Cause: ", " At this step only: ")
+        self.cause = finding.cause = finding.variant = None
+        self.rivals, finding.other_variants = [], []
 
     def narrow(self, cause: Cause, rivals: Sequence[Cause]) -> None:
         """A later check has been explained by `cause`, and could be by `rivals`."""
@@ -49,7 +73,7 @@ class Entry:
         self.keys.add(check.key)
         if check.tensor not in (finding.tensor, *finding.also) and len(finding.also) < _MOST_LISTED:
             finding.also.append(check.tensor)
-        if self.cause and node not in (finding.node, *finding.other_nodes) and check.op == finding.op:
+        if node not in (finding.node, *finding.other_nodes) and check.op == finding.op:
             finding.other_nodes.append(node)
 
 
@@ -66,7 +90,7 @@ class Ledger:
         why: Hypothesis | Cause | None,
         rivals: Sequence[Cause] = (),
     ) -> None:
-        suspects = check.suspects()
+        step, suspects = moment.step.index, check.suspects()
         sites = {check.site, *(suspect.layer for suspect in suspects if check.phase != "update")}
         causes = why.causes if isinstance(why, Hypothesis) else [why]
         for cause in causes:
@@ -74,8 +98,9 @@ class Ledger:
             node, op = (culprit.node, culprit.definition.name) if culprit else (check.node, check.op)
             if check.phase == "update":
                 op = check.op if not culprit or check.op.startswith("clip_") else op
-            if entry := self._same_cause(check, op, cause, sites):
-                entry.extend(moment.step.index, check, node)
+            if entry := self._same_cause(step, check, op, cause, sites) or self._outgrown(step, check, cause):
+                entry.borne_out |= cause == entry.cause and step > entry.finding.step
+                entry.extend(step, check, node)
                 entry.sites |= sites
                 if cause:
                     entry.narrow(cause, rivals)
@@ -83,7 +108,7 @@ class Ledger:
                     entry.finding.cause = entry.cause.text + VARYING
                 continue
             finding = Finding(
-                step=moment.step.index,
+                step=step,
                 stage=moment.stage.name,
                 node=node,
                 op=op,
@@ -95,23 +120,40 @@ class Ledger:
                 worst=measure.worst(),
             )
             finding.message = _sentence(finding, check, measure, () if culprit else suspects)
-            step = moment.step.index
             others = list(rivals) if len(causes) == 1 else []
             finding.other_variants = [each.key for each in others]
             self.entries.append(Entry(finding, cause, sites, (step, position), step, {check.key}, others))
 
-    def _same_cause(self, check: Check, op: str, cause: Cause | None, sites: set[str]) -> Entry | None:
+    def _outgrown(self, step: int, check: Check, cause: Cause | None) -> Entry | None:
+        """The entry for a fault that goes on, though the number that described it at first no longer does."""
+        if cause and not cause.fitted:
+            return None
+        tentative = [entry for entry in self.entries if entry.is_tentative]
+        entry = next((entry for entry in tentative if entry.goes_on(step, check)), None)
+        if entry and entry.finding.steps == 1:
+            for other in tentative:
+                if other is not entry and other.began_with(entry):
+                    entry.keys |= other.keys
+                    self.entries.remove(other)
+            entry.withdraw_cause()
+        return entry
+
+    def _same_cause(self, step: int, check: Check, op: str, cause: Cause | None, sites: set[str]) -> Entry | None:
         for entry in self.entries:
             near, known = not entry.sites.isdisjoint(sites), entry.cause
-            if cause is None or known is None:
+            alike = op == entry.finding.op and check.phase == entry.finding.phase
+            if cause is None and known is None:
+                same = near or (alike and step == entry.finding.step)
+            elif cause is None or known is None:
                 spread = known and known.key in _SPREADING and entry.finding.phase == "forward"
-                same = near and (known is None or spread) and (cause is None or cause.fitted)
+                follows = cause and cause.key in _FOLLOWING and entry.finding.phase == "forward" != check.phase
+                same = near and (known is None or spread) and (cause is None or cause.fitted or follows)
             elif cause.key != known.key:
                 same = near and (cause in entry.rivals or {known.key, cause.key} <= _SPREADING)
-            elif near or cause.key in _OF_THE_LOOP:
+            elif near or cause.key in _FAR_REACHING:
                 same = True
             else:
-                same = op == entry.finding.op and cause.text == known.text and check.phase == entry.finding.phase
+                same = alike and cause.text == known.text
             if same:
                 return entry
         return None

@@ -114,7 +114,9 @@ def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: boo
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
         allowance = np.where(np.isfinite(value), np.where(np.isnan(allowance), np.inf, allowance), _NO_ALLOWANCE)
-        excused = (got == value) | (np.isnan(value) & (np.isnan(got) | undefined_passes)) | (allowance == np.inf)
+        excused = (got == value) | (np.isnan(value) & (np.isnan(got) | undefined_passes))
+        # A finite error is kept even where nothing bounds it, so that it raises a doubt.
+        excused |= (allowance == np.inf) & ~np.isfinite(error)
         error = np.where(excused, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(excused, 0.0, error / allowance)
         ratio = float(ratios.max())

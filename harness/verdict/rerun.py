@@ -1,14 +1,18 @@
 """Settles an audit's doubts in float64, where rounding shrinks by nine digits and a difference in the maths stays."""
 
-from collections.abc import Container
+from collections.abc import Collection, Iterable
 from contextlib import closing
 
+from harness.adapter import Case
 from harness.adapter.driver import Driver, FrameworkError
 from harness.errors import UnsupportedError
 
 from .audit import Audit
-from .doubts import VISIBLE
+from .doubts import VISIBLE, Doubts
 from .ledger import Entry
+
+_CLEARLY_PAST = 2
+"""A kernel that adds in no fixed order may be just past its allowance in one run, and within it in the next."""
 
 
 def settled(audit: Audit, driver: Driver, recorded: bool) -> list[Entry]:
@@ -18,19 +22,23 @@ def settled(audit: Audit, driver: Driver, recorded: bool) -> list[Entry]:
     if doubts.keys <= certain and not audit.provisional.entries:
         return entries
     try:
-        confirmed = _confirmed(audit, driver, recorded, doubts.steps)
-        if confirmed and len(doubts.steps) <= max(doubts.steps):
-            # The difference may have begun, too small to doubt, at a step that the rerun left out.
-            confirmed = _confirmed(audit, driver, recorded, range(max(doubts.steps) + 1))
+        confirmed = _confirmed(audit, driver, recorded, ())
+        if confirmed:
+            # The difference may have begun, too small to doubt, at a step or tensor that the rerun left out.
+            confirmed = _confirmed(audit, driver, recorded, range(max(entry.finding.step for entry in confirmed) + 1))
+        intermittent = _intermittent(audit, driver, recorded, confirmed)
     except (FrameworkError, UnsupportedError):
         audit.notes["the float64 rerun of doubtful results was not possible"] = None
         confirmed = audit.provisional.entries
     else:
+        confirmed = [entry for entry in confirmed if all(entry.keys.isdisjoint(each.keys) for each in intermittent)]
+        confirmed += [entry for entry in intermittent if entry in audit.provisional.entries]
         explained = {key for entry in confirmed for key in entry.keys}
         for entry in audit.provisional.entries:
             if not explained.isdisjoint(entry.keys):
                 continue
-            if any(doubts.is_systematic(key, audit.steps_judged) for key in entry.keys):
+            is_systematic = any(doubts.is_systematic(key, audit.steps_judged) for key in entry.keys)
+            if is_systematic or any(_bears_out(other, entry) for other in entries):
                 confirmed.append(entry)
             else:
                 tensor = entry.finding.tensor
@@ -51,14 +59,50 @@ def _same_root(first: Entry, second: Entry) -> bool:
     return not first.sites.isdisjoint(second.sites) and (all(vague) or (any(vague) and first.keys <= second.keys))
 
 
-def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Container[int]) -> list[Entry]:
-    case = driver.case.in_float64()
-    again = Audit(case, driver.adapter, driver.device, alive=driver.announce_again)
+def _bears_out(certain: Entry, doubtful: Entry) -> bool:
+    """A failure is no rounding if its node fails for certain, in the same way, at the same step."""
+    alike = certain.cause in (None, doubtful.cause) and certain.finding.step == doubtful.finding.step
+    return alike and _same_root(doubtful, certain)
+
+
+def _first_step(entries: Iterable[Entry], like: Entry) -> int | None:
+    return min((entry.finding.step for entry in entries if not entry.keys.isdisjoint(like.keys)), default=None)
+
+
+def _intermittent(audit: Audit, driver: Driver, recorded: bool, confirmed: list[Entry]) -> list[Entry]:
+    """The failures that the rerun would clear or date back, but that float32 does not repeat either.
+
+    Rounding is the same in every run. A fault that depends on a count of calls is not, so no rerun speaks for it.
+    """
+    failures, overruled, steps = [*audit.ledger.entries, *audit.provisional.entries], [], set()
+    for entry in failures:
+        step, earlier = entry.finding.step, _first_step(confirmed, entry)
+        is_plain = (entry.finding.ratio or 0) > _CLEARLY_PAST and not any(map(audit.doubts.hides_a_choice, entry.keys))
+        cleared = earlier is None and entry in audit.provisional.entries and is_plain
+        if cleared or (earlier is not None and earlier < step):
+            overruled.append(entry)
+            steps |= {_first_step(failures, entry) or 0, step if earlier is None else earlier}
+    if not overruled:
+        return []
+    again = _audit_again(driver.case, driver, recorded, steps, Doubts())
+    repeated = [*again.ledger.entries, *again.provisional.entries]
+    return [entry for entry in overruled if _first_step(repeated, entry) != _first_step(failures, entry)]
+
+
+def _audit_again(case: Case, driver: Driver, recorded: bool, steps: Collection[int], doubts: Doubts) -> Audit:
+    """Audit `steps` in full, and of the other steps what is in doubt."""
+    again, last = Audit(case, driver.adapter, driver.device, alive=driver.announce_again), max([*steps, *doubts.steps])
     with closing(Driver(case, driver.adapter, driver.device, driver.announce).moments(recorded)) as moments:
         for moment in moments:
-            again.step(moment, judged=moment.step.index in steps)
-            if moment.step.index >= max(audit.doubts.steps):
+            index = moment.step.index
+            again.step(moment, index in steps or index in doubts.steps, None if index in steps else doubts.keys)
+            if index >= last:
                 break
+    return again
+
+
+def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Collection[int]) -> list[Entry]:
+    again = _audit_again(driver.case.in_float64(), driver, recorded, steps, audit.doubts)
     stays = {key for key in audit.doubts.keys if again.largest_errors.get(key, 0) >= VISIBLE}
     confirmed = [entry for entry in again.ledger.entries if not stays.isdisjoint(entry.keys)]
     for entry in confirmed:

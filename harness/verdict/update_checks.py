@@ -17,9 +17,11 @@ from harness.ops.sparse import dense
 from .bounded import Bounded
 from .bounded.array import value_of
 from .checks import Check, Suspect
+from .distortions import NO_UPDATE
 from .hypotheses import TRUTH, Cause, Hypothesis, Maths
 
 _STATE_LOST = Hypothesis(afresh=True, own_cause=Cause("state_reset", "the optimizer's state is back at its start"))
+_IDLE = Hypothesis(idle=True, own_cause=NO_UPDATE)
 _COUNTING_ANEW = frozenset({"state_reset", "step_count_restarted"})
 
 
@@ -84,7 +86,7 @@ class UpdateChecks:
         self._history.states |= states
         for path in states:
             anew = any(cause.key in _COUNTING_ANEW for cause in explained(path).causes)
-            self._history.counts[path] = 1 if anew else self._history.counts.get(path, 0) + 1
+            self._history.counts[path] = 1 if anew else self._history.counts.get(path, 0) + (not explained(path).idle)
         self._history.updates += 1
 
     def updated(self, path: str, hypothesis: Hypothesis) -> tuple[Bounded, State]:
@@ -131,6 +133,8 @@ class UpdateChecks:
             name: maths.xp.operand(kept[name]) if name in kept else maths.xp.ones(parameter.shape) * start
             for name, start in rule.initial_state().items()
         }
+        if hypothesis.idle:
+            return maths.xp.exact(np.zeros(parameter.shape)), state
         count = 1 if hypothesis.afresh else self._history.counts.get(path, 0) + 1
         change, state = rule.update(parameter, grad, state, count, rule.lr)
         return maths.xp.operand(change), state
@@ -198,5 +202,5 @@ class UpdateChecks:
         check = self._check(path, path, got, lambda hypothesis: stored(self.updated(path, hypothesis)[0]))
         problem = None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
         return dataclasses.replace(
-            check, slips=lambda: [_STATE_LOST], slack=slack, subject=f"the change of {path}", problem=problem
+            check, slips=lambda: [_IDLE, _STATE_LOST], slack=slack, subject=f"the change of {path}", problem=problem
         )

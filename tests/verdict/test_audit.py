@@ -179,7 +179,7 @@ def test_a_stretch_with_nothing_shown_inside_is_still_judged():
     def hide(step, record):
         trace = record.places[0]
         trace.values = {"loss": trace.values["loss"]}
-        trace.gradients = {}
+        trace.gradients = {"x": trace.gradients["x"]}
 
     assert judge(case_from(NET), adapter_running(spoil=hide)).status == "pass"
     (finding,) = judge(case_from(NET), adapter_running(changed("bn", eps=1e-2), hide)).findings
@@ -239,3 +239,8 @@ def test_a_comparison_holds_its_stated_tolerance(tolerance, passed):
     (comparison,) = result.comparisons
     assert (comparison.passed, result.status == "pass") == (passed, passed)
     assert comparison.largest_difference == pytest.approx(0.2, rel=1e-5)
+
+
+def test_a_phase_without_an_optimizer_accumulates_nothing():
+    phases = "  accumulate: 2\nphases: [{name: fit}, {name: look, optimizer: null}]"
+    assert judge(case_from(NET + phases), load_adapter("dygraph")).status == "pass"
