@@ -146,7 +146,9 @@ class Ledger:
                 same = near or (alike and step == entry.finding.step)
             elif cause is None or known is None:
                 spread = known and known.key in _SPREADING and entry.finding.phase == "forward"
-                follows = cause and cause.key in _FOLLOWING and entry.finding.phase == "forward" != check.phase
+                follows = (
+                    cause is not None and cause.key in _FOLLOWING and entry.finding.phase == "forward" != check.phase
+                )
                 same = near and (known is None or spread) and (cause is None or cause.fitted or follows)
             elif cause.key != known.key:
                 same = near and (cause in entry.rivals or {known.key, cause.key} <= _SPREADING)
