@@ -145,7 +145,7 @@ class Ledger:
             if cause is None and known is None:
                 same = near or (alike and step == entry.finding.step)
             elif cause is None or known is None:
-                spread = known and known.key in _SPREADING and entry.finding.phase == "forward"
+                spread = known is not None and known.key in _SPREADING and entry.finding.phase == "forward"
                 follows = (
                     cause is not None and cause.key in _FOLLOWING and entry.finding.phase == "forward" != check.phase
                 )
