@@ -75,6 +75,9 @@ class Script(ABC):
     def probe(self, path: str) -> str:
         return f"probe{list(self.source.probes).index(path)}"
 
+    def arguments(self) -> str:
+        return ", ".join([*map(self.inputs.__getitem__, self.source.inputs), *map(self.probe, self.source.probes)])
+
     def model(self, source: Source) -> str:
         return f"Model([{', '.join(self.layers[name] for name in source.layers)}])"
 
@@ -227,13 +230,10 @@ class SteppingScript(Script):
             for name in ("model", "loaded")[: 1 + (SAVED_LAYER in self.source.layers)]:
                 yield f"{name}.{'train' if step.training else 'eval'}()"
             if self._conversion:
-                yield f"model = {self._conversion.format(self._arguments())}"
-
-    def _arguments(self) -> str:
-        return ", ".join([*map(self.inputs.__getitem__, self.source.inputs), *map(self.probe, self.source.probes)])
+                yield f"model = {self._conversion.format(self.arguments())}"
 
     def _forward(self) -> str:
-        return f"outputs = model({self._arguments()})"
+        return f"outputs = model({self.arguments()})"
 
     def _backward(self, step: Step, feed: Feed) -> Lines:
         loss = self.stage.objectives[step.objective].loss

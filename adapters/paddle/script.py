@@ -105,7 +105,7 @@ class DygraphScript(SteppingScript):
             if path not in self.scene.steps[-1][0].trainable:
                 yield from map(self.needs_gradient[True].format, self.tensors[path])
         yield from (f"model = {self.model(source)}", "model.eval()")
-        yield f'paddle.jit.save(model, f"{{folder.name}}/model", [{", ".join(specs)}])'
+        yield f'paddle.jit.save(model, f"{{folder.name}}/model", [{", ".join(specs)}], skip_prune_program=True)'
 
     def loading_weights(self) -> Lines:
         load = self.stage.load

@@ -37,10 +37,10 @@ class StaticScript(Script):
             raise UnsupportedError("an event changes its static program")
         if len({(step.objective, step.trainable) for step in steps}) > len({step.objective for step in steps}):
             raise UnsupportedError("an event changes its static program")
-        if len(self.stage.objectives) > 1 and not (self.stage.losses_outside and self.updating):
+        if len(self.stage.objectives) > 1 and not self.updating:
             raise UnsupportedError("the tensor lies inside a branch of a static program")
         kinds = ("change", "weight", "value") if self.updating else ("weight", "value", "gradient", "is_sparse")
-        if self.reading and self.reading.kind not in kinds:
+        if self.reading and (self.reading.kind not in kinds or (self.reading.kind == "value" and self._in_branches)):
             raise UnsupportedError("a static program does not show that tensor")
 
     def _forward(self, step: Step) -> Lines:
@@ -55,7 +55,15 @@ class StaticScript(Script):
             yield f'{variable} = paddle.static.data("{variable}", {list(spec.shape)}, "{spec.dtype}")'
             yield from [f"{variable}.stop_gradient = False"] * needed
         yield from (f"model = {self.model(self.source)}", f"model.{'train' if step.training else 'eval'}()")
-        yield f"outputs = model({', '.join(variable for variable, _, _ in given)})"
+        yield "outputs = []" if self._in_branches else f"outputs = {self._call()}"
+
+    @property
+    def _in_branches(self) -> bool:
+        """Whether each loss is computed inside the branch that minimizes it."""
+        return len(self.stage.objectives) > 1 and not self.stage.losses_outside
+
+    def _call(self) -> str:
+        return f"model({self.arguments()})"
 
     def _updates(self) -> Lines:
         calls = []
@@ -66,7 +74,9 @@ class StaticScript(Script):
             yield calls[0]
             return
         for position, call in enumerate(calls):
-            yield from ("", "", f"def update{position}():", f"    {call}")
+            yield from ("", "", f"def update{position}():")
+            yield from [f"    outputs = {self._call()}"] * self._in_branches
+            yield f"    {call}"
         yield from ("", "", 'turn = paddle.static.data("turn", [1], "int64")')
         yield f"paddle.static.nn.case([{', '.join(f'(turn == {each}, update{each})' for each in range(len(calls)))}])"
 
