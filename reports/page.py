@@ -4,6 +4,7 @@ Jinja2 writes what is small: the verdict, the changes, coverage, known differenc
 Scripts draw the table and a case's view on demand, from the data of `page_data`.
 """
 
+import functools
 from importlib.resources import files
 from urllib.parse import urlencode
 
@@ -17,7 +18,9 @@ from . import overview, summary
 from .page_data import page_data
 
 
-def render(report: Report) -> str:
+@functools.cache
+def _environment() -> Environment:
+    """It keeps the compiled templates, which under `--watch` are most of the cost of a page."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -28,9 +31,14 @@ def render(report: Report) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(asset=_asset, link=_link, cell_link=_cell_link)
     environment.filters.update(counted=summary.counted, moment=overview.moment, web_link=overview.web_link)
+    return environment
+
+
+def render(report: Report) -> str:
     run, baseline = report.run, report.baseline
     grid = summary.Grid(run)
-    return environment.get_template("page.html").render(
+    template = _environment().get_template("page.html")
+    return template.render(
         report=report,
         grid=grid,
         tone=_tone(report.judgement),
