@@ -45,8 +45,11 @@ def watching(bench: Bench, case: Path, adapters: str) -> Iterator[Callable[[], f
             require(said.startswith("Watching"), f"the watched run failed. {said}")
 
         def edit() -> float:
-            copy.write_text(text.replace("lr: 0.001", f"lr: {0.001 + next(edits) * 1e-6:f}"))
+            before, draft = last_results(bench)[0].digest, copy.with_suffix(".draft")
+            draft.write_text(text.replace("lr: 0.001", f"lr: {0.001 + next(edits) * 1e-6:f}"))
+            draft.replace(copy)
             seconds = timed(wait)
+            require(last_results(bench)[0].digest != before, "something other than the edit started a watched run")
             passed_seconds(bench)
             return seconds
 
