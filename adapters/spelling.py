@@ -59,13 +59,9 @@ def function(target: str, count: int = 1, /, **arguments: Any) -> Spelling:
     return Spelling(invocation(target, *placeholders(count), **arguments))
 
 
-def layer(
-    target: str, count: int = 1, stored: Mapping[str, Stored] | None = None, /, **arguments: Any
-) -> Spelling:
+def layer(target: str, count: int = 1, stored: Mapping[str, Stored] | None = None, /, **arguments: Any) -> Spelling:
     """A layer class, built with these arguments and called on `count` inputs."""
-    return Spelling(
-        invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {}
-    )
+    return Spelling(invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {})
 
 
 def shared(row: Row, *names: str) -> dict[str, Row]:

@@ -39,9 +39,7 @@ def save_model(
 class LoadedModel(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, folder: Path, save: Save) -> None:
         super().__init__()
-        self.in_train, self.in_eval = (
-            torch.export.load(_program_file(folder, save, mode)).module() for mode in _MODES
-        )
+        self.in_train, self.in_eval = (torch.export.load(_program_file(folder, save, mode)).module() for mode in _MODES)
         if save.parameters_file:
             self.in_train.load_state_dict(torch.load(folder / save.parameters_file))
         state = self.in_train.state_dict(keep_vars=True)

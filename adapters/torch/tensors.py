@@ -34,6 +34,4 @@ def _clear_gradient(tensor: Any) -> None:
     tensor.grad = None
 
 
-TORCH = Framework(
-    {"torch": torch}, to_numpy, to_tensor, _needs_gradient, torch.Tensor.requires_grad_, _clear_gradient
-)
+TORCH = Framework({"torch": torch}, to_numpy, to_tensor, _needs_gradient, torch.Tensor.requires_grad_, _clear_gradient)

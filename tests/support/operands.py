@@ -166,9 +166,7 @@ def run(example, needs=None, lift=lambda array: array):
         grad = lift(output_gradient(call.output.shape, call.output.dtype))
         weights = example.parameters | example.buffers
         gradients = example.op.backward(call, grad, *example.inputs.values(), **weights)
-        results |= {
-            f"{name}.grad": dense(gradients[name]) for name in needs if gradients.get(name) is not None
-        }
+        results |= {f"{name}.grad": dense(gradients[name]) for name in needs if gradients.get(name) is not None}
     return results
 
 

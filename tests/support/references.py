@@ -70,9 +70,7 @@ def _build(framework, spelling, weights, training):
         stored = spelling.stored.get(name, Stored((name,)))
         tensors = [operator.attrgetter(attribute)(layer) for attribute in stored.attributes]
         for tensor, part in zip(tensors, np.split(np.atleast_1d(array), len(tensors)), strict=True):
-            framework.load(
-                tensor, np.array(part.T if stored.transposed else part, order="C").reshape(tensor.shape)
-            )
+            framework.load(tensor, np.array(part.T if stored.transposed else part, order="C").reshape(tensor.shape))
         places[name] = tensors, stored.transposed
     return layer, places
 
@@ -119,9 +117,7 @@ class Reference:
         if self._pool is None:
             self._pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            job = self._pool.submit(
-                _run, framework, spelling, *operands, example.differentiable, example.training
-            )
+            job = self._pool.submit(_run, framework, spelling, *operands, example.differentiable, example.training)
             return job.result()
         except concurrent.futures.BrokenExecutor:
             self.close()

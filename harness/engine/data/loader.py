@@ -76,9 +76,7 @@ class DataLoader:
         index_lists = iter(self.batch_sampler)
         if not self._workers:
             return self._dealer.deal(load_batch(self.dataset, indices) for indices in index_lists)
-        tasks = (
-            Task(list(indices), (self._seed, epoch, number)) for number, indices in enumerate(index_lists)
-        )
+        tasks = (Task(list(indices), (self._seed, epoch, number)) for number, indices in enumerate(index_lists))
         return self._dealer.deal(
             load_in_workers(self.dataset, tasks, self._workers, self._prefetch, self._start_method)
         )

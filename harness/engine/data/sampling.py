@@ -8,9 +8,7 @@ import numpy as np
 from harness.engine.data.checks import whole_number
 
 Item = TypeVar("Item")
-Seed: TypeAlias = (
-    int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
-)
+Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
 
 
 class BatchSampler:
