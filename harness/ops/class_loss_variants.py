@@ -61,7 +61,7 @@ class _PositionWeighted(CrossEntropy):
         if self.weight is None:
             return super().target_gradient(call, grad)
         losses = super().losses(log_p, target) - (call.output if self.reduction == "mean" else 0)
-        return super().weighted(losses[:, None] * super().row_scales(call, grad)) * (1 - self.label_smoothing)
+        return super().weighted(losses[:, None] * super().row_scales(call, grad)) * self.kept_share()
 
 
 @variant(
@@ -118,12 +118,15 @@ class _SmoothingOverOthers(CrossEntropy):
 
 @variant("labels_smoothed_in_float32", "labels are smoothed in float32")
 class _SmoothedInFloat32(CrossEntropy):
+    def kept_share(self) -> float:
+        return float(1 - np.float32(float(self.label_smoothing)))
+
     def distribution(self, log_p: Array, target: Array) -> Array:
         if not self.label_smoothing:
             return super().distribution(log_p, target)
         smoothing = np.float32(float(self.label_smoothing))
         low = smoothing / np.float32(log_p.shape[1])
         if is_soft(target):
-            return target * float(1 - smoothing) + float(low)
+            return target * self.kept_share() + float(low)
         hot = self.one_hot(log_p, target)
         return hot * float(1 - smoothing + low) + (1 - hot) * float(low)

@@ -183,11 +183,15 @@ class CrossEntropy(ClassLoss):
     def rows_gradient(self, log_p: Array, shares: Array) -> Array:
         return namespace(log_p).exp(log_p) * self.total_share(shares) - shares
 
+    def kept_share(self) -> float:
+        """The part of the target that smoothing leaves in place."""
+        return 1 - self.label_smoothing
+
     def target_gradient(self, call: Call, grad: Array) -> Array:
-        return self.weighted(call.saved[0]) * (self.label_smoothing - 1) * self.row_scales(call, grad)
+        return self.weighted(call.saved[0]) * -self.kept_share() * self.row_scales(call, grad)
 
     def smoothed(self, wanted: Array) -> Array:
-        return (1 - self.label_smoothing) * wanted + self.label_smoothing / wanted.shape[1]
+        return self.kept_share() * wanted + self.label_smoothing / wanted.shape[1]
 
     def distribution(self, log_p: Array, target: Array) -> Array:
         wanted = target if is_soft(target) else self.one_hot(log_p, target)

@@ -1,6 +1,6 @@
 """Recomputes one place's step in float64, each node from what the adapter recorded around it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -120,29 +120,20 @@ class Replay:
     def unrecorded_readers(self, path: str) -> list[Reader]:
         return [each for each in self.readers.get(path, ()) if each.edge not in self.given.trace.gradients]
 
-    def forward_stretch(self, nodes: Iterable[Node], done: Mapping[str, object] | None = None) -> list[Node]:
+    def forward_stretch(self, nodes: Iterable[Node], done: Container[str] = ()) -> list[Node]:
         """These nodes, and those before them whose outputs were not recorded, in order."""
-        found: dict[str, Node] = {}
-        pending = list(nodes)
-        while pending:
-            node = pending.pop()
-            if node.name not in found and node.name not in (done or ()):
-                found[node.name] = node
-                hidden = [path for path in node.inputs if path not in self.given.trace.values]
-                pending += [self.nodes[path] for path in hidden if path in self.nodes]
-        return sorted(found.values(), key=self._position)
+        return sorted(_reached(nodes, self._hidden_inputs, done), key=self._position)
 
-    def backward_stretch(self, nodes: Iterable[Node], done: Mapping[str, object] | None = None) -> list[Node]:
+    def backward_stretch(self, nodes: Iterable[Node], done: Container[str] = ()) -> list[Node]:
         """These nodes, and those after them up to recorded gradients, the last first."""
-        found: dict[str, Node] = {}
-        pending = list(nodes)
-        while pending:
-            node = pending.pop()
-            if node.name not in found and node.name not in (done or ()):
-                found[node.name] = node
-                if node.name not in self.given.trace.gradients:
-                    pending += [reader.node for reader in self.unrecorded_readers(node.name)]
-        return sorted(found.values(), key=self._position, reverse=True)
+        return sorted(_reached(nodes, self._hidden_readers, done), key=self._position, reverse=True)
+
+    def _hidden_inputs(self, node: Node) -> list[Node]:
+        return [self.nodes[path] for path in node.inputs if path in self.nodes and path not in self.given.trace.values]
+
+    def _hidden_readers(self, node: Node) -> list[Node]:
+        recorded = node.name in self.given.trace.gradients
+        return [] if recorded else [reader.node for reader in self.unrecorded_readers(node.name)]
 
     def _position(self, node: Node) -> int:
         return self._order[node.name]
@@ -181,6 +172,17 @@ class Replay:
             op, call, inputs, weights = self._calls[node.name]
             shares = op.backward(call, grad, *inputs, **weights)
         self._shares[node.name] = {name: dense(share) for name, share in shares.items()}
+
+
+def _reached(nodes: Iterable[Node], neighbours: Callable[[Node], list[Node]], done: Container[str]) -> list[Node]:
+    found: dict[str, Node] = {}
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        if node.name not in found and node.name not in done:
+            found[node.name] = node
+            pending += neighbours(node)
+    return list(found.values())
 
 
 def _nudged(x: Array, side: int) -> Array:
