@@ -1,7 +1,7 @@
 description: >-
   Train a CNN and save it as an inference model. Fine-tune that in dygraph without its source, and again from
   its parameters alone. The two fine-tunings must agree.
-tags: [scenario, slow]
+tags: [scenario, nightly]
 seed: 90
 matrix:
   files:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from harness.adapter.driver import Moment
+from harness.ops import Clip
 from harness.results import Finding
 
 from .checks import Check, Suspect
@@ -96,8 +97,8 @@ class Ledger:
         for cause in causes:
             culprit = _culprit(suspects, why, cause)
             node, op = (culprit.node, culprit.definition.name) if culprit else (check.node, check.op)
-            if check.phase == "update":
-                op = check.op if not culprit or check.op.startswith("clip_") else op
+            if culprit and isinstance(culprit.definition, Clip):
+                op = f"clip_{op}"
             if entry := self._same_cause(step, check, op, cause, sites) or self._outgrown(step, check, cause):
                 entry.borne_out |= cause == entry.cause and step > entry.finding.step
                 entry.extend(step, check, node)

@@ -69,10 +69,10 @@ def test_known_differences_of_an_optimizer_and_a_loss():
 def test_models_and_optimizers_are_left_as_they_were():
     models = normed()
     optimizers = [make(model) for make, model in zip(training()["optimizer"], models, strict=True)]
-    before = [{key: np.array(value) for key, value in model.state_dict().items()} for model in models]
+    before = [{key: value.numpy().copy() for key, value in model.state_dict().items()} for model in models]
     assert_parity(*models, X, mode="eval", optimizer=optimizers)
     for model, state in zip(models, before, strict=True):
-        np.testing.assert_equal({key: np.array(value) for key, value in model.state_dict().items()}, state)
+        np.testing.assert_equal({key: value.numpy().copy() for key, value in model.state_dict().items()}, state)
         assert model.training and all(parameter.grad is None for parameter in model.parameters())
     assert not optimizers[0].state and not optimizers[1].state_dict()
     assert (torch.get_default_dtype(), paddle.get_default_dtype()) == (torch.float32, "float32")

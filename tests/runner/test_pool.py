@@ -104,10 +104,12 @@ def test_a_failure_that_does_not_repeat_is_flaky_and_still_a_failure(project):
     [("raise OSError('no libfoo')", "error", "no libfoo"), ("import os; os.abort()", "crash", "SIGABRT")],
 )
 def test_a_framework_that_cannot_start_is_tried_twice_not_once_a_case(project, module, status, said):
-    (project.site / "elsewhere.py").write_text(f"print(file=open('imports', 'a'), flush=True)\n{module}\n")
+    (project.site / "elsewhere.py").write_text(
+        f"import os\nprint(os.getpid(), file=open('importers', 'a'), flush=True)\n{module}\n"
+    )
     results = run(project, "a", "b", "c", adapter="elsewhere", settings=Settings())
     assert [(result.status, said in result.reason) for result in results] == [(status, True)] * 3
-    assert (project.root / "imports").read_text() == "\n\n"
+    assert len(set((project.root / "importers").read_text().split())) == 2
 
 
 def test_a_worker_that_dies_while_idle_is_not_blamed_on_the_next_case(project):
