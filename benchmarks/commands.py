@@ -85,8 +85,8 @@ def against_padiff(bench: Bench) -> Iterator[Row]:
 
 
 def suite(bench: Bench) -> Iterator[Row]:
-    """A cold run takes minutes, so there is one for each number of jobs, without the cases tagged `slow`."""
-    command = (*PARITY, "run", "--adapters", _SUITE_ADAPTERS, "--skip-tags", "slow")
+    """A cold run takes minutes, so there is one for each number of jobs, without the cases tagged `nightly`."""
+    command = (*PARITY, "run", "--adapters", _SUITE_ADAPTERS, "--skip-tags", "nightly")
     alone = bench.seconds(*command, "-j", "1", "--cache-dir", "unused-cache")
     paired = bench.seconds(*command, "-j", "2")
     again = bench.medians({"again": lambda: bench.seconds(*command, "-j", "2")})["again"]
