@@ -4,7 +4,6 @@ import compileall
 import importlib
 import os
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 import click
@@ -60,11 +59,13 @@ def _cells(row: Row) -> list[str]:
 
 
 def _setting() -> str:
+    import numpy
+
     kernels = {
         f"{pool['internal_api']} ({pool['architecture']})" for pool in threadpool_info() if "architecture" in pool
     }
     load = os.getloadavg()[1]
-    return f"{os.cpu_count()} cores, load {load:.1f}; NumPy {version('numpy')}; BLAS: {', '.join(sorted(kernels))}"
+    return f"{os.cpu_count()} cores, load {load:.1f}; NumPy {numpy.__version__}; BLAS: {', '.join(sorted(kernels))}"
 
 
 if __name__ == "__main__":

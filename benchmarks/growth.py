@@ -34,8 +34,11 @@ class _Size:
 
 
 def _write_cases(folder: Path, size: _Size) -> Path:
-    layers = [{"op": "linear", "out_features": 64}, {"op": "layer_norm"}, {"op": "tanh"}] * size.depth
-    head = [{"op": "linear", "name": "out", "out_features": 10}, {"op": "cross_entropy", "inputs": ["out", "label"]}]
+    layers: list[Any] = [{"op": "linear", "out_features": 64}, {"op": "layer_norm"}, {"op": "tanh"}] * size.depth
+    head: list[Any] = [
+        {"op": "linear", "name": "out", "out_features": 10},
+        {"op": "cross_entropy", "inputs": ["out", "label"]},
+    ]
     case = {
         "inputs": {"x": {"shape": [size.batch, 64]}, "label": {"shape": [size.batch], "dtype": "int64", "high": 10}},
         "model": [dict(node) for node in layers + head],
