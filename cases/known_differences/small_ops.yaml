@@ -114,3 +114,11 @@ differences:
     phase: backward
     when: {min_axes: 5}
     reason: Over several, but not all, of five or more axes, Paddle's amax and amin never write their gradient.
+  - id: torch-cond-gives-zeros-to-untaken-branch
+    adapters: [torch-export, torch-compile]
+    versions: ==2.13.0
+    variant: zero_gradient
+    when: {features: [branches]}
+    reason: >-
+      torch.cond gives a gradient of zeros to what only the branch not taken reads. Momentum and weight decay then
+      move a parameter that eager mode leaves alone.
