@@ -110,7 +110,9 @@ class Check:
         # A result that is truly zero does not move, and still holds the rounding of its terms.
         floats = [each[np.isfinite(each)] for each in self.operands() if each.dtype.kind == "f"]
         terms = max((np.abs(each).max(initial=0) for each in floats), default=0)
-        cap = 4 * (moved + SHAKE * size) + _CANCELLED * terms
+        # A table of constants that the framework keeps in float32 is further off than the shaking.
+        harder = max(float(np.finfo(expected.xp.constants).eps) / 2 / SHAKE, 1)
+        cap = 4 * harder * (moved + SHAKE * size) + _CANCELLED * terms
         return expected.xp.make(expected.value, np.fmin(expected.bound(), cap))
 
     def _between_sides(self, hypothesis: Hypothesis, expected: Bounded) -> Bounded:

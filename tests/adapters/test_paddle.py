@@ -211,3 +211,18 @@ def test_two_ranks_pass_the_audit(adapter, tmp_path):
     subprocess.run([*isolated, *command], cwd=tmp_path, env=os.environ | {OPT_IN: "1"}, check=True)
     (result,) = json.loads((tmp_path / "parity-report" / "results.json").read_text())["results"]
     assert result["status"] == "pass"
+
+
+def test_float32_constants_raise_no_alarm_along_a_float64_stretch():
+    text = """
+    seed: 47116
+    dtype: float64
+    inputs: {x0: {shape: [8, 3, 5, 6], requires_grad: true}}
+    model:
+      - {op: cumprod, name: n0, dim: 0}
+      - {op: normalize, name: n1, p: 1.0, eps: 0.001, dim: 2}
+      - {op: add, inputs: [n1, n0]}
+      - {op: interpolate, mode: bilinear, scale_factor: [2.0, 1.5]}
+    """
+    findings = judge(case_from(text), load_adapter(DYGRAPH)).findings
+    assert [finding.message for finding in findings if finding.check == "plain"] == []
