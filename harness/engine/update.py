@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from harness.ops import Clip, Rule, Schedule, SparseRows
-from harness.ops.arrays import Array
+from harness.ops.arrays import Array, namespace
 from harness.ops.sparse import dense
 
 from .tape import add_present
 
 Store: TypeAlias = dict[str, Any]
 """A static scope's values, or a dygraph optimizer's own. Rates and counts are Python numbers."""
+
+_FEW_ROWS = 64
+_SMALL = 1 << 13
+"""Up to this many elements, copying a parameter costs less than the calls of a rule that keeps state."""
 
 
 class Keys(NamedTuple):
@@ -44,7 +50,7 @@ class Updater:
         return f"{self.name}.{what}"
 
     def is_accumulating(self, store: Store) -> bool:
-        return bool(store[self.key("calls")] % self.accumulate)
+        return self.accumulate > 1 and bool(store[self.key("calls")] % self.accumulate)
 
     def rate(self, store: Store, key: str) -> float:
         base: float = store[key]
@@ -60,10 +66,7 @@ class Updater:
             return parameters
         clipped = self._clipped(grads)
         store[self.key("gradients")] = Gradients(grads, clipped)
-        updated = list(parameters)
-        for position, grad in enumerate(clipped or grads):
-            if grad is not None:
-                updated[position] = self._update(store, position, parameters[position], grad)
+        updated = self._updated(store, parameters, clipped or grads)
         store[self.key("updates")] += 1
         return updated
 
@@ -73,25 +76,71 @@ class Updater:
         limited = iter(self.clip.apply([grad for grad in grads if grad is not None]))
         return [None if grad is None else next(limited) for grad in grads]
 
-    def _update(self, store: Store, position: int, parameter: Array, grad: Array) -> Array:
-        rule, keys = self.rules[position], self.keys[position]
-        step = store[keys.step] = store[keys.step] + 1
-        rate = self.rate(store, keys.rate)
-        if isinstance(grad, SparseRows) and rule.is_row_wise:
-            # In place, so that the step does not grow with the table.
-            grad = grad.merged()
-            rows, values = grad.rows, parameter[grad.rows]
-            state = {name: store[key][rows] for name, key in keys.state.items()}
-            change, state = rule.update(values, grad.values, state, step, rate)
-            for name, key in keys.state.items():
-                store[key][rows] = state[name]
-            parameter[rows] = values - change
-            return parameter
-        state = {name: store[key] for name, key in keys.state.items()}
-        change, state = rule.update(parameter, dense(grad), state, step, rate)
-        for name, key in keys.state.items():
-            store[key] = state[name]
-        return parameter - change
+    def _updated(self, store: Store, parameters: Sequence[Array], grads: Sequence[Array]) -> list[Array]:
+        updated = list(parameters)
+        alike: dict[tuple[Any, ...], list[int]] = {}
+        for position, grad in enumerate(grads):
+            if grad is None:
+                continue
+            rule, keys, parameter = self.rules[position], self.keys[position], parameters[position]
+            step = store[keys.step] = store[keys.step] + 1
+            is_sparse = type(grad) is SparseRows
+            if is_sparse and rule.is_row_wise:
+                _update_rows(rule, store, keys, parameter, grad, self.rate(store, keys.rate))
+            elif keys.state and not is_sparse and parameter.size <= _SMALL:
+                alike.setdefault((keys.rate, step, parameter.dtype), []).append(position)
+            else:
+                updated[position] = _update(rule, store, keys, parameter, dense(grad), self.rate(store, keys.rate))
+        for positions in alike.values():
+            self._update_together(store, positions, updated, grads)
+        return updated
+
+    def _update_together(
+        self, store: Store, positions: list[int], parameters: list[Array], grads: Sequence[Array]
+    ) -> None:
+        """Rules treat each element alone, so small parameters joined end to end get the same bits in fewer calls."""
+        rule, keys = self.rules[positions[0]], [self.keys[position] for position in positions]
+        join = namespace(parameters[positions[0]]).concatenate
+        changes, state = rule.update(
+            join([parameters[position] for position in positions], None),
+            join([grads[position] for position in positions], None),
+            {name: join([store[each.state[name]] for each in keys], None) for name in keys[0].state},
+            store[keys[0].step],
+            self.rate(store, keys[0].rate),
+        )
+        start = 0
+        for position, each in zip(positions, keys, strict=True):
+            parameter = parameters[position]
+            part, shape = slice(start, start + parameter.size), parameter.shape
+            start = part.stop
+            parameters[position] = parameter - changes[part].reshape(shape)
+            for name, key in each.state.items():
+                store[key] = state[name][part].reshape(shape)
+
+
+def _update(rule: Rule, store: Store, keys: Keys, parameter: Array, grad: Array, rate: float) -> Array:
+    state = {name: store[key] for name, key in keys.state.items()} if keys.state else {}
+    change, state = rule.update(parameter, grad, state, store[keys.step], rate)
+    for name, key in keys.state.items():
+        store[key] = state[name]
+    return parameter - change
+
+
+def _update_rows(rule: Rule, store: Store, keys: Keys, table: Array, grad: SparseRows, rate: float) -> None:
+    """In place, so that the step does not grow with the table."""
+    if _may_repeat(grad.rows):
+        grad = grad.merged()
+    rows, values = grad.rows, table.take(grad.rows, 0)
+    state = {name: store[key].take(rows, 0) for name, key in keys.state.items()}
+    change, state = rule.update(values, grad.values, state, store[keys.step], rate)
+    for name, key in keys.state.items():
+        store[key][rows] = state[name]
+    table[rows] = values - change
+
+
+def _may_repeat(rows: Array) -> bool:
+    """A few rows on the host are often all different, which a set shows sooner than sorting does."""
+    return not isinstance(rows, np.ndarray) or rows.size > _FEW_ROWS or len(set(rows.tolist())) < rows.size
 
 
 def average(grads: Sequence[Array]) -> Array:

@@ -17,12 +17,15 @@ _SELU_SCALE = 1.0507009873554805
 _SELU_ALPHA = 1.6732632423543772
 _GELU_SLOPE = math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715
+_SIGMOID_IS_ONE = 40.0
 
 
 def sigmoid(x: Array) -> Array:
     xp = namespace(x)
-    small = xp.exp(-abs(x))
-    return xp.where(x < 0, small, 1) / (1 + small)
+    if xp is not np and hasattr(xp, "sigmoid"):
+        return xp.sigmoid(x)
+    power = xp.exp(xp.minimum(x, _SIGMOID_IS_ONE))
+    return power / (power + 1.0)
 
 
 def softplus(x: Array) -> Array:

@@ -69,7 +69,10 @@ class ClassLoss(Loss):
 
     def one_hot(self, log_p: Array, labels: Array) -> Array:
         xp = namespace(log_p)
-        return xp.ones((), dtype=log_p.dtype) * (labels[:, None] == xp.arange(log_p.shape[1]))
+        hot, columns = xp.zeros(log_p.shape, dtype=log_p.dtype), labels % log_p.shape[1]
+        # An ignored label may be no class at all.
+        hot[xp.arange(len(labels)), columns] = columns == labels
+        return hot
 
     def shares(self, log_p: Array, target: Array) -> Array:
         """The weight of each class at each position."""

@@ -48,7 +48,7 @@ class Embedding(Op):
         return ids[kept], values[kept]
 
     def forward(self, call: Call, x: Array, weight: Array) -> Array:
-        return namespace(weight).take(weight, x, axis=0)
+        return weight.take(x, 0)
 
     def backward(self, call: Call, grad: Array, x: Array, weight: Array) -> Gradients:
         ids, values = self.contributions(x.reshape(-1), grad.reshape(-1, self.embedding_dim))

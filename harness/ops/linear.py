@@ -29,16 +29,23 @@ class Linear(Op):
         return slots
 
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
-        y = x @ weight.T
-        return y if bias is None else y + bias
+        # One product over all rows, in place of one for each matrix.
+        y = (x if x.ndim == 2 else x.reshape(-1, x.shape[-1])) @ weight.T
+        if bias is not None:
+            y += bias
+        return y if x.ndim == 2 else y.reshape(*x.shape[:-1], -1)
 
     def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
-        rows = grad.reshape(-1, self.out_features)
-        return {
-            "x": grad @ weight if "x" in call.needs else None,
-            "weight": rows.T @ x.reshape(-1, x.shape[-1]) if "weight" in call.needs else None,
-            "bias": rows.sum(axis=0) if "bias" in call.needs else None,
-        }
+        needs, shape, gradients = call.needs, x.shape, {}
+        if len(shape) != 2:
+            grad, x = grad.reshape(-1, grad.shape[-1]), x.reshape(-1, shape[-1])
+        if "x" in needs:
+            gradients["x"] = (grad @ weight).reshape(shape)
+        if "weight" in needs:
+            gradients["weight"] = grad.T @ x
+        if "bias" in needs:
+            gradients["bias"] = grad.sum(0)
+        return gradients
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
@@ -62,6 +69,6 @@ class _WeightTransposed(Linear):
 
     def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
         gradients = super().backward(call, grad, x, weight.T, bias)
-        if gradients["weight"] is not None:
+        if "weight" in gradients:
             gradients["weight"] = gradients["weight"].T
         return gradients

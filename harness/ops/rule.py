@@ -10,7 +10,7 @@ State: TypeAlias = dict[str, Array]
 
 
 class Rule(Definition):
-    """How an optimizer changes one parameter."""
+    """How an optimizer changes one parameter. It treats each element alone."""
 
     lr: NonNegative = 1e-3
 

@@ -35,6 +35,8 @@ def dense(grad: Array) -> Array:
 
 def add_gradients(first: Array, second: Array) -> Array:
     """The sum of two gradients of one tensor. It is sparse if both are."""
+    if type(first) is type(second) is not SparseRows:
+        return first + second
     if isinstance(first, SparseRows) and isinstance(second, SparseRows):
         xp = namespace(first.values)
         rows = xp.concatenate([first.rows, second.rows])

@@ -72,7 +72,13 @@ class Executor:
         A weight is read after any update. A gradient that did not arrive, or a variable of a branch that
         was not taken, is None. With `host=False`, the values stay on the place.
         """
-        return self._run(program, [feed or {}], fetch, host)[0]
+        feed, home, values = feed or {}, self.places[0], self.scope.values
+        prepared = self._prepare(program, feed, fetch)
+        with home.active():
+            for update, arrays in prepared.start(home, values, feed):
+                if update is not None:
+                    _update(update, values, arrays)
+        return prepared.finish(arrays, host)
 
     def initialize(self, startup: Program) -> None:
         """Run a startup program, but keep the values that the scope already has."""
@@ -94,18 +100,10 @@ class Executor:
         """
         if len(feeds) != len(self.places):
             raise InputError(f"{len(self.places)} places need a feed each, but there are {len(feeds)}")
-        return self._run(program, feeds, fetch, host)
-
-    def _run(
-        self, program: Program, feeds: Sequence[Mapping[Any, Any]], fetch: Sequence[Any], host: bool
-    ) -> list[list[Array]]:
-        prepared = self._prepare(program, feeds[0], fetch)
-        values, places = self.scope.values, self.places[: len(feeds)]
-        for name in prepared.plan.reads:
-            if name not in values:
-                raise InputError(f"the scope has no {name!r}; run the startup program first")
-        weights = prepared.weights
-        stores = [values, *({name: place.put(values[name]) for name in weights} for place in places[1:])]
+        if any(feed.keys() != feeds[0].keys() for feed in feeds):
+            raise InputError("every place must be fed the same inputs")
+        prepared, values, places = self._prepare(program, feeds[0], fetch), self.scope.values, self.places
+        stores = [values, *({name: place.put(values[name]) for name in prepared.weights} for place in places[1:])]
         runs = [prepared.start(*each) for each in zip(places, stores, feeds, strict=True)]
         while True:
             stops = []
@@ -117,31 +115,35 @@ class Executor:
                 raise InputError("the places took branches that update differently, so there is no step to share")
             if update is None:
                 return [prepared.finish(fetched, host) for _, fetched in stops]
-            self._update(update, [grads for _, grads in stops], stores)
+            self._update_all(update, [grads for _, grads in stops], stores)
 
-    def _update(self, update: Update, grads: list[list[Array]], stores: list[Store]) -> None:
+    def _update_all(self, update: Update, grads: list[list[Array]], stores: list[Store]) -> None:
         home, values = self.places[0], stores[0]
         with home.active():
-            mean = grads[0]
-            if len(grads) > 1:
-                gathered = [[None if grad is None else home.put(grad) for grad in each] for each in grads]
-                mean = [average(shares) for shares in zip(*gathered, strict=True)]
-            updated = update.updater(values, [values[name] for name in update.parameters], mean)
-        values.update(zip(update.parameters, updated, strict=True))
-        for place, store in zip(self.places[1:], stores[1:], strict=False):
-            store.update(zip(update.parameters, map(place.put, updated), strict=True))
+            gathered = [[None if grad is None else home.put(grad) for grad in each] for each in grads]
+            _update(update, values, [average(shares) for shares in zip(*gathered, strict=True)])
+        for place, store in zip(self.places[1:], stores[1:], strict=True):
+            store.update({name: place.put(values[name]) for name in update.parameters})
 
     def _prepare(self, program: Program, feed: Mapping[Any, Any], fetch: Sequence[Any]) -> "_Prepared":
         if not isinstance(fetch, list | tuple):
             raise InputError("fetch must be a list of variables")
-        plans = self._plans.setdefault(program, {})
+        plans = self._plans.get(program) or self._plans.setdefault(program, {})
         key = (program.version, tuple(feed), tuple(fetch))
         prepared = plans.get(key)
         if prepared is None:
             if len(plans) >= _MOST_PLANS:
                 plans.clear()
             prepared = plans[key] = _Prepared(program, feed, fetch)
+        if not self.scope.values.keys() >= prepared.plan.reads:
+            missing = min(prepared.plan.reads - self.scope.values.keys())
+            raise InputError(f"the scope has no {missing!r}; run the startup program first")
         return prepared
+
+
+def _update(update: Update, values: Store, grads: list[Array]) -> None:
+    updated = update.updater(values, [values[name] for name in update.parameters], grads)
+    values.update(zip(update.parameters, updated, strict=True))
 
 
 class _Prepared:
@@ -161,17 +163,16 @@ class _Prepared:
         self._lasting = [variable is not None and variable.persistent for variable in fetched]
 
     def start(self, place: Place, store: Store, feed: Mapping[Any, Any]) -> Iterator[Any]:
-        if feed.keys() != self._inputs.keys():
-            raise InputError("every place must be fed the same inputs")
         arrays = [place.put(_fed(feed[key], variable)) for key, variable in self._inputs.items()]
         shapes = tuple([(array.shape, array.dtype) for array in arrays])
         checked = shapes not in self._checked
         if checked:
             for array, variable in zip(arrays, self._inputs.values(), strict=True):
                 check_feed(array, variable.name, variable.specs)
-        if (place, checked) not in self._runs:
-            self._runs[place, checked] = self.plan.bind(place.put, checked)["run"]
-        run = self._runs[place, checked](store, *arrays)
+        function = self._runs.get((place, checked))
+        if function is None:
+            function = self._runs[place, checked] = self.plan.bind(place.put, checked)["run"]
+        run = function(store, *arrays)
         return self._remembering(run, shapes) if checked else run
 
     def _remembering(self, run: Iterator[Any], shapes: tuple[Any, ...]) -> Iterator[Any]:

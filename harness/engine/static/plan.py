@@ -34,7 +34,7 @@ class Plan:
             if isinstance(instruction, Update):
                 live.update((*instruction.parameters, instruction.updater.key("calls")))
         written = {instruction.output for instruction in block.ops if isinstance(instruction, Constant)}
-        self.reads = [name for name in sorted(live - written) if program.variables[name].persistent]
+        self.reads = {name for name in live - written if program.variables[name].persistent}
         """What must be in the scope."""
         self._writer = Writer(program.variables, block)
         return block

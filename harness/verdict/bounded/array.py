@@ -128,9 +128,5 @@ class Bounded:
     __neg__, __abs__ = _method("negative"), _method("abs")
     sum, mean, prod, cumsum = _method("sum"), _method("mean"), _method("prod"), _method("cumsum")
     max, min, argmax, argmin = _method("max"), _method("min"), _method("argmax"), _method("argmin")
-    swapaxes, squeeze, ravel, clip = (
-        _method("swapaxes"),
-        _method("squeeze"),
-        _method("ravel"),
-        _method("clip"),
-    )
+    swapaxes, squeeze, ravel = _method("swapaxes"), _method("squeeze"), _method("ravel")
+    clip, take = _method("clip"), _method("take")

@@ -163,6 +163,11 @@ class Arithmetic(Rounding):
     def square(self, x: Array) -> Bounded:
         return self.multiply(x, x)
 
+    def sigmoid(self, x: Bounded) -> Bounded:
+        """The kernel's e^x / (e^x + 1) is as accurate, but its bound would count the error of a large power twice."""
+        small = self.exp(-abs(x))
+        return self.divide(self.where(x < 0, small, 1), 1 + small)
+
     def sum(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
         add_up = functools.partial(np.sum, axis=axis, keepdims=keepdims)
         return self.accumulated(x, add_up, _length(x, axis)) if isinstance(x, Bounded) else add_up(x)
