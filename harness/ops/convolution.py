@@ -34,7 +34,8 @@ def _unfold(x: Array, slides: Slides, groups: int, ones: bool = False) -> Array:
     grouped = batch_last(x).reshape(groups, -1, *x.shape[2:], x.shape[0])
     kernel = math.prod(slide.kernel for slide in slides)
     rows = grouped.shape[1] * kernel
-    columns = namespace(x).zeros((groups, rows + ones, *output_sizes(slides), x.shape[0]), dtype=x.dtype)
+    make = namespace(x).zeros if any(slide.is_padded for slide in slides) else namespace(x).empty
+    columns = make((groups, rows + ones, *output_sizes(slides), x.shape[0]), dtype=x.dtype)
     for tap in taps(slides):
         columns[(_ALL, slice(tap.element, rows, kernel), *tap.windows)] = grouped[(..., *tap.positions)]
     if ones:

@@ -68,6 +68,12 @@ class Slide(NamedTuple):
     before: int
     windows: int
 
+    @property
+    def is_padded(self) -> bool:
+        """Whether any window reaches outside the axis."""
+        end = (self.windows - 1) * self.stride + span(self.kernel, self.dilation) - self.before
+        return self.before > 0 or end > self.size
+
     def members(self, window: int) -> tuple[int, ...]:
         """The positions that a window covers, without the padding."""
         start = window * self.stride - self.before

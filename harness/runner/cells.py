@@ -47,6 +47,7 @@ class Cell:
 def cells_of(
     origin: Origin, case_hash: str, targets: Sequence[Target], device: str, *, nudge: bool = True
 ) -> list[Cell]:
-    """A case's row. One measure of its sensitivity is enough, so the first adapter that can run takes it."""
-    first = next((target for target in targets if not target.missing), None)
+    """A case's row. The nudge gives a scale to the drift between adapters, so the first of several takes it."""
+    present = [target for target in targets if not target.missing]
+    first = present[0] if len(present) > 1 else None
     return [Cell(origin, case_hash, target, device, nudge and target is first) for target in targets]

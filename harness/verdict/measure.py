@@ -9,6 +9,7 @@ from harness.ops.arrays import Array
 from harness.results import Element
 
 from .bounded import Bounded
+from .layout import laid_out_like
 
 SAFETY = 4
 """The allowance over the error bound. Library functions such as exp may be off by two ulps, or four units."""
@@ -84,15 +85,6 @@ def _root_mean_square(values: Array) -> float:
     return math.sqrt(float(flat @ flat) / flat.size)
 
 
-def _laid_out_like(value: Array, got: Array) -> Array:
-    """Convolution and pooling keep the batch innermost, and every pass over two layouts at once is slow."""
-    if value.flags.c_contiguous and got.flags.c_contiguous:
-        return got
-    copy = np.empty_like(value, got.dtype)
-    copy[...] = got
-    return copy
-
-
 def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: bool = False) -> Measure:
     """A `Bounded` value has its allowance; a plain array must be met exactly; None is a missing gradient.
 
@@ -105,7 +97,7 @@ def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: boo
     if got.shape != expected.shape:
         return Measure(math.inf, f"has the shape {list(got.shape)}, expected {list(expected.shape)}")
     value = np.asarray(expected.value if isinstance(expected, Bounded) else expected)
-    got = _laid_out_like(value, got)
+    got = laid_out_like(value, got)
     if (not isinstance(expected, Bounded) or expected.error is None) and np.array_equal(got, value):
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))

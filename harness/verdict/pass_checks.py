@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.adapter import Branch, Case, Node, SparseRows
 from harness.adapter.driver import Moment
-from harness.case.graph import edge
+from harness.case.graph import all_nodes, edge
 from harness.ops.arrays import Array
 from harness.ops.sparse import dense
 from harness.results import Phase
@@ -16,6 +16,7 @@ from harness.results import Phase
 from .bounded.array import value_of
 from .checks import Check, Suspect
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
+from .layout import for_windows
 from .replay import Pass, Reader, Replay
 
 DENSE_FOR_SPARSE = "is a dense table, expected rows and values"
@@ -41,7 +42,7 @@ class PassChecks:
         floats = frozenset(path for path, spec in case.specs.items() if spec.is_float)
         loss = stage.objectives[step.objective].loss
         self._passes = [
-            Pass(graph, loss, step.training, sources, floats, moment.before, feed, trace)
+            Pass(graph, loss, step.training, sources, floats, moment.before, feed, for_windows(trace, all_nodes(graph)))
             for feed, trace in zip(moment.feeds, moment.record.places, strict=False)
         ]
         self._truth = [Replay(given, maths(TRUTH)) for given in self._passes]

@@ -26,6 +26,7 @@ FUNCTIONS = {
     "concatenate": "tup axis",
     "cumprod": "a axis dtype",
     "cumsum": "a axis dtype",
+    "empty": "shape dtype",
     "flip": "a axis",
     "full": "shape fill_value dtype",
     "moveaxis": "a source destination",
@@ -59,7 +60,7 @@ METHODS = {
     "swapaxes": "axis1 axis2",
     "take": "indices axis",
 }
-_FROM_SHAPES = {"arange", "full", "ones", "zeros"}
+_FROM_SHAPES = {"arange", "empty", "full", "ones", "zeros"}
 _ARITHMETIC = [
     "add",
     "sub",
