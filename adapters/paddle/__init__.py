@@ -81,7 +81,7 @@ class ToStatic(Dygraph):
 
 
 class Sot(ToStatic):
-    trainer = "modes:SotTrainer"
+    trainer = "sot:SotTrainer"
 
     def script(self, scene: Scene) -> str:
         return SotScript(scene, "paddle.jit.to_static(model, full_graph=False)").text()

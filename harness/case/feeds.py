@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from harness.engine.data.sampling import buffered_shuffle
 from harness.ops.arrays import Array
 
 from .model import Case
@@ -62,6 +61,9 @@ class Feeds:
             if shuffle is True:
                 order = rng.permutation(len(indices)).tolist()
             else:
+                # Here, since it imports the whole engine, which a framework's worker has no other use for.
+                from harness.engine.data.sampling import buffered_shuffle
+
                 order = list(buffered_shuffle(indices, shuffle, rng) if shuffle else indices)
             self._order = {epoch: order}
         return self._order[epoch]

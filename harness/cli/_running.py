@@ -40,7 +40,7 @@ def run_on_edits(plan: Plan, crew: Crew) -> int:
         watcher = Watcher(plan, find_targets(plan.adapters, crew.settings))
         while True:
             try:
-                session = Session(plan, crew, warn, warm=True)
+                session = Session(plan, crew, warn, warm=True, code=watcher.code)
                 watcher.follow_data(entry.origin for entry in session.entries)
                 status = _carry_out(session, plan)
             except InputError as error:

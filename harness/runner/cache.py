@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -15,7 +15,6 @@ from harness.results import Result
 from .cells import Cell
 from .fingerprint import digest, package_stamp
 from .settings import Settings
-from .targets import Target
 
 FORMAT = 1
 _SHELL_STATE = ("_", "OLDPWD", "SHLVL")
@@ -36,11 +35,12 @@ def _loaded_harness() -> str:
 
 class Keys:
     def __init__(
-        self, targets: Sequence[Target], settings: Settings, environment: Mapping[str, JsonValue], known: str
+        self, code: Mapping[str, str], settings: Settings, environment: Mapping[str, JsonValue], known: str
     ) -> None:
+        """`code` has the fingerprint of each adapter, by its label."""
         options = settings.timeout, settings.memory_limit, settings.rerun
         self._common = digest([FORMAT, _loaded_harness(), environment, options, known])
-        self._code = {target.label: target.fingerprint() for target in targets}
+        self._code = code
         self._variables = digest(sorted(item for item in os.environ.items() if item[0] not in _SHELL_STATE))
 
     def __call__(self, cell: Cell, skipped: bool) -> str:

@@ -1,7 +1,7 @@
 """One pass of `parity run`: load the cases, reuse what is on disk, run the rest."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from .crew import Crew
 from .environment import new_run
 from .pool import Pool
 from .suite import Selection, known_files, load_suite
+from .targets import fingerprints
 
 JOURNAL = ".journal"
 
@@ -36,9 +37,20 @@ class Plan:
 
 
 class Session:
-    """Making one checks all input. `warm` starts the workers before it is known that any is needed."""
+    """Making one checks all input.
 
-    def __init__(self, plan: Plan, crew: Crew, warn: Callable[[str], object], *, warm: bool) -> None:
+    `warm` starts the workers before it is known that any is needed. `code` is the adapters' fingerprints, if at hand.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        crew: Crew,
+        warn: Callable[[str], object],
+        *,
+        warm: bool,
+        code: Mapping[str, str] | None = None,
+    ) -> None:
         self._plan, self._warn = plan, warn
         self._known_files = known_files(plan.paths, plan.known)
         self._pool = Pool(known=KnownDifferences.load(self._known_files), crew=crew)
@@ -54,7 +66,8 @@ class Session:
             for entry in self.entries
             for cell in cells_of(entry.origin, entry.info.hash, self.targets, plan.device)
         }
-        keys = Keys(self.targets, crew.settings, self._run.environment, self._pool.known.fingerprint)
+        code = code or fingerprints(self.targets)
+        keys = Keys(code, crew.settings, self._run.environment, self._pool.known.fingerprint)
         self._journal = Shelf(plan.out / JOURNAL, keys)
         self._cache = Shelf(plan.cache_dir, keys) if plan.cache_dir else None
         self._results: dict[Cell, Result] = {}

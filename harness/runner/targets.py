@@ -31,14 +31,16 @@ class Target:
     def adapter(self) -> Adapter:
         return load_adapter(split_label(self.label)[0])
 
-    def fingerprint(self) -> str:
-        return self.foreign_fingerprint or fingerprint(self.adapter)
-
 
 def home_of(label: str) -> Home:
     """Labels with the same framework and interpreter share workers."""
     name, interpreter = split_label(label)
     return load_adapter(name).framework, interpreter
+
+
+def fingerprints(targets: Sequence[Target]) -> dict[str, str]:
+    """Of each target's code, by its label. It looks at thousands of files."""
+    return {target.label: target.foreign_fingerprint or fingerprint(target.adapter) for target in targets}
 
 
 def default_labels(warn: Callable[[str], object]) -> list[str]:

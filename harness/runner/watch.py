@@ -12,7 +12,7 @@ from harness.errors import InputError
 from .fingerprint import stamps
 from .session import Plan
 from .suite import case_files, known_files
-from .targets import Target
+from .targets import Target, fingerprints
 
 _POLL_SECONDS = 0.05
 _CODE_SECONDS = 2.0
@@ -24,7 +24,7 @@ class Watcher:
 
     def __init__(self, plan: Plan, targets: Iterable[Target]) -> None:
         self._plan, self._targets = plan, list(targets)
-        self._cases, self._code = self._case_stamps(), self._code_stamps()
+        self._cases, self.code = self._case_stamps(), fingerprints(self._targets)
         self._data_files: list[Path] = []
         self._data = stamps(self._data_files)
 
@@ -43,8 +43,8 @@ class Watcher:
             edited = (cases, data) != (self._cases, self._data)
             self._cases, self._data = cases, data
             if edited or began >= code_due:
-                code, code_due = self._code_stamps(), began + _CODE_SECONDS
-                stale, self._code = code != self._code, code
+                code, code_due = fingerprints(self._targets), began + _CODE_SECONDS
+                stale, self.code = code != self.code, code
                 if edited or stale:
                     return stale
             time.sleep(pause)
@@ -55,9 +55,6 @@ class Watcher:
             with contextlib.suppress(InputError):
                 files += case_files([path])
         return stamps(files)
-
-    def _code_stamps(self) -> list[str]:
-        return [target.fingerprint() for target in self._targets]
 
 
 def _data_files(origin: Origin) -> Iterator[Path]:

@@ -9,7 +9,7 @@ from harness.runner.cells import Cell
 from harness.runner.crew import Crew
 from harness.runner.environment import describe_environment
 from harness.runner.settings import Settings
-from harness.runner.targets import find_targets
+from harness.runner.targets import find_targets, fingerprints
 from support.projects import CASE, KNOWN_CRASH
 
 RUN = ("--adapters", "hazardous", "-j", "1")
@@ -52,7 +52,7 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(project):
 def shelf_and_cell(project, device="cpu", **options):
     settings = Settings(**options)
     (case,), targets = load_cases(project.cases / "a.yaml"), find_targets(["elsewhere"], settings)
-    keys = Keys(targets, settings, describe_environment(settings, device), "")
+    keys = Keys(fingerprints(targets), settings, describe_environment(settings, device), "")
     return Shelf(project.root / "shelf", keys), Cell(case.origin, case.hash, targets[0], device)
 
 
