@@ -1,6 +1,8 @@
 """Paddle's process-wide settings: a quiet import, and those that hold for the length of a stage."""
 
 import contextlib
+import functools
+import gc
 import logging
 import os
 import pkgutil
@@ -25,6 +27,7 @@ def silence() -> Iterator[None]:
             logging.disable(disabled)
 
 
+@functools.cache
 def import_paddle() -> Any:
     os.environ.setdefault("GLOG_minloglevel", "2")
     with silence():
@@ -48,12 +51,22 @@ def _settings_of(job: Job) -> Iterator[None]:
         yield
 
 
+def _forget_dead_programs() -> None:
+    """Garbage left by earlier programs makes Paddle crash now and then, in a case that is not to blame.
+
+    It happens while a new program is built or saved, and in a loader's forked process that collects an executor.
+    """
+    gc.collect()
+
+
 class WithSettings(Trainer):
     """Makes every call to a trainer under its job's settings, so that none outlasts the call."""
 
     def __init__(self, trainer: str, job: Job) -> None:
         """`trainer` is a module of this package and a class in it."""
         self._job = job
+        if job.stage.load or not trainer.endswith("DygraphTrainer"):
+            _forget_dead_programs()
         with _settings_of(job):
             self._trainer: Trainer = pkgutil.resolve_name(f"{__package__}.{trainer}")(job)
 
@@ -65,10 +78,13 @@ class WithSettings(Trainer):
         return self._trainer.weights()
 
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
+        if self._job.stage.loader and self._job.stage.loader.workers:
+            _forget_dead_programs()
         with _settings_of(self._job):
             return self._trainer.epoch(samples, order)
 
     def save(self, folder: Path) -> None:
+        _forget_dead_programs()
         with _settings_of(self._job):
             self._trainer.save(folder)
 

@@ -1,6 +1,8 @@
 """Paddle's bytecode translator, which the other modes need not wait to import."""
 
+import contextlib
 import gc
+from collections.abc import Iterator
 from typing import Any
 
 from paddle.jit.sot.opcode_translator.executor.executor_cache import OpcodeExecutorCache
@@ -25,14 +27,20 @@ class SotTrainer(ToStaticTrainer):
         CompileSIRCache().clear()
 
     def forward(self, step: Step, inputs: dict[str, Any]) -> Forward:
-        # SOT collects garbage after each translation, which is slow if that takes in the whole heap.
-        gc.freeze()
         try:
             # Left to itself, SOT runs a small graph, or code that it cannot follow, eagerly and says nothing.
-            with min_graph_size_guard(0), strict_mode_guard(True):
+            with _small_heap(), min_graph_size_guard(0), strict_mode_guard(True):
                 return super().forward(step, inputs)
         except (FallbackError, SotCapturedException) as error:
             reason = str(error).strip().partition("\n")[0]
             raise UnsupportedError(f"SOT cannot translate the model, and would run it eagerly: {reason}") from error
-        finally:
-            gc.unfreeze()
+
+
+@contextlib.contextmanager
+def _small_heap() -> Iterator[None]:
+    """SOT collects garbage after each translation, which is slow on a whole heap. A worker's is frozen already."""
+    with contextlib.ExitStack() as stack:
+        if not gc.get_freeze_count():
+            gc.freeze()
+            stack.callback(gc.unfreeze)
+        yield

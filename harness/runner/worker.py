@@ -37,6 +37,9 @@ def main(adapter: str, channel_descriptor: int, beacon_descriptor: int) -> None:
         traceback.print_exc()
         channel.send((BROKEN, f"the framework cannot be imported: {type(error).__name__}: {error}"))
         return
+    # A framework may have put its own handlers, or none, in place of the ones that show where a crash is.
+    faulthandler.disable()
+    faulthandler.enable()
     channel.send((READY, None))
     server = _Server(channel, beacon)
     while True:
