@@ -63,7 +63,7 @@ class Updater:
         grouped = any(group.rule != optimizer.rule for group in optimizer.groups)
         tables = {node.weights["weight"] for node in all_nodes(case.model) if node.op.arguments.get("sparse")}
         if not tables.isdisjoint(optimizer.parameters):
-            _check_sparse(optimizer)
+            _check_sparse(optimizer, tables)
         self._clip_call = grad_clip = None
         if optimizer.clip and tables.isdisjoint(optimizer.parameters):
             self._clip_call = clip_source(optimizer.clip).format(parameters="tensors")
@@ -109,10 +109,12 @@ class Updater:
             tensor.regularizer, tensor.optimize_attr = None, {"learning_rate": 1.0}
 
 
-def _check_sparse(optimizer: Optimizer) -> None:
+def _check_sparse(optimizer: Optimizer, tables: set[str]) -> None:
     """Paddle hands a sparse gradient to a dense kernel unchecked, which then reads arbitrary memory."""
-    rule = optimizer.rule
+    rule, groups = optimizer.rule, [group for group in optimizer.groups if not tables.isdisjoint(group.parameters)]
     if rule.name not in ("adagrad", "adam", "rmsprop", "sgd") or rule.arguments.get("decoupled_weight_decay"):
         raise UnsupportedError("Paddle takes a sparse gradient in SGD, Momentum, Adam, Adagrad and RMSProp only")
+    if rule.name == "adam" and any(group.rule.arguments["weight_decay"] for group in groups):
+        raise UnsupportedError("Paddle's Adam takes no weight decay on a sparse gradient")
     if optimizer.clip and optimizer.clip.name == "value":
         raise UnsupportedError("Paddle cannot clip a sparse gradient by value")

@@ -47,3 +47,12 @@ differences:
     variant: argument:initial_accumulator_value
     when: {features: [groups]}
     reason: PyTorch's Adagrad fills every sum with the optimizer's initial_accumulator_value, and ignores a group's own.
+  - id: paddle-sparse-momentum-loses-rows
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: sgd
+    modes: [dygraph]
+    variant: rows_lost
+    when: {arguments: {momentum: {not: 0}}}
+    reason: Paddle's Momentum loses the gradient of some rows of a sparse embedding unless the ids come in ascending order.

@@ -72,3 +72,10 @@ differences:
     op: gru
     variant: closed_reset_gate_is_nan
     reason: Paddle's GRU gives NaN gradients once a reset gate rounds to 0, which in float32 is below an input of -88.7.
+  - id: torch-attention-drops-nan
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: [multi_head_attention, scaled_dot_product_attention]
+    variant: nan_dropped
+    reason: PyTorch's fused attention, which takes inputs with four axes, gives zeros for a query that holds a NaN.

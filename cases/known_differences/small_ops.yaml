@@ -122,3 +122,17 @@ differences:
     reason: >-
       torch.cond gives a gradient of zeros to what only the branch not taken reads. Momentum and weight decay then
       move a parameter that eager mode leaves alone.
+  - id: paddle-relu-drops-nan
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [relu, rnn, hinge_embedding_loss, margin_ranking_loss]
+    variant: nan_dropped
+    reason: Paddle's ReLU turns NaN into 0, also inside its RNN and its hinge losses, so a diverged run can look healthy.
+  - id: torch-sign-drops-nan
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: sign
+    variant: nan_dropped
+    reason: PyTorch's sign of NaN is 0.

@@ -121,7 +121,20 @@ differences:
     devices: [cpu]
     op: [adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d, max_pool1d, max_pool2d, max_pool3d]
     variant: maximum_from_lowest_float32
-    reason: Paddle's max pooling gives the lowest float32 for a window that is all -inf.
+    damages_memory: true
+    reason: >-
+      Paddle's max pooling gives the lowest float32 for a window that is all -inf. The adaptive kind then writes that
+      window's gradient out of bounds.
+  - id: paddle-max-pool-drops-nan
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d, max_pool1d, max_pool2d, max_pool3d]
+    variant: nan_dropped
+    damages_memory: true
+    reason: >-
+      Paddle's max pooling can pass over a NaN. The adaptive kind writes the gradient of a window that holds nothing else
+      out of bounds.
   - id: paddle-embedding-padding-row-zeroed
     adapters: paddle*
     versions: ==3.3.1

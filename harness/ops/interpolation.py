@@ -27,6 +27,12 @@ class Resize(NamedTuple):
     step: float
 
 
+def _weighted(values: Array, weights: Array) -> Array:
+    """A neighbour with no weight adds nothing, even if it is NaN or infinite."""
+    xp = namespace(values)
+    return xp.where(xp.isfinite(values) | (weights != 0), values, 0.0) * weights
+
+
 @register
 class Interpolate(Op):
     """Resizes the axes after the channels to `size`, or to floor(their size * `scale_factor`).
@@ -40,6 +46,7 @@ class Interpolate(Op):
 
     name = "interpolate"
     sizing_arguments = ("scale_factor",)
+    weighs_by_zero = True
     size: Sizes | None = None
     scale_factor: _Factor | tuple[_Factor, ...] | None = None
     mode: Literal["nearest", "linear", "bilinear", "bicubic", "trilinear"] = "nearest"
@@ -127,7 +134,7 @@ class Interpolate(Op):
                 x = copy_along(x, -1, self.sources(resize))
             else:
                 sources, weights = self.neighbours(resize, x)
-                x = (copy_along(x, -1, sources).reshape(*x.shape[:-1], *weights.shape) * weights).sum(axis=-1)
+                x = _weighted(copy_along(x, -1, sources).reshape(*x.shape[:-1], *weights.shape), weights).sum(axis=-1)
             x = x.swapaxes(resize.axis, -1)
         return x
 
@@ -138,7 +145,7 @@ class Interpolate(Op):
                 sources = self.sources(resize)
             else:
                 sources, weights = self.neighbours(resize, x)
-                grad = (grad[..., None] * weights).reshape(*grad.shape[:-1], -1)
+                grad = _weighted(grad[..., None], weights).reshape(*grad.shape[:-1], -1)
             grad = sum_copies(grad, -1, sources, resize.size).swapaxes(resize.axis, -1)
         return {"x": grad}
 

@@ -39,6 +39,8 @@ class Op(Definition):
     """Float inputs that pass no gradient on."""
     has_kinks: ClassVar[bool] = False
     """Each element's gradient jumps at some values of the inputs at that element."""
+    weighs_by_zero: ClassVar[bool] = False
+    """Valid formulas differ in which elements they multiply by zero, and so in how far a NaN or an infinity spreads."""
 
     def input_names(self, count: int) -> tuple[str, ...]:
         if self.variadic:

@@ -90,6 +90,8 @@ class Pool:
         results = []
         for attempt in schedule.advance():
             result = self._classified(attempt)
+            if attempt.worker and attempt.worker in self._crew.workers and self.known.damages_memory(result):
+                self._crew.stop(attempt.worker)
             if first := suspects.pop(attempt.cell, None):
                 first.flaky = not result.is_unexpected()
                 results.append(first)

@@ -22,6 +22,8 @@ class Attempt:
     result: Result
     lost_at: Position | None = None
     """Where the worker was, if it died or hung on this cell."""
+    worker: Worker | None = None
+    """The one that answered."""
 
 
 class Schedule:
@@ -147,4 +149,4 @@ class Schedule:
         # An error on a GPU can spoil its context for every later call.
         if worker.is_bloated() or (result.status == "error" and cell.device != "cpu"):
             self._crew.retire(worker)
-        return Attempt(cell, result)
+        return Attempt(cell, result, worker=worker)

@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.adapter import Adapter, Case
 from harness.adapter.driver import Moment
+from harness.ops import Op
 from harness.ops.arrays import Array
 from harness.results import Finding
 
@@ -154,15 +155,16 @@ class Audit:
         if measure.error is None or check.op in ("input", "init", "load"):
             return True
         operands = [operand for operand in check.operands() if operand.dtype.kind == "f"]
-        # Minus infinity is how masks are written, so it does not count.
-        if all(np.all(operand < np.inf) for operand in operands):
+        spreads = any(isinstance(each.definition, Op) and each.definition.weighs_by_zero for each in check.suspects())
+        # Minus infinity is how masks are written, so it does not count, unless it may be multiplied by zero.
+        if all(np.all(np.isfinite(operand) if spreads else operand < np.inf) for operand in operands):
             return True
         # No derivative exists at NaN, and a gate may be written to open or to close there.
         if check.phase != "backward" or not any(np.isnan(operand).any() for operand in operands):
             finite, due_finite = np.isfinite(measure.got), np.isfinite(measure.expected)
             if np.all(finite & due_finite) or np.any(finite & due_finite & (measure.error > measure.allowance)):
                 return True
-            if check.phase == "forward" and np.any(finite != due_finite):
+            if check.phase == "forward" and np.any(finite & ~due_finite if spreads else finite != due_finite):
                 return True
             if due_finite.all() and fits_a_variant(check):
                 return True

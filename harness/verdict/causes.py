@@ -98,7 +98,11 @@ def plain_distortions(check: Check, base: Hypothesis = TRUTH) -> Iterator[Hypoth
     yield from (base.but(distortion=slip) for slip in distortions.absent(check))
     yield from (base.but(distortion=slip) for slip in check.slips() if isinstance(slip, Distortion))
     if tried(check, base) and (expected := check.expected(base)) is not None:
-        shapes = (*distortions.rearrangements(check, expected), *distortions.narrow_results(check))
+        shapes = (
+            *distortions.dropped_nans(check, expected),
+            *distortions.rearrangements(check, expected),
+            *distortions.narrow_results(check),
+        )
         yield from (base.but(distortion=distortion) for distortion in shapes)
 
 

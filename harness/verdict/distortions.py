@@ -41,6 +41,29 @@ def absent(check: Check) -> Iterator[Distortion]:
         yield Distortion(cause, check.op, lambda expected: np.zeros(expected.shape))
 
 
+def dropped_nans(check: Check, expected: Array) -> Iterator[Distortion]:
+    """A number where a NaN is due hides that a training has gone wrong."""
+    got = check.got
+    if check.phase != "forward" or got is None or not isinstance(expected, Bounded) or got.shape != expected.shape:
+        return
+    if np.any(np.isnan(expected.value) & ~np.isnan(got)) and any(np.isnan(each).any() for each in check.operands()):
+
+        def drop(due: Array) -> Array:
+            return due.xp.where(np.isnan(due.value), due.xp.exact(got), due)
+
+        yield Distortion(Cause("nan_dropped", "a NaN in the input is not passed on"), check.op, drop)
+
+
+def lost_rows(check: Check, without: Bounded) -> Distortion:
+    """Some rows of a table are updated as they would be `without` a gradient."""
+
+    def lose(due: Bounded) -> Array:
+        lost, kept = (np.abs(check.got - each.value).max(axis=-1, keepdims=True) for each in (without, due))
+        return due.xp.where(lost < kept, without, due)
+
+    return Distortion(Cause("rows_lost", "some rows of the sparse gradient are lost"), check.op, lose)
+
+
 def factor(check: Check, number: float) -> Distortion:
     text = "the sign is flipped" if number == -1 else f"the result is scaled by {number_text(number)}"
     return Distortion(Cause("factor", text, True), check.op, lambda expected: _scaled(check, expected, number))

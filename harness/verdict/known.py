@@ -79,6 +79,8 @@ class Difference(Keys):
     message: Annotated[str, AfterValidator(_pattern)] | None = None
     """A regular expression that the fault's message must contain."""
     when: When = When()
+    damages_memory: bool = False
+    """The framework writes out of bounds then, so its process is not used for another case."""
     reason: Annotated[str, Field(min_length=1)]
     link: Annotated[str, Field(pattern=r"^https?://")] | None = None
 
@@ -217,6 +219,10 @@ class KnownDifferences:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256("".join(entry.model_dump_json() for entry in self.differences).encode()).hexdigest()
+
+    def damages_memory(self, result: Result) -> bool:
+        met = {finding.known.id for finding in result.findings if finding.known}
+        return any(entry.damages_memory and entry.id in met for entry in self.differences)
 
     def classify(self, result: Result, case: Case, adapter: Adapter) -> Result:
         """Label the findings that are recorded. If all are, the cell is `known`."""

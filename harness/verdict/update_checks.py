@@ -12,13 +12,13 @@ from harness.case.training import Group
 from harness.ops import Rule
 from harness.ops.arrays import Array
 from harness.ops.rule import State
-from harness.ops.sparse import dense
+from harness.ops.sparse import SparseRows, dense
 
 from .bounded import Bounded
 from .bounded.array import value_of
 from .checks import Check, Suspect
-from .distortions import NO_UPDATE
-from .hypotheses import TRUTH, Cause, Hypothesis, Maths
+from .distortions import NO_UPDATE, lost_rows
+from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 
 _STATE_LOST = Hypothesis(afresh=True, own_cause=Cause("state_reset", "the optimizer's state is back at its start"))
 _IDLE = Hypothesis(idle=True, own_cause=NO_UPDATE)
@@ -123,10 +123,11 @@ class UpdateChecks:
             grads = maths.definition(self._optimizer.clip, self._site).apply(grads)
         return dict(zip(self._groups, grads, strict=True))
 
-    def _update(self, path: str, hypothesis: Hypothesis) -> tuple[Bounded, State]:
+    def _update(self, path: str, hypothesis: Hypothesis, with_gradient: bool = True) -> tuple[Bounded, State]:
         maths, recorded = self._maths(hypothesis), self._moment.record.clipped.get(path)
         rule = maths.definition(self._rule(path, hypothesis), self._site)
         grad = self._clipped(hypothesis)[path] if recorded is None else maths.operand(dense(recorded))
+        grad = grad if with_gradient else maths.xp.zeros(grad.shape)
         parameter = maths.operand(self._moment.before[path])
         kept = {} if hypothesis.afresh else self._history.states.get(path, {})
         state = {
@@ -181,7 +182,14 @@ class UpdateChecks:
     def _state_check(self, path: str, name: str) -> Check:
         got = dense(self._moment.record.optimizer_state[path][name])
         check = self._check(path, f"{path}.{name}", got, lambda hypothesis: self.updated(path, hypothesis)[1][name])
-        return dataclasses.replace(check, slips=lambda: [_STATE_LOST])
+        return dataclasses.replace(
+            check, slips=lambda: [_STATE_LOST, *self._lost_rows(path, check, lambda _, state: state[name])]
+        )
+
+    def _lost_rows(self, path: str, check: Check, part: Callable[[Bounded, State], Array]) -> Iterator[Distortion]:
+        """`part` picks what the check is about from an update."""
+        if isinstance(self._moment.record.gradients[path], SparseRows):
+            yield lost_rows(check, part(*self._update(path, TRUTH, with_gradient=False)))
 
     def _change_check(self, path: str) -> Check:
         """An update is judged by the change it made, which may be far smaller than the parameter."""
@@ -202,5 +210,9 @@ class UpdateChecks:
         check = self._check(path, path, got, lambda hypothesis: stored(self.updated(path, hypothesis)[0]))
         problem = None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
         return dataclasses.replace(
-            check, slips=lambda: [_IDLE, _STATE_LOST], slack=slack, subject=f"the change of {path}", problem=problem
+            check,
+            slips=lambda: [_IDLE, _STATE_LOST, *self._lost_rows(path, check, lambda change, _: stored(change))],
+            slack=slack,
+            subject=f"the change of {path}",
+            problem=problem,
         )

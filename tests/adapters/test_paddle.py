@@ -228,7 +228,7 @@ def test_float32_constants_raise_no_alarm_along_a_float64_stretch():
     assert [finding.message for finding in findings if finding.check == "plain"] == []
 
 
-FORKING = '''
+FORKING = """
 import gc, os
 from harness.adapter.registry import load_adapter
 from harness.verdict import judge
@@ -239,7 +239,7 @@ os.register_at_fork(after_in_child=gc.collect)
 judge(case_from(MODEL + "phases: [{name: saved, steps: 1, save: {as: model}}]"), load_adapter("paddle-static"))
 loading = case_from(MODEL + "train: {epochs: 1, optimizer: sgd, loader: {samples: 4, workers: 1}}")
 print(judge(loading, load_adapter("paddle")).status)
-'''
+"""
 
 
 def test_an_earlier_case_does_not_crash_the_loader_of_a_later_one():

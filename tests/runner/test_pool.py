@@ -16,6 +16,7 @@ from harness.case.model import Origin
 from harness.runner import process
 from harness.runner.pool import Pool, Settings
 from harness.runner.protocol import BEACON_SIZE, Beacon
+from harness.verdict.known import Difference, KnownDifferences
 from support.projects import CASE, are_gone, wait_for
 
 ONCE = Settings(rerun=False)
@@ -163,3 +164,13 @@ def test_the_beacon_keeps_any_name(tmp_path):
     assert beacon.read().node.startswith("层" * 300)
     beacon.announce(8, "é", "state")
     assert beacon.read() == (2, 8, "é", "state")
+
+
+@pytest.mark.parametrize("damages", [False, True])
+def test_a_worker_is_replaced_after_a_difference_that_damages_memory(project, damages):
+    entry = {"id": "raises", "adapters": "hazardous", "versions": ">=0", "op": "linear", "reason": "It always has."}
+    known = KnownDifferences([Difference(**entry, status="error", message="gave up", damages_memory=damages)])
+    with Pool(ONCE, known) as pool:
+        results = list(pool.run(project.load("raise", "fine"), ["hazardous"]))
+    assert [result.status for result in results] == ["known", "pass"]
+    assert len({pid for _, pid in project.log()}) == 1 + damages

@@ -168,3 +168,23 @@ def test_a_bound_that_explodes_along_a_recurrence_hides_no_fault(factor, causes)
 
     result = judge(case_from(LONG_GRU), adapter_running(spoil=spoil, base="torch"))
     assert [finding.cause for finding in result.findings] == causes
+
+
+@pytest.mark.parametrize("adapter", ["static", "torch"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("spoiled", [-1, 0], ids=["nan", "minus_infinity"])
+def test_interpolation_may_spread_a_nan_to_its_neighbours_but_no_further(adapter, spoiled):
+    case = case_from(f"""
+    inputs: {{x: {{values: [[[1, 1, {spoiled}, 1, 1, 1]]], requires_grad: true}}}}
+    model: [log, {{op: interpolate, name: y, mode: linear, size: 11, align_corners: true}}]
+    """)
+    seen = []
+    watched = adapter_running(spoil=lambda step, record: seen.append(record.places[0].values["y"]), base=adapter)
+    assert judge(case, watched).status == "pass"
+    assert {3, 4, 5} <= set(np.flatnonzero(~np.isfinite(seen[0]))) <= {2, 3, 4, 5, 6}
+
+
+def test_a_nan_that_is_swallowed_is_named_and_hides_no_fault_beside_it(planted):
+    text = "inputs: {x: {values: [2, -1, 3, 4]}}\nmodel: [log, gelu]"
+    assert planted(text, F, "gelu", lambda gelu, x: gelu(x.nan_to_num())).variant == "nan_dropped"
+    assert planted(text, F, "gelu", lambda gelu, x: gelu(x.nan_to_num()) + x.nan_to_num() ** 2).variant is None
