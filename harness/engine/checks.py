@@ -1,6 +1,6 @@
 """Checks of an op's arguments and operands, shared by both executors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from harness.errors import InputError, unknown_name
 from harness.ops import Op, ShapeError, Spec
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition
+from harness.ops.op import Gradients
 from harness.ops.specs import IndexRange, require
 
 DTYPES = ("float32", "float64", "int64", "bool")
@@ -20,10 +21,11 @@ _Defined = TypeVar("_Defined", bound=Definition)
 class Admitted(NamedTuple):
     """What is known of an op on operands of certain shapes."""
 
-    op: Op
-    """Held so that its id, which keys the cache, is not reused."""
-    names: tuple[str, ...]
-    is_float: bool
+    forward: Callable[..., Array]
+    """It holds the op, so that the op's id, which keys the cache, is not reused."""
+    backward: Callable[..., Gradients]
+    differentiable: tuple[tuple[str, int | None], ...]
+    """The operands that can take a gradient: inputs with their positions, then weights."""
     indices: tuple[tuple[int, IndexRange], ...]
 
 
@@ -85,8 +87,8 @@ def admit(op: Op, training: bool, inputs: Sequence[Array], weights: Mapping[str,
     parts: list[Any] = [id(op), training]
     for array in inputs:
         parts += (array.shape, array.dtype)
-    for name, array in weights.items():
-        parts += (name, array.shape, array.dtype)
+    for name in weights:
+        parts += (name, weights[name].shape, weights[name].dtype)
     key = tuple(parts)
     admitted = _admitted.get(key)
     if admitted is None:
@@ -94,7 +96,7 @@ def admit(op: Op, training: bool, inputs: Sequence[Array], weights: Mapping[str,
             _admitted.clear()
         admitted = _admitted[key] = _examine(op, training, inputs, weights)
     for position, valid in admitted.indices:
-        _check_indices(op, inputs[position], valid)
+        check_indices(op, inputs[position], valid)
     return admitted
 
 
@@ -108,10 +110,12 @@ def _examine(op: Op, training: bool, inputs: Sequence[Array], weights: Mapping[s
     output = infer(op, specs, {name: spec_of(array) for name, array in weights.items()}, training)
     names = op.input_names(len(inputs))
     indices = tuple((names.index(name), valid) for name, valid in op.index_ranges(*specs).items())
-    return Admitted(op, names, output.is_float, indices)
+    passing = [(name, position) for position, name in enumerate(names) if name not in op.constant_inputs]
+    differentiable = (*passing, *((name, None) for name in weights)) if output.is_float else ()
+    return Admitted(op.forward, op.backward, differentiable, indices)
 
 
-def _check_indices(op: Op, indices: Array, valid: IndexRange) -> None:
+def check_indices(op: Op, indices: Array, valid: IndexRange) -> None:
     # Reading a device's values would stall the step, so only host arrays are checked.
     if not isinstance(indices, np.ndarray | np.generic) or not indices.size:
         return

@@ -16,6 +16,7 @@ from .operators import Operators
 from .place import Place, to_host
 
 _NO_WEIGHTS: Mapping[str, Any] = {}
+_blank = object.__new__
 
 
 def apply(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHTS, training: bool = True) -> Any:
@@ -23,27 +24,29 @@ def apply(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHT
     builder = BUILDER.get()
     if builder is not None:
         return builder.record(op, inputs, weights, training)
+    # Plain loops, since a comprehension is a call, and this function is most of the cost of a small op.
+    arrays, stored = [], {}
     try:
-        # Not `.data`, which a NumPy array has too.
-        arrays = [tensor._data for tensor in inputs]
-        stored = {name: tensor._data for name, tensor in weights.items()} if weights else weights
+        for tensor in inputs:
+            # Not `.data`, which a NumPy array has too.
+            arrays.append(tensor._data)  # noqa: PERF401
+        for name in weights:
+            stored[name] = weights[name]._data
     except AttributeError:
         return _apply_to_arrays(op, inputs, weights, training)
-    _, names, is_float, _ = admit(op, training, arrays, stored)
+    forward, backward, differentiable, _ = admit(op, training, arrays, stored)
     sources: dict[str, Tensor] = {}
-    if is_float and GRAD_ENABLED.get():
-        for position, tensor in enumerate(inputs):
-            if tensor.requires_grad and names[position] not in op.constant_inputs:
-                sources[names[position]] = tensor
-        for name, tensor in weights.items():
+    if differentiable and GRAD_ENABLED.get():
+        for name, position in differentiable:
+            tensor = weights[name] if position is None else inputs[position]
             if tensor.requires_grad:
                 sources[name] = tensor
     call = Call(training, sources)
-    output = call.output = op.forward(call, *arrays, **stored)
+    output = call.output = forward(call, *arrays, **stored)
     if call.buffers:
         for name, value in call.buffers.items():
             weights[name]._data = value
-    return computed(output, tape.entry(sources, op.backward, call, arrays, stored) if sources else None)
+    return computed(output, (next(tape.clock), sources, backward, call, arrays, stored) if sources else None)
 
 
 def _apply_to_arrays(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any], training: bool) -> Any:
@@ -64,7 +67,7 @@ def _as_tensor(value: Any, xp: Any) -> "Tensor":
 
 def computed(data: Array, origin: tape.Entry | None) -> "Tensor":
     """The result of an op. It skips the constructor's checks, which would double the cost of a small op."""
-    tensor = object.__new__(Tensor)
+    tensor = _blank(Tensor)
     tensor._data = data
     tensor.origin = origin
     tensor.requires_grad = origin is not None

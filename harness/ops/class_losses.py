@@ -103,14 +103,16 @@ class ClassLoss(Loss):
         target = as_rows(target) if is_soft(target) else target.reshape(-1)
         count = self.divisor(log_p, target) if self.reduction == "mean" else 1
         call.saved = log_p, target, count
+        losses = self.losses(log_p, target).reshape(_positions(x.shape))
         with np.errstate(invalid="ignore", divide="ignore"):  # The mean of no positions is NaN.
-            return self.reduced(self.losses(log_p, target).reshape(_positions(x.shape)), count)
+            return self.reduced(losses, count)
 
     def row_scales(self, call: Call, grad: Array) -> Array:
         """The gradient of each position's loss, as a column."""
         log_p, target, count = call.saved
         with np.errstate(invalid="ignore", divide="ignore"):
-            scales = self.unreduced(grad, count).reshape(-1, 1)
+            scales = self.unreduced(grad, count)
+        scales = scales.reshape(-1, 1)
         if is_soft(target):
             return scales
         return namespace(log_p).where(self.is_counted(target)[:, None], scales, 0.0)

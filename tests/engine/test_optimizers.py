@@ -1,3 +1,4 @@
+import random
 import tracemalloc
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 
 from harness import engine
 from harness.errors import InputError
+from harness.ops import RULES
 from support.engine_models import (
     Dygraph,
     Static,
@@ -12,6 +14,7 @@ from support.engine_models import (
     assert_same_bits,
     cnn,
     images,
+    normal,
     sgd,
     word_batches,
     words,
@@ -125,3 +128,19 @@ def test_a_static_optimizer_needs_its_scope():
         trainer.optimizer.set_lr(0.5)
     trainer.optimizer.set_lr(0.5, scope=trainer.scope)
     assert trainer.scope["sgd.lr.0"] == 0.5
+
+
+@pytest.mark.parametrize("name", sorted(RULES))
+def test_parameters_that_are_updated_together_get_the_bits_that_they_would_get_alone(name):
+    rule = RULES[name](**RULES[name].propose(random.Random(name)))
+    shapes = [(), (3,), (2, 4), (100, 100), (5,)]
+    together, alone = ([engine.Parameter(normal(*shape, seed=len(shape))) for shape in shapes] for _ in range(2))
+    optimizers = [engine.Optimizer(rule, together), *(engine.Optimizer(rule, [each]) for each in alone)]
+    for step in range(7):
+        for position, pair in enumerate(zip(together, alone, strict=True)):
+            # One falls behind the others in its count of steps.
+            grad = None if (step, position) == (1, 1) else normal(*shapes[position], seed=step)
+            pair[0].grad = pair[1].grad = grad
+        for optimizer in optimizers:
+            optimizer.step()
+    assert_same_bits([each.data for each in together], [each.data for each in alone])

@@ -1,7 +1,7 @@
 """A layer that runs as a compiled program, and trains inside dygraph mode like any other."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -128,9 +128,9 @@ class _Compiled:
         operands = [*inputs, *self._weights.values()]
         sources = {str(position): operands[position] for position in self._sources}
         # The outputs hang on a hidden tensor, whose gradient is a tuple of theirs: adding tuples joins them.
-        hub = computed(None, tape.entry(sources, self._backward, (functions["backward"], scope, results[count:])))
+        hub = computed(None, _taped(sources, self._backward, (functions["backward"], scope, results[count:])))
         outputs = [
-            computed(value, tape.entry({"hub": hub}, _hand_on, position) if variable.requires_grad else None)
+            computed(value, _taped({"hub": hub}, _hand_on, position) if variable.requires_grad else None)
             for position, (variable, value) in enumerate(zip(self._outputs, results, strict=False))
         ]
         return self._nest.fill(outputs)
@@ -140,6 +140,10 @@ class _Compiled:
         grads = dict(arrived)
         ((_, shares),) = backward(scope, *map(grads.get, range(len(self._outputs))), *saved)
         return dict(zip(map(str, self._sources), shares, strict=True))
+
+
+def _taped(sources: dict[str, Tensor], backward: Callable[..., dict[str, Any]], saved: Any) -> tape.Entry:
+    return next(tape.clock), sources, backward, saved, (), {}
 
 
 def _hand_on(position: int, grad: Array) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Runs programs."""
 
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,10 +14,16 @@ from ..checks import as_array, spec_of
 from ..place import Place, to_host
 from ..tensor import Tensor, Weight
 from ..update import Store, average
+from .inlining import inlined
 from .plan import Plan, Run
 from .program import Program, Update
 from .variable import Specs, Variable, described, shape_of
 
+Shapes: TypeAlias = tuple[Any, ...]
+"""The shape and dtype of each feed."""
+
+RUNS_BEFORE_INLINING = 64
+"""Inlining a plan costs about as much as it saves in this many runs."""
 _MOST_PLANS = 64
 
 
@@ -159,26 +166,31 @@ class _Prepared:
         self.plan = Plan(program, names, [None if variable is None else variable.name for variable in fetched])
         self.weights = sorted(program.named_weights().keys() & self.plan.reads)
         self._runs: dict[tuple[Place, bool], Run] = {}
-        self._checked: set[tuple[Any, ...]] = set()
+        self._finished: Counter[Shapes] = Counter()
+        self._inlined: dict[Shapes, Run | None] = {}
         self._lasting = [variable is not None and variable.persistent for variable in fetched]
 
     def start(self, place: Place, store: Store, feed: Mapping[Any, Any]) -> Iterator[Any]:
         arrays = [place.put(_fed(feed[key], variable)) for key, variable in self._inputs.items()]
         shapes = tuple([(array.shape, array.dtype) for array in arrays])
-        checked = shapes not in self._checked
+        if place.kind == "cpu" and self._finished[shapes] >= RUNS_BEFORE_INLINING:
+            if shapes not in self._inlined:
+                self._inlined[shapes] = inlined(self.plan, store, arrays)
+            if function := self._inlined[shapes]:
+                return function(store, *arrays)
+        checked = not self._finished[shapes]
         if checked:
             for array, variable in zip(arrays, self._inputs.values(), strict=True):
                 check_feed(array, variable.name, variable.specs)
         function = self._runs.get((place, checked))
         if function is None:
             function = self._runs[place, checked] = self.plan.bind(place.put, checked)["run"]
-        run = function(store, *arrays)
-        return self._remembering(run, shapes) if checked else run
+        return self._counting(function(store, *arrays), shapes)
 
-    def _remembering(self, run: Iterator[Any], shapes: tuple[Any, ...]) -> Iterator[Any]:
+    def _counting(self, run: Iterator[Any], shapes: Shapes) -> Iterator[Any]:
         for stop in run:
             if stop[0] is None:
-                self._checked.add(shapes)
+                self._finished[shapes] += 1
             yield stop
 
     def finish(self, fetched: list[Array], host: bool) -> list[Array]:

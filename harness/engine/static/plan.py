@@ -42,12 +42,20 @@ class Plan:
     def _compile(self, source: str) -> None:
         self._code = compile(source, "<plan>", "exec")
 
-    def bind(self, put: Callable[[Array], Array], checked: bool) -> dict[str, Run]:
-        """The functions, with constants on a place. `checked` ones test every op's shapes as they go."""
+    def bind(
+        self,
+        put: Callable[[Array], Array],
+        checked: bool,
+        checking: Callable[[Compute], Callable[..., Array]] | None = None,
+    ) -> dict[str, Run]:
+        """The functions, with constants on a place. `checked` ones test every op's shapes as they go.
+
+        `checking` gives another way to put the test before a forward kernel.
+        """
         names = self._writer.globals | {name: put(value) for name, value in self._writer.constants.items()}
         for name, (compute, always) in self._writer.kernels.items():
             if checked or always:
-                names[name] = _checking(compute)
+                names[name] = (checking or _checking)(compute)
         exec(self._code, names)
         return names
 
