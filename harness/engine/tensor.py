@@ -29,7 +29,7 @@ def apply(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHT
     try:
         for tensor in inputs:
             # Not `.data`, which a NumPy array has too.
-            arrays.append(tensor._data)  # noqa: PERF401
+            arrays.append(tensor._data)
         for name in weights:
             stored[name] = weights[name]._data
     except AttributeError:
