@@ -7,6 +7,7 @@ from harness.documents import DocumentError, Location, validate
 from harness.errors import unknown_name
 from harness.ops import CLIPS, RULES, SCHEDULES
 from harness.ops.definition import Definition
+from harness.ops.schedules import OneCycle
 
 from .limits import MAX_STEPS
 from .nodes import GraphBuilder
@@ -94,8 +95,27 @@ class Stages:
         )
         if stage.first_step + length > MAX_STEPS:
             raise DocumentError(location, f"the case has more than the limit of {MAX_STEPS:,} steps")
+        for position in range(len(objectives)):
+            place = (*at("alternate"), position, "optimizer") if keys.alternate else at("optimizer")
+            self._check_schedule(stage, position, (*place, "schedule", "total_steps"))
         self.stages.append(stage)
         self.locations.append(location)
+
+    def _check_schedule(self, stage: Stage, objective: int, location: Location) -> None:
+        """Frameworks raise past the end of a cycle, which would read as their fault."""
+        optimizer = stage.objectives[objective].optimizer
+        if not optimizer or not isinstance(cycle := optimizer.schedule, OneCycle):
+            return
+        updates, earlier = stage.updates_of(objective), stage
+        while earlier.load and earlier.load.kind == "checkpoint":
+            earlier = next(each for each in self.stages if each.name == earlier.load.stage)
+            updates += earlier.updates_of(objective)
+        if updates > cycle.total_steps:
+            when = f" by the end of the phase {stage.name!r}" if stage.name else ""
+            raise DocumentError(
+                location,
+                f"one_cycle ends at total_steps = {cycle.total_steps}, but its optimizer makes {updates} updates{when}",
+            )
 
     def _length(self, keys: TrainKeys, loader: Loader | None, location: Location) -> int:
         if keys.steps and not keys.epochs:

@@ -169,6 +169,11 @@ class Stage:
                 updates=optimizer is not None and (position + 1) % self.accumulate == 0,
             )
 
+    def updates_of(self, objective: int) -> int:
+        """How many updates that objective's optimizer makes."""
+        count = len(self.objectives)
+        return len(range((objective - self.first_batch) % count, self.length, count)) // self.accumulate
+
     @property
     def steps_per_epoch(self) -> int:
         """A batch that is left over when each place has had one is not used."""

@@ -109,6 +109,35 @@ def test_an_empty_or_oversized_file_is_refused(tmp_path, text, said):
     assert said in refusal(tmp_path, text)
 
 
+CYCLE = "{type: sgd, schedule: {type: one_cycle, total_steps: 5}}"
+
+
+@pytest.mark.parametrize(
+    ("train", "fits", "said"),
+    [
+        (f"train:\n  steps: N\n  optimizer: {CYCLE}", 5, "6 updates"),
+        (f"train:\n  {{steps: N, accumulate: 2,\n  optimizer: {CYCLE}}}", 11, "6 updates"),
+        (f"train:\n  {{steps: N, alternate: [{{optimizer: sgd}},\n  {{optimizer: {CYCLE}}}]}}", 11, "6 updates"),
+        (
+            f"train:\n  steps: 2\n  optimizer: {CYCLE}\nphases:\n"
+            "  - {name: a, save: {as: parameters}}\n"
+            "  - {name: b, load: {from: a}, save: {as: checkpoint}}\n"
+            "  - {name: c, load: {from: b}, save: {as: checkpoint}}\n"
+            "  - {name: d, load: {from: c}, steps: N}",
+            1,
+            "6 updates by the end of the phase 'd'",
+        ),
+    ],
+    ids=["plain", "accumulated", "alternating", "resumed"],
+)
+def test_a_cycle_must_last_for_every_update(tmp_path, train, fits, said):
+    text = GOOD.partition("train:")[0] + train
+    (tmp_path / "fits.yaml").write_text(text.replace("N", str(fits)))
+    assert load_cases(tmp_path / "fits.yaml")
+    message = refusal(tmp_path, text.replace("N", str(fits + 1)))
+    assert message == f"10: one_cycle ends at total_steps = 5, but its optimizer makes {said}"
+
+
 def idx(array):
     return struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape) + array.astype("u1").tobytes()
 
