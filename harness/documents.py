@@ -26,6 +26,9 @@ _FLOAT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)
 _SPECIAL_FLOAT = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _LONGEST_NUMBER = 400
+# Inside braces, a comma ends the value: `(3, 3)` would be "(3" and a key "3)".
+_TUPLE = re.compile(r"\([\w.+-]+|\([\d.e+-]+,[\d.e+, -]*\)")
+_KEY_SLIPS = {":": "put a space after the colon", "=": "write `key: value`"}
 _STRAYS = {
     "\t": "indent with spaces, not tabs",
     "\xa0": "replace the no-break space (U+00A0) with a plain one",
@@ -73,8 +76,9 @@ class Document:
             began = error.context_mark and f" ({error.context} from line {error.context_mark.line + 1})"
             line = mark.line + 1 if mark else 1
             raise self._refusal(line, f"not valid YAML: {error.problem}{began or ''}{_stray(text, line)}") from None
-        except yaml.YAMLError as error:
-            raise self._refusal(1, f"not valid YAML: {str(error).splitlines()[0]}") from None
+        except yaml.reader.ReaderError as error:
+            line = text.encode().count(b"\n", 0, error.position) + 1
+            raise self._refusal(line, f"not valid YAML: {str(error).splitlines()[0]}") from None
         documents = [document for document in self._documents if document is not None]
         if not documents:
             raise self._refusal(1, "the file is empty")
@@ -127,6 +131,8 @@ class Document:
                 raise self._refusal(line, f"the key {event.value!r} is repeated (first on line {first})")
             parent.key, parent.key_line = event.value, line
         elif isinstance(event, yaml.ScalarEvent):
+            if not event.style and _TUPLE.fullmatch(event.value):
+                raise self._refusal(line, "write a list in square brackets, as in [3, 3], not in round ones")
             self._add(event.value if event.style else _scalar(event.value), event.anchor, line, 1, 0)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -220,6 +226,8 @@ def validate(
     if error["type"] == "extra_forbidden":
         kind = f"argument of {subject}" if subject else "key"
         problem = unknown_name(kind, path[-1], [*_keys_of(model, path[:-1]), *also_valid])
+        if slip := next((hint for mark, hint in _KEY_SLIPS.items() if mark in str(path[-1])), None):
+            problem = f"unknown {kind} {path[-1]!r}; {slip}"
     elif error["type"] == "missing":
         problem = f"{where or 'the file'} needs {error['loc'][-1]!r}"
     else:
@@ -227,8 +235,6 @@ def validate(
         if error["type"] in ("model_type", "dict_type"):
             said = "should be a mapping of keys to values"
         given = "" if error["type"] == "value_error" else f", but is {repr(error['input'])[:60]}"
-        if error["type"] == "literal_error" and isinstance(error["input"], str):
-            said, given = unknown_name("value", error["input"], re.findall(r"'(.*?)'", said)), ""
         problem = f"{where or 'the file'}: {said}{given}"
     raise DocumentError((*location, *path), problem)
 

@@ -82,8 +82,9 @@ class DataFiles:
     def _require(self, name: str) -> Path:
         path = self.find(name)
         if path is None:
-            hint = "" if len(self._folders) > 1 else "; name its folder with --data-dir"
-            raise DataError(f"the data file {name} is not in {' or '.join(map(str, self._folders))}{hint}")
+            _, *data_dir = self._folders
+            rest = f" or in {data_dir[0]}" if data_dir else "; name its folder with --data-dir"
+            raise DataError(f"the data file {name} is not beside the case{rest}")
         if (size := path.stat().st_size) > 8 * MAX_ELEMENTS:
             raise DataError(f"the data file {path} has {size:,} bytes; the limit is {8 * MAX_ELEMENTS:,}")
         return path

@@ -103,6 +103,10 @@ def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
         raise DataError("`high` is for integers; add `dtype: int64`, or use `uniform: [low, high]`")
     if keys.uniform and not (is_float and keys.uniform[0] <= keys.uniform[1]):
         raise DataError("`uniform` takes [low, high], for a float input")
+    if keys.key is not None and keys.file is None:
+        raise DataError("`key` picks an array from a .npz `file`, and there is no `file`")
+    if keys.shift and not (keys.text or keys.generate == "tokens"):
+        raise DataError("`shift` is for `text`, or `generate: tokens`")
     if not is_float and (keys.scale % 1 or keys.offset % 1):
         raise DataError(f"the scale and offset of an {dtype} input must be whole numbers")
     kinds = [kind for kind in ("values", "file", "text", "uniform") if getattr(keys, kind) is not None]

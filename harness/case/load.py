@@ -92,7 +92,8 @@ def build_case(origin: Origin) -> Case:
         name=origin.name,
         origin=origin,
         description=keys.description or "",
-        tags=tuple(keys.tags),
+        # `tags: quick, slow` is one string in YAML, and no --tags could name it.
+        tags=tuple(tag for listed in keys.tags for tag in map(str.strip, listed.split(",")) if tag),
         seed=keys.seed,
         dtype=keys.dtype,
         tf32=keys.tf32,

@@ -52,7 +52,7 @@ class GraphBuilder:
     def _add(self, entry: Any, location: Location, scope: _Scope, incoming: list[str], position: int) -> str:
         entry = {"op": entry} if isinstance(entry, str) else entry
         if not isinstance(entry, dict) or not isinstance(kind := entry.get("op"), str):
-            raise DocumentError(location, "a node is an op's name, or a mapping with `op`")
+            raise DocumentError(location, "a node is an op's name, or a mapping with `op`, as in {op: dropout, p: 0.5}")
         if kind not in OPS and kind not in COMPOUNDS:
             raise DocumentError((*location, "op"), unknown_name("op", kind, [*OPS, *COMPOUNDS]))
         model = COMPOUNDS.get(kind, LayerKeys)

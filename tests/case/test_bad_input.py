@@ -77,6 +77,16 @@ def refusal(tmp_path, text):
         ("  - relu", "\t- relu", 6, "indent with spaces, not tabs"),
         ("steps: 2", "steps:\xa02", 10, "no-break space"),
         ("- relu", "- !!python/object/apply:os.getcwd []", 6, "tags such as"),
+        ("- relu", "- relu # \xe9\xe9\xe9\n\x1b", 7, "control characters are not allowed"),
+        ("[4, 3]", "(4, 3)", 2, "write a list in square brackets"),
+        ("[fc, label]", "(fc, label)", 7, "write a list in square brackets"),
+        ("{shape: [4, 3]}", "\n    shape: (4, 3)", 3, "write a list in square brackets"),
+        ("lr: 1e-3", "lr:1e-3", 10, "'lr:1e-3'; put a space after the colon"),
+        ("lr: 1e-3", "lr=1e-3", 10, "'lr=1e-3'; write `key: value`"),
+        ("- relu", "- dropout: 0.5", 6, "as in {op: dropout, p: 0.5}"),
+        ("train:", "dtype: float16\ntrain:", 8, "should be 'float32' or 'float64', but is 'float16'"),
+        ("[4, 3]}", "[4, 3], shift: 1}", 2, "`shift` is for `text`"),
+        ("[4, 3]}", "[4, 3], key: images}", 2, "there is no `file`"),
         ("steps: 2", "steps: $n", 9, "should be a valid integer"),
         ("train:\n  steps: 2", "matrix: {count: [1]}\ntrain:\n  steps: $cuont", 10, "did you mean 'count'?"),
         ("steps: 2", "steps: 2\n  events: [{step: 2, lr: 1}]", 10, "the last is 1"),
@@ -107,6 +117,11 @@ def test_a_mistake_is_refused_with_its_line_and_cause(tmp_path, old, new, line, 
 )
 def test_an_empty_or_oversized_file_is_refused(tmp_path, text, said):
     assert said in refusal(tmp_path, text)
+
+
+def test_tags_without_brackets_are_still_a_list(tmp_path):
+    (tmp_path / "tagged.yaml").write_text(f"description: (a draft, for now)\ntags: quick, two words\n{GOOD}")
+    assert load_cases(tmp_path / "tagged.yaml")[0].tags == ("quick", "two words")
 
 
 CYCLE = "{type: sgd, schedule: {type: one_cycle, total_steps: 5}}"
