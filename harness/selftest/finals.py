@@ -1,6 +1,7 @@
 """The usual way to compare two trainings, for the scorecard to stand beside: `allclose` on the final results."""
 
 import collections
+import warnings
 
 import numpy as np
 
@@ -26,7 +27,8 @@ def _finals(case: Case, adapter: Adapter) -> list[Array]:
 
 def allclose_alarms(case: Case, adapter: Adapter) -> list[bool]:
     """For each tolerance, whether the adapter ends apart from the project's own dygraph executor."""
-    with np.errstate(all="ignore"):
+    # This runs outside the workers, which keep a framework's advice to themselves.
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         expected = _finals(case, load_adapter(_REFERENCE))
         try:
             pairs = list(zip(_finals(case, adapter), expected, strict=True))

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 
 from harness.case.load import find_case_files, load_cases, shipped_suite
-from harness.case.model import Case, Origin
+from harness.case.model import Case
 from harness.fuzz.models import random_case
 from harness.results import Result
 from harness.runner.pool import Pool
@@ -52,7 +52,6 @@ def _score(
     pool: Pool, adapters: Sequence[str], cases: Iterator[Case], runs: int | None, advance: Callable[[], None]
 ) -> CorrectRuns:
     score, passed = CorrectRuns(), []
-    origins: dict[str, Origin] = {}
     # Whole batches, so that the same seed judges the same runs however the workers take turns.
     while batch := list(itertools.islice(cases, -((score.judged - runs) // len(adapters)) if runs else None)):
         origins = {case.name: case.origin for case in batch}

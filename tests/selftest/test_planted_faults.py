@@ -3,9 +3,12 @@ import dataclasses
 import pytest
 from click.testing import CliRunner
 
+from harness.adapter.registry import load_adapter
 from harness.cli import main
+from harness.fuzz.models import case_of
 from harness.selftest import scorecard
 from harness.selftest.fault import Catch, plant, planted_faults
+from harness.selftest.finals import allclose_alarms
 from harness.selftest.sensitivity import REQUIRED_SIZE, FaultScore, score_fault
 
 pytest.importorskip("torch")
@@ -32,6 +35,13 @@ def test_allclose_misses_a_small_fault_that_the_referee_sees_far_smaller():
     assert score.allclose[0] is False
     assert score.smallest["float32"] <= 1e-5
     assert score.smallest["float64"] <= 1e-7
+
+
+def test_a_framework_s_warnings_stay_out_of_the_scorecard(recwarn):
+    inputs = {"x": {"shape": [2, 3], "requires_grad": True}, "target": {"shape": [2, 3], "uniform": [0.1, 0.9]}}
+    model = [{"op": "kl_div", "inputs": ["x", "target"], "reduction": "mean"}]
+    assert allclose_alarms(case_of("warns", {"inputs": inputs, "model": model}), load_adapter("torch")) == [False] * 2
+    assert not recwarn.list
 
 
 def test_a_misplaced_finding_is_a_shortfall():
