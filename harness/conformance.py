@@ -14,6 +14,7 @@ from harness.case.load import find_case_files, load_cases, shipped_suite
 from harness.documents import DocumentError
 from harness.errors import unknown_name
 from harness.fuzz.models import case_of, random_document
+from harness.gate import Change, Judgement, Kind, judge
 from harness.ops import OPS, RULES
 from harness.results import Run
 from harness.shrink.files import case_text, write_file
@@ -115,6 +116,14 @@ def _supports(adapter: Adapter, case: Case) -> bool:
     except UnsupportedError:
         return False
     return True
+
+
+def judge_conformance(adapter: Adapter, run: Run) -> Judgement:
+    """The usual verdict, which also fails for what the adapter declares and the run left untried."""
+    usual = judge(run)
+    if not (untried := unexercised(adapter, run)):
+        return usual
+    return Judgement((*usual.changes, Change(Kind.UNEXERCISED, ", ".join(untried))), usual.strict)
 
 
 def unexercised(adapter: Adapter, run: Run) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from harness.errors import InputError
+from harness.errors import InputError, unknown_name
 
 
 class _BadInput(click.ClickException):
@@ -22,6 +22,12 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        # Click takes its suggestions from the commands that it has loaded, and here that is none.
+        if not ctx.resilient_parsing and args[0] not in self.list_commands(ctx):
+            ctx.fail(unknown_name("command", args[0], self.list_commands(ctx)))
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

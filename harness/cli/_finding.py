@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from harness.cli._results import PATH
+from harness.cli._options import PATH, POSITIVE, data_dir_option, device_option, known_option, timeout_option
 from harness.errors import InputError, unknown_name
-from harness.runner.settings import DEFAULT_TIMEOUT, DEVICES, Settings
+from harness.runner.settings import Settings
 
 if TYPE_CHECKING:
     from harness.runner.pool import Pool
@@ -25,16 +25,16 @@ _OPTIONS = (
     click.option(
         "--finding",
         "number",
-        type=click.IntRange(min=1),
+        type=POSITIVE,
         metavar="N",
         help="Counted from 1. Default: the first that is not known, or else the first.",
     ),
     click.option("--out", type=PATH, metavar="FILE", help="Default: a new file here, named after the case."),
-    click.option("--seconds", type=click.IntRange(min=1), metavar="N", default=120, help="The most time to shrink."),
-    click.option("--device", type=click.Choice(DEVICES), default="cpu"),
-    click.option("--data-dir", type=PATH, metavar="DIR", help="Look here for data that is not beside the case."),
-    click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable."),
-    click.option("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="Allowed without progress."),
+    click.option("--seconds", type=POSITIVE, metavar="N", default=120, help="The most time to shrink."),
+    device_option,
+    data_dir_option,
+    known_option,
+    timeout_option,
 )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from harness.errors import InputError
+from harness.gate import Judgement, judge
 from harness.gate.changes import ran
 from harness.results import Run
 from harness.runner.crew import Crew
@@ -24,10 +25,10 @@ def warn(message: str) -> None:
     click.secho(f"Warning: {message}", err=True, fg="yellow", bold=True)
 
 
-def run_once(plan: Plan, crew: Crew, *, warm: bool) -> int:
+def run_once(plan: Plan, crew: Crew, *, warm: bool, judging: Callable[[Run], Judgement] = judge) -> int:
     try:
         with on_stop_signals(signal.default_int_handler):
-            return _carry_out(Session(plan, crew, warn, warm=warm), plan)
+            return _carry_out(Session(plan, crew, warn, warm=warm), plan, judging)
     except KeyboardInterrupt:
         click.echo("Interrupted before anything ran.", err=True)
         return INTERRUPTED
@@ -42,7 +43,7 @@ def run_on_edits(plan: Plan, crew: Crew) -> int:
             try:
                 session = Session(plan, crew, warn, warm=True, code=watcher.code)
                 watcher.follow_data(entry.origin for entry in session.entries)
-                status = _carry_out(session, plan)
+                status = _carry_out(session, plan, judge)
             except InputError as error:
                 click.echo(f"Error: {error}", err=True)
                 status = 2
@@ -54,7 +55,7 @@ def run_on_edits(plan: Plan, crew: Crew) -> int:
     return status
 
 
-def _carry_out(session: Session, plan: Plan) -> int:
+def _carry_out(session: Session, plan: Plan, judging: Callable[[Run], Judgement]) -> int:
     check_writable(plan.out)
     with contextlib.suppress(KeyboardInterrupt), _progress(len(session.cells)) as show:
         unexpected = 0
@@ -64,9 +65,11 @@ def _carry_out(session: Session, plan: Plan) -> int:
     # A second Ctrl-C must not cost the report.
     with on_stop_signals(signal.SIG_IGN):
         run = session.run()
-        write_report(run, plan.out)
+        judgement = judging(run)
+        write_report(run, plan.out, judgement=judgement)
         if run.complete:
             session.clear_journal()
+        click.echo(render("terminal", run, judgement=judgement))
         _tell(run, session, plan)
     if not run.complete:
         return INTERRUPTED
@@ -74,7 +77,6 @@ def _carry_out(session: Session, plan: Plan) -> int:
 
 
 def _tell(run: Run, session: Session, plan: Plan) -> None:
-    click.echo(render("terminal", run))
     reused = {"from the cache": sum(result.cached for result in run.results), "resumed": session.resumed}
     remarks = [f"{count:,} of {len(session.cells):,} cells {how}" for how, count in reused.items() if count]
     click.echo(f"Report: {plan.out / 'index.html'}" + (f" ({', '.join(remarks)})" if remarks else ""))

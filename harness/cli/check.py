@@ -3,16 +3,21 @@ from typing import TYPE_CHECKING
 
 import click
 
+from harness.cli._options import PATH, data_dir_option
+
 if TYPE_CHECKING:
     from harness.case import Case
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
-@click.option("--data-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Where data files are.")
+@click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]...")
+@data_dir_option
 @click.option("--quiet", "-q", is_flag=True, help="Do not print the shapes.")
 def command(paths: tuple[Path, ...], data_dir: Path | None, quiet: bool) -> None:
-    """Validate cases, and print each node's shape. Nothing is run."""
+    """Validate cases, and print each node's shape.
+
+    Nothing is run. A PATH is a case file or a folder of them. Default: ./cases, or else the shipped suite.
+    """
     from harness.case.load import build_case
     from harness.runner.suite import default_paths, known_files, load_suite
     from harness.verdict.known import KnownDifferences

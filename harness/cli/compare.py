@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli._results import PATH, out_option
+from harness.cli._options import PATH, out_option
 
 
 @click.command()

@@ -1,26 +1,25 @@
 """`parity conformance`: hold one adapter to all that it declares."""
 
+import functools
 from pathlib import Path
 
 import click
 
-from harness.cli._results import PATH
+from harness.cli._options import PATH, POSITIVE, device_option, jobs_option, known_option, strict_option, timeout_option
 from harness.errors import InputError
-from harness.runner.settings import DEFAULT_TIMEOUT, DEVICES, Settings, default_jobs
-
-_POSITIVE = click.IntRange(min=1)
+from harness.runner.settings import Settings, default_jobs
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("name", metavar="ADAPTER")
-@click.option("--count", type=_POSITIVE, metavar="N", default=20, help="Generated cases for each op and optimizer.")
+@click.option("--count", type=POSITIVE, metavar="N", default=20, help="Generated cases for each op and optimizer.")
 @click.option("--seed", type=int, metavar="N", default=0, help="Of the generated cases.")
-@click.option("--device", type=click.Choice(DEVICES), default="cpu")
+@device_option
 @click.option("--out", type=PATH, metavar="DIR", default="parity-report", help="Where the report and the cases go.")
-@click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable.")
-@click.option("--strict", is_flag=True, help="Count known differences as unexpected.")
-@click.option("-j", "--jobs", type=_POSITIVE, metavar="N", help="Cells at once. Default: the cores, up to 8.")
-@click.option("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="Allowed without progress.")
+@known_option
+@strict_option
+@jobs_option
+@timeout_option
 def command(
     name: str,
     count: int,
@@ -39,7 +38,7 @@ def command(
     """
     from harness.adapter.registry import load_adapter, missing_framework
     from harness.cli._running import INTERRUPTED, run_once
-    from harness.conformance import conformance_suite, unexercised
+    from harness.conformance import conformance_suite, judge_conformance, unexercised
     from harness.runner.crew import Crew
     from harness.runner.session import Plan
     from harness.runner.suite import Selection
@@ -64,7 +63,8 @@ def command(
             cache_dir=None,
             resume=False,
         )
-        status = run_once(plan, crew, warm=False) if suite.names else 1
+        judging = functools.partial(judge_conformance, adapter)
+        status = run_once(plan, crew, warm=False, judging=judging) if suite.names else 1
     if status == INTERRUPTED:
         raise SystemExit(status)
     click.echo(
@@ -72,10 +72,9 @@ def command(
         f"{suite.left_out:,} more shipped ones need what {name} does not declare."
     )
     declared = [*adapter.ops, *adapter.optimizers]
-    if untried := unexercised(adapter, read_run(out)) if suite.names else declared:
-        click.echo(f"Never exercised: {', '.join(untried)}.")
+    untried = unexercised(adapter, read_run(out)) if suite.names else declared
     if status or untried:
-        click.echo(f"{name} does not conform.")
+        click.echo(f"{name} does not conform." + (f" Never exercised: {', '.join(untried)}." if untried else ""))
         raise SystemExit(1)
     counts = [_counted(len(adapter.ops), "op"), _counted(len(adapter.optimizers), "optimizer")]
     click.echo(f"{name} conforms in all that it declares: {' and '.join(counts)}.")

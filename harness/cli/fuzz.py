@@ -9,28 +9,36 @@ from typing import TYPE_CHECKING
 
 import click
 
-from harness.cli._results import PATH
+from harness.cli._options import (
+    PATH,
+    POSITIVE,
+    adapters_option,
+    device_option,
+    jobs_option,
+    known_option,
+    memory_limit_option,
+    timeout_option,
+)
 from harness.runner.crew import Crew
-from harness.runner.settings import DEFAULT_TIMEOUT, DEVICES, Settings, default_jobs, parse_names, parse_size
+from harness.runner.settings import Settings, default_jobs, parse_names, parse_size
 
 if TYPE_CHECKING:
     from harness.fuzz.campaign import Plan
 
-_POSITIVE = click.IntRange(min=1)
 _FOR_THE_REPORT = 2.0
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--adapters", multiple=True, metavar="A,B", help="Default: dygraph, static, torch, paddle, ...")
+@adapters_option
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", default=0, help="It decides every case.")
-@click.option("--seconds", type=_POSITIVE, metavar="N", default=60, help="For all of it, shrinking included.")
+@click.option("--seconds", type=POSITIVE, metavar="N", default=60, help="For all of it, shrinking included.")
 @click.option("--out", type=PATH, metavar="DIR", default="parity-report", help="Where the report and findings go.")
-@click.option("--device", type=click.Choice(DEVICES), default="cpu")
+@device_option
 @click.option("--strict", is_flag=True, help="Treat known differences as new ones.")
-@click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable.")
-@click.option("-j", "--jobs", type=_POSITIVE, metavar="N", help="Cells at once. Default: the cores, up to 8.")
-@click.option("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="Allowed without progress.")
-@click.option("--memory-limit", metavar="SIZE", help="For each worker, as in 800M or 4G.")
+@known_option
+@jobs_option
+@timeout_option
+@memory_limit_option
 def command(
     adapters: tuple[str, ...],
     seed: int,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli._results import PATH, baseline_option, history_option, out_option
+from harness.cli._options import PATH, baseline_option, history_option, out_option, strict_option
 
 
 @click.command()
@@ -16,7 +16,7 @@ from harness.cli._results import PATH, baseline_option, history_option, out_opti
     metavar="NAME,...",
     help="Adapters, devices or ADAPTER/DEVICE pairs on which something must have run.",
 )
-@click.option("--strict", is_flag=True, help="Fail on known differences too.")
+@strict_option
 @out_option
 @history_option
 def command(
@@ -27,9 +27,10 @@ def command(
     out: Path | None,
     history: tuple[Path, ...],
 ) -> None:
-    """Fail on new failures, changed known differences and lost coverage.
+    """Fail if a run is worse than its baseline.
 
-    RESULTS is a results.json or a report folder. Without a baseline, every failure is new.
+    New failures, changed known differences and lost coverage block. RESULTS is a results.json or a report folder.
+    Without a baseline, every failure is new.
     """
     from harness.gate import judge
     from harness.store import read_run, render, write_report

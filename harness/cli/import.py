@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from harness.cli._models import example_inputs, input_option, load, mode_option
-from harness.cli._results import PATH
+from harness.cli._options import PATH
 from harness.errors import InputError
 
 
@@ -17,7 +17,7 @@ from harness.errors import InputError
 @click.option("--out", type=PATH, metavar="FILE.yaml", help="The case file. By default FUNCTION.yaml.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")
 def command(model: str, inputs: tuple[str, ...], mode: str | None, out: Path | None, force: bool) -> None:
-    """Turn a PyTorch module into a case with its weights, to run on every adapter.
+    """Turn a PyTorch module and its weights into a case.
 
     MODEL is FILE.py:FUNCTION or MODULE:FUNCTION, and is run. The function returns a module, or a dict with
     `model` and `inputs`.

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli._results import PATH
+from harness.cli._options import PATH
 
 
 @click.command()

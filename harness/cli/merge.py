@@ -4,17 +4,19 @@ from pathlib import Path
 
 import click
 
-from harness.cli._results import PATH
+from harness.cli._options import PATH
 
 
 @click.command()
 @click.argument("parts", type=PATH, nargs=-1, required=True)
-@click.option("--out", type=PATH, metavar="DIR", default="parity-report", show_default=True)
+@click.option(
+    "--out", type=PATH, metavar="DIR", default="parity-report", show_default=True, help="Where the report goes."
+)
 def command(parts: tuple[Path, ...], out: Path) -> None:
-    """Join shards, or runs on different adapters or devices, into one report.
+    """Join shards or other partial runs into one report.
 
-    Each part is a results file or a report folder. If a shard is missing, the report is written
-    as incomplete and the exit status is 1, as it is for any unexpected result.
+    Each part is a results file or a report folder, and may cover other cases, adapters or devices. If a shard is
+    missing, the report is written as incomplete and the exit status is 1, as it is for any unexpected result.
     """
     from harness.gate import judge, merge_runs
     from harness.gate.merge import missing_shards

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from harness.cli._models import example_inputs, input_option, load, mode_option
-from harness.cli._results import PATH
+from harness.cli._options import PATH, POSITIVE, strict_option
 from harness.errors import InputError
 
 
@@ -21,7 +21,7 @@ def _paired(key: str, ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[Any
 @click.argument("port")
 @input_option
 @mode_option
-@click.option("--steps", type=click.IntRange(min=1), help="By default one a batch, or 3 with an optimizer.")
+@click.option("--steps", type=POSITIVE, help="By default one a batch, or 3 with an optimizer.")
 @click.option(
     "--pair",
     "pairs",
@@ -40,7 +40,7 @@ def _paired(key: str, ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[Any
     metavar="DIR",
     help="The report that the result joins.",
 )
-@click.option("--strict", is_flag=True, help="Fail on known differences too.")
+@strict_option
 def command(
     reference: str,
     port: str,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from harness.cli._results import PATH, baseline_option, history_option, out_option
+from harness.cli._options import PATH, baseline_option, history_option, out_option
 
 
 @click.command()
@@ -21,7 +21,10 @@ from harness.cli._results import PATH, baseline_option, history_option, out_opti
     help="What to print: terminal, markdown, junit, html, or a plug-in's format.",
 )
 def command(results: Path, baseline: Path | None, history: tuple[Path, ...], out: Path | None, name: str) -> None:
-    """Render a results file or report folder again, without running anything."""
+    """Render a run again, without running anything.
+
+    RESULTS is a results.json or a report folder.
+    """
     from harness.store import read_run, render, write_report
 
     run = read_run(results)

@@ -13,9 +13,10 @@ from harness.errors import UnsupportedError
 @finding_options
 @click.option("--no-shrink", is_flag=True, help="Write the script for the case as it is.")
 def command(no_shrink: bool, **options: Any) -> None:
-    """Write a short script that shows a finding, and needs only NumPy and the framework at fault.
+    """Write a short script that shows a finding.
 
-    The script is run once. Exit status 1 says that none could be written, or that it does not show the finding.
+    It needs only NumPy and the framework at fault, and is run once. Exit status 1 says that none could be written,
+    or that it does not show the finding.
     """
     from harness.repro.trial import reproduce
     from harness.shrink.files import write_file

@@ -5,39 +5,40 @@ from pathlib import Path
 
 import click
 
-from harness.cli._results import PATH
-from harness.errors import InputError
-from harness.runner.settings import (
-    DEFAULT_TIMEOUT,
-    DEVICES,
-    Settings,
-    default_jobs,
-    parse_names,
-    parse_pythons,
-    parse_size,
+from harness.cli._options import (
+    PATH,
+    POSITIVE,
+    adapters_option,
+    data_dir_option,
+    device_option,
+    jobs_option,
+    known_option,
+    memory_limit_option,
+    strict_option,
+    timeout_option,
 )
-
-_POSITIVE = click.IntRange(min=1)
+from harness.errors import InputError
+from harness.runner.settings import Settings, default_jobs, parse_names, parse_pythons, parse_size
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("paths", type=PATH, nargs=-1, metavar="[PATH]...")
-@click.option("--adapters", multiple=True, metavar="A,B", help="Default: dygraph, static, torch, paddle, ...")
-@click.option("--device", type=click.Choice(DEVICES), default="cpu")
-@click.option("--data-dir", type=PATH, metavar="DIR", help="Look here for data that is not beside its case.")
+@adapters_option
+@device_option
+@data_dir_option
 @click.option("--out", type=PATH, metavar="DIR", default="parity-report", help="Where the report goes.")
-@click.option("--strict", is_flag=True, help="Count known differences as unexpected.")
-@click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable.")
+@strict_option
+@known_option
 @click.option("-k", "patterns", multiple=True, metavar="TEXT", help="Only cases with this in their name.")
 @click.option("--case", "names", multiple=True, metavar="NAME", help="Only this case or variant. Repeatable.")
 @click.option("--tags", multiple=True, metavar="A,B", help="Only cases with one of these tags.")
 @click.option("--skip-tags", multiple=True, metavar="A,B", help="No case with one of these tags.")
 @click.option("--sweep", is_flag=True, help="Also run variants of each case: frozen, in eval mode, with ties, ...")
 @click.option("--shard", metavar="I/N", help="Only the Ith of N shares of the cases.")
-@click.option("-j", "--jobs", type=_POSITIVE, metavar="N", help="Cells at once. Default: the cores, up to 8.")
-@click.option("--threads", type=_POSITIVE, metavar="N", default=1, help="Threads of each worker.")
-@click.option("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="Allowed without progress.")
-@click.option("--memory-limit", metavar="SIZE", help="For each worker, as in 800M or 4G.")
+@jobs_option
+@click.option("--threads", type=POSITIVE, metavar="N", default=1, help="Threads of each worker.")
+@timeout_option
+@memory_limit_option
 @click.option("--python", "pythons", multiple=True, metavar="NAME=PATH", help="Runs the adapters A@NAME.")
 @click.option("--no-rerun", is_flag=True, help="Do not run a failure again to see if it is flaky.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the result cache.")
@@ -48,6 +49,7 @@ _POSITIVE = click.IntRange(min=1)
     default=".parity-cache",
     envvar="PARITY_CACHE_DIR",
     show_envvar=True,
+    help="Where results are kept between runs.",
 )
 @click.option("--resume", is_flag=True, help="Keep what an unfinished run into the same --out had done.")
 @click.option("--watch", is_flag=True, help="Keep the workers, and run again after each edit.")
@@ -76,7 +78,7 @@ def command(
     resume: bool,
     watch: bool,
 ) -> None:
-    """Train each case on each adapter, judge every step, and write a report.
+    """Train each case on each adapter, and judge every step.
 
     A PATH is a case file or a folder of them. Default: ./cases, or else the shipped suite.
     """
@@ -91,8 +93,6 @@ def command(
         pythons=parse_pythons(pythons),
     )
     labels, share = parse_names(adapters, "--adapters"), None if shard is None else _parse_shard(shard)
-    if data_dir and not data_dir.is_dir():
-        raise InputError(f"--data-dir: {data_dir} is not a folder")
     # With no cache to answer from, workers are sure to be needed, and their imports take longest.
     warm = watch or not (resume or (cache_dir.is_dir() and not no_cache))
     with Crew(settings) as crew:

@@ -2,20 +2,21 @@ import sys
 
 import click
 
+from harness.cli._options import POSITIVE
 from harness.errors import InputError
 
 _RUNS, _QUICK_RUNS = 1000, 40
 _QUICK_STRIDE = 4
 
 
-@click.command()
+@click.command(context_settings={"show_default": True})
 @click.option("--quick", is_flag=True, help=f"Every {_QUICK_STRIDE}th fault at one size, and {_QUICK_RUNS} runs.")
-@click.option("--runs", type=click.IntRange(1), help=f"Correct runs to judge.  [default: {_RUNS}]")
-@click.option("--adapters", default="torch,paddle", show_default=True, help="Where the correct models run.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Of the random models.")
-@click.option("--jobs", "-j", type=click.IntRange(1), default=2, show_default=True, help="Runs at once.")
+@click.option("--runs", type=POSITIVE, metavar="N", help=f"Correct runs to judge. Default: {_RUNS}.")
+@click.option("--adapters", metavar="A,B", default="torch,paddle", help="Where the correct models run.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", default=0, help="Of the random models.")
+@click.option("--jobs", "-j", type=POSITIVE, metavar="N", default=2, help="Runs at once.")
 def command(quick: bool, runs: int | None, adapters: str, seed: int, jobs: int) -> None:
-    """Score the harness itself, on planted faults and on correct models."""
+    """Score the harness on planted faults and correct models."""
     from rich.console import Console
     from rich.progress import Progress
     from threadpoolctl import threadpool_limits

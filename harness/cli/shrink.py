@@ -10,7 +10,10 @@ from harness.cli._finding import Request, finding_options
 @click.command(context_settings={"show_default": True})
 @finding_options
 def command(**options: Any) -> None:
-    """Cut a case to the fewest nodes, steps and elements that give the same finding, and write it to a file."""
+    """Cut a case down to what its finding needs.
+
+    The fewest nodes, steps and elements that give the same finding are written to a new case file.
+    """
     from harness.shrink.files import witness_text, write_file
 
     request = Request(**options)

@@ -18,6 +18,7 @@ class Kind(Enum):
     INCOMPLETE = True, "the run is incomplete", ""
     LONE_SHARD = True, "only one shard of the run", ""
     MISSING = True, "requirement not met", "requirements not met"
+    UNEXERCISED = True, "declared ops never exercised", ""
     FAILURE = True, "unexpected result", "unexpected results"
     NEW_FAILURE = True, "new failure", "new failures"
     CHANGED_FAILURE = True, "failure that changed", "failures that changed"

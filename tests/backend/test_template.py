@@ -18,6 +18,7 @@ from harness.case.load import shipped_suite
 from harness.cli import main
 from harness.conformance import generated_cases
 from harness.ops import OPS, RULES
+from harness.store import RENDERED_FILES
 from support.projects import forget_adapters
 
 ROOT = Path(__file__).parents[2]
@@ -116,6 +117,22 @@ def test_an_op_that_never_ran_fails_a_run_with_no_finding(tiny, few_shipped):
     outcome = parity("conformance", "tiny", "--count", "1", "--device", "cuda")
     assert {result.status for result in tiny.report().results} == {"unsupported"}
     assert (outcome.exit_code, "Never exercised: add, cross_entropy," in outcome.output) == (1, True)
+
+
+def test_every_format_s_verdict_has_an_op_that_never_ran(tiny, few_shipped):
+    refusing = "    from harness.adapter import UnsupportedError as No\n    raise No\n    #"
+    plant(tiny, "ops.py", "    axis = dim if", refusing)
+    outcome = parity("conformance", "tiny", "--count", "1")
+    assert {result.status for result in tiny.report().results} == {"pass", "unsupported"}
+    assert (outcome.exit_code, outcome.output.splitlines()[-1]) == (
+        1,
+        "tiny does not conform. Never exercised: softmax.",
+    )
+    texts = {name: (tiny.root / "parity-report" / name).read_text() for name in RENDERED_FILES}
+    assert '<failure type="unexercised" message="softmax"' in texts["junit.xml"]
+    for text in (outcome.output, texts["index.html"], texts["summary.md"]):
+        assert "Declared ops never exercised" in text
+        assert "Nothing unexpected" not in text
 
 
 def declaring(ops, optimizers=()):

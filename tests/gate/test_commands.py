@@ -17,6 +17,18 @@ def shard(index, count=2, **fields):
     return run_of(cell(case=f"case{index}"), shard=Shard(index=index, count=count), **fields)
 
 
+def test_the_help_lists_each_command_in_full_and_a_typo_gets_the_nearest():
+    assert "..." not in CliRunner().invoke(main, ["--help"], terminal_width=78).output.partition("Commands:")[2]
+    outcome = parity("gat")
+    assert (outcome.exit_code, "did you mean 'gate'?" in outcome.output) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["check", "shrink a.yaml --adapter dygraph", "repro a.yaml --adapter dygraph"])
+def test_a_missing_data_folder_is_refused(command, tmp_path):
+    outcome = parity(*command.split(), "--data-dir", tmp_path / "absent")
+    assert (outcome.exit_code, "absent is not a folder" in outcome.output) == (2, True)
+
+
 def test_gate_exit_status(tmp_path):
     good, bad = (
         save(run_of(cell()), tmp_path / "good.json"),
