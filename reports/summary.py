@@ -128,6 +128,8 @@ def account(result: Result) -> Iterator[str]:
         yield result.reason
     for finding, sentence in zip(result.findings, sentences, strict=True):
         yield sentence
+        if finding.other_nodes:
+            yield f"The same fault is in {', '.join(finding.other_nodes)}."
         if finding.known:
             link = f" ({finding.known.link})" if finding.known.link else ""
             yield f"Known as {finding.known.id}: {finding.known.reason}{link}"

@@ -85,7 +85,7 @@ function findingCard(finding, status, first) {
     { class: `card padded finding ${known || status === "known" ? "known" : "fail"}` },
     html("h3", {}, finding.cause ? `Cause: ${finding.cause}` : UNEXPLAINED[finding.check] ?? "Cause unknown"),
     html("p", { class: "chips" }, tagsOf(facts)),
-    html("p", { class: "prose" }, finding.sentence),
+    html("p", { class: "prose" }, finding.sentence.replace(` Cause: ${finding.cause}.`, "")),
     finding.other_nodes.length > 0 && html("p", {}, `The same fault is in ${finding.other_nodes.join(", ")}.`),
     also.length > 0 && html("p", { class: "quiet" }, `The same cause spoils ${also.join(", ")}.`),
     known && html("p", {}, html("b", {}, "Known as "), html("code", {}, known.id), ` ${known.reason} `, source),
@@ -112,9 +112,9 @@ function comparisonsCard(comparisons) {
 }
 
 function heatMaps(cell, steps) {
-  // A phase that went over its allowance comes first.
-  const over = ([, heat]) => heat.rows.some((row) => [...row].some((character) => levelOf(character) > 0));
-  const phases = Object.entries(cell.heat).sort((a, b) => over(b) - over(a));
+  // A phase with a finding comes first. A square over its allowance may have been cleared in float64.
+  const blamed = ([phase]) => cell.findings.some((finding) => finding.phase === phase);
+  const phases = Object.entries(cell.heat).sort((a, b) => blamed(b) - blamed(a));
   const maps = phases.map(([phase, heat]) => heatMap(phase, heat, steps));
   return maps.length ? [heatLegend(), html("div", { class: "panels" }, maps)] : null;
 }

@@ -39,15 +39,15 @@ function lineChart(title, series, { stride, chosen, log }) {
     for (const line of lines) line.heights = line.heights.map((value) => (value === -Infinity ? ticks[0] : value));
   }
   const tickText = (tick) => (!log ? figure(tick, 5) : tick === ticks[0] ? "0" : `1e${tick}`);
-  const lastStep = Math.max(1, ...lines.map((line) => (line.heights.length - 1) * stride));
-  const x = (step) => left + ((width - left - right) * step) / lastStep;
+  const lastStep = Math.max(...lines.map((line) => (line.heights.length - 1) * stride));
+  const x = (step) => left + ((width - left - right) * step) / (lastStep || 1);
   const y = (value) => top + ((height - top - bottom) * (ticks.at(-1) - value)) / (ticks.at(-1) - ticks[0]);
 
   const rules = ticks.map((tick) => [
     svg("line", { class: "rule", x1: left, x2: width - right, y1: y(tick), y2: y(tick) }),
     svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, tickText(tick)),
   ]);
-  const steps = roundTicks(0, lastStep, true)
+  const steps = roundTicks(0, lastStep || 1, true)
     .filter((step) => step <= lastStep)
     .map((step) => svg("text", { x: x(step), y: height - 4, "text-anchor": "middle" }, step ? `${step}` : "step 0"));
   const paths = lines.map(({ index, heights }) => {

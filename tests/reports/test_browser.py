@@ -20,6 +20,7 @@ def sample_run():
     wrong = finding(cause="divides by n", known=BIASED)
     wrong.worst = [Element(index=[3], value=1.25, expected=1.5, allowance=1e-6)]
     heat = {"state": Heat(nodes=["bn"], steps_per_column=1, ratios=[[1.0, 1.001, None, math.nan, 0.0]])}
+    heat["forward"] = Heat(nodes=["cleared"], steps_per_column=1, ratios=[[2.0]])
     hostile = finding(node=MARKUP, op=MARKUP, tensor=MARKUP, cause=MARKUP, message=MARKUP, ratio=math.inf)
     hostile.known = Known(id=MARKUP, reason=MARKUP, link="javascript:alert(1)")
     training = {"losses": [2.0, 1.0], "sketch": [3.0, 4.0], "digest": "same"}
@@ -118,7 +119,9 @@ def test_a_case_opens_by_keyboard_and_by_its_link(page):
 
     expect(view.locator(".finding h3")).to_have_text("Cause: divides by n")
     expect(view.locator(".finding td")).to_have_text(["1.25", "1.5", "0.25", "1e-06"])
-    expect(view.locator(".heat td[title]")).to_have_class(["level", "over", "unjudged", "over", "level"])
+    expect(view.locator(".finding .prose")).not_to_contain_text("Cause")
+    expect(view.locator(".heat tbody th")).to_have_text(["bn", "cleared"])
+    expect(view.locator(".heat td[title]")).to_have_class(["level", "over", "unjudged", "over", "level", "over"])
     expect(view.locator(".chart")).to_have_count(2)
     drift = ["0.25", "0.1", "bit for bit", "bit for bit", "0.5 (2× the nudge)", "0.2 (2× the nudge)"]  # noqa: RUF001
     expect(view.locator(".drift td")).to_have_text(drift)

@@ -13,10 +13,11 @@ from parity_reports.summary import Grid
 from support.runs import BIASED, cell, finding, large_run, run_of
 
 KNOWN = finding(cause="divides by n", known=BIASED)
+SPREAD = finding(cause="eps = 1e-4", other_nodes=["bn2"])
 MIXED = run_of(
     cell(comparisons=[Comparison(description="losses", tolerance="exact", passed=True)]),
     cell("known", adapter="paddle", findings=[KNOWN]),
-    cell("fail", "1e3", findings=[finding(cause="eps = 1e-4")], command="parity run 1e3.yaml", flaky=True),
+    cell("fail", "1e3", findings=[SPREAD], command="parity run 1e3.yaml", flaky=True),
     cell("crash", "1e3", "paddle", stderr="Fatal\nSegmentation fault"),
     *[cell("skipped", case, "torch@old", reason="install it") for case in ("cnn", "1e3")],
     adapters=["torch", "torch@old", "paddle", "static"],
@@ -31,6 +32,7 @@ def test_terminal():
         "cnn, 1e3 skipped on torch@old: install it",
         "Direct comparisons: 1 of 1 hold.",
         "Step 0, node bn (batch_norm), state: bn.running_var differs. Cause: eps = 1e-4.",
+        "The same fault is in bn2.",
         "Repeat with: parity run 1e3.yaml",
         "| Segmentation fault",
     } <= set(lines)
