@@ -14,6 +14,16 @@ differences:
     variant: missing_gradient
     when: {with_gradient: [weight], without_gradient: [bias]}
     reason: Paddle's batch and instance norm give the weight no gradient if the bias is frozen or absent.
+  - id: paddle-static-norm-update-without-bias-raises
+    adapters: paddle*
+    versions: ==3.3.1
+    modes: [static]
+    devices: [cpu]
+    op: [batch_norm, instance_norm]
+    status: error
+    message: Tensor holds no memory
+    when: {with_gradient: [weight], without_gradient: [bias]}
+    reason: If a norm's bias is frozen or absent, a program's optimizer raises on the weight's empty gradient.
   - id: paddle-norm-bias-gradient-needs-weight
     adapters: paddle*
     versions: ==3.3.1

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import closing
@@ -26,6 +27,8 @@ from .ledger import Entry
 from .rerun import settled
 
 _LONGEST_ERROR = 400
+_FRAME = re.compile(r'^ *(In user code:$|File ".*", line \d+, in .*(\n {6}.*)?)', re.MULTILINE)
+"""Paddle puts the stack that built a program into the message. It stays in the result's `stderr`."""
 
 
 def judge(
@@ -215,7 +218,7 @@ class _Cell:
     def _add_failure(self, failure: FrameworkError, during: str) -> None:
         result, raised = self._result, failure.__cause__
         result.stderr = "".join(traceback.format_exception(raised))[-10 * _LONGEST_ERROR :]
-        text = " ".join(str(raised).split())
+        text = " ".join(_FRAME.sub("", str(raised)).split())
         if len(text) > 2 * _LONGEST_ERROR:
             # Some frameworks put a traceback first and the reason last.
             text = f"{text[:_LONGEST_ERROR]} ... {text[-_LONGEST_ERROR:]}"

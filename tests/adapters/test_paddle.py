@@ -231,6 +231,8 @@ def test_float32_constants_raise_no_alarm_along_a_float64_stretch():
 FORKING = """
 import gc, os
 from harness.adapter.registry import load_adapter
+from harness.fuzz.models import case_of, random_document
+from harness.ops import OPS, Op
 from harness.verdict import judge
 from support.cases import case_from
 MODEL = "inputs: {x: {shape: [2, 3]}}\\nmodel: [{op: linear, out_features: 2}, mean]\\n"
@@ -246,3 +248,23 @@ def test_an_earlier_case_does_not_crash_the_loader_of_a_later_one():
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-c", FORKING], env=environment, capture_output=True, text=True, timeout=120)
     assert done.stdout.split() == ["pass"], done.stderr
+
+
+def test_the_program_that_an_event_makes_finds_the_weights_of_every_kind_of_layer():
+    case = case_from("""
+    inputs: {ids: {shape: [2, 4], dtype: int64, high: 5}}
+    model:
+      - {op: embedding, num_embeddings: 5, embedding_dim: 4}
+      - {op: conv1d, out_channels: 4, kernel_size: 1}
+      - {op: conv_transpose1d, out_channels: 4, kernel_size: 1}
+      - {op: group_norm, num_groups: 2}
+      - {op: gru, hidden_size: 4}
+      - prelu
+      - layer_norm
+      - {op: rms_norm, name: x}
+      - {op: multi_head_attention, num_heads: 2, inputs: [x, x, x]}
+      - {op: linear, out_features: 1}
+      - mean
+    train: {steps: 2, optimizer: sgd, events: [{step: 1, batch: 1}]}
+    """)
+    assert judge(case, load_adapter(STATIC)).findings == []

@@ -67,7 +67,8 @@ def _rms(op: RMSNorm, x: Spec) -> Spelling:
     call = f"{{0}} * paddle.rsqrt({mean} + {eps!r})"
     if not op.elementwise_affine:
         return Spelling(f"({call})")
-    weight = invocation("paddle.create_parameter", shape=list(op.affine_shape(x.shape)), dtype=x.dtype)
+    # Made by a layer, it has the same name in every program. `paddle.create_parameter` counts on for ever.
+    weight = invocation("paddle.nn.Layer().create_parameter", shape=list(op.affine_shape(x.shape)), dtype=x.dtype)
     holder = f"paddle.nn.ParameterDict(dict(weight={weight}))"
     return Spelling(f"({call} * {{layer}}.weight)", holder)
 
