@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from harness.cli._options import PATH, POSITIVE, data_dir_option, device_option, known_option, timeout_option
-from harness.errors import InputError, unknown_name
+from harness.errors import InputError, UnsupportedError, unknown_name
 from harness.runner.settings import Settings
 
 if TYPE_CHECKING:
@@ -82,7 +82,10 @@ class Request:
     def shrunk(self, pool: "Pool", witness: "Witness") -> "Witness":
         from harness.shrink.search import Size, shrink
 
-        shrunk = shrink(pool, witness, time.monotonic() + self.seconds)
+        try:
+            shrunk = shrink(pool, witness, time.monotonic() + self.seconds)
+        except UnsupportedError as error:
+            raise click.ClickException(str(error)) from None
         ending = "" if shrunk.finished else " Time ran out; more --seconds may cut more."
         click.echo(f"From {Size.of(witness.case)} to {Size.of(shrunk.witness.case)}, in {shrunk.runs} runs.{ending}")
         return shrunk.witness

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.case.graph import all_items
 from harness.case.model import Case
 from harness.case.sources import Table
-from harness.errors import InputError
+from harness.errors import UnsupportedError
 from harness.runner.pool import Pool
 
 from .drafts import mended
@@ -60,7 +60,7 @@ def shrink(pool: Pool, witness: Witness, deadline: float) -> Shrunk:
     """Runs on the adapter and device of the witness's result, until `deadline` by `time.monotonic()`."""
     if witness.finding.check in ("expect", "comparison"):
         key = "expect" if witness.finding.check == "expect" else "compare"
-        raise InputError(f"this finding is a miss of the case's own `{key}`, which holds for no other case")
+        raise UnsupportedError(f"this finding is a miss of the case's own `{key}`, which holds for no other case")
     search = _Search(pool, witness, deadline)
     try:
         search.run()

@@ -150,3 +150,10 @@ def test_bad_input_is_refused(project, options, message):
     assert result.exit_code == 2
     assert message in result.output
     assert path.read_text() == TWO_FAULTS
+
+
+@pytest.mark.parametrize("command", ["shrink", "repro"])
+def test_a_miss_of_expect_cannot_be_shrunk_and_is_not_bad_input(project, command):
+    path = project.write("miss", text="{inputs: {x: {values: [1]}}, model: [{op: sum, name: s}], expect: {s: 2}}")
+    result = parity(command, path, "--adapter", "dygraph")
+    assert (result.exit_code, "a miss of the case's own `expect`" in result.output) == (1, True)
