@@ -6,7 +6,7 @@ from tabulate import tabulate
 
 from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
-from harness.gate.changes import why
+from harness.gate.changes import Kind, why
 from harness.results import Result, Run
 from harness.store import Report
 
@@ -75,7 +75,8 @@ def render_comparison(report: Report) -> str:
     changes = [
         f"{grid.place(change.cell)}, {transition(change, report)}: {change.message}"
         for change in report.judgement.changes
-        if change.cell
+        # The table already says all that there is of a cell that is new and passes.
+        if change.cell and change.kind is not Kind.GAINED
     ]
     tally = f"{counted(len(rows), 'cell')}: {moved:,} changed status, {identical:,} equal bit for bit."
     return _joined([_settings_table(report), _table(rows, headers), _lines(changes), tally])

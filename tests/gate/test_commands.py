@@ -29,6 +29,11 @@ def test_a_missing_data_folder_is_refused(command, tmp_path):
     assert (outcome.exit_code, "absent is not a folder" in outcome.output) == (2, True)
 
 
+def test_compare_tells_of_a_new_passing_cell_once(tmp_path):
+    before, after = save(run_of(cell()), tmp_path / "a"), save(run_of(cell(), cell(case="added")), tmp_path / "b")
+    assert parity("compare", before, after).output.count("added") == 1
+
+
 def test_gate_exit_status(tmp_path):
     good, bad = (
         save(run_of(cell()), tmp_path / "good.json"),
