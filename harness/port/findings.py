@@ -20,6 +20,8 @@ from .variants import Quantity, layer_departures
 from .wording import both, listed, node_name, op_of
 
 _EARLIER = 8
+_MOST_TRACED = 12
+"""The differences of a step whose source is looked for, at the cost of a pass or more each."""
 _START = Call(Layer(INPUT, "", ""), number=-1)
 
 
@@ -63,7 +65,7 @@ class StepFindings:
         by_place: dict[tuple[str, object], Finding] = {}
         for _, finding in sorted(found, key=lambda entry: -entry[0]):
             first = by_place.setdefault((finding.node, finding.known and finding.known.id), finding)
-            first.also += [finding.tensor] * (first is not finding)
+            first.also += [finding.tensor] * (finding.tensor not in (first.tensor, *first.also))
         yield from by_place.values()
 
     def _finding(self, phase: Phase, ours: Layer, theirs: Layer, tensor: str, message: str, ratio: float) -> Finding:
@@ -124,10 +126,13 @@ class StepFindings:
         start = (_START.layer, _START.layer) if before is None or before.point.path == INPUT else self._layers(before)
         end = self._layers(after)
         subject = "gives another result" if phase == "forward" else "passes another gradient back"
-        message = (
-            f"The code between {both(*start)} and {both(*end)} {subject}{_size(seen, self._tape.values[seen.point])}"
-        )
-        tensor = "output" if end[1].path == OUTPUT else f"{node_name(end[1])}.input"
+        tensor, which = f"{node_name(end[1])}.input", ""
+        if end[1].path == OUTPUT:
+            labels = list(self._tape.trace.outputs)
+            which = labels[after.point.position] if len(labels) > 1 else ""
+            tensor = f"output{which}"
+        size = _size(seen, self._tape.values[seen.point])
+        message = f"The code between {both(*start)} and {both(*end)}{which} {subject}{size}"
         finding = self._finding(
             phase, *end, tensor if phase == "forward" else f"{node_name(start[1])}.grad", message, seen.ratio
         )
@@ -135,14 +140,14 @@ class StepFindings:
         return finding
 
     def _between(self, seen: Observation) -> Finding:
-        before = [other for other in self._outputs if other.call.number < seen.call.number]
-        finding = self._stretch("forward", before[-1] if before else None, seen, seen)
+        source = self._source(seen)
+        finding = self._stretch("forward", source, seen, seen)
         value, expected = self._tensors(seen)
         assert seen.value is not None and expected is not None
         if seen.point.path == OUTPUT and seen.value.shape != expected.shape:
             value = seen.value
         ends = (self._tape.calls[seen.point], seen.call)
-        starts = (self._tape.calls[before[-1].point], before[-1].call) if before else ends
+        starts = (self._tape.calls[source.point], source.call) if source else ends
         ours, theirs = map(_enclosing, starts, ends)
         names = [name for name in differences(ours.settings, theirs.settings) if name != "training"]
         by_settings = describe_differences(ours.settings, theirs.settings, names)
@@ -156,7 +161,28 @@ class StepFindings:
                 or by_settings
                 or self._tables()
             )
+        self._name_skipped(finding, range(source.call.number if source else 0, seen.call.number))
         return finding
+
+    def _source(self, seen: Observation) -> Observation | None:
+        """The last layer that feeds this point. The last one that ran may belong to another branch."""
+        before = [other for other in reversed(self._outputs) if other.call.number < seen.call.number]
+        if len(before) > 1 and seen in self._outcome.forward[:_MOST_TRACED]:
+            return next((other for other in before[:_EARLIER] if self._search.feeds(other, seen)), before[0])
+        return before[0] if before else None
+
+    def _name_skipped(self, finding: Finding, numbers: range) -> None:
+        """The layers within this stretch that could not be compared on their own."""
+        wiring = self._search.wiring
+        skipped = [call.layer for call in self._replay.resized if wiring.skips_resized and call.number in numbers]
+        if skipped:
+            names = listed(list(dict.fromkeys(map(node_name, skipped))))
+            finding.message += f". It includes {names}, whose input has another size on each side"
+        layers = {layer.path: layer for layer in self._tape.side.model.layers}
+        for theirs in skipped:
+            ours = layers[wiring.links[theirs.path]].settings
+            if cause := describe_differences(ours, theirs.settings, differences(ours, theirs.settings)):
+                finding.cause = finding.cause or f"in {node_name(theirs)}, {cause}"
 
     def _earlier(self, seen: Observation, like: Array) -> dict[str, Array]:
         """The latest distinct tensors of this shape that the reference had by then."""

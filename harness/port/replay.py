@@ -65,15 +65,22 @@ class Wiring:
     outputs: dict[int, int]
     same_inputs: bool
     """Both sides get the very same arrays, so their outputs must be laid out alike too."""
+    spreads: bool = False
+    """A corrected input is corrected for its other users too."""
+    skips_resized: bool = False
+    """A layer that gets an input of another size, such as a packed sequence, counts as code between layers."""
 
 
 class Replay(Pass):
-    def __init__(self, side: Side, tape: Tape, wiring: Wiring, policy: Policy, spreads: bool = False) -> None:
-        """With `spreads`, a corrected input is corrected for its other users too."""
+    def __init__(self, side: Side, tape: Tape, wiring: Wiring, policy: Policy) -> None:
         super().__init__(side, wiring.outputs)
         self.tape, self.wiring, self.stateless = tape, wiring, wiring.stateless
         self.observations: dict[Point, Observation] = {}
-        self._policy, self._spreads = policy, spreads
+        self.resized: list[Call] = []
+        """The calls whose input has another size than the reference's."""
+        self.shaken: Point | None = None
+        """A point to disturb, to see what depends on it."""
+        self._policy = policy
         self._seen: dict[Point, Observation] = {}
         """The forward observations, by the port's points."""
         self._partners: dict[Call, list[Observation]] = {}
@@ -92,7 +99,7 @@ class Replay(Pass):
         return call.layer.path in self.wiring.links
 
     def corrects_source(self, point: Point) -> bool:
-        return self._spreads and not point.is_output and self._seen[point].differs
+        return self.wiring.spreads and not point.is_output and self._seen[point].differs
 
     def see(self, call: Call, point: Point, value: Array) -> Array | None:
         if point.is_gradient:
@@ -112,8 +119,15 @@ class Replay(Pass):
             or (point.position and point.path != OUTPUT and expected.size != value.size)
         ):
             return None
+        if not point.is_output and expected.size != value.size:
+            self.resized.append(call)
+        if self.wiring.skips_resized and call in self.resized:
+            return None
         seen = self._seen[point] = self._judge(call, target, value, expected)
-        if not self._note(seen, value):
+        goes_on = self._note(seen, value)
+        if self.shaken is not None and target.is_output and target[:2] == self.shaken[:2] and value.dtype.kind == "f":
+            return value + np.random.default_rng(0).standard_normal(value.shape)
+        if not goes_on:
             return None
         if seen.layout is not None:
             return seen.layout.apply(expected)

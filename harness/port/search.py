@@ -8,10 +8,13 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from . import mismatches
 from .alternatives import alternatives
 from .framework import Array
 from .links import link_layers
+from .measure import distance
 from .mismatches import Mismatch
 from .pairing import Pairing
 from .passes import LOSS, OUTPUT, Batch, Point, Side, Trace
@@ -49,7 +52,6 @@ class Search:
     pairing: Pairing
     wiring: Wiring
     notes: list[str] = field(default_factory=list)
-    _spreads: bool = False
 
     def __post_init__(self) -> None:
         self._adopt(self.pairing)
@@ -60,7 +62,7 @@ class Search:
         self.weights = {**self.base, **pairing.convert(self.tape.weights, self.base)}
 
     def _replay(self, policy: Policy, backward: bool = False, reaches_every_point: bool = False) -> Replay:
-        replay = Replay(self.port, self.tape, self.wiring, policy, self._spreads)
+        replay = Replay(self.port, self.tape, self.wiring, policy)
         replay.reaches_every_point = reaches_every_point
         replay.run(self.weights, self.batch, backward)
         return replay
@@ -72,8 +74,15 @@ class Search:
             self.tape.measure_nudges()
             replay = self._replay(_never, backward=True)
         is_clean = _is_forward_clean(replay)
-        if doubts_pairing and replay.differing(False) and not (is_clean and self._is_backward_clean(replay, ())):
-            self._repair()
+        if replay.resized and not self.wiring.skips_resized:
+            self._prefer(replace(self.wiring, skips_resized=True), self._replay(_always))
+            if self.wiring.skips_resized:
+                return self.run(doubts_pairing)
+        if doubts_pairing and not (is_clean and self._is_backward_clean(replay, ())):
+            if replay.differing(False):
+                self._repair()
+            if is_clean and not self.notes:
+                self._repair_by_gradients(replay)
             if self.notes:
                 return self.run(doubts_pairing=False)
         if is_clean:
@@ -84,6 +93,22 @@ class Search:
         if all(map(self._is_contained, forward)):
             return self._backward(replay, forward)
         return Outcome(replay, forward, judged_gradients=False)
+
+    def _prefer(self, wiring: Wiring, replay: Replay) -> Replay:
+        """Take this wiring if it accounts for the port with fewer faults than the replay, which corrects them all."""
+        current, self.wiring = self.wiring, wiring
+        if _faults(tried := self._replay(_always)) < _faults(replay):
+            return tried
+        self.wiring = current
+        return replay
+
+    def feeds(self, source: Observation, seen: Observation) -> bool:
+        """Whether the port's tensor at `seen` depends on the result of that layer, other than through later layers."""
+        replay = Replay(self.port, self.tape, self.wiring, _always)
+        replay.shaken = source.point
+        replay.run(self.weights, self.batch, backward=False)
+        after = replay.observations.get(seen.point)
+        return after is None or distance(after.value, seen.value) > seen.allowance
 
     def _behind_zeros(self, replay: Replay) -> Outcome | None:
         """A layer whose weights start at zero hides a wrong input from the outputs, but not from its gradient."""
@@ -112,11 +137,8 @@ class Search:
         """The forward differences that reach the outputs, each from corrected inputs."""
         replay = self._replay(_always)
         if len(replay.differing(False)) > 1:
-            # A wrong tensor may also run down a skip connection. Keep the account with fewer faults.
-            self._spreads = True
-            spread = self._replay(_always)
-            self._spreads = len(spread.differing(False)) < len(replay.differing(False))
-            replay = spread if self._spreads else replay
+            # A wrong tensor may also run down a skip connection.
+            replay = self._prefer(replace(self.wiring, spreads=True), replay)
         confirmed: set[Point] = set()
         while len(confirmed) < _MOST_RELEASES:
             doubtful = [seen for seen in _forced(replay) if self._is_doubtful(seen) and seen.point not in confirmed]
@@ -148,18 +170,39 @@ class Search:
         while len(unexplained) < _MOST_DOUBTS:
             suspects = [seen for seen in replay.differing(False) if seen.point not in unexplained]
             suspects = [seen for seen in suspects if not seen.is_firm and not self._has_other_settings(seen)]
-            if not suspects:
+            if not suspects or (self.notes and _is_forward_clean(self._replay(_never))):
                 return
-            current = self.pairing
-            for alternative, said in alternatives(current, self._latest_match(suspects[0])):
+            current, suspect = self.pairing, suspects[0]
+            # If a layer's input and its maths both differ, work may have moved into it, and correcting spoils it.
+            has_moved = {seen.is_inside for seen in suspects if seen.call is suspect.call} == {True, False}
+            free = _agreeing(self._replay(_never)) if has_moved else 0
+            for alternative, said in alternatives(current, self._latest_match(suspect)):
                 self._adopt(alternative)
-                if _agreeing(tried := self._replay(_always)) > _agreeing(replay):
+                tried = self._replay(_always)
+                if _agreeing(tried) > _agreeing(replay) or (has_moved and _agreeing(self._replay(_never)) > free):
                     replay = tried
                     self.notes.append(f"found by experiment: {said}")
                     break
             else:
                 self._adopt(current)
                 unexplained.add(suspects[0].point)
+
+    def _repair_by_gradients(self, replay: Replay) -> None:
+        """Weights that start out equal, such as layer scales, are told apart only by their gradients."""
+        wrong, doubts = self._wrong_gradients(replay, ()), 0
+        while doubts < min(len(wrong), _MOST_DOUBTS):
+            current, match = self.pairing, wrong[doubts].pair.match
+            options = alternatives(current, current.matches.index(match)) if match in current.matches else ()
+            for self.pairing, said in options:
+                converted = self.pairing.convert(self.tape.weights, self.base)
+                is_same_run = all(np.array_equal(value, self.weights[name]) for name, value in converted.items())
+                if is_same_run and len(left := self._wrong_gradients(replay, ())) < len(wrong):
+                    wrong = left
+                    self.notes.append(f"found by experiment: {said}")
+                    break
+            else:
+                self.pairing, doubts = current, doubts + 1
+        self._adopt(self.pairing)
 
     def _has_other_settings(self, seen: Observation) -> bool:
         ours = self.tape.calls[seen.point].layer.settings
@@ -226,6 +269,11 @@ def _always(seen: Observation) -> bool:
 
 def _forced(replay: Replay) -> list[Observation]:
     return [seen for seen in replay.differing(False) if seen.is_forced]
+
+
+def _faults(replay: Replay) -> tuple[bool, int]:
+    places = {(seen.call, seen.is_inside and seen.call not in replay.resized) for seen in replay.differing(False)}
+    return not replay.trace.finished_forward, len(places)
 
 
 def _agreeing(replay: Replay) -> int:

@@ -55,7 +55,9 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 def _is_repeat(earlier: Finding, finding: Finding) -> bool:
     if (earlier.phase, earlier.op, earlier.known) != (finding.phase, finding.op, finding.known):
         return False
-    is_same_place = earlier.step != finding.step and (earlier.node, earlier.variant) == (finding.node, finding.variant)
+    # A layer may be called several times in one step.
+    is_again = earlier.step != finding.step or (earlier.tensor, earlier.cause) == (finding.tensor, finding.cause)
+    is_same_place = is_again and (earlier.node, earlier.variant) == (finding.node, finding.variant)
     # What a layer's settings or the catalogue explain is one slip, wherever the layer is used.
     return is_same_place or (finding.variant is not None and earlier.cause == finding.cause)
 
