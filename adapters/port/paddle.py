@@ -27,6 +27,7 @@ from harness.port.framework import (
     describe_dropout,
 )
 
+from .paddle_functions import replacements
 from .paddle_layers import STATISTICS, describe, dropout_kind, own_tensors, update_settings
 
 _DRAWS = {"randn": "normal", "randn_like": "normal", "standard_normal": "normal"}
@@ -126,16 +127,19 @@ class PaddleModel(Model):
     def _redirections(self, chance: Chance) -> list[tuple[Any, str, Callable[..., Any]]]:
         """Hand random functions to `chance`, and keep a float64 model from making float32 tensors."""
 
-        def skip(rate: float, training: bool, kind: str) -> None:
+        def skip(rate: float, training: bool, kind: str, x: Tensor) -> Tensor:
             for description in describe_dropout(float(rate), training, kind):
-                chance.dropout(description)
+                x = chance.dropout(description, x)
+            return x
 
         def dropout(original: Any, x: Any, seed: Any, p: Any, is_test: bool, mode: str, *rest: Any) -> Any:
-            skip(p, not is_test, dropout_kind(mode))
+            x = skip(p, not is_test, dropout_kind(mode), x)
             return original(x, seed, p if is_test else 0.0, is_test, mode, *rest)
 
-        def channels(original: Any, x: Any, p: float = 0.5, training: bool = True, *_: Any, **__: Any) -> Any:
-            skip(p, training, "channel")
+        def channels(original: Any, x: Any, p: float = 0.5, training: bool = True, *rest: Any, **more: Any) -> Any:
+            if not {"NHWC", "NDHWC"} & {*rest, more.get("data_format")}:
+                return skip(p, training, "channel", x)
+            skip(p, training, "channel", None)
             return x
 
         def widened(original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -149,7 +153,11 @@ class PaddleModel(Model):
                 return result
             return self.tensor(chance.draw(distribution, tuple(result.shape)))
 
+        def normal(original: Any, mean: Any = 0.0, std: Any = 1.0, *args: Any, **kwargs: Any) -> Any:
+            return mean + std * drawn("normal", original, mean, std, *args, **kwargs)
+
         return [
+            (paddle, "normal", normal),
             *((_C_ops, name, dropout) for name in ("dropout", "dropout_")),
             *((functional, name, channels) for name in ("dropout1d", "dropout2d", "dropout3d")),
             *((_C_ops, name, widened) for name in ("cast", "full", "full_like", "arange", "linspace", "eye")),
@@ -158,6 +166,8 @@ class PaddleModel(Model):
         ]
 
     def _observe(self, stack: ExitStack, observer: Observer) -> None:
+        for owner, name, watched in replacements(self, observer) if observer.watches_functions else ():
+            stack.enter_context(patch.object(owner, name, watched))
         stack.callback(paddle.jit.enable_to_static, ProgramTranslator().enable_to_static)
         paddle.jit.enable_to_static(False)
         for described, layer in zip(self.layers, self._layers.values(), strict=True):

@@ -32,6 +32,7 @@ from . import torch_import
 from .torch_layers import DROPOUT_KINDS, describe, dropout_attribute, own_modules, own_tensors, visible
 
 _DRAWS = {"randn": "normal", "randn_like": "normal", "rand": "uniform", "rand_like": "uniform"}
+_SCALED_DRAWS = {"normal": ("mean", "std"), "normal_": ("mean", "std"), "uniform_": ("from", "to")}
 
 
 class TorchModel(Model):
@@ -217,8 +218,9 @@ class _Redirected(TorchFunctionMode):  # type: ignore[misc]
         kwargs = {key: self._dtype if value is torch.float32 else value for key, value in (kwargs or {}).items()}
         if name in DROPOUT_KINDS:
             given = dict(zip(("input", "p", "training"), args, strict=False)) | kwargs
-            self._skip(given["p"], given.get("training", given.get("train")), DROPOUT_KINDS[name])
-            return given["input"]
+            training = given.get("training", given.get("train"))
+            result = self._skip(given["p"], training, DROPOUT_KINDS[name], x := given["input"])
+            return x.copy_(result) if given.get("inplace") and result is not x else result
         if name in ("scaled_dot_product_attention", "multi_head_attention_forward"):
             position = 4 if name.startswith("scaled") else 10
             holder: Any = args if len(args) > position else kwargs
@@ -229,11 +231,17 @@ class _Redirected(TorchFunctionMode):  # type: ignore[misc]
         result = function(*args, **kwargs)
         if name in _DRAWS:
             result.data.copy_(torch.from_numpy(self._chance.draw(_DRAWS[name], tuple(result.shape))))
+        elif name in _SCALED_DRAWS:
+            given = dict(zip(_SCALED_DRAWS[name], args[name.endswith("_") :], strict=False)) | kwargs
+            first, second = (given.get(key, default) for key, default in zip(_SCALED_DRAWS[name], (0, 1), strict=True))
+            noise = torch.from_numpy(self._chance.draw(name.rstrip("_"), tuple(result.shape))).to(result.dtype)
+            result.data.copy_(first + (second - first if name == "uniform_" else second) * noise)
         return result
 
-    def _skip(self, rate: float, training: bool, kind: str = "") -> None:
+    def _skip(self, rate: float, training: bool, kind: str = "", tensor: Tensor = None) -> Tensor:
         for description in describe_dropout(rate, training, kind):
-            self._chance.dropout(description)
+            tensor = self._chance.dropout(description, tensor)
+        return tensor
 
 
 class _Optimizer(Optimizer):

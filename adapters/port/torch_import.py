@@ -82,6 +82,9 @@ class Translation:
     def stored(self, node: Any) -> Stored | None:
         return self._stored.get(node)
 
+    def is_variable(self, node: Any) -> bool:
+        return node in self._variable
+
     def name(self, node: Any) -> str:
         """The case's tensor for a node of the graph."""
         if node not in self._names:

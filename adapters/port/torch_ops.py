@@ -3,6 +3,7 @@
 Most need no rule, since the catalogue names its ops and their arguments as PyTorch does.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class Context(Protocol):
     def value(self, node: Any) -> Any: ...
 
     def stored(self, node: Any) -> Stored | None: ...
+
+    def is_variable(self, node: Any) -> bool: ...
 
     def name(self, node: Any) -> str: ...
 
@@ -173,8 +176,83 @@ def _prelu(use: Use) -> str:
 def _dropout(use: Use) -> str:
     if not (use.arguments["train"] and use.arguments["p"]):
         return use.context.name(use.first)
+    if use.op != "dropout":
+        raise UnsupportedError("train mode")
     use.context.draft.modes.add(True)
     return use.add("dropout", use.first, p=use.arguments["p"])
+
+
+def _loss(use: Use) -> str:
+    use.op = use.op.replace("cross_entropy_loss", "cross_entropy").removesuffix("_nd")
+    use.arguments["reduction"] = ("none", "mean", "sum")[use.arguments["reduction"]]
+    for role in ("weight", "pos_weight"):
+        if (node := use.arguments.get(role)) is not None:
+            if use.context.is_variable(node):
+                raise UnsupportedError(f"a computed {role}")
+            use.arguments[role] = use.context.value(node).tolist()
+    return _generic(use)
+
+
+def _broadcast(use: Use) -> str:
+    node, shape = use.first[use.result or 0], list(use.output.shape)
+    return use.context.name(node) if use.shape(node) == shape else use.add("expand", node, size=shape)
+
+
+def _logic(use: Use) -> str:
+    """The catalogue has no logic, but a choice between 0 and 1 can be compared."""
+    if any(use.context.value(node).dtype != torch.bool for node in use.arguments.values()):
+        raise UnsupportedError("integers")
+    first, *others = (_as_float(use, node) for node in use.arguments.values())
+    if not others:
+        return use.add("eq", first, other=0)
+    return use.add("ne", use.add("mul" if "and" in use.op else "add", first, *others), other=0)
+
+
+def _einsum(use: Use) -> str:
+    """One batched matrix product, between the sums and rearrangements that the equation asks for."""
+    equation, operands = use.arguments["equation"].replace(" ", ""), use.arguments["tensors"]
+    match = re.fullmatch(r"(\w+),(\w+)->(\w*)", equation)
+    if not match or any(len(set(word)) < len(word) for word in match.groups()):
+        raise UnsupportedError(f"the equation {equation}")
+    left, right, result = match.groups()
+    sizes = dict(zip(left + right, use.shape(operands[0]) + use.shape(operands[1]), strict=True))
+    is_broadcast = [sizes[axis] for axis in left] != use.shape(operands[0])
+    if is_broadcast or not set(left) ^ set(right) <= set(result):
+        raise UnsupportedError(f"the equation {equation}")
+    batch, inner = ([axis for axis in left if axis in right and (axis in result) == kept] for kept in (True, False))
+    rows, columns = [axis for axis in left if axis not in right], [axis for axis in right if axis not in left]
+
+    def arranged(node: Any, axes: str, *groups: list[str]) -> str:
+        permuted = use.add("permute", node, dims=[axes.index(axis) for group in groups for axis in group])
+        return use.add("reshape", permuted, shape=[math.prod(sizes[axis] for axis in group) for group in groups])
+
+    factors = arranged(operands[0], left, batch, rows, inner), arranged(operands[1], right, batch, inner, columns)
+    order = batch + rows + columns
+    product = use.add("reshape", use.add("matmul", *factors), shape=[sizes[axis] for axis in order])
+    return product if order == list(result) else use.add("permute", product, dims=list(map(order.index, result)))
+
+
+def _cell(use: Use) -> str:
+    """A recurrent layer over a sequence of one step."""
+    given = use.arguments
+    nodes = {"weight_ih": given["w_ih"], "weight_hh": given["w_hh"], "bias_ih": given["b_ih"], "bias_hh": given["b_hh"]}
+    weights = {f"{role}_l0": use.context.stored(node) for role, node in nodes.items() if node is not None}
+    stored = {role: weight for role, weight in weights.items() if weight}
+    if len(stored) != len(weights):
+        raise UnsupportedError("computed weights")
+    states = given["hx"] if isinstance(given["hx"], list | tuple) else [given["hx"]]
+    op, _, nonlinearity = use.op.removesuffix("_cell").partition("_")
+    name = use.add(
+        op,
+        use.add("unsqueeze", use.first, dim=1),
+        *(use.add("unsqueeze", state, dim=0) for state in states),
+        weights=stored,
+        hidden_size=use.output.shape[-1],
+        bias=given["b_ih"] is not None,
+        output="cell" if use.result else "hidden",
+        **({"nonlinearity": nonlinearity} if nonlinearity else {}),
+    )
+    return use.add("select", name, dim=0, index=0)
 
 
 def _attention(use: Use) -> str:
@@ -287,7 +365,12 @@ _RULES: dict[str, Callable[[Use], str]] = {
     "(batch|instance|group|layer|rms)_norm": _norm,
     "embedding": _embedding,
     "prelu": _prelu,
-    "dropout": _dropout,
+    "(feature_)?(alpha_)?dropout": _dropout,
+    r"(cross_entropy|mse|l1|smooth_l1|huber|soft_margin)_loss|nll_loss(_nd)?|binary_cross_entropy\w*|kl_div": _loss,
+    "__(and|or)__|(logical|bitwise)_(and|or|not)": _logic,
+    "einsum": _einsum,
+    "broadcast_tensors": _broadcast,
+    "(lstm|gru|rnn_tanh|rnn_relu)_cell": _cell,
     "scaled_dot_product_attention": _attention,
     "lstm|gru|rnn_tanh|rnn_relu": _recurrent,
     "slice": _slice,

@@ -43,13 +43,14 @@ def unmatched(
 
 def _likeness(one: Unit, other: Unit) -> float:
     if one.signature != other.signature:
-        return 0.0
+        return 0.5 * (one.main.is_unrolled(other.main) or other.main.is_unrolled(one.main))
     ours, theirs = set(words(one.path)), set(words(other.path))
     shared = len(ours & theirs) / max(len(ours | theirs), 1)
     same_shape = one.main.long_axes == other.main.long_axes
-    if one.op and other.op and not same_shape:
+    if one.op and other.op and not same_shape and {one.op, other.op} != {"conv1d", "conv2d"}:
         return 0.0
-    return 1 + (one.op == other.op) + 0.5 * same_shape + 0.2 * shared + 0.1 * (one.name == other.name)
+    by_name = 0.2 * shared + 0.1 * (one.name == other.name) + 0.1 * (one.is_bias == other.is_bias)
+    return 1 + (one.op == other.op) + 0.5 * same_shape + by_name
 
 
 def _split(fused: Unit, parts: Sequence[Unit]) -> list[Unit]:

@@ -111,6 +111,8 @@ def _formula(values: Array, terms: Mapping[str, Array]) -> _Formula | None:
 
 def _addend_cause(value: Array, expected: Array, terms: Mapping[str, Array]) -> str | None:
     for name, term in terms.items():
+        if _is_close(term, value) or _is_close(term, expected):
+            continue  # Adding a tensor to itself is a factor of 2.
         if term.any() and _is_close(expected - value, term):
             return _residual("missing", name)
         if term.any() and _is_close(value - expected, term):

@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -92,6 +93,10 @@ def check_parity(
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         comparison = Comparison(request)
         result = _result(comparison, name)
+        if comparison.could_excuse and _unexpected(result.findings):
+            excused = Comparison(replace(request, excuses=True))
+            if len(_unexpected((second := _result(excused, name)).findings)) < len(_unexpected(result.findings)):
+                comparison, result = excused, second
     result.seconds = time.perf_counter() - started
     if save_weights is not None and comparison.converted:
         keys = comparison.port.side.model.checkpoint
@@ -113,9 +118,12 @@ def assert_parity(reference: Any, port: Any, inputs: Any = None, *, strict: bool
     return result
 
 
+def _unexpected(findings: list[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.known is None]
+
+
 def _verdict(findings: list[Finding]) -> tuple[Status, str | None]:
-    unexpected = [finding for finding in findings if finding.known is None]
-    if unexpected:
+    if unexpected := _unexpected(findings):
         return "error" if unexpected[0].check == "fault" else "fail", unexpected[0].message
     return ("known", findings[0].message) if findings else ("pass", None)
 

@@ -12,9 +12,10 @@ from harness.results import Finding, Phase
 from . import structure
 from .findings import StepFindings
 from .framework import Array, Optimizer
+from .functions import excuse
 from .links import link_layers, link_outputs, stateless_layers
 from .pairing import Stated, pair_units
-from .passes import Batch, Side, Trace
+from .passes import Batch, Pass, Side, Trace
 from .plain import compiled_findings, float32_findings
 from .replay import Wiring
 from .search import Outcome, Search
@@ -37,6 +38,8 @@ class Request:
     training: bool | None = None
     pairs: Stated = field(default_factory=dict)
     copy_weights: bool = True
+    excuses: bool = False
+    """Where a function shows a recorded difference, the model goes on with the catalogue's maths."""
 
 
 class Comparison:
@@ -45,10 +48,12 @@ class Comparison:
         self.notes: list[str] = []
         self.losses: list[float] = []
         self.worst_ratio = 0.0
+        self.could_excuse = False
+        """A step differed in which a function showed a recorded difference."""
         self.converted: dict[str, Array] = {}
         """The port's weights at the start of the first step."""
         ours, theirs = (
-            survey(name, model, loss, request.training, batch)
+            survey(name, model, loss, request.training, batch, request.excuses)
             for name, model, loss, batch in zip(
                 ("reference", "port"), request.models, request.losses, request.batches[0], strict=True
             )
@@ -72,6 +77,7 @@ class Comparison:
             all(one is other for one, other in request.batches),
         )
         self._weights = self.reference.weights
+        self._doubts_pairing = True
         self._note_what_is_left_out()
 
     def _widest(self, surveyed: dict[str, Surveyed]) -> Surveyed:
@@ -100,7 +106,7 @@ class Comparison:
 
     def _note_what_is_left_out(self) -> None:
         if any(trace.dropouts for trace in self._surveys):
-            self._note("dropout was switched off on both sides; its rates were compared instead")
+            self._note("dropout was switched off on both sides; its rates and places were compared instead")
         if any(trace.draws for trace in self._surveys):
             self._note("both sides were given the same random draws, in the order in which they ask for them")
         if kept := sorted(self._pairing.kept):
@@ -152,7 +158,9 @@ class Comparison:
         if not (tape.is_float64 and tape.measure_float32(self._narrow[0], tables)):
             tape.measure_nudges(tables)
         search = Search(tape, self.port.side, theirs, self.port.weights, self._surveys, self._pairing, self._wiring)
-        outcome = search.run(doubts_pairing=step == 0)
+        outcome = search.run(self._doubts_pairing)
+        # Weights that start out equal are told apart by their gradients, or else once they have been trained.
+        self._doubts_pairing = step == 0 and not outcome.judged_gradients
         self._pairing = search.pairing
         self.notes += search.notes
         self.converted = self.converted or search.weights
@@ -160,6 +168,12 @@ class Comparison:
             self.losses.append(outcome.replay.trace.loss)
         agreed = [seen.ratio for seen in outcome.replay.observations.values() if not seen.differs]
         self.worst_ratio = max([self.worst_ratio, *agreed])
+        if not self.request.excuses and not outcome.is_clean:
+            runs = (tape.side, self._weights, ours), (search.port, search.weights, theirs)
+            self.could_excuse = self.could_excuse or any(
+                Pass(replace(side, excuser=excuse)).run(weights, batch, backward=False).excuses
+                for side, weights, batch in runs
+            )
         if not outcome.judged_gradients:
             self._note("gradients are compared once the forward pass agrees")
         return search, outcome
@@ -180,7 +194,7 @@ class Comparison:
         runs = (self._weights, search.tape.batch), (search.weights, search.batch)
         for side, (weights, batch) in zip(self._narrow, runs, strict=True):
             if side.model.is_compiled and outcome.replay.trace.error is None:
-                yield from compiled_findings(step, side, weights, batch, self._note)
+                yield from compiled_findings(step, replace(side, excuser=None), weights, batch, self._note)
 
 
 def _optimizer(side: Side, given: Any) -> Optimizer:

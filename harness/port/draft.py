@@ -71,6 +71,8 @@ class Draft:
         for role, stored in (weights or {}).items():
             path = self._paths.setdefault(stored.name, f"{name}.{role}")
             if path != f"{name}.{role}":
+                if role.startswith("running"):
+                    raise UnsupportedError("running statistics that two calls share")
                 node.setdefault("tie", {})[role] = path
                 continue
             self.weights[path] = stored.value

@@ -1,7 +1,11 @@
-"""Dropout is switched off, so compare what each side would have applied."""
+"""Dropout is switched off, so compare the rates that each side would have applied, and where.
+
+Two places are equivalent if a mask would move the loss alike at both, as before and after a ReLU or a reshape.
+"""
 
 import difflib
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -9,30 +13,90 @@ from harness.results import Finding
 
 from .passes import Dropout, Trace
 from .settings import describe_differences, differences
+from .tape import Tape
 from .wording import node_name
 
+_CLOSE = 1e-3
+"""Another place changes the effect by about its own size, and rounding by far less than this."""
 
-def dropout_findings(step: int, reference: Trace, port: Trace) -> Iterator[Finding]:
-    if _is_same(reference.dropouts, port.dropouts):
+
+def dropout_findings(step: int, tape: Tape, port: Trace, is_otherwise_right: bool) -> Iterator[Finding]:
+    """Any other difference changes the effects too, so places are judged only if there is none."""
+    reference = tape.trace
+    ours, theirs = _with_other_effects(tape, port.dropouts)
+    if not (ours or theirs):
         return
-    for ours, theirs in _unmatched(reference.dropouts, port.dropouts):
-        events = {side: event for side, event in (("reference", ours), ("port", theirs)) if event}
-        places = " and ".join(f"the {side}'s {node_name(event.call.layer)}" for side, event in events.items())
-        applied = [event.description if event else "none" for event in (ours, theirs)]
-        node = node_name(list(events.values())[-1].call.layer)
-        yield Finding(
-            step=step,
-            node=node,
-            op="dropout",
-            phase="forward",
-            tensor=node,
-            message=f"Dropout differs at {places}",
-            cause=_other_modes(reference, port) or f"the reference applies {applied[0]}, but the port {applied[1]}",
-            variant="settings",
-        )
+    is_extra = is_otherwise_right and not (ours and theirs) and all(event.effect for event in ours + theirs)
+    if is_extra or not _has_same_rates(reference.dropouts, port.dropouts):
+        for one, other in _unmatched(ours, theirs):
+            applied = [event.description if event else "none" for event in (one, other)]
+            cause = f"the reference applies {applied[0]}, but the port {applied[1]}"
+            yield _finding(step, one, other, _other_modes(reference, port) or cause, "settings")
+    elif is_otherwise_right:
+        for one, other in _misplaced(ours, theirs):
+            cause = f"the reference applies it to {_operand(one)}, and the port to {_operand(other)}"
+            yield _finding(step, one, other, f"the rate is the same, but not the place: {cause}", None)
 
 
-def _is_same(ours: list[Dropout], theirs: list[Dropout]) -> bool:
+def _finding(step: int, ours: Dropout | None, theirs: Dropout | None, cause: str, variant: str | None) -> Finding:
+    events = {side: event for side, event in (("reference", ours), ("port", theirs)) if event}
+    places = " and ".join(f"the {side}'s {node_name(event.call.layer)}" for side, event in events.items())
+    node = node_name(list(events.values())[-1].call.layer)
+    message = f"Dropout differs at {places}"
+    return Finding(
+        step=step, node=node, op="dropout", phase="forward", tensor=node, message=message, cause=cause, variant=variant
+    )
+
+
+def _operand(event: Dropout) -> str:
+    if event.effect == 0:
+        return "a tensor that it does not go on to use"
+    if event.after is None:
+        return "a tensor before the first layer"
+    return f"{'the output of' if event.takes_output else 'a tensor computed after'} {node_name(event.after.layer)}"
+
+
+def _with_other_effects(tape: Tape, port: list[Dropout]) -> tuple[list[Dropout], list[Dropout]]:
+    """What is left of each side once those with the same rate and effect are taken out."""
+    ours, theirs = list[Dropout](), list(port)
+    slack = {event: tape.allowance(event, None) for event in tape.trace.dropouts}
+
+    def are_alike(these: list[Dropout], those: list[Dropout]) -> bool:
+        effects = [[event.effect for event in events if event.effect is not None] for events in (these, those)]
+        if not (these and those) or list(map(len, effects)) != [len(these), len(those)]:
+            return False
+        # The masks are independent, so one dropout of a joined tensor is as good as one of each part.
+        totals = [math.hypot(*each) for each in effects]
+        return not abs(totals[0] - totals[1]) > _CLOSE * totals[0] + sum(slack[event] for event in these)
+
+    for event in tape.trace.dropouts:
+        twins = (other for other in theirs if other.description == event.description and are_alike([event], [other]))
+        if twin := next(twins, None):
+            theirs.remove(twin)
+        else:
+            ours.append(event)
+    for description in dict.fromkeys(event.description for event in ours):
+        # An effect of zero, as before a layer that starts at zero, says nothing about the number of dropouts.
+        groups = [[event for event in events if event.description == description] for events in (ours, theirs)]
+        if all(event.effect for group in groups for event in group) and are_alike(*groups):
+            ours, theirs = (
+                [event for event in events if event.description != description] for events in (ours, theirs)
+            )
+    return ours, theirs
+
+
+def _misplaced(ours: list[Dropout], theirs: list[Dropout]) -> Iterator[tuple[Dropout, Dropout]]:
+    for description in dict.fromkeys(event.description for event in ours):
+        groups = [[event for event in events if event.description == description] for events in (ours, theirs)]
+        measured = [sum(event.effect is not None for event in group) for group in groups]
+        # A dropout inside a fused kernel shows no effect, and so may stand for any one of the other side.
+        is_certain = len(groups[0]) == len(groups[1]) < sum(measured) or measured == list(map(len, groups))
+        for one, other in zip(*groups, strict=False):
+            if is_certain and None not in (one.effect, other.effect):
+                yield one, other
+
+
+def _has_same_rates(ours: list[Dropout], theirs: list[Dropout]) -> bool:
     by_call = [Counter(event.description for event in events) for events in (ours, theirs)]
     # One side may call a layer once where the other calls it in a loop.
     distinct = [{(event.description, event.call.layer) for event in events} for events in (ours, theirs)]

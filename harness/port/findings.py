@@ -34,6 +34,14 @@ class StepFindings:
         self._outputs = [seen for seen in forward if seen.is_inside and not seen.point.position]
 
     def forward(self) -> Iterator[Finding]:
+        for side, trace in (("reference", self._tape.trace), ("port", self._replay.trace)):
+            for call, excuse in trace.excuses:
+                op = excuse.departure.definition.name
+                message = f"In the {side}'s {node_name(call.layer)}, {op} departs from its maths"
+                finding = self._finding("forward", call.layer, call.layer, node_name(call.layer), message, math.inf)
+                finding.op, finding.known, finding.variant = op, excuse.known, excuse.departure.key
+                finding.cause = f"in the {side}, {excuse.departure.cause}"
+                yield finding
         reported: set[tuple[Call, bool]] = set()
         for seen in self._outcome.forward:
             if (seen.call, seen.is_inside) not in reported:
@@ -42,7 +50,7 @@ class StepFindings:
             if seen.layout is None:
                 reported.add((seen.call, True))  # The layer ran on an input that could not be corrected.
         if self._replay.trace.finished_forward:
-            yield from dropout_findings(self._step, self._tape.trace, self._replay.trace)
+            yield from dropout_findings(self._step, self._tape, self._replay.trace, self._outcome.is_clean)
 
     def state(self) -> Iterator[Finding]:
         if not self._replay.trace.finished_forward:
@@ -238,9 +246,10 @@ class StepFindings:
         message = f"In {both(ours, theirs)}, {subject} differs from the reference's"
         tensor = pair.port.weight.name + ".grad" * is_gradient
         finding = self._finding(phase, ours, theirs, tensor, message, wrong.ratio)
-        self._by_settings(
-            finding, ours, theirs, ("eps", "batch_first", *(("momentum", "training") if is_gradient else ()))
-        )
+        # A projection may be a layer on one side, and a part of an attention layer on the other.
+        if ours.op == theirs.op or pair.match[0].op != pair.match[1].op:
+            ignored = ("eps", "batch_first", *(("momentum", "training") if is_gradient else ()))
+            self._by_settings(finding, ours, theirs, ignored)
         if calls := [call for call in self._tape.trace.calls if call.layer is ours]:
             quantity, tensors = Quantity(pair.role, is_gradient), (wrong.value, wrong.expected)
             departures = layer_departures(self._tape, calls, theirs, quantity, tensors, wrong.allowance)

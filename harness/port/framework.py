@@ -50,8 +50,21 @@ class Layer:
     """The dropout that a call would apply, had it not been switched off."""
 
 
+@dataclass(frozen=True)
+class StandIn:
+    """What to use in place of a function's result, and the gradients of its operands from that of the result."""
+
+    output: Array
+    backward: Callable[[Array], Mapping[str, Array]]
+
+
 class Observer(Protocol):
     """Sees a model run, and may replace what its layers take and give."""
+
+    watches_functions: bool
+
+    def function(self, op: str, settings: Settings, operands: Mapping[str, Array], output: Array) -> StandIn | None:
+        """A call of a function that is this op of the catalogue."""
 
     def enter(self, layer: Layer, arguments: Any) -> Any: ...
 
@@ -61,7 +74,8 @@ class Observer(Protocol):
 class Chance(Protocol):
     """Stands in for the framework's random functions."""
 
-    def dropout(self, description: str) -> None: ...
+    def dropout(self, description: str, tensor: Tensor = None) -> Tensor:
+        """The tensor to go on with. None stands for one that a kernel hides, or whose channels are not axis 1."""
 
     def draw(self, distribution: str, shape: tuple[int, ...]) -> Array: ...
 

@@ -2,7 +2,7 @@
 
 import functools
 
-from harness.results import Finding, Known
+from harness.results import Finding, Known, Phase
 from harness.verdict.known import Difference, KnownDifferences
 
 from .framework import Model
@@ -10,17 +10,17 @@ from .variants import Departure
 
 
 @functools.cache
-def _recorded() -> list[Difference]:
+def _entries() -> list[Difference]:
     return KnownDifferences.load().differences
 
 
-def _known(finding: Finding, departure: Departure, model: Model) -> Known | None:
-    for entry in _recorded():
+def recorded(phase: Phase, departure: Departure, model: Model) -> Known | None:
+    for entry in _entries():
         if (
             entry.is_about(model.framework, model.version, "cpu")
             and entry.variant == departure.key
             and departure.definition.name in (entry.op or ())
-            and entry.phase in (None, finding.phase)
+            and entry.phase in (None, phase)
             and "dygraph" in (entry.modes or ["dygraph"])
             and not entry.when.features
             and entry.has_arguments(departure.definition.arguments)
@@ -33,7 +33,7 @@ def _known(finding: Finding, departure: Departure, model: Model) -> Known | None
 
 def label(finding: Finding, departures: list[Departure], models: tuple[Model, Model]) -> None:
     """A known departure becomes the cause. Any other gives way to a difference of settings."""
-    labelled = [(departure, _known(finding, departure, models[departure.is_port])) for departure in departures]
+    labelled = [(departure, recorded(finding.phase, departure, models[departure.is_port])) for departure in departures]
     for departure, known in sorted(labelled, key=lambda entry: entry[1] is None)[:1]:
         if known is not None or finding.cause is None:
             finding.cause = f"in the {'port' if departure.is_port else 'reference'}, {departure.cause}"

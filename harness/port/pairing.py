@@ -86,10 +86,12 @@ def _both_built_in(match: Match) -> bool:
 def _oriented(ours: Piece, theirs: Piece) -> Piece | None:
     """The port's piece in the layout of the reference's, if it has one."""
     flipped = replace(theirs, transposed=not theirs.transposed)
-    for piece in (theirs, flipped) if len(theirs.shape) == 2 and theirs.rows is None else (theirs,):
+    # A convolution over text is [out, features, width] in one axis, and [out, 1, width, features] in two.
+    may_flip = theirs.rows is None and (len(theirs.shape) == 2 or len(theirs.shape) != len(ours.shape))
+    for piece in (theirs, flipped) if may_flip else (theirs,):
         if piece.long_axes == ours.long_axes:
             return piece
-    return None
+    return theirs if theirs.is_unrolled(ours) or ours.is_unrolled(theirs) else None
 
 
 def _pairs(match: Match) -> Iterator[Pair]:

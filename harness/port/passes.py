@@ -1,15 +1,19 @@
 """One forward and backward pass of a model, with the tensors at chosen layers seen and replaced."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .framework import Array, Layer, Model, Tensor
+from .framework import Array, Layer, Model, Settings, StandIn, Tensor
 from .trees import leaves, replaced
+
+if TYPE_CHECKING:
+    from .functions import Excuse, Excuser
 
 INPUT, OUTPUT, LOSS = "<input>", "<output>", "<loss>"
 
@@ -41,9 +45,15 @@ class Call:
         return Point(self.layer.path, self.occurrence, is_output, position)
 
 
-class Dropout(NamedTuple):
+@dataclass(eq=False)
+class Dropout:
     description: str
     call: Call
+    effect: float | None = None
+    """The norm of the loss's gradient with respect to the mask. None if the pass did not show it."""
+    after: Call | None = None
+    """The layer that ended last before it."""
+    takes_output: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,8 @@ class Side:
     has_input_gradient: bool = True
     in_place: Container[str] = ()
     """The layers without weights that give back the tensor they took."""
+    excuser: "Excuser | None" = None
+    """Takes the framework's recorded differences out of the functions that the model calls."""
 
 
 @dataclass
@@ -75,6 +87,7 @@ class Trace:
 
     calls: list[Call] = field(default_factory=list)
     dropouts: list[Dropout] = field(default_factory=list)
+    excuses: "list[tuple[Call, Excuse]]" = field(default_factory=list)
     draws: int = 0
     outputs: dict[str, Array] = field(default_factory=dict)
     loss: float | None = None
@@ -98,10 +111,13 @@ class Pass:
     def __init__(self, side: Side, seeded: Container[int] | None = None) -> None:
         """Without a loss, the backward pass starts from the outputs at the `seeded` positions."""
         self.side, self.model, self.trace = side, side.model, Trace()
+        self.watches_functions = side.excuser is not None
         self._seeded = seeded
+        self._ended: tuple[Call | None, Any] = None, None
         self._stack: list[Call] = []
         self._counts: Counter[str] = Counter()
         self._grafts: list[Tensor] = []
+        self._weighed_events: list[Dropout] = []
         self._first_inputs: dict[Call, Tensor] = {}
 
     def watches(self, call: Call, is_output: bool) -> bool:
@@ -129,6 +145,7 @@ class Pass:
             except Exception as error:
                 self.trace.error, self.trace.failed_in = error, self._stack[-1] if self._stack else None
         self._grafts.clear()
+        self._ended = None, None
         buffers = [name for name, weight in self.model.weights.items() if weight.is_buffer and weight.persistent]
         self.trace.buffers = {name: self.model.read(name) for name in buffers}
         return self.trace
@@ -158,6 +175,8 @@ class Pass:
         if self.reaches_every_point:
             terms += [tensor.sum() * 0 for tensor in self._grafts]
         if terms:
+            for event in self._weighed_events:
+                event.effect = 0.0  # Stays so if its result is not used.
             sum(terms[1:], terms[0]).backward()
         for name, weight in self.model.weights.items():
             if not weight.is_buffer and (gradient := self.model.gradient(name)) is not None:
@@ -201,13 +220,46 @@ class Pass:
         while (call := self._stack.pop()).layer is not layer:
             pass  # The model caught an exception of an inner layer.
         call.returns_input = self._first_inputs.pop(call) is output
-        if not self.watches(call, True):
-            return output
-        return self._visit_all(call, True, output, self._distinct(output))
+        if layer.dropout and "dropout" in layer.op and _has_channels_first(layer):
+            return self._weighed(self.trace.dropouts[-1], output)
+        if self.watches(call, True):
+            output = self._visit_all(call, True, output, self._distinct(output))
+        if call is self.trace.calls[-1] and "dropout" not in layer.op:
+            self._ended = call, output
+        return output
 
-    def dropout(self, description: str) -> None:
-        if not self.trace.finished_forward:
-            self.trace.dropouts.append(Dropout(description, self._stack[-1] if self._stack else self._special("")))
+    def function(self, op: str, settings: Settings, operands: Mapping[str, Array], output: Array) -> StandIn | None:
+        found = self.side.excuser and self.side.excuser(self.model, op, settings, operands, output)
+        if not found:
+            return None
+        self.trace.excuses.append((self._current(), found[0]))
+        return found[1]
+
+    def _current(self) -> Call:
+        return self._stack[-1] if self._stack else self._special("")
+
+    def dropout(self, description: str, tensor: Tensor = None) -> Tensor:
+        if self.trace.finished_forward:
+            return tensor
+        self.trace.dropouts.append(event := Dropout(description, self._current()))
+        return tensor if tensor is None or not self.is_observed else self._weighed(event, tensor)
+
+    def _weighed(self, event: Dropout, tensor: Tensor) -> Tensor:
+        """A copy in the same graph, whose gradient gives the dropout's effect."""
+        event.after, event.takes_output = self._ended[0], self._ended[1] is tensor
+        if not self.model.needs_gradient(tensor):
+            return tensor
+        value, graft = self.model.array(tensor), tensor.clone()
+
+        def weigh(gradient: Tensor) -> None:
+            if gradient is not None:
+                terms = value.astype(np.float64) * self.model.array(gradient)
+                terms = terms.sum(tuple(range(2, terms.ndim))) if "channel" in event.description else terms
+                event.effect = math.sqrt(np.square(terms).sum())
+
+        graft.register_hook(weigh)
+        self._weighed_events.append(event)
+        return graft
 
     def draw(self, distribution: str, shape: tuple[int, ...]) -> Array:
         rng = np.random.default_rng(self.trace.draws)
@@ -249,3 +301,7 @@ class Pass:
             return None
         value = self.see(call, point, self.model.array(gradient))
         return gradient if value is None else self.model.tensor(value)
+
+
+def _has_channels_first(layer: Layer) -> bool:
+    return "dim" not in layer.settings and not layer.settings.get("data_format", "").endswith("C")

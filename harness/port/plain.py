@@ -9,12 +9,11 @@ from harness.results import Finding, Phase
 from .causes import simple_cause
 from .framework import Array
 from .measure import UNIT, distance, magnitude, ratio
-from .passes import INPUT, OUTPUT, Batch, Pass, Point, Side, Trace
+from .passes import INPUT, LOSS, OUTPUT, Batch, Call, Pass, Point, Side, Trace
 from .replay import Replay, Wiring
 from .search import Outcome, Search
 from .tape import Tape
-from .trees import leaves, replaced
-from .wording import listed
+from .wording import listed, node_name
 
 _PRECISION_RATIO = 256.0
 """Two correct float32 kernels differ in accuracy by less than this, and half precision by more."""
@@ -41,14 +40,16 @@ def _raised(step: int, subject: str, trace: Trace) -> Finding:
     return _finding(step, phase, "model", "output", f"{subject} raises", f"{type(trace.error).__name__}: {trace.error}")
 
 
-def _nudged(batch: Batch) -> Batch:
-    """With the first input moved by about one unit in the last place."""
-    first, *_ = leaves((batch.args, batch.kwargs), lambda node: isinstance(node, np.ndarray)).values()
-    if first.dtype.kind != "f":
-        return batch
-    factors = 1 + 2 * UNIT * np.random.default_rng(0).standard_normal(first.shape)
-    moved: Batch = replaced(batch, {id(first): np.asarray(first * factors)})
-    return moved
+class _Jittered(Pass):
+    """Moves the input and each layer's result by about one unit in the last place, as another kernel might."""
+
+    def watches(self, call: Call, is_output: bool) -> bool:
+        return is_output and bool(call.layer.weights)
+
+    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+        if value.dtype.kind != "f" or point.path == LOSS:
+            return None
+        return np.asarray(value * (1 + 2 * UNIT * np.random.default_rng(call.number).standard_normal(value.shape)))
 
 
 def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]) -> Iterator[Finding]:
@@ -61,8 +62,8 @@ def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]
     if not theirs.finished_forward:
         yield _raised(0, "In float32, the port", theirs)
         return
-    # On inputs such as a constant batch the reference may be exact by luck, so it also runs on nudged ones.
-    runs = [ours, Pass(narrow[0]).run(tape.weights, _nudged(tape.batch), backward=False)]
+    # On inputs such as a constant batch the reference may be exact by luck, so it also runs jittered.
+    runs = [ours, _Jittered(narrow[0]).run(tape.weights, tape.batch, backward=False)]
     outputs = [list(run.outputs.values()) for run in runs if run.finished_forward]
     for position, (label, value) in enumerate(theirs.outputs.items()):
         point = Point(OUTPUT, position=search.wiring.outputs.get(position, -1))
@@ -74,7 +75,19 @@ def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]
         excess = ratio(distance(value, seen.layout.apply(expected)), gap)
         if excess > _PRECISION_RATIO:
             message = f"In float32, the port's output is {excess:.3g} times further from float64 than the reference's"
-            yield _finding(0, "forward", "output", f"output{label}", message, "the port loses precision")
+            node, place = _least_precise(search, narrow[1])
+            yield _finding(0, "forward", node, f"output{label}", message, f"the port loses precision{place}")
+
+
+def _least_precise(search: Search, port: Side) -> tuple[str, str]:
+    """The layer at which the port, in float32 and from the reference's inputs, is furthest off; and that in words."""
+    replay = Replay(port, search.tape, search.wiring, lambda seen: True)
+    replay.run(search.weights, search.batch, backward=False)
+    worst = max(replay.differing(False), key=lambda seen: seen.ratio, default=None)
+    if worst is None or worst.is_final:
+        return "output", ""
+    node = node_name(worst.call.layer)
+    return node, f" in {node}" if worst.is_inside else f" in the code before {node}"
 
 
 def compiled_findings(

@@ -1,5 +1,6 @@
 """Run the port against the reference's tape: compare at each linked point, then go on from the tape."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,6 +70,8 @@ class Wiring:
     """A corrected input is corrected for its other users too."""
     skips_resized: bool = False
     """A layer that gets an input of another size, such as a packed sequence, counts as code between layers."""
+    reorders: bool = False
+    """A layer that is called several times may get its inputs in another order."""
 
 
 class Replay(Pass):
@@ -83,6 +86,7 @@ class Replay(Pass):
         self._policy = policy
         self._seen: dict[Point, Observation] = {}
         """The forward observations, by the port's points."""
+        self._occurrences: dict[Call, Point] = {}
         self._partners: dict[Call, list[Observation]] = {}
         self._free = {
             point: magnitude(value)
@@ -162,8 +166,23 @@ class Replay(Pass):
             position = self.wiring.outputs.get(point.position)
             return None if position is None else point._replace(position=position)
         if point.path in self.wiring.links:
-            return point._replace(path=self.wiring.links[point.path])
+            target = point._replace(path=self.wiring.links[point.path])
+            if self.wiring.reorders and not (point.is_output or point.position):
+                self._occurrences[call] = self._same_input(call, target, value)
+            return target._replace(occurrence=self._occurrences.get(call, target).occurrence)
         return None if point.position else self._stateless_target(call, value)
+
+    def _same_input(self, call: Call, target: Point, value: Array) -> Point:
+        """Of the reference's calls of this layer that are still free: one with this input, else the first."""
+        taken, size = set(self._occurrences.values()), magnitude(value)
+        inputs = (target._replace(occurrence=count) for count in itertools.count())
+        free = [point for point in itertools.takewhile(self.tape.values.__contains__, inputs) if point not in taken]
+        for point in free:
+            expected = self.tape.value(point)
+            is_near = math.isclose(size, magnitude(expected), rel_tol=1e-3)
+            if is_near and not self._judge(call, point, value, expected).differs:
+                return point
+        return free[0] if free else target
 
     def _with_input(self, call: Call, value: Array) -> list[Observation]:
         """The inputs of the reference's stateless layers that are still free, and equal this one."""

@@ -14,7 +14,7 @@ from . import mismatches
 from .alternatives import alternatives
 from .framework import Array
 from .links import link_layers
-from .measure import distance
+from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch
 from .pairing import Pairing
 from .passes import LOSS, OUTPUT, Batch, Point, Side, Trace
@@ -37,6 +37,10 @@ class Outcome:
     backward: list[Observation] = field(default_factory=list)
     gradients: list[Mismatch] = field(default_factory=list)
     judged_gradients: bool = True
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self.forward or self.backward or self.gradients) and self.replay.trace.error is None
 
 
 @dataclass
@@ -69,20 +73,17 @@ class Search:
 
     def run(self, doubts_pairing: bool) -> Outcome:
         replay = self._replay(_never, backward=True)
-        if any(seen.is_firm and self.tape.value(seen.point).size < _FEW for seen in replay.differing(False)):
-            # One measurement of the rounding of a few numbers can be small by luck.
+        if any(map(self._may_be_rounding, replay.differing(False))):
             self.tape.measure_nudges()
             replay = self._replay(_never, backward=True)
         is_clean = _is_forward_clean(replay)
-        if replay.resized and not self.wiring.skips_resized:
-            self._prefer(replace(self.wiring, skips_resized=True), self._replay(_always))
-            if self.wiring.skips_resized:
-                return self.run(doubts_pairing)
+        if self._rewire(replay):
+            return self.run(doubts_pairing)
         if doubts_pairing and not (is_clean and self._is_backward_clean(replay, ())):
             if replay.differing(False):
                 self._repair()
             if is_clean and not self.notes:
-                self._repair_by_gradients(replay)
+                self._repair_by_gradients(replay, ())
             if self.notes:
                 return self.run(doubts_pairing=False)
         if is_clean:
@@ -90,9 +91,31 @@ class Search:
         forward = self._forward()
         forced = {seen.point for seen in forward}
         replay = self._containing(forced, {point[:2] for point in forced})
-        if all(map(self._is_contained, forward)):
-            return self._backward(replay, forward)
-        return Outcome(replay, forward, judged_gradients=False)
+        if not all(map(self._is_contained, forward)):
+            return Outcome(replay, forward, judged_gradients=False)
+        if doubts_pairing:
+            self._repair_by_gradients(replay, {point[:2] for point in forced})
+            if self.notes:
+                return self.run(doubts_pairing=False)
+        return self._backward(replay, forward)
+
+    def _may_be_rounding(self, seen: Observation) -> bool:
+        """One measurement of rounding can be small by luck: for a few numbers, or for a norm of a constant."""
+        source = self.tape.values.get(seen.point._replace(is_output=False, position=0)) if seen.is_inside else None
+        if source is not None and seen.error < UNIT * magnitude(source):
+            return True
+        return seen.is_firm and self.tape.value(seen.point).size < _FEW
+
+    def _rewire(self, replay: Replay) -> bool:
+        """Whether the port is better read with its resized layers skipped, or its repeated calls in another order."""
+        before = self.wiring
+        if replay.resized and not before.skips_resized:
+            self._prefer(replace(self.wiring, skips_resized=True), self._replay(_always))
+        if not before.reorders and any(
+            seen.point.occurrence and not seen.is_inside for seen in replay.differing(False)
+        ):
+            self._prefer(replace(self.wiring, reorders=True), self._replay(_always))
+        return self.wiring is not before
 
     def _prefer(self, wiring: Wiring, replay: Replay) -> Replay:
         """Take this wiring if it accounts for the port with fewer faults than the replay, which corrects them all."""
@@ -187,16 +210,16 @@ class Search:
                 self._adopt(current)
                 unexplained.add(suspects[0].point)
 
-    def _repair_by_gradients(self, replay: Replay) -> None:
+    def _repair_by_gradients(self, replay: Replay, faulty: Collection[tuple[str, int]]) -> None:
         """Weights that start out equal, such as layer scales, are told apart only by their gradients."""
-        wrong, doubts = self._wrong_gradients(replay, ()), 0
+        wrong, doubts = self._wrong_gradients(replay, faulty), 0
         while doubts < min(len(wrong), _MOST_DOUBTS):
             current, match = self.pairing, wrong[doubts].pair.match
             options = alternatives(current, current.matches.index(match)) if match in current.matches else ()
             for self.pairing, said in options:
                 converted = self.pairing.convert(self.tape.weights, self.base)
                 is_same_run = all(np.array_equal(value, self.weights[name]) for name, value in converted.items())
-                if is_same_run and len(left := self._wrong_gradients(replay, ())) < len(wrong):
+                if is_same_run and len(left := self._wrong_gradients(replay, faulty)) < len(wrong):
                     wrong = left
                     self.notes.append(f"found by experiment: {said}")
                     break

@@ -8,6 +8,7 @@ import numpy as np
 from harness.errors import InputError, UnsupportedError
 
 from .framework import Array, model_class
+from .functions import excuse
 from .links import stateless_layers
 from .measure import UNIT, distance, magnitude
 from .passes import Batch, Pass, Side, Trace
@@ -37,15 +38,21 @@ def _survey(side: Side, batch: Batch) -> Surveyed:
     return Surveyed(side, trace, weights)
 
 
-def survey(name: str, model: Any, loss: Any, training: bool | None, batch: Batch) -> dict[str, Surveyed]:
+def survey(name: str, model: Any, loss: Any, training: bool | None, batch: Batch, excuses: bool) -> dict[str, Surveyed]:
     """A copy of the model in each dtype, and its first pass."""
     kind, sides = model_class(model), []
+    if hasattr(loss, "state_dict") and (other := model_class(loss)) is not kind:
+        raise InputError(
+            f"the {name} is a {kind.framework} model, but its loss is {other.framework}'s; "
+            "give loss as a pair: the reference's, then the port's"
+        )
     for dtype in ("float64", "float32"):
         try:
             copy = kind(model, dtype, training)
         except (TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"the {name} cannot be copied, and is only ever run as a copy: {error}") from error
         sides.append(Side(name, copy, *(copy.adopt_loss(loss) if loss is not None else (None, None))))
+        sides[-1].excuser = excuse if excuses else None
     wide = _survey(sides[0], batch)
     if wide.trace.error is not None:
         return {"float64": wide, "float32": _survey(sides[1], batch)}
@@ -60,9 +67,10 @@ def require_repeatable(surveyed: Surveyed, batch: Batch) -> None:
     earlier = surveyed.trace
     if surveyed.side.model.dtype != "float64":
         earlier = Pass(surveyed.side).run(surveyed.weights, batch, backward=False)
+    is_training = any(layer.settings.get("training") for layer in surveyed.side.model.layers[:1])
     for label, first in earlier.outputs.items():
         if distance(again.outputs.get(label), first) > 64 * UNIT * magnitude(first):
             raise UnsupportedError(
                 f"the {surveyed.side.name} gives another output each time it runs, even with dropout switched off; "
-                'use mode="eval", or pass its noise as an input'
+                "pass its noise as an input" + ', or use mode="eval"' * is_training
             )

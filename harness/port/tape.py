@@ -8,7 +8,7 @@ import numpy as np
 
 from .framework import Array
 from .measure import UNIT, distance, magnitude
-from .passes import INPUT, OUTPUT, Batch, Call, Pass, Point, Side, Trace
+from .passes import INPUT, OUTPUT, Batch, Call, Dropout, Pass, Point, Side, Trace
 
 SAFETY = 8.0
 """An allowance is this many times the measured effect of rounding."""
@@ -36,8 +36,8 @@ class Tape:
     values: dict[Point, Array | None] = field(default_factory=dict)
     """In the order in which they came. None for a gradient that was needed and never came."""
     calls: dict[Point, Call] = field(default_factory=dict)
-    gaps: dict[Point | str, float] = field(default_factory=dict)
-    """The effect of rounding on each point, and by name on each weight's gradient or new value."""
+    gaps: dict[Point | str | Dropout, float] = field(default_factory=dict)
+    """The effect of rounding on each point and dropout, and by name on each weight's gradient or new value."""
     _floor: float = 0.0
     _nudges: int = 0
 
@@ -53,7 +53,7 @@ class Tape:
         self._floor = largest * (1e-12 if self.is_float64 else UNIT)
         return self
 
-    def allowance(self, key: Point | str, expected: Array | None) -> float:
+    def allowance(self, key: Point | str | Dropout, expected: Array | None) -> float:
         is_gradient = key.is_gradient if isinstance(key, Point) else key not in self.trace.buffers
         size = 0.0 if expected is None else magnitude(expected)
         if not (self.is_float64 or is_gradient):
@@ -87,9 +87,12 @@ class Tape:
         for ours, theirs in ((self.trace.gradients, trace.gradients), (self.trace.buffers, trace.buffers)):
             for name in ours.keys() & theirs.keys():
                 self.widen(name, distance(theirs[name], ours[name]))
+        for event, again in zip(self.trace.dropouts, trace.dropouts, strict=False):
+            if event.effect is not None and again.effect is not None:
+                self.widen(event, abs(again.effect - event.effect))
         return trace.error is None
 
-    def widen(self, key: Point | str, gap: float) -> None:
+    def widen(self, key: Point | str | Dropout, gap: float) -> None:
         if math.isfinite(gap):
             self.gaps[key] = max(self.gaps.get(key, 0.0), gap)
 

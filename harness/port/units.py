@@ -21,6 +21,7 @@ class Piece:
 
     weight: Weight
     transposed: bool = False
+    """Its last two axes are stored the other way round."""
     rows: tuple[int, int] | None = None
     """The start and end of its rows, if the weight is fused."""
     heads: int = 1
@@ -30,7 +31,8 @@ class Piece:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        shape = self.weight.shape[::-1] if self.transposed else self.weight.shape
+        shape = self.weight.shape
+        shape = shape[:-2] + shape[-2:][::-1] if self.transposed else shape
         return shape if self.rows is None else (self.rows[1] - self.rows[0], *shape[1:])
 
     @property
@@ -46,13 +48,20 @@ class Piece:
         start, end = (row // self.heads for row in self.rows)
         return np.arange(total).reshape(self.heads, -1)[:, start:end].ravel()
 
+    def _view(self, stored: Array) -> Array:
+        return stored.swapaxes(-1, -2) if self.transposed and stored.ndim > 1 else np.atleast_1d(stored)
+
     def take(self, stored: Array) -> Array:
-        whole = np.atleast_1d(stored.T if self.transposed else stored)
+        whole = self._view(stored)
         return whole[self._selection(len(whole))]
 
     def put(self, stored: Array, values: Array) -> None:
-        whole = np.atleast_1d(stored.T if self.transposed else stored)
+        whole = self._view(stored)
         whole[self._selection(len(whole))] = values.reshape(self.shape)
+
+    def is_unrolled(self, kernel: "Piece") -> bool:
+        """Whether it is a convolution's kernel as a matrix, as when a linear layer embeds patches."""
+        return len(kernel.shape) > 2 and self.shape == (kernel.shape[0], math.prod(kernel.shape[1:]))
 
     def part(self, start: int, end: int) -> "Piece":
         return replace(self, rows=(start, end))
@@ -86,6 +95,11 @@ class Unit:
     @property
     def name(self) -> str:
         return self.path.rpartition(".")[2]
+
+    @property
+    def is_bias(self) -> bool:
+        """By its name, for a parameter outside any layer."""
+        return not self.op and any(_ROLES.get(word, word) == "bias" for word in words(self.name))
 
     def part(self, start: int, end: int) -> "Unit":
         pieces = {role: piece.part(start, end) for role, piece in self.pieces.items()}

@@ -39,7 +39,7 @@ class Quantity:
     is_gradient: bool = False
 
 
-def _built(kinds: Iterable[type[_Definition]], settings: Settings) -> list[_Definition]:
+def built(kinds: Iterable[type[_Definition]], settings: Settings) -> list[_Definition]:
     built = []
     for kind in kinds:
         try:
@@ -49,7 +49,7 @@ def _built(kinds: Iterable[type[_Definition]], settings: Settings) -> list[_Defi
     return built
 
 
-def _departures(
+def departures(
     definitions: Iterable[_Definition],
     compute: Callable[[_Definition], Array | None],
     tensors: tuple[Array | None, Array | None],
@@ -107,8 +107,8 @@ def layer_departures(
         return total
 
     needing = trainable + ["x"] * (calls[0].point(False).gradient in tape.values or calls[0].layer is not layer)
-    definitions = _built(kinds, layer.settings | has_bias)
-    return _departures(definitions, compute, tensors, allowance, frozenset(needing))
+    definitions = built(kinds, layer.settings | has_bias)
+    return departures(definitions, compute, tensors, allowance, frozenset(needing))
 
 
 def _apply(
@@ -146,4 +146,4 @@ def rule_departures(history: Sequence[Stepped], value: Array, expected: Array, a
         return -np.asarray(change)
 
     kinds = [ops.RULES[settings["type"]]] if settings["type"] in ops.RULES else []
-    return _departures(_built(kinds, settings), compute, (value, expected), allowance)
+    return departures(built(kinds, settings), compute, (value, expected), allowance)

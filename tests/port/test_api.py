@@ -121,7 +121,7 @@ def test_stated_pairs_outrank_names(pairs):
 
 
 def test_randomness_that_cannot_be_aligned_is_no_pass():
-    model = in_torch(lambda self, x: x * torch.empty_like(x).normal_())
+    model = in_torch(lambda self, x: x * torch.empty_like(x).exponential_())
     with pytest.raises(AssertionError, match="unsupported"):
         assert_parity(model, model, X)
 
@@ -138,6 +138,7 @@ def test_randomness_that_cannot_be_aligned_is_no_pass():
         ({"steps": 0}, "at least 1"),
         ({"targets": X}, "no loss"),
         ({"loss": (nn.MSELoss(),)}, "must be a pair"),
+        ({"loss": nn.MSELoss(), "targets": normal(4, 4)}, "its loss is torch's"),
         ({"optimizer": lambda model: torch.optim.SGD(model.parameters())}, "port's optimizer"),
         ({"pairs": {"0.wieght": None}}, "did you mean '0.weight'"),
         ({"pairs": {"0": "1"}}, "differ in shape"),

@@ -62,6 +62,30 @@ def test_layers(make, shape, op, tmp_path):
     assert op in imported(make(), normal(*shape), tmp_path).ops
 
 
+class Decoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.gru = nn.LSTMCell(4, 4), nn.GRUCell(4, 4)
+
+    def forward(self, x, labels):
+        hidden = self.gru(*self.lstm(x[:, 0]))
+        scores = torch.einsum("btd,bd->tb", x, hidden).T
+        hidden_keys = (x[..., 0] > 0) & ~(x[..., 1] > 0) | (x[..., 2] > 1)
+        loss = nn.functional.cross_entropy(scores.masked_fill(hidden_keys, -2.0), labels, torch.tensor([1.0, 2, 3]))
+        return loss + nn.functional.mse_loss(hidden, x[:, 1], reduction="sum")
+
+
+def test_cells_einsum_logic_and_losses(tmp_path):
+    case = imported(Decoder(), (normal(5, 3, 4), np.array([0, 2, -100, 1, 1])), tmp_path)
+    assert {"lstm", "gru", "matmul", "cross_entropy", "mse_loss"} <= set(case.ops)
+
+
+def test_batch_norm_that_is_called_twice_is_named(tmp_path):
+    norm = nn.BatchNorm1d(4)
+    with pytest.raises(InputError, match="running statistics that two calls share"):
+        imported(nn.Sequential(norm, nn.Tanh(), norm), normal(3, 4), tmp_path)
+
+
 def test_tied_frozen_and_bare_weights(tmp_path):
     model = Tied()
     case = imported(model, np.array([[1, 2, 6]]), tmp_path)

@@ -13,16 +13,9 @@ from paddle.vision.models.resnet import BasicBlock
 from torch import nn
 
 from harness import check_parity
-from support.port_models import encoders, in_paddle, in_torch, lstms, normal, resnets, training, unexpected
+from support.port_models import encoders, in_paddle, in_torch, lstms, normal, only, resnets, training, unexpected
 
 IMAGES, TOKENS = normal(4, 3, 8, 8), normal(3, 5, 8)
-
-
-def only(result, node, phase, *words):
-    (finding,) = unexpected(result)
-    assert (result.status, finding.node, finding.phase) == ("fail", node, phase), finding.message
-    assert all(word in finding.message for word in words), finding.message
-    return finding
 
 
 class NoResidual(BasicBlock):

@@ -108,3 +108,10 @@ def training(reference="Adam", port="Adam", ours=None, theirs=None):
 
 def unexpected(result):
     return [finding for finding in result.findings if finding.known is None]
+
+
+def only(result, node, phase, *words):
+    (finding,) = unexpected(result)
+    assert (result.status, finding.node, finding.phase) == ("fail", node, phase), finding.message
+    assert all(word in finding.message for word in words), finding.message
+    return finding

@@ -1,0 +1,61 @@
+"""Take a framework's recorded differences out of the functions that a model calls, so that the rest can be compared."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from harness import ops
+from harness.results import Known
+
+from .framework import Array, Model, Settings, StandIn
+from .labels import recorded
+from .measure import UNIT, distance, magnitude
+from .variants import Departure, built, departures
+
+_CLOSE = 64 * UNIT
+
+
+@dataclass(frozen=True)
+class Excuse:
+    """A call whose result a recorded variant reproduces, and the op's own maths does not."""
+
+    departure: Departure
+    known: Known
+
+
+Excuser: TypeAlias = Callable[[Model, str, Settings, Mapping[str, Array], Array], tuple[Excuse, StandIn] | None]
+
+
+def excuse(
+    model: Model, op_name: str, settings: Settings, operands: Mapping[str, Array], output: Array
+) -> tuple[Excuse, StandIn] | None:
+    """The recorded difference that gave this output, and the catalogue's maths to go on with."""
+    # In the model's own dtype, as some variants show otherwise in float32.
+    kind, arrays = ops.OPS[op_name], dict(operands)
+    inputs = [arrays.pop(name) for name in kind.inputs + kind.optional_inputs if name in arrays]
+
+    def compute(op: ops.Op) -> Array:
+        return np.asarray(op.forward(ops.Call(needs=operands), *inputs, **arrays))
+
+    for op in built([kind], settings):
+        call = ops.Call(needs=operands)
+        try:
+            call.output = plain = np.asarray(op.forward(call, *inputs, **arrays))
+        except (ValueError, TypeError, IndexError):
+            return None  # The function was used in a way that the op does not cover.
+        allowance = _CLOSE * magnitude(plain)
+        if distance(output, plain) <= allowance:
+            return None
+        for departure in departures([op], compute, (output, plain), allowance):
+            if departure.is_port and (known := recorded("forward", departure, model)):
+                return Excuse(departure, known), StandIn(plain, partial(_backward, op, call, inputs, arrays))
+    return None
+
+
+def _backward(
+    op: ops.Op, call: ops.Call, inputs: list[Array], weights: dict[str, Array], gradient: Array
+) -> Mapping[str, Array]:
+    return op.backward(call, gradient, *inputs, **weights)
