@@ -82,18 +82,18 @@ def write_model(
     return _Writer(case, graph, dialect, taps, needing_gradient).write(outputs)
 
 
-def _leading_to(graph: Graph, loss: str) -> set[str]:
+def _leading_to(graph: Graph, loss: str, specs: Mapping[str, Spec]) -> set[str]:
     """The tensors and edges that the loss can send a gradient to, whichever branches are taken."""
     reached = {loss}
     for item in reversed(graph):
-        if item.name not in reached:
+        if item.name not in reached or not specs[item.name].is_float:
             continue
         if isinstance(item, Node):
             for position, _, path in differentiable_inputs(item):
                 reached |= {path, edge(item.name, position)}
         else:
             for block in (item.then, item.otherwise):
-                reached |= _leading_to(block.nodes, block.result)
+                reached |= _leading_to(block.nodes, block.result, specs)
     return reached
 
 
@@ -111,7 +111,7 @@ class _Writer:
 
     def write(self, outputs: Sequence[str]) -> Source:
         source = self.source
-        self.on_the_way = _leading_to(self.graph, outputs[0]) if outputs else set()
+        self.on_the_way = _leading_to(self.graph, outputs[0], self.specs) if outputs else set()
         arguments = ["self", *(["see"] if self.taps == "calls" else []), *self.variables.values()]
         self._block(self.graph, depth=2)
         results = {path: self.variables[path] for path in outputs}

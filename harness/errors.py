@@ -19,7 +19,7 @@ class SkippedError(Exception):
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:
     """Say that a name is unknown, and offer the nearest valid one."""
     choices = sorted(valid)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1, cutoff=0.6)
     if nearest:
         hint = f"did you mean {nearest[0]!r}?"
     elif not choices:

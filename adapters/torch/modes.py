@@ -7,6 +7,7 @@ import torch
 
 from harness.adapter import Job, Step, UnsupportedError
 from harness.case.graph import all_nodes
+from harness.ops.recurrent import Recurrent
 
 from ..stepping import Forward, Hooked, Probed
 from .dialects import EXPORTED
@@ -33,6 +34,8 @@ class CompileTrainer(_GraphTrainer):
     def __init__(self, job: Job, *wrap: Any) -> None:
         if any(node.op.arguments.get("sparse") for node in all_nodes(job.case.model)):
             raise UnsupportedError("Inductor refuses sparse gradients")
+        if any(isinstance(node.op, Recurrent) for node in all_nodes(job.case.model)):
+            raise UnsupportedError("Dynamo does not compile RNN, GRU or LSTM layers")
         super().__init__(job, *wrap)
         self._compiled_runs = 0
         # Dynamo stops compiling code that it has already compiled several times.
@@ -49,7 +52,10 @@ class CompileTrainer(_GraphTrainer):
         return result
 
     def _counted_inductor(self, graph: Any, examples: list[Any]) -> Callable[..., Any]:
-        compiled = torch._dynamo.lookup_backend("inductor")(graph, examples)
+        # With probes, Inductor's change to channels-last gives wrong code that the model alone does not get.
+        # The run without recording has every optimisation on.
+        settings = {"layout_optimization": False} if self.job.recorded else None
+        compiled = torch._dynamo.lookup_backend("inductor")(graph, examples, config_patches=settings)
 
         def run(*arguments: Any) -> Any:
             self._compiled_runs += 1

@@ -1,7 +1,7 @@
-description: Adding 3000 to every element changes nothing.
+description: Adding 1000.125 to every element changes nothing.
 tags: [differences]
 inputs:
-  x: {values: [[[3001, 3003], [3006, 3008]]]}
+  x: {values: [[[1001.125, 1003.125], [1006.125, 1008.125]]]}
 model:
   - {op: group_norm, name: norm, num_groups: 1, init: {weight: 1, bias: 0}}
 expect:

@@ -82,10 +82,11 @@ differences:
     op: nll_loss
     status: crash
     message: SIGSEGV|SIGABRT
-    when: {arguments: {reduction: {not: none}}, min_axes: 3}
+    when: {arguments: {reduction: {not: none}}, ignored_labels: true}
+    damages_memory: true
     reason: >-
-      When it reduces over extra axes, Paddle's NLL loss writes past its one-element output for each ignored
-      label. That corrupts memory, and a large map crashes.
+      When it takes a sum or a mean, Paddle's NLL loss writes past its one-element output for each ignored label.
+      That corrupts memory, and a large batch crashes.
   - id: paddle-bce-gradient-at-zero
     adapters: paddle*
     versions: ==3.3.1

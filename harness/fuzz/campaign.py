@@ -128,7 +128,7 @@ class Campaign:
             infos[case.name] = dataclasses.replace(case, origin=origin).info
             if result.findings or result.is_unexpected():
                 write_file(origin.path, origin.text)
-                (cell,) = cells_of(origin, case.hash, [targets[result.adapter]], plan.device)
+                (cell,) = cells_of(origin, case.info, [targets[result.adapter]], plan.device)
                 result.command = repeat_command(cell, self._pool.settings, plan.known, plan.strict)
         environment = self._run.environment | {"fuzz_seed": plan.seed, "fuzz_cases": self.cases_run}
         changes = {"cases": infos, "results": self.tally.results, "complete": complete, "environment": environment}

@@ -148,8 +148,8 @@ class NllLoss(ClassLoss):
         proposal = super().propose(rng, shape)
         if proposal is None or len(shape) <= 2 or proposal.arguments["reduction"] == "none":
             return proposal
-        # To reduce over extra axes with an ignored label, Paddle writes out of bounds. The damage shows in
-        # some later op, so only a case of its own can be blamed for it.
+        # To reduce with an ignored label, Paddle writes out of bounds. On a map that is far enough to end the process
+        # in which the tests hold every proposal against it.
         return Proposal(
             proposal.arguments | {"ignore_index": -100},
             (Draw(_positions(shape), "int64", indices=IndexRange(shape[1])),),

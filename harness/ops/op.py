@@ -75,6 +75,10 @@ class Op(Definition):
         """`backward(call, grad, *inputs, **weights)` gives the gradients of the operands."""
         raise NotImplementedError
 
+    @property
+    def has_ties(self) -> bool:
+        return type(self).nearest_subgradient is not Op.nearest_subgradient
+
     def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
         """For an op with ties: the valid gradient of input `name` that is nearest to `got`, on NumPy arrays."""
         return None

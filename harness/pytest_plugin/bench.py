@@ -43,7 +43,7 @@ class Bench:
 
     def cells(self, entry: Entry) -> list[Cell]:
         targets = [self._limited(target, entry.info.tags) for target in self._targets]
-        return [cell for device in self.devices for cell in cells_of(entry.origin, entry.info.hash, targets, device)]
+        return [cell for device in self.devices for cell in cells_of(entry.origin, entry.info, targets, device)]
 
     def run(self, cell: Cell) -> Result:
         (result,) = self._pool.run_cells([cell])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.case.model import Origin
-from harness.results import Result, Status
+from harness.results import CaseInfo, Result, Status
 
 from .targets import Target
 
@@ -19,6 +19,7 @@ class Cell:
     target: Target
     device: str
     nudge: bool = False
+    ops: Sequence[str] = ()
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -45,9 +46,9 @@ class Cell:
 
 
 def cells_of(
-    origin: Origin, case_hash: str, targets: Sequence[Target], device: str, *, nudge: bool = True
+    origin: Origin, info: CaseInfo, targets: Sequence[Target], device: str, *, nudge: bool = True
 ) -> list[Cell]:
     """A case's row. The nudge gives a scale to the drift between adapters, so the first of several takes it."""
     present = [target for target in targets if not target.missing]
     first = present[0] if len(present) > 1 else None
-    return [Cell(origin, case_hash, target, device, nudge and target is first) for target in targets]
+    return [Cell(origin, info.hash, target, device, nudge and target is first, info.ops) for target in targets]

@@ -55,7 +55,7 @@ class Pool:
         The pool can be used again between two results.
         """
         targets = self.targets(adapters)
-        cells = (cell for case in cases for cell in cells_of(case.origin, case.hash, targets, device, nudge=nudge))
+        cells = (cell for case in cases for cell in cells_of(case.origin, case.info, targets, device, nudge=nudge))
         return self.run_cells(cells, deadline=deadline, ahead=2 * self.settings.jobs * max(len(targets), 1))
 
     def warm(self, adapters: Sequence[str]) -> None:
@@ -90,7 +90,7 @@ class Pool:
         results = []
         for attempt in schedule.advance():
             result = self._classified(attempt)
-            if attempt.worker and attempt.worker in self._crew.workers and self.known.damages_memory(result):
+            if attempt.worker and attempt.worker in self._crew.workers and self._damages_memory(attempt.cell, result):
                 self._crew.stop(attempt.worker)
             if first := suspects.pop(attempt.cell, None):
                 first.flaky = not result.is_unexpected()
@@ -101,6 +101,12 @@ class Pool:
             else:
                 results.append(result)
         return results
+
+    def _damages_memory(self, cell: Cell, result: Result) -> bool:
+        try:
+            return self.known.damages_memory(result, cell.target.adapter, cell.ops, lambda: build_case(cell.origin))
+        except DocumentError:
+            return True
 
     def _classified(self, attempt: Attempt) -> Result:
         result, position = attempt.result, attempt.lost_at

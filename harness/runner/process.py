@@ -22,7 +22,7 @@ START_UP_SECONDS = 120
 """What importing a framework may take beyond the timeout."""
 _EXIT_SECONDS = 2
 _MOST_GROWTH = 1024 * MIB
-_STDERR_BYTES, _STDERR_LINES = 16_000, 60
+_STDERR_BYTES, _STDERR_LINES, _LONGEST_LINE = 200_000, 60, 400
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # Left alone, glibc gives each step's large arrays back to the system, and the next step faults every page in anew.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 * MIB), "MALLOC_TRIM_THRESHOLD_": str(512 * MIB)}
@@ -146,7 +146,8 @@ class Worker:
         descriptor = self._stderr.fileno()
         start = max(0, os.fstat(descriptor).st_size - _STDERR_BYTES)
         lines = os.pread(descriptor, _STDERR_BYTES, start).decode(errors="replace").splitlines()
-        return "\n".join([line for line in lines if not _NOISE.match(line)][-_STDERR_LINES:]).strip() or None
+        kept = [line[-_LONGEST_LINE:] for line in lines if not _NOISE.match(line)]
+        return "\n".join(kept[-_STDERR_LINES:]).strip() or None
 
     def dismiss(self) -> None:
         """Let an idle worker begin to exit by itself, so that its framework can clean up."""

@@ -64,7 +64,7 @@ class Session:
         self.cells = {
             cell.identity: cell
             for entry in self.entries
-            for cell in cells_of(entry.origin, entry.info.hash, self.targets, plan.device)
+            for cell in cells_of(entry.origin, entry.info, self.targets, plan.device)
         }
         code = code or fingerprints(self.targets)
         keys = Keys(code, crew.settings, self._run.environment, self._pool.known.fingerprint)

@@ -95,14 +95,12 @@ def _without_spare_changes(check: Check, hypothesis: Any, related: Sequence[Chec
 
 def plain_distortions(check: Check, base: Hypothesis = TRUTH) -> Iterator[Hypothesis]:
     """The distortions that have no free number."""
+    if check.phase == "forward" and tried(check, base):
+        yield from (base.but(distortion=slip) for slip in distortions.dropped_nans(check, check.expected(base)))
     yield from (base.but(distortion=slip) for slip in distortions.absent(check))
     yield from (base.but(distortion=slip) for slip in check.slips() if isinstance(slip, Distortion))
     if tried(check, base) and (expected := check.expected(base)) is not None:
-        shapes = (
-            *distortions.dropped_nans(check, expected),
-            *distortions.rearrangements(check, expected),
-            *distortions.narrow_results(check),
-        )
+        shapes = (*distortions.rearrangements(check, expected), *distortions.narrow_results(check))
         yield from (base.but(distortion=distortion) for distortion in shapes)
 
 

@@ -144,6 +144,7 @@ class _Cell:
                 audit.step(moment, judged=judgeable and digests[-1] != recorded)
         if digests != self._digests and not judgeable:
             self._audit.notes["the run without recording differs in its bits, and could not be judged"] = None
+        self._audit.notes |= {f"without recording, {note}": None for note in audit.notes}
         seen = {entry.cause.key for entry in entries if entry.cause}
         for entry in settled(audit, self._driver, recorded=False):
             if not entry.cause or entry.cause.key not in seen:

@@ -13,8 +13,10 @@ from harness.results import Phase
 
 from .bounded import Bounded
 from .hypotheses import SHAKE, Distortion, Hypothesis, has_floats
-from .measure import Measure, measure
+from .measure import AGREES, Measure, measure
 
+_STORED_CONSTANTS = 1e-5
+"""A relative error above this does not come from keeping constants in float32, nor from shaking the operands."""
 _CANCELLED = 2.0**-38
 """What float64 may leave of terms that cancel, with room for 2^15 of them."""
 
@@ -78,14 +80,18 @@ class Check:
         expected = self.expected(hypothesis)
         # Where the true derivative does not exist any value will do, but a NaN does not make other maths fit.
         plain = self.against(expected, undefined_passes=self.phase == "backward" and not hypothesis.causes)
-        if plain.passes or plain.error is None or (hypothesis.causes and self.is_stretch):
+        if plain.passes or plain.error is None:
+            return plain, None
+        # A search tries many hypotheses on a stretch, and each further attempt computes all of it again.
+        is_slow = bool(hypothesis.causes) and self.is_stretch
+        if is_slow and plain.relative()[0] > _STORED_CONSTANTS:
             return plain, None
         definitions = [suspect.definition for suspect in self.suspects()]
         if any(has_floats(value) for definition in definitions for value in definition.arguments.values()):
             rounded = self.against(self.expected(hypothesis.but(rounded_arguments=True)))
             if rounded.passes:
                 return rounded, None
-        if not isinstance(expected, Bounded):
+        if is_slow or not isinstance(expected, Bounded):
             return plain, None
         kinked = any(isinstance(definition, Op) and definition.has_kinks for definition in definitions)
         if kinked and (between := self.against(self._between_sides(hypothesis, expected))).passes:
@@ -93,7 +99,18 @@ class Check:
         nearest = self.tie(hypothesis) if self.tie and not hypothesis.distortion else None
         if nearest is not None and (tied := self.against(_near(nearest, expected))).passes:
             return tied, "splits the gradient among ties in another valid way"
+        if self.phase == "backward" and self.is_stretch and self._hangs_on_a_tie(hypothesis, plain):
+            return AGREES, f"leaves {self.tensor} unjudged: it depends on how a tie that is not shown was broken"
         return plain, None
+
+    def _hangs_on_a_tie(self, hypothesis: Hypothesis, plain: Measure) -> bool:
+        """Whether breaking the ties in other ways moves the result about as far as it is off."""
+        if not any(isinstance(each.definition, Op) and each.definition.has_ties for each in self.suspects()):
+            return False
+        others = (self.expected(hypothesis.but(shaken=side)).value for side in (1, -1))
+        moved = max(np.linalg.norm(other - plain.expected) for other in others)
+        is_a_jump = moved > _STORED_CONSTANTS * np.linalg.norm(plain.expected)
+        return bool(is_a_jump and np.linalg.norm(plain.error) < 2 * moved)
 
     def _is_a_chain(self) -> bool:
         ops = [suspect.definition for suspect in self.suspects() if isinstance(suspect.definition, Op)]
@@ -105,7 +122,7 @@ class Check:
         size = np.abs(expected.value).max()
         if np.all(expected.bound() <= SHAKE * size) or not np.isfinite(size):
             return expected
-        shaken = self.expect(hypothesis.but(shaken=True, rounded_arguments=True))
+        shaken = self.expect(hypothesis.but(shaken=1, rounded_arguments=True))
         moved = np.abs(shaken.value - expected.value).max()
         # A result that is truly zero does not move, and still holds the rounding of its terms.
         floats = [each[np.isfinite(each)] for each in self.operands() if each.dtype.kind == "f"]

@@ -17,6 +17,7 @@ from .hypotheses import Cause, Distortion, narrowed
 
 NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
 """By their significant bits."""
+MISSING_GRADIENT = Cause("missing_gradient", "the gradient is missing")
 NO_UPDATE = Cause("no_update", "the parameter is not updated")
 _MOST_AXES_PERMUTED = 5
 _FEWEST_TO_TELL = 3
@@ -33,7 +34,7 @@ def _transposed(axes: tuple[int, ...], shape: tuple[int, ...], x: Array) -> Arra
 def absent(check: Check) -> Iterator[Distortion]:
     """A result that is missing or all zero, or a zero gradient where there should be none."""
     if check.got is None:
-        yield Distortion(Cause("missing_gradient", "the gradient is missing"), check.op, lambda _: None)
+        yield Distortion(MISSING_GRADIENT, check.op, lambda _: None)
     elif not np.any(check.got):
         cause = Cause("zero", "the gradient is zero" if check.phase == "backward" else "the result is zero")
         if check.slack is not None:
@@ -44,7 +45,7 @@ def absent(check: Check) -> Iterator[Distortion]:
 def dropped_nans(check: Check, expected: Array) -> Iterator[Distortion]:
     """A number where a NaN is due hides that a training has gone wrong."""
     got = check.got
-    if check.phase != "forward" or got is None or not isinstance(expected, Bounded) or got.shape != expected.shape:
+    if got is None or not isinstance(expected, Bounded) or got.shape != expected.shape:
         return
     if np.any(np.isnan(expected.value) & ~np.isnan(got)) and any(np.isnan(each).any() for each in check.operands()):
 

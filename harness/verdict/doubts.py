@@ -101,5 +101,5 @@ def _is_sharp(check: Check, why: Hypothesis) -> bool:
 def _hides_a_choice(check: Check) -> bool:
     """Whether a kink or a tie was decided on values that the adapter did not show."""
     ops = [suspect.definition for suspect in check.suspects() if isinstance(suspect.definition, Op)]
-    chooses = any(op.has_kinks or type(op).nearest_subgradient is not Op.nearest_subgradient for op in ops)
+    chooses = any(op.has_kinks or op.has_ties for op in ops)
     return (len(ops) > 1 and chooses) or any(op.arguments.get("nonlinearity") == "relu" for op in ops)

@@ -72,8 +72,8 @@ class Hypothesis:
     """What `narrowed`, `flipped`, `afresh` or `idle` is called."""
     nudge: int = 0
     """The side from which kinks are approached."""
-    shaken: bool = False
-    """Each operand is off by a random part of `SHAKE`, relative to itself."""
+    shaken: int = 0
+    """With 1, each operand is off by a random part of `SHAKE`, relative to itself. With -1, by the opposite."""
     rounded_arguments: bool = False
     worst_case: bool = False
 
@@ -114,7 +114,7 @@ class Maths:
         if bits := self.hypothesis.narrowed:
             array = narrowed(array, bits)
         if self.hypothesis.shaken:
-            array = array * (1 + np.random.default_rng(0).uniform(-SHAKE, SHAKE, array.shape))
+            array = array * (1 + self.hypothesis.shaken * np.random.default_rng(0).uniform(-SHAKE, SHAKE, array.shape))
         return self.xp.exact(array)
 
     def changed(self, definition: _Definition, layer: str) -> _Definition:

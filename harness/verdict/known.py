@@ -3,7 +3,7 @@
 import fnmatch
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -59,6 +59,8 @@ class When(Keys):
     features: Annotated[Names, AfterValidator(_features)] = []
     dtype: Literal["float32", "float64"] | None = None
     training: bool | None = None
+    ignored_labels: bool = False
+    """The op's labels may hold its `ignore_index`."""
 
 
 class Difference(Keys):
@@ -153,12 +155,18 @@ class Difference(Keys):
         fitting = {
             node.name for node in all_nodes(case.model) if node.op.name in self.op and self._fits(node, case, needing)
         }
-        if not finding.node:
-            # A fault with no known node is this one if the model has a node that fits.
+        if not finding.node or (self.damages_memory and self.status):
+            # A fault with no known node is this one if the model has a node that fits. Damage can show anywhere.
             return bool(fitting)
         if finding.op not in case.ops:
             return finding.op in self.op and not self.when.arguments
         return fitting.issuperset([finding.node, *finding.other_nodes])
+
+    def has_a_node_in(self, case: Case) -> bool:
+        needing = case.needing_gradient(next(case.stages[0].steps()))
+        return any(
+            node.op.name in (self.op or ()) and self._fits(node, case, needing) for node in all_nodes(case.model)
+        )
 
     def _fits(self, node: Node, case: Case, needing: set[str]) -> bool:
         operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(node.weights)
@@ -167,6 +175,7 @@ class Difference(Keys):
             and len(case.specs[node.inputs[0]].shape) >= self.when.min_axes
             and all(operands.get(name) in needing for name in self.when.with_gradient)
             and not any(operands.get(name) in needing for name in self.when.without_gradient)
+            and (not self.when.ignored_labels or _may_ignore_labels(node, case))
         )
 
     def has_arguments(self, arguments: dict[str, Any]) -> bool:
@@ -176,6 +185,13 @@ class Difference(Keys):
             if value == wanted["not"] if isinstance(wanted, dict) and "not" in wanted else value != wanted:
                 return False
         return True
+
+
+def _may_ignore_labels(node: Node, case: Case) -> bool:
+    index, given = node.op.arguments.get("ignore_index"), case.inputs.get(node.inputs[-1])
+    if index is None or case.specs[node.inputs[-1]].is_float:
+        return False
+    return given is None or bool((labels := given.source.possible()).min() <= index <= labels.max())
 
 
 class _File(Keys):
@@ -220,9 +236,14 @@ class KnownDifferences:
     def fingerprint(self) -> str:
         return hashlib.sha256("".join(entry.model_dump_json() for entry in self.differences).encode()).hexdigest()
 
-    def damages_memory(self, result: Result) -> bool:
+    def damages_memory(self, result: Result, adapter: Adapter, ops: Collection[str], case: Callable[[], Case]) -> bool:
+        """Whether the cell met such a difference, or could have crashed of one and did not."""
         met = {finding.known.id for finding in result.findings if finding.known}
-        return any(entry.damages_memory and entry.id in met for entry in self.differences)
+        for entry in (entry for entry in self.differences if entry.damages_memory):
+            could_crash = entry.status and any(op in ops for op in entry.op or ()) and entry.covers(result, adapter)
+            if entry.id in met or (could_crash and entry.has_a_node_in(case())):
+                return True
+        return False
 
     def classify(self, result: Result, case: Case, adapter: Adapter) -> Result:
         """Label the findings that are recorded. If all are, the cell is `known`."""

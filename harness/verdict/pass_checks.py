@@ -15,6 +15,7 @@ from harness.results import Phase
 
 from .bounded.array import value_of
 from .checks import Check, Suspect
+from .distortions import MISSING_GRADIENT
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 from .layout import for_windows
 from .replay import Pass, Reader, Replay
@@ -244,6 +245,7 @@ class PassChecks:
         if previous is not None and self._accumulating:
             cause = Cause("not_accumulated", "the gradient of the step before is not kept")
             slips.append(Distortion(cause, op, lambda expected: expected - previous))
+            slips.append(Distortion(MISSING_GRADIENT, op, lambda _: previous))
         elif previous is not None:
             cause = Cause("not_cleared", "the gradient of the step before is not cleared")
             slips.append(Distortion(cause, op, lambda expected: expected + previous))

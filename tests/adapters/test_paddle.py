@@ -268,3 +268,37 @@ def test_the_program_that_an_event_makes_finds_the_weights_of_every_kind_of_laye
     train: {steps: 2, optimizer: sgd, events: [{step: 1, batch: 1}]}
     """)
     assert judge(case, load_adapter(STATIC)).findings == []
+
+
+def test_a_node_that_is_only_compared_gets_no_probe():
+    case = case_from("""
+    inputs: {x: {shape: [3]}, y: {shape: [3], requires_grad: true}}
+    model: [{op: linear, name: score, out_features: 3, frozen: [weight]}, {op: gt, name: is_high, other: 0},
+            {op: where, inputs: [is_high, x, y]}]
+    """)
+    assert [finding.tensor for finding in judge(case, load_adapter(TO_STATIC)).findings] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """
+        dtype: float64
+        inputs: {x: {shape: [2, 3, 2]}}
+        model: [{op: multi_head_attention, num_heads: 2}, {op: normalize, p: 1, dim: -1, eps: 0.001}, tanh]
+        """,
+        """
+        inputs: {x: {shape: [4, 2], requires_grad: true}}
+        model: [{op: batch_norm, name: bn}, tanh, sum]
+        train: {steps: 2, optimizer: sgd, accumulate: 2, events: [{step: 1, freeze: [bn.bias]}]}
+        """,
+        """
+        inputs: {x: {values: [[[-1], [-2]]]}}
+        model: [log, {op: rnn, hidden_size: 2, nonlinearity: relu}]
+        """,
+    ],
+    ids=["in_a_float64_stretch", "while_accumulating", "where_all_is_nan"],
+)
+def test_a_recorded_difference_is_recognised(text):
+    case, adapter = case_from(text), load_adapter(DYGRAPH)
+    assert KnownDifferences.load().classify(judge(case, adapter), case, adapter).status == "known"

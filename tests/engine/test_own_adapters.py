@@ -3,10 +3,12 @@
 import pytest
 
 from harness.adapter import Job
+from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
 from harness.case.load import load_cases
 from harness.verdict import judge
 from parity_adapters import own
+from support.cases import case_from
 from support.strict_array import StandIn
 
 INPUTS = """
@@ -92,3 +94,9 @@ def test_to_static_does_not_pass_without_a_program(tmp_path, monkeypatch):
     result = judge(case_of(INPUTS, tmp_path), adapter)
     assert result.status == "error"
     assert "did not run a program" in result.reason
+
+
+@pytest.mark.parametrize("adapter", ["static", "to-static"])
+def test_a_batch_of_one_may_be_squeezed_away(adapter):
+    case = case_from("inputs: {x: {shape: [1, 3], requires_grad: true}}\nmodel: [squeeze, tanh]")
+    assert judge(case, load_adapter(adapter)).status == "pass"

@@ -245,3 +245,8 @@ def test_misuse_of_a_program_is_named():
         x + 1
     with building(Program(), Program()), pytest.raises(InputError, match="another program"):
         x + 1
+
+
+def test_squeezing_an_axis_of_unknown_size_is_refused():
+    with engine.building(engine.Program(), engine.Program()), pytest.raises(engine.ShapeError, match="rank depends"):
+        functional.squeeze(engine.placeholder("x", (None, 3)))

@@ -174,3 +174,16 @@ def test_a_worker_is_replaced_after_a_difference_that_damages_memory(project, da
         results = list(pool.run(project.load("raise", "fine"), ["hazardous"]))
     assert [result.status for result in results] == ["known", "pass"]
     assert len({pid for _, pid in project.log()}) == 1 + damages
+
+
+def test_a_worker_is_replaced_after_a_case_that_could_have_crashed_of_damage(project):
+    entry = {"id": "overrun", "adapters": "hazardous", "versions": ">=0", "op": "nll_loss", "reason": "It always has."}
+    when = {"ignored_labels": True}
+    known = KnownDifferences([Difference(**entry, status="crash", message="SIG", when=when, damages_memory=True)])
+    text = "inputs: {x: {shape: [2, 3]}, y: {values: [0, %d], dtype: int64}}\nmodel: [{op: nll_loss, inputs: [x, y]}]"
+    files = [project.write(f"fine-{at}", text=text % label) for at, label in enumerate([1, -100, 2])]
+    with Pool(ONCE, known) as pool:
+        results = list(pool.run([case for file in files for case in load_cases(file)], ["hazardous"]))
+    assert [result.status for result in results] == ["pass"] * 3
+    first, second, third = (pid for _, pid in project.log())
+    assert first == second != third

@@ -188,3 +188,23 @@ def test_a_nan_that_is_swallowed_is_named_and_hides_no_fault_beside_it(planted):
     text = "inputs: {x: {values: [2, -1, 3, 4]}}\nmodel: [log, gelu]"
     assert planted(text, F, "gelu", lambda gelu, x: gelu(x.nan_to_num())).variant == "nan_dropped"
     assert planted(text, F, "gelu", lambda gelu, x: gelu(x.nan_to_num()) + x.nan_to_num() ** 2).variant is None
+
+
+TIED = """
+inputs: {x: {values: [[1, 3, 3, 0], [2, 2, 2, 2]], requires_grad: true}}
+model: [tanh, {op: max, dim: 1}, sum]
+"""
+
+
+@pytest.mark.parametrize(
+    ("gradient", "status"),
+    [(lambda grad: np.roll(grad, 1, axis=1), "pass"), (lambda grad: grad * 10, "fail")],
+    ids=["another_tie_wins", "scaled"],
+)
+def test_a_run_without_recording_may_break_a_tie_in_another_way(gradient, status):
+    def spoil(step, record):
+        record.places[0].gradients["x"] = gradient(record.places[0].gradients["x"])
+
+    result = judge(case_from(TIED), adapter_running(spoil=spoil, when=lambda job: not job.recorded))
+    assert result.status == status
+    assert any("how a tie" in note for note in result.notes) == (status == "pass")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from harness.errors import InputError
-from harness.ops import Op, ShapeError
+from harness.ops import Op, ShapeError, Spec
 from harness.ops.specs import require
 
 from ..checks import as_array, infer, spec_of
@@ -17,7 +17,7 @@ from ..nesting import Nest
 from ..tensor import Operand, Parameter, Tensor, Weight
 from ..update import Store, Updater
 from .program import Block, Compute, Constant, GradientOf, Instruction, Program, Switch, Update
-from .variable import Specs, Variable, declared, without_stand_ins
+from .variable import Specs, Variable, declared, shape_of, without_stand_ins
 
 if TYPE_CHECKING:
     from ..optimizers import Optimizer
@@ -240,5 +240,10 @@ def _infer(op: Op, inputs: Sequence[Variable], weights: Mapping[str, Variable]) 
         first, second = under(0), under(1)
     except ShapeError as error:
         raise ShapeError(without_stand_ins(str(error))) from None
-    require(len(first.shape) == len(second.shape), f"{op.name}: its rank depends on a size that is unknown")
+    ranks = {len(first.shape), len(second.shape)}
+    # An unknown size may turn out to be 1, which is where `squeeze` does something else.
+    with contextlib.suppress(ShapeError):
+        ones = [Spec(tuple(size or 1 for size in shape_of(each.specs)), each.dtype) for each in inputs]
+        ranks.add(len(op.infer(*ones).shape))
+    require(len(ranks) == 1, f"{op.name}: its rank depends on a size that is unknown")
     return first, second
