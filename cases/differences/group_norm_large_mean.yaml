@@ -1,8 +1,8 @@
-description: Adding 1000.125 to every element changes nothing.
+description: Adding 3000 to every element changes nothing.
 tags: [differences]
 inputs:
-  x: {values: [[[1001.125, 1003.125], [1006.125, 1008.125]]]}
+  x: {values: [[[3001, 3003], [3006, 3008]]]}
 model:
-  - {op: group_norm, name: norm, num_groups: 1, init: {weight: 1, bias: 0}}
+  - {op: group_norm, name: norm, num_groups: 1, init: {weight: 1, bias: 4}}
 expect:
-  norm: [[[-1.299867, -0.557086], [0.557086, 1.299867]]]
+  norm: [[[2.700133, 3.442914], [4.557086, 5.299867]]]

@@ -14,9 +14,11 @@ differences:
     versions: ==3.3.1
     op: [gru, lstm, rnn]
     status: error
-    message: list assignment index out of range
+    message: list assignment index out of range|Invalid dimension to be accessed
     when: {arguments: {bias: false}}
-    reason: Paddle cannot build a recurrent layer without biases if it has two directions or several layers.
+    reason: >-
+      Paddle cannot build a recurrent layer without biases if it has two directions or several layers. With one, it
+      reads the missing biases from stray memory, and raises where it does not crash.
   - id: paddle-recurrent-frozen-weight-raises
     adapters: paddle*
     versions: ==3.3.1

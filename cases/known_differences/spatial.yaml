@@ -202,3 +202,11 @@ differences:
     variant: gradient_counts_whole_window
     when: {arguments: {ceil_mode: true}}
     reason: Inductor divides the gradient of a partial last window by the whole kernel size.
+  - id: torch-compile-replicate-padding-raises
+    adapters: torch-compile
+    versions: ==2.13.0
+    devices: [cpu]
+    op: [conv2d, pad]
+    status: error
+    message: "Error in op: torch.ops.aten.replication_pad2d_backward"
+    reason: After a convolution, Inductor expects the wrong strides for the gradient of replicated padding, and raises.

@@ -8,7 +8,7 @@ model:
   - op: sequential
     name: stem
     layers:
-      - {op: conv2d, name: conv, out_channels: 4, kernel_size: 3, padding: 1}
+      - {op: conv2d, name: conv, out_channels: 8, kernel_size: 3, padding: 1}
       - relu
       - {op: max_pool2d, kernel_size: 3, stride: 2, padding: 1}
   - op: sequential

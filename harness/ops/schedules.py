@@ -171,7 +171,7 @@ class OneCycle(Schedule):
     max_lr / div_factor / final_div_factor at n = total_steps - 1, along half cosines or lines.
 
     With `three_phase`, it first comes back to where it began, as fast as it rose. `max_lr` defaults to lr.
-    Momentum is not cycled. After total_steps the rate stays, though frameworks raise there.
+    Momentum is not cycled. A case may make no more than total_steps updates; in the engine, the rate then stays.
     """
 
     name = "one_cycle"

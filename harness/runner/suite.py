@@ -35,7 +35,7 @@ class Selection:
         _require("tag", self.tags, {tag for entry in entries for tag in entry.info.tags})
         picked = [entry for entry in entries if self._takes(entry)]
         if not picked:
-            raise InputError(f"the filters leave none of the {len(entries):,} cases")
+            raise InputError(f"the filters leave no case, of {len(entries):,}")
         if self.shard is None:
             return picked
         # By name, so that machines agree whatever their paths.

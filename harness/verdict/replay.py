@@ -1,5 +1,6 @@
 """Recomputes one place's step in float64, each node from what the adapter recorded around it."""
 
+import functools
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -153,7 +154,7 @@ class Replay:
         op = self.maths.definition(node.op, node.layer)
         inputs = [self._value(path) for path in node.inputs]
         if op.has_kinks and self.maths.hypothesis.nudge:
-            inputs[0] = _nudged(inputs[0], self.maths.hypothesis.nudge)
+            inputs[0] = _nudged(self.maths.hypothesis.nudge, *inputs)
         weights = {name: self._weight(path) for name, path in node.weights.items()}
         needs = {name for _, name, path in differentiable_inputs(node) if path in self.needing}
         needs.update(name for name, path in node.weights.items() if path in self.needing)
@@ -185,9 +186,13 @@ def _reached(nodes: Iterable[Node], neighbours: Callable[[Node], list[Node]], do
     return list(found.values())
 
 
-def _nudged(x: Array, side: int) -> Array:
-    """Just past a kink, also one whose place the framework has rounded."""
+def _nudged(side: int, x: Array, *others: Array) -> Array:
+    """Just past a kink, also one whose place the framework has rounded, or has worked out from the other inputs."""
     if not isinstance(x, Bounded):
         return x
-    step = np.nan_to_num(np.abs(x.value), posinf=0) * (2 * np.finfo(x.xp.constants).eps) + x.xp.smallest
+    sizes = (np.abs(each.value) for each in (x, *others) if isinstance(each, Bounded) and each.shape == x.shape)
+    step = (
+        np.nan_to_num(functools.reduce(np.maximum, sizes), posinf=0) * (2 * np.finfo(x.xp.constants).eps)
+        + x.xp.smallest
+    )
     return x.xp.make(x.value + side * step, x.bound() + step)

@@ -45,8 +45,11 @@ def settled(audit: Audit, driver: Driver, recorded: bool) -> list[Entry]:
                 audit.notes[f"{tensor} is past its allowance by rounding alone: it agrees in float64"] = None
     for entry in confirmed:
         twin = next((other for other in entries if _same_root(entry, other)), None)
-        if twin is None or entry.order < twin.order:
-            entries = [other for other in entries if other is not twin] + [entry]
+        first, later = (entry, twin) if twin is None or entry.order < twin.order else (twin, entry)
+        if later and later.finding.op == first.finding.op:
+            nodes = [first.finding.node, *first.finding.other_nodes, later.finding.node, *later.finding.other_nodes]
+            first.finding.other_nodes = list(dict.fromkeys(nodes))[1:]
+        entries = [other for other in entries if other is not twin] + [first]
     return entries
 
 

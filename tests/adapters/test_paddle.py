@@ -14,6 +14,7 @@ import pytest
 from harness.adapter import Job, SkippedError, SparseRows
 from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
+from harness.case.graph import all_nodes
 from harness.case.load import load_cases, shipped_suite
 from harness.verdict import judge
 from harness.verdict.known import KnownDifferences
@@ -302,3 +303,10 @@ def test_a_node_that_is_only_compared_gets_no_probe():
 def test_a_recorded_difference_is_recognised(text):
     case, adapter = case_from(text), load_adapter(DYGRAPH)
     assert KnownDifferences.load().classify(judge(case, adapter), case, adapter).status == "known"
+
+
+def test_a_node_that_only_the_rerun_convicts_is_named_with_the_others():
+    (case,) = load_cases(shipped_suite() / "models" / "mobilenet_block.yaml")
+    findings = judge(case, load_adapter(DYGRAPH)).findings
+    named = {node for each in findings if each.phase == "state" for node in (each.node, *each.other_nodes)}
+    assert named == {node.name for node in all_nodes(case.model) if node.op.name == "batch_norm"}

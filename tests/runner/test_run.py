@@ -95,7 +95,7 @@ def test_every_bad_file_is_reported_and_nothing_runs(project):
         ("--known absent.yaml", "absent.yaml"),
         ("--tags quik", "did you mean 'quick'"),
         ("--case b", "unknown case 'b'"),
-        ("-k zzz", "leave none"),
+        ("-k zzz", "leave no case"),
         ("--out cases/a.yaml", "not a folder"),
     ],
 )

@@ -208,3 +208,16 @@ def test_a_run_without_recording_may_break_a_tie_in_another_way(gradient, status
     result = judge(case_from(TIED), adapter_running(spoil=spoil, when=lambda job: not job.recorded))
     assert result.status == status
     assert any("how a tie" in note for note in result.notes) == (status == "pass")
+
+
+@pytest.mark.parametrize(("slope", "status"), [(0, "pass"), (1, "pass"), (2, "fail")])
+def test_a_kink_may_lie_where_an_input_of_zero_meets_larger_ones(slope, status):
+    case = case_from("""
+    inputs: {x: {values: [0], requires_grad: true}, other: {values: [-1]}, target: {values: [1]}}
+    model: [{op: margin_ranking_loss, inputs: [x, other, target], margin: 1}]
+    """)
+
+    def spoil(step, record):
+        record.places[0].gradients["x"] = np.float32([-slope])
+
+    assert judge(case, adapter_running(spoil=spoil)).status == status
