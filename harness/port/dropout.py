@@ -70,30 +70,29 @@ def _with_other_effects(tape: Tape, port: list[Dropout]) -> tuple[list[Dropout],
         return not abs(totals[0] - totals[1]) > _CLOSE * totals[0] + sum(slack[event] for event in these)
 
     for event in tape.trace.dropouts:
-        twins = (other for other in theirs if other.description == event.description and are_alike([event], [other]))
-        if twin := next(twins, None):
+        if twin := next((other for other in _of(event.description, theirs) if are_alike([event], [other])), None):
             theirs.remove(twin)
         else:
             ours.append(event)
     for description in dict.fromkeys(event.description for event in ours):
         # An effect of zero, as before a layer that starts at zero, says nothing about the number of dropouts.
-        groups = [[event for event in events if event.description == description] for events in (ours, theirs)]
-        if all(event.effect for group in groups for event in group) and are_alike(*groups):
-            ours, theirs = (
-                [event for event in events if event.description != description] for events in (ours, theirs)
-            )
+        these, those = ([event for event in _of(description, events) if event.effect] for events in (ours, theirs))
+        if are_alike(these, those):
+            ours, theirs = ([event for event in events if event not in these + those] for events in (ours, theirs))
     return ours, theirs
+
+
+def _of(description: str, events: list[Dropout]) -> list[Dropout]:
+    return [event for event in events if event.description == description]
 
 
 def _misplaced(ours: list[Dropout], theirs: list[Dropout]) -> Iterator[tuple[Dropout, Dropout]]:
     for description in dict.fromkeys(event.description for event in ours):
-        groups = [[event for event in events if event.description == description] for events in (ours, theirs)]
-        measured = [sum(event.effect is not None for event in group) for group in groups]
-        # A dropout inside a fused kernel shows no effect, and so may stand for any one of the other side.
-        is_certain = len(groups[0]) == len(groups[1]) < sum(measured) or measured == list(map(len, groups))
-        for one, other in zip(*groups, strict=False):
-            if is_certain and None not in (one.effect, other.effect):
-                yield one, other
+        these, those = _of(description, ours), _of(description, theirs)
+        # A dropout inside a fused kernel shows no effect, so only the order says which one it stands for.
+        if len(these) == len(those) or all(event.effect is not None for event in these + those):
+            pairs = zip(these, those, strict=False)
+            yield from ((one, other) for one, other in pairs if None not in (one.effect, other.effect))
 
 
 def _has_same_rates(ours: list[Dropout], theirs: list[Dropout]) -> bool:

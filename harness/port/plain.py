@@ -17,6 +17,8 @@ from .wording import listed, node_name
 
 _PRECISION_RATIO = 256.0
 """Two correct float32 kernels differ in accuracy by less than this, and half precision by more."""
+_LUCK = 4.0
+"""Jitter adds rounding of its own, so it counts only where it moves a result this many times further."""
 _FUSION_RATIO = 4.0
 """Room for a compiler's own order of summation."""
 _OWN_DROPOUT = ("dropout", "multi", "lstm", "gru", "rnn")
@@ -41,7 +43,7 @@ def _raised(step: int, subject: str, trace: Trace) -> Finding:
 
 
 class _Jittered(Pass):
-    """Moves the input and each layer's result by about one unit in the last place, as another kernel might."""
+    """Moves the input by about one unit in the last place, and rounds some of each layer's results the other way."""
 
     def watches(self, call: Call, is_output: bool) -> bool:
         return is_output and bool(call.layer.weights)
@@ -49,7 +51,8 @@ class _Jittered(Pass):
     def see(self, call: Call, point: Point, value: Array) -> Array | None:
         if value.dtype.kind != "f" or point.path == LOSS:
             return None
-        return np.asarray(value * (1 + 2 * UNIT * np.random.default_rng(call.number).standard_normal(value.shape)))
+        size = 2 * UNIT if point.path == INPUT else UNIT / 2
+        return np.asarray(value * (1 + size * np.random.default_rng(call.number).standard_normal(value.shape)))
 
 
 def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]) -> Iterator[Finding]:
@@ -71,7 +74,8 @@ def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]
         if seen is None or seen.layout is None or value.dtype.kind != "f":
             continue
         expected = tape.value(point)
-        gap = max(UNIT * magnitude(expected), *(distance(run[point.position], expected) for run in outputs))
+        gap, *jittered = (max(UNIT * magnitude(expected), distance(run[point.position], expected)) for run in outputs)
+        gap = next((other for other in jittered if other > _LUCK * gap), gap)
         excess = ratio(distance(value, seen.layout.apply(expected)), gap)
         if excess > _PRECISION_RATIO:
             message = f"In float32, the port's output is {excess:.3g} times further from float64 than the reference's"

@@ -152,3 +152,9 @@ def test_dropout_in_an_equivalent_place(ours, theirs):
 )
 def test_misplaced_dropout(theirs, words):
     only(with_dropout(lambda m, x: m.norm(x + m.drop(m.a(x))), theirs), "drop", "forward", words)
+
+
+def test_misplaced_dropout_beside_the_hidden_dropout_of_attention():
+    reference = nn.Sequential(nn.LayerNorm(4), nn.Dropout(0.1), nn.TransformerEncoderLayer(4, 2, 8, batch_first=True))
+    port = pnn.Sequential(pnn.Dropout(0.1), pnn.LayerNorm(4), pnn.TransformerEncoderLayer(4, 2, 8))
+    only(check_parity(reference, port, TOKENS), "0", "forward", "not the place")
