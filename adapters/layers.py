@@ -72,6 +72,8 @@ def build_layers(case: Case, graph: Graph, rows: Mapping[str, Row], weights: Wei
                 tensors = [operator.attrgetter(attribute)(layer) for attribute in stored.attributes]
                 weights.add(path, tensors, stored.transposed)
                 continue
+            if not spelling.takes_tied_weights:
+                raise UnsupportedError(f"this framework's {node.op.name} layer cannot take the tied weight {path}")
             if stored.transposed != weights.transposed[path]:
                 raise UnsupportedError(f"the layers that share {path} keep it in different layouts")
             for attribute, tensor in zip(stored.attributes, weights.tensors[path], strict=True):

@@ -28,6 +28,8 @@ class Spelling:
     make: str | None = None
     """An expression that builds the layer."""
     stored: Mapping[str, Stored] = field(default_factory=dict)
+    takes_tied_weights: bool = True
+    """False if the layer would go on using its own weight after another was assigned in its place."""
 
 
 Row: TypeAlias = Callable[..., Spelling]

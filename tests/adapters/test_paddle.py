@@ -310,3 +310,11 @@ def test_a_node_that_only_the_rerun_convicts_is_named_with_the_others():
     findings = judge(case, load_adapter(DYGRAPH)).findings
     named = {node for each in findings if each.phase == "state" for node in (each.node, *each.other_nodes)}
     assert named == {node.name for node in all_nodes(case.model) if node.op.name == "batch_norm"}
+
+
+def test_a_recurrent_layer_is_not_judged_on_a_tie_that_it_would_ignore():
+    case = case_from("""
+    inputs: {x: {shape: [2, 3, 2]}}
+    model: [{op: gru, name: a, hidden_size: 2}, {op: gru, hidden_size: 2, tie: {weight_hh_l0: a.weight_hh_l0}}]
+    """)
+    assert judge(case, load_adapter(DYGRAPH)).status == "unsupported"

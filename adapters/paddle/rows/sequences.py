@@ -31,7 +31,7 @@ def _recurrent(op: Recurrent, x: Spec, *initial: Spec) -> Spelling:
         arguments |= {"bias_ih_attr": False, "bias_hh_attr": False}
     sizes = {"input_size": x.shape[-1], "hidden_size": op.hidden_size, "num_layers": op.num_layers}
     make = invocation(f"paddle.nn.{_RECURRENT[op.name]}", **sizes, **arguments)
-    return Spelling(recurrent_call(op, len(initial)), make)
+    return Spelling(recurrent_call(op, len(initial)), make, takes_tied_weights=False)
 
 
 def _attention(op: ScaledDotProductAttention, *inputs: Spec) -> Spelling:
