@@ -274,6 +274,14 @@ class Std(Spread):
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         return grad / (namespace(x).where(y == 0, 1, y) * self.divisor(x)) * self.centred(x)
 
+    def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
+        """Equal elements are a kink. The rounding of their mean may leave a slope there, in any direction."""
+        (x,), grad = inputs, self.kept(grad, inputs[0])
+        y, steepest = self.reduce(x), abs(grad) / math.sqrt(self.divisor(x))
+        within = np.nan_to_num(got * np.fmin(steepest / np.sqrt(self.total(got * got)), 1))
+        due = self.gradient(grad, x, y)
+        return np.where((y == 0) & np.isfinite(got), within, due)
+
 
 @variant("nan_at_zero", "the gradient is NaN where all elements are equal")
 class _NanAtZero(Std):

@@ -155,19 +155,8 @@ class Audit:
         if measure.error is None or check.op in ("input", "init", "load"):
             return True
         operands = [operand for operand in check.operands() if operand.dtype.kind == "f"]
-        spreads = any(isinstance(each.definition, Op) and each.definition.weighs_by_zero for each in check.suspects())
-        # Minus infinity is how masks are written, so it does not count, unless it may be multiplied by zero.
-        if all(np.all(np.isfinite(operand) if spreads else operand < np.inf) for operand in operands):
+        if all(np.isfinite(operand).all() for operand in operands) or _is_wrong_anyway(check, measure, operands):
             return True
-        # No derivative exists at NaN, and a gate may be written to open or to close there.
-        if check.phase != "backward" or not any(np.isnan(operand).any() for operand in operands):
-            finite, due_finite = np.isfinite(measure.got), np.isfinite(measure.expected)
-            if np.all(finite & due_finite) or np.any(finite & due_finite & (measure.error > measure.allowance)):
-                return True
-            if check.phase == "forward" and np.any(finite & ~due_finite if spreads else finite != due_finite):
-                return True
-            if due_finite.all() and fits_a_variant(check):
-                return True
         self.notes[f"{check.tensor} is not judged at steps where it is computed from NaN or infinity"] = None
         return False
 
@@ -245,6 +234,24 @@ class Audit:
             variant="loader_length",
         )
         self.ledger.entries.append(Entry(finding, None, {"..data"}, (step, -1), step))
+
+
+def _is_wrong_anyway(check: Check, measure: Measure, operands: Sequence[Array]) -> bool:
+    """Whether a failure stands although some operand is not finite."""
+    finite, due_finite = np.isfinite(measure.got), np.isfinite(measure.expected)
+    outside = measure.error > measure.allowance
+    spreads = any(isinstance(each.definition, Op) and each.definition.weighs_by_zero for each in check.suspects())
+    # Minus infinity is how masks are written, so it excuses only a gradient or update that it leaves undefined.
+    if not spreads and all(np.all(operand < np.inf) for operand in operands):
+        return check.phase == "forward" or bool(due_finite.all() or np.any(due_finite & outside))
+    # No derivative exists at NaN, and a gate may be written to open or to close there.
+    if check.phase == "backward" and any(np.isnan(operand).any() for operand in operands):
+        return False
+    if np.all(finite & due_finite) or np.any(finite & due_finite & outside):
+        return True
+    if check.phase == "forward" and np.any(finite & ~due_finite if spreads else finite != due_finite):
+        return True
+    return bool(due_finite.all()) and fits_a_variant(check)
 
 
 _UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")

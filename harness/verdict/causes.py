@@ -115,6 +115,10 @@ class _Search:
         check, base = self._check, self._base
         variants = [change for scope in self._scopes for change in _variants(*scope)]
         yield from map(base.adding, variants)
+        # One variant may fit this tensor, and need a second to fit the node's others. That is likelier than a number.
+        for first in variants if not check.is_stretch else ():
+            if fits(check, base.adding(first)):
+                yield from (base.adding(first).adding(second) for second in variants if second is not first)
         if check.got is not None and check.got.dtype == bool and self._scopes:
             # A few truth values fit almost any change of an argument.
             yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))

@@ -47,12 +47,14 @@ def dropped_nans(check: Check, expected: Array) -> Iterator[Distortion]:
     got = check.got
     if got is None or not isinstance(expected, Bounded) or got.shape != expected.shape:
         return
-    if np.any(np.isnan(expected.value) & ~np.isnan(got)) and any(np.isnan(each).any() for each in check.operands()):
+    if np.any(np.isnan(expected.value) & ~np.isnan(got)) and not all(
+        np.isfinite(each).all() for each in check.operands()
+    ):
 
         def drop(due: Array) -> Array:
             return due.xp.where(np.isnan(due.value), due.xp.exact(got), due)
 
-        yield Distortion(Cause("nan_dropped", "a NaN in the input is not passed on"), check.op, drop)
+        yield Distortion(Cause("nan_dropped", "a NaN is not passed on"), check.op, drop)
 
 
 def lost_rows(check: Check, without: Bounded) -> Distortion:

@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition, Variant
+from harness.ops.sparse import SparseRows
 
 from .bounded import Arithmetic
 
@@ -109,6 +110,9 @@ class Maths:
 
     def operand(self, array: Array) -> Array:
         """A recorded array as the kernels take it."""
+        if isinstance(array, SparseRows):
+            # A repeated row is a sum that the framework has yet to make, and rounds in its own way.
+            return SparseRows(array.rows, self.operand(array.values), array.height).dense()
         if array is None or array.dtype.kind != "f":
             return array
         if bits := self.hypothesis.narrowed:

@@ -123,6 +123,9 @@ class PassChecks:
             for node in stretch():
                 _, inputs, weights = truth.applied(node)
                 found += [*inputs, *weights.values(), truth.upstream(node) if phase == "backward" else None]
+                # Infinities may meet inside a node, and its gradient is then computed from NaN.
+                if phase == "backward" and any(np.any(value_of(each) == np.inf) for each in inputs):
+                    found.append(truth.output(node))
             return [value_of(array) for array in found if array is not None]
 
         def all_slips() -> list[Distortion | Hypothesis]:

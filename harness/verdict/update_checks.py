@@ -118,7 +118,7 @@ class UpdateChecks:
 
     def _clip(self, hypothesis: Hypothesis) -> dict[str, Array]:
         maths, gradients = self._maths(hypothesis), self._moment.record.gradients
-        grads = [maths.operand(dense(gradients[path])) for path in self._groups]
+        grads = [maths.operand(gradients[path]) for path in self._groups]
         if self._optimizer and self._optimizer.clip:
             grads = maths.definition(self._optimizer.clip, self._site).apply(grads)
         return dict(zip(self._groups, grads, strict=True))
@@ -126,7 +126,7 @@ class UpdateChecks:
     def _update(self, path: str, hypothesis: Hypothesis, with_gradient: bool = True) -> tuple[Bounded, State]:
         maths, recorded = self._maths(hypothesis), self._moment.record.clipped.get(path)
         rule = maths.definition(self._rule(path, hypothesis), self._site)
-        grad = self._clipped(hypothesis)[path] if recorded is None else maths.operand(dense(recorded))
+        grad = self._clipped(hypothesis)[path] if recorded is None else maths.operand(recorded)
         grad = grad if with_gradient else maths.xp.zeros(grad.shape)
         parameter = maths.operand(self._moment.before[path])
         kept = {} if hypothesis.afresh else self._history.states.get(path, {})

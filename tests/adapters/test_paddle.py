@@ -297,8 +297,16 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         inputs: {x: {values: [[[-1], [-2]]]}}
         model: [log, {op: rnn, hidden_size: 2, nonlinearity: relu}]
         """,
+        """
+        dtype: float64
+        seed: 37328
+        inputs:
+          x: {values: [[[0.21, 1.2, 1.4], [-2.0, -0.31, -0.9]]], requires_grad: true}
+          label: {values: [[1, 0, 0]], dtype: int64}
+        model: [{op: cross_entropy, inputs: [x, label], reduction: none, label_smoothing: 0.1}]
+        """,
     ],
-    ids=["in_a_float64_stretch", "while_accumulating", "where_all_is_nan"],
+    ids=["in_a_float64_stretch", "while_accumulating", "where_all_is_nan", "beside_a_second_one"],
 )
 def test_a_recorded_difference_is_recognised(text):
     case, adapter = case_from(text), load_adapter(DYGRAPH)

@@ -221,3 +221,42 @@ def test_a_kink_may_lie_where_an_input_of_zero_meets_larger_ones(slope, status):
         record.places[0].gradients["x"] = np.float32([-slope])
 
     assert judge(case, adapter_running(spoil=spoil)).status == status
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("adapter", ["dygraph", "torch"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "inputs: {x: {shape: [7], values: -0.17, requires_grad: true}}\nmodel: [std]",
+        "inputs: {x: {shape: [100], values: 2.8e18}, t: {shape: [100]}}\nmodel: [{op: mse_loss, inputs: [x, t]}]",
+        "inputs: {x: {values: [-.inf]}}\nmodel: [{op: linear, out_features: 1}]\n"
+        "train: {steps: 1, optimizer: {type: adam, betas: [0.5, 0.9]}}",
+        "inputs: {x: {values: [[[.inf, .inf]]]}, h: {shape: [1, 1, 6]}}\n"
+        "model: [{op: rnn, inputs: [x, h], hidden_size: 6, nonlinearity: relu}]",
+    ],
+    ids=["a_slope_left_by_a_rounded_mean", "a_sum_that_overflows", "an_infinite_gradient", "a_nan_inside_a_node"],
+)
+def test_the_edges_of_float32_are_no_fault(adapter, text):
+    assert judge(case_from(text), load_adapter(adapter)).findings == []
+
+
+def test_a_slope_that_is_too_steep_for_a_kink_is_a_fault():
+    def spoil(step, record):
+        record.places[0].gradients["x"] = np.float32([0.6, -0.6, 0])
+
+    case = case_from("inputs: {x: {values: [2, 2, 2], requires_grad: true}}\nmodel: [std]")
+    assert judge(case, adapter_running(spoil=spoil)).status == "fail"
+
+
+@pytest.mark.filterwarnings("ignore:Sparse invariant")
+@pytest.mark.parametrize("optimizer", ["{type: sgd, lr: 0.1}", "{type: adagrad, lr: 0.1, eps: 0.001}"])
+def test_the_rows_of_a_sparse_gradient_may_be_added_in_any_order(optimizer):
+    case = case_from(f"""
+    inputs: {{ids: {{shape: [400], dtype: int64, high: 4}}, target: {{shape: [400, 50]}}}}
+    model:
+      - {{op: embedding, name: table, num_embeddings: 4, embedding_dim: 50, sparse: true, init: {{weight: 0.01}}}}
+      - {{op: mse_loss, inputs: [table, target]}}
+    train: {{steps: 2, optimizer: {optimizer}}}
+    """)
+    assert judge(case, load_adapter("torch")).findings == []
