@@ -169,3 +169,12 @@ differences:
     variant: labels_smoothed_in_float32
     when: {dtype: float64}
     reason: Paddle smooths labels with float32 constants, which shows in the eighth digit of a float64 run.
+  - id: torch-nll-loss-needs-contiguous-map
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: nll_loss
+    status: error
+    message: grad_input must be contiguous
+    when: {min_axes: 4}
+    reason: PyTorch's NLL loss raises in its backward pass on a map of scores that has been transposed.

@@ -115,10 +115,6 @@ class _Search:
         check, base = self._check, self._base
         variants = [change for scope in self._scopes for change in _variants(*scope)]
         yield from map(base.adding, variants)
-        # One variant may fit this tensor, and need a second to fit the node's others. That is likelier than a number.
-        for first in variants if not check.is_stretch else ():
-            if fits(check, base.adding(first)):
-                yield from (base.adding(first).adding(second) for second in variants if second is not first)
         if check.got is not None and check.got.dtype == bool and self._scopes:
             # A few truth values fit almost any change of an argument.
             yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))
@@ -126,12 +122,17 @@ class _Search:
         yield from (slip.but(changes=base.changes) for slip in check.slips() if isinstance(slip, Hypothesis))
         yield from (base.adding(change) for scope in self._scopes for change in _other_arguments(*scope))
         yield from plain_distortions(check, base)
+        is_small = len({definition.name for definition, _ in self._scopes}) <= 2
+        pairs = (base.adding(first).adding(second) for first, second in itertools.combinations(variants, 2))
+        # A number would fit what a second variant leaves. On a stretch, pairs are too slow to come first.
+        if is_small and not check.is_stretch:
+            yield from pairs
         if self._measure and self._measure.error is not None and check.got.dtype.kind == "f":
             yield from self._with_a_number()
         for bits, name in distortions.NARROW_TYPES.items():
             yield base.but(narrowed=bits, own_cause=distortions.precision_cause(name))
-        if len({definition.name for definition, _ in self._scopes}) <= 2:
-            yield from (base.adding(first).adding(second) for first, second in itertools.combinations(variants, 2))
+        if is_small and check.is_stretch:
+            yield from pairs
         if len(check.suspects()) <= _MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
             yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))
 

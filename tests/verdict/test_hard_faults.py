@@ -230,12 +230,19 @@ def test_a_kink_may_lie_where_an_input_of_zero_meets_larger_ones(slope, status):
     [
         "inputs: {x: {shape: [7], values: -0.17, requires_grad: true}}\nmodel: [std]",
         "inputs: {x: {shape: [100], values: 2.8e18}, t: {shape: [100]}}\nmodel: [{op: mse_loss, inputs: [x, t]}]",
+        "inputs: {x: {values: [2.0e+38, 1.5e+38, -1.0e+38]}}\nmodel: [sum]",
         "inputs: {x: {values: [-.inf]}}\nmodel: [{op: linear, out_features: 1}]\n"
         "train: {steps: 1, optimizer: {type: adam, betas: [0.5, 0.9]}}",
         "inputs: {x: {values: [[[.inf, .inf]]]}, h: {shape: [1, 1, 6]}}\n"
         "model: [{op: rnn, inputs: [x, h], hidden_size: 6, nonlinearity: relu}]",
     ],
-    ids=["a_slope_left_by_a_rounded_mean", "a_sum_that_overflows", "an_infinite_gradient", "a_nan_inside_a_node"],
+    ids=[
+        "a_slope_left_by_a_rounded_mean",
+        "a_sum_that_overflows",
+        "a_partial_one",
+        "an_infinite_gradient",
+        "a_nan_inside_a_node",
+    ],
 )
 def test_the_edges_of_float32_are_no_fault(adapter, text):
     assert judge(case_from(text), load_adapter(adapter)).findings == []

@@ -173,20 +173,19 @@ class Rounding:
         half the total, and their roundings walk. At worst they all fall one way.
         """
         if self.worst_case:
-            in_range = size.max(initial=0) <= self.largest
             own = size * (self.unit * (1 + length / 4))
         else:
             own = np.abs(total)
             own *= 0.5
             own += size
-            in_range = own.max(initial=0) <= self.largest / 2
             own *= self.unit * np.sqrt(length)
         own += self.smallest
         if inherited is not None:
             own += inherited
-        if not in_range:
-            overflowed = np.maximum(size, np.abs(total)) > self.largest
-            own = np.where(np.isfinite(total), np.where(overflowed, np.inf, own), 0.0)
+        # No partial sum is larger than the terms' L1 norm, which is at most this many times `size`.
+        reach = 1 if self.worst_case else np.sqrt(np.max(length, initial=1))
+        if not size.max(initial=0) * reach <= self.largest:
+            own = np.where(np.isfinite(total), np.where(size * reach > self.largest, np.inf, own), 0.0)
         return self.make(total, own)
 
     def accumulated(self, x: Bounded, accumulate: Callable[[Array], Array], length: Array) -> Bounded:
