@@ -17,6 +17,7 @@ from harness.store import read_run
 from .measuring import CASES, PARITY, Bench, Row, require, timed
 
 _SUITE_ADAPTERS = "dygraph,static,torch,paddle"
+_ROUNDS = 2
 
 
 def last_results(bench: Bench) -> list[Result]:
@@ -77,10 +78,12 @@ def against_padiff(bench: Bench) -> Iterator[Row]:
 
     # Two workers use two cores, so PaDiff may too if that helps it.
     peers = {f"PaDiff, {count} thread{'s' * (count > 1)}": functools.partial(padiff, str(count)) for count in (1, 2)}
-    with watching(bench, case, adapters) as edit:
-        times = bench.medians({"cold": cold, "edit": edit, **peers})
+    # Nothing is watching yet, since its polling would take time from the side that uses both cores.
+    times = bench.medians({"cold": cold, **peers}, _ROUNDS)
     peer = min(peers, key=times.__getitem__)
     yield Row("small_cnn on torch and paddle, cold", times["cold"], peer, times[peer], 0.85)
+    with watching(bench, case, adapters) as edit:
+        times = bench.medians({"edit": edit, peer: peers[peer]}, _ROUNDS)
     yield Row("the same after an edit, under --watch", times["edit"], peer, times[peer], 0.2)
 
 

@@ -15,6 +15,8 @@ SAFETY = 4
 """The allowance over the error bound. Library functions such as exp may be off by two ulps, or four units."""
 MANY = 16
 """From this many elements on, their errors average out, and their root mean square gets half the allowance."""
+_HEADROOM = 16
+"""A result this close to the largest number may overflow on the way, as in x * relu6(x + 3) / 6."""
 _WORST_SHOWN = 5
 
 
@@ -109,6 +111,8 @@ def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: boo
         excused = (got == value) | (np.isnan(value) & (np.isnan(got) | undefined_passes))
         # A finite error is kept even where nothing bounds it, so that it raises a doubt.
         excused |= (allowance == np.inf) & ~np.isfinite(error)
+        if isinstance(expected, Bounded):
+            excused |= (got == np.sign(value) * np.inf) & (np.abs(value) > expected.xp.largest / _HEADROOM)
         error = np.where(excused, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(excused, 0.0, error / allowance)
         ratio = float(ratios.max())

@@ -1,3 +1,4 @@
+import copy
 import random
 import tracemalloc
 
@@ -144,3 +145,13 @@ def test_parameters_that_are_updated_together_get_the_bits_that_they_would_get_a
         for optimizer in optimizers:
             optimizer.step()
     assert_same_bits([each.data for each in together], [each.data for each in alone])
+
+
+def test_a_deep_copy_of_an_optimizer_goes_on_by_itself():
+    batches = images(4)
+    original = Dygraph(cnn(), adam, batches[0])
+    original.train(batches[:2])
+    twin = copy.deepcopy(original)
+    assert_same_bits(twin.train(batches[2:]), original.train(batches[2:]))
+    for ours, theirs in zip(twin.optimizer.state().values(), original.optimizer.state().values(), strict=True):
+        assert_same_bits(ours, theirs)

@@ -231,6 +231,7 @@ def test_a_kink_may_lie_where_an_input_of_zero_meets_larger_ones(slope, status):
         "inputs: {x: {shape: [7], values: -0.17, requires_grad: true}}\nmodel: [std]",
         "inputs: {x: {shape: [100], values: 2.8e18}, t: {shape: [100]}}\nmodel: [{op: mse_loss, inputs: [x, t]}]",
         "inputs: {x: {values: [2.0e+38, 1.5e+38, -1.0e+38]}}\nmodel: [sum]",
+        "inputs: {x: {values: [6.4e+37, 1]}}\nmodel: [hardswish]",
         "inputs: {x: {values: [-.inf]}}\nmodel: [{op: linear, out_features: 1}]\n"
         "train: {steps: 1, optimizer: {type: adam, betas: [0.5, 0.9]}}",
         "inputs: {x: {values: [[[.inf, .inf]]]}, h: {shape: [1, 1, 6]}}\n"
@@ -240,6 +241,7 @@ def test_a_kink_may_lie_where_an_input_of_zero_meets_larger_ones(slope, status):
         "a_slope_left_by_a_rounded_mean",
         "a_sum_that_overflows",
         "a_partial_one",
+        "a_product",
         "an_infinite_gradient",
         "a_nan_inside_a_node",
     ],
