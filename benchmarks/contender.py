@@ -1,6 +1,7 @@
 """A training in a process of its own, so that no framework gains from how another has left the heap."""
 
 import multiprocessing
+import os
 import pkgutil
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -29,6 +30,8 @@ class Contender(ProcessPoolExecutor):
 
 def _prepare(maker: str, job: Job) -> None:
     global _train
+    # The cores of a virtual machine differ in speed from minute to minute, so all sides take turns on one.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     warnings.filterwarnings("ignore", module="paddle")
     _train = pkgutil.resolve_name(f"{__package__}.trainings.{maker}")(job)
 
