@@ -56,3 +56,11 @@ differences:
     variant: rows_lost
     when: {arguments: {momentum: {not: 0}}}
     reason: Paddle's Momentum loses the gradient of some rows of a sparse embedding unless the ids come in ascending order.
+  - id: paddle-sparse-rmsprop-loses-rows
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: rmsprop
+    modes: [dygraph]
+    variant: rows_lost
+    reason: Paddle's RMSProp loses the gradient of some rows of a sparse embedding unless the ids come in ascending order.

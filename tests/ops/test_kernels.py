@@ -1,5 +1,6 @@
 """What holds for every op, on the uses that it proposes itself."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -127,7 +128,6 @@ def test_float32_rounding_lies_within_the_bound(name):
 @pytest.mark.parametrize(("name", "entry"), VARIANTS, ids=[f"{name}-{entry.key}" for name, entry in VARIANTS])
 def test_a_variant_runs_and_differs(name, entry):
     """A variant of a family need not show in each of its ops, but must in one."""
-    family = [name] + [other for other, same in VARIANTS if same is entry and other != name]
     with np.errstate(all="ignore"):
         for example in examples(name)[:4]:
             varied = example.under(example.op.varied(entry))
@@ -137,8 +137,14 @@ def test_a_variant_runs_and_differs(name, entry):
                 # It does not apply to operands of these shapes.
                 continue
             assert not differing(values(run_bounded(varied)), plain, rtol=1e-5), example
-        candidates = (example for member in family for example in itertools.islice(stream(member), 300))
-        assert any(shows(entry, each) for example in candidates for each in (example, *harsher(example)))
+        assert shows_in_its_family(entry)
+
+
+@functools.cache
+def shows_in_its_family(entry):
+    streams = [itertools.islice(stream(name), 300) for name, same in VARIANTS if same is entry]
+    candidates = itertools.chain.from_iterable(zip(*streams, strict=True))
+    return any(shows(entry, each) for example in candidates for each in (example, *harsher(example)))
 
 
 def shows(entry, example):
