@@ -15,7 +15,7 @@ from harness.adapter import FEATURES, Adapter, Case, Node
 from harness.case.graph import all_nodes
 from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, shipped_suite
 from harness.case.schema import Keys, Names
-from harness.case.training import Mode
+from harness.case.training import Mode, Step
 from harness.documents import Document, DocumentError, validate
 from harness.errors import unknown_name
 from harness.results import Finding, Known, Phase, Result
@@ -151,10 +151,7 @@ class Difference(Keys):
                 names = {part.name, f"clip_{part.name}"}.intersection(self.op)
                 if names and finding.op in ("", *names) and self.has_arguments(part.arguments):
                     return True
-        needing = case.needing_gradient(step)
-        fitting = {
-            node.name for node in all_nodes(case.model) if node.op.name in self.op and self._fits(node, case, needing)
-        }
+        fitting = self._fitting_nodes(case, step)
         if not finding.node or (self.damages_memory and self.status):
             # A fault with no known node is this one if the model has a node that fits. Damage can show anywhere.
             return bool(fitting)
@@ -163,10 +160,11 @@ class Difference(Keys):
         return fitting.issuperset([finding.node, *finding.other_nodes])
 
     def has_a_node_in(self, case: Case) -> bool:
-        needing = case.needing_gradient(next(case.stages[0].steps()))
-        return any(
-            node.op.name in (self.op or ()) and self._fits(node, case, needing) for node in all_nodes(case.model)
-        )
+        return bool(self._fitting_nodes(case, next(case.stages[0].steps())))
+
+    def _fitting_nodes(self, case: Case, step: Step) -> set[str]:
+        needing, ops = case.needing_gradient(step), self.op or ()
+        return {node.name for node in all_nodes(case.model) if node.op.name in ops and self._fits(node, case, needing)}
 
     def _fits(self, node: Node, case: Case, needing: set[str]) -> bool:
         operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(node.weights)

@@ -75,8 +75,10 @@ class _Script:
 
     def call(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> "_Traced":
         value = function(*_untraced(arguments), **{key: _untraced(each) for key, each in keywords.items()})
-        given = [*map(self.text, arguments), *(f"{key}={self.text(each)}" for key, each in keywords.items())]
-        return self.assign(f"{self.text(function)}({', '.join(given)})", value)
+        return self.assign(f"{self.text(function)}({self.listed(arguments, keywords)})", value)
+
+    def listed(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> str:
+        return ", ".join([*map(self.text, arguments), *(f"{key}={self.text(each)}" for key, each in keywords.items())])
 
     def assign(self, expression: str, value: Any) -> "_Traced":
         result = self.local(value)
@@ -169,8 +171,7 @@ class _Traced:
         value = getattr(self.value, name)(*_untraced(arguments), **keywords)
         if name == "reshape" and value.shape == self.value.shape:
             return self
-        given = [*map(script.text, arguments), *(f"{key}={script.text(each)}" for key, each in keywords.items())]
-        return script.assign(f"{script.text(self)}.{name}({', '.join(given)})", value)
+        return script.assign(f"{script.text(self)}.{name}({script.listed(arguments, keywords)})", value)
 
     def __len__(self) -> int:
         return len(self.value)
