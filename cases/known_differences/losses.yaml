@@ -107,7 +107,7 @@ differences:
     op: soft_margin_loss
     variant: exponential_overflows
     reason: >-
-      Paddle's soft margin loss is infinite in float32 once -target * x passes 88.7, and its gradient is NaN.
+      Paddle's soft margin loss is infinite once -target * x passes 88.7 (709.8 in float64), and its gradient is NaN.
   - id: paddle-margin-ranking-scalar
     adapters: paddle*
     versions: ==3.3.1
@@ -135,7 +135,7 @@ differences:
     op: soft_margin_loss
     variant: exponential_overflows
     reason: >-
-      PyTorch's soft margin loss is infinite in float32 once -target * x passes 88.7, and its gradient is NaN.
+      PyTorch's soft margin loss is infinite once -target * x passes 88.7 (709.8 in float64), and its gradient is NaN.
   - id: torch-bce-target-gradient-unfloored
     adapters: torch*
     versions: ==2.13.0
@@ -178,3 +178,10 @@ differences:
     message: grad_input must be contiguous
     when: {min_axes: 4}
     reason: PyTorch's NLL loss raises in its backward pass on a map of scores that has been transposed.
+  - id: torch-bce-infinite-logit
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: binary_cross_entropy_with_logits
+    variant: nan_at_infinity
+    reason: PyTorch's binary cross-entropy of an infinite logit can be NaN, even where the target agrees and the loss is 0.

@@ -136,3 +136,28 @@ differences:
     op: sign
     variant: nan_dropped
     reason: PyTorch's sign of NaN is 0.
+  - id: paddle-equal-if-close
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [eq, ne]
+    variant: equal_within_1e_minus_15
+    reason: Paddle's == and != take numbers that are less than 1e-15 apart for equal, in float64 too.
+  - id: paddle-infinity-gives-nan
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [abs, binary_cross_entropy_with_logits, hardswish, logsigmoid, softshrink, threshold]
+    variant: nan_at_infinity
+    reason: >-
+      Paddle's formulas for these ops, or for their gradients, give NaN at an infinite input such as a mask's -inf, where
+      the result has a value.
+  - id: torch-cumprod-gradient-by-division
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: cumprod
+    variant: gradient_by_division
+    reason: >-
+      PyTorch's cumprod divides the products by each element for its gradient. Once a product underflows or overflows,
+      a gradient that is well in range becomes 0, infinite or NaN.

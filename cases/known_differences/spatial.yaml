@@ -132,9 +132,17 @@ differences:
     op: [adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d, max_pool1d, max_pool2d, max_pool3d]
     variant: maximum_from_lowest_float32
     damages_memory: true
+    reason: Paddle's max pooling gives the lowest float32 for a window that is all -inf.
+  - id: paddle-adaptive-max-pool-stray-gradient
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d]
+    variant: gradient_before_the_plane
+    damages_memory: true
     reason: >-
-      Paddle's max pooling gives the lowest float32 for a window that is all -inf. The adaptive kind then writes that
-      window's gradient out of bounds.
+      Paddle's adaptive max pooling gives a window that is all -inf the index -1, so its gradient lands in the channel
+      before. In the first channel it lands outside the tensor, and the process may crash.
   - id: paddle-max-pool-drops-nan
     adapters: paddle*
     versions: ==3.3.1

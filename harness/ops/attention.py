@@ -87,8 +87,13 @@ class _CausalAddsMinus1e4(Attention):
 @variant("mask_adds_minus_1e9", "a bool mask adds -1e9, so a query that may see no key attends to all")
 class _MaskAddsMinus1e9(Attention):
     def hidden(self, scores: Array, is_hidden: Array) -> Array:
-        # A key that two masks hide is lowered once.
-        return namespace(scores).where(is_hidden & (scores > -5e8), scores - 1e9, scores)
+        return namespace(scores).where(is_hidden, scores - 1e9, scores)
+
+    def attend(self, query: Array, key: Array, value: Array, mask: Array) -> tuple[Array, Any]:
+        if self.is_causal and mask is not None and mask.dtype.kind == "b":
+            # A key that two masks hide is lowered once.
+            mask = mask & ~self.is_future(query @ key.swapaxes(-1, -2))
+        return super().attend(query, key, value, mask)
 
 
 @variant("scores_unscaled", "the scores are not divided by the root of the head size")

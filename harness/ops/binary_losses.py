@@ -1,16 +1,18 @@
 """Losses for a choice between two classes at each element. Weights run along the last axis."""
 
+import math
 import random
 
 import numpy as np
 
 from .activations import sigmoid, softplus
-from .arrays import Array, namespace
+from .arrays import Array, largest, namespace
 from .definition import variant
 from .loss import Weights, propose_weights, weight_vector
 from .op import Call, Gradients, register
 from .pointwise_losses import PointwiseLoss
 from .specs import Shape, Spec, require
+from .unary import only_where
 
 
 def _require_fit(name: str, weights: tuple[float, ...] | None, x: Spec) -> None:
@@ -102,6 +104,9 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
         yes, no = self.positive(target), 1 - target
         # Frameworks cancel x against |x| on one side of zero or on the other. This form does so on both.
         straight = 0.5 * ((no - yes) * x + self.total(target) * abs(x))
+        # Infinities do not cancel.
+        xp = namespace(x)
+        straight = xp.where(xp.isinf(x), only_where(xp.where(x > 0, no, yes) > 0, abs(x)), straight)
         return self.weighted(straight + self.total(target) * softplus(-abs(x)))
 
     def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
@@ -146,10 +151,10 @@ class SoftMarginLoss(PointwiseLoss):
         return {"x": -target * sigmoid(-target * x)}
 
 
-@variant("exponential_overflows", "exp(-target * x) is computed as it stands, and overflows float32")
+@variant("exponential_overflows", "exp(-target * x) is computed as it stands, and overflows")
 class _ExponentialOverflows(SoftMarginLoss):
     def overflows(self, x: Array, target: Array) -> Array:
-        return -target * x > float(np.log(np.finfo(np.float32).max))
+        return -target * x > math.log(largest(x))
 
     def losses(self, x: Array, target: Array) -> Array:
         return namespace(x).where(self.overflows(x, target), np.inf, super().losses(x, target))

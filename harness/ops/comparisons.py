@@ -14,7 +14,7 @@ from .broadcasting import (
     require_fits,
     require_same_dtype,
 )
-from .definition import Integer, Real
+from .definition import Integer, Real, variant
 from .op import Call, Gradients, Op, register
 from .specs import Draw, Proposal, Shape, Spec, require
 from .unary import only_where
@@ -70,24 +70,35 @@ class Ge(Comparison):
         return x >= self.stored(x, other)
 
 
+class Equality(Comparison):
+    def is_equal(self, x: Array, other: Array) -> Array:
+        return x == other
+
+
 @register
-class Eq(Comparison):
+class Eq(Equality):
     """y = (x == other), as bool."""
 
     name = "eq"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x == self.stored(x, other)
+        return self.is_equal(x, self.stored(x, other))
 
 
 @register
-class Ne(Comparison):
+class Ne(Equality):
     """y = (x != other), as bool."""
 
     name = "ne"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return x != self.stored(x, other)
+        return ~self.is_equal(x, self.stored(x, other))
+
+
+@variant("equal_within_1e_minus_15", "numbers that are less than 1e-15 apart count as equal")
+class _EqualIfClose(Equality):
+    def is_equal(self, x: Array, other: Array) -> Array:
+        return (x == other) | (abs(x - other) < 1e-15)
 
 
 @register

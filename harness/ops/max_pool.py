@@ -130,6 +130,18 @@ class _FiniteStart(_Maximum):
         return LOWEST_FLOAT32
 
 
+@variant("gradient_before_the_plane", "a window at or below the lowest float32 gives its gradient to the plane before")
+class _BeforeThePlane(AdaptiveMaxPool):
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        xp, is_empty = namespace(x), call.output <= LOWEST_FLOAT32
+        kept = super().backward(call, only_where(~is_empty, grad), x)["x"]
+        strays = only_where(is_empty, grad).reshape(math.prod(x.shape[:2]), -1).sum(axis=1)
+        # Index -1 of a plane is the last element of the one before. The first plane's lies outside the tensor.
+        moved = xp.zeros((strays.size, math.prod(x.shape[2:])), dtype=x.dtype)
+        moved[:-1, -1] = strays[1:]
+        return {"x": kept + moved.reshape(x.shape)}
+
+
 @variant("max_pool_pads_zeros", "the padding holds zeros, which can win a window")
 class _ZeroPadding(MaxPool):
     def forward(self, call: Call, x: Array) -> Array:

@@ -10,6 +10,7 @@ from .definition import NonNegative, Positive, Real, variant
 from .loss import Loss
 from .op import Call, Gradients, register, require_float
 from .specs import Domain, Draw, Proposal, Shape, Spec, require
+from .unary import only_where
 
 
 class PointwiseLoss(Loss):
@@ -247,7 +248,7 @@ class HingeEmbeddingLoss(PointwiseLoss):
     margin: Real = 1.0
 
     def losses(self, x: Array, target: Array) -> Array:
-        return x * (target != -1) + namespace(x).maximum(self.margin - x, 0.0) * (target != 1)
+        return only_where(target != -1, x) + only_where(target != 1, namespace(x).maximum(self.margin - x, 0.0))
 
     def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
         ones = namespace(x).ones_like(x)

@@ -6,7 +6,7 @@ import random
 from typing import Any, Literal
 
 from .activations import sigmoid
-from .arrays import Array, namespace
+from .arrays import Array, largest, namespace
 from .definition import variant
 from .op import register
 from .recurrent import Carried, Recurrent
@@ -141,11 +141,11 @@ class Gru(Gated):
         )
 
 
-@variant("closed_reset_gate_is_nan", "the gradient is NaN where the reset gate rounds to 0 in float32")
+@variant("closed_reset_gate_is_nan", "the gradient is NaN where the reset gate rounds to 0")
 class _ClosedResetGateIsNan(Gru):
     def step_back(self, grads: Carried, saved: Any) -> tuple[Array, Array, Carried]:
         r, z, n, recalled, hidden_before = saved
-        recalled = namespace(r).where(r < 2.0**-128, math.nan, recalled)
+        recalled = namespace(r).where(r < 1 / largest(r), math.nan, recalled)
         return super().step_back(grads, (r, z, n, recalled, hidden_before))
 
 

@@ -133,7 +133,7 @@ class Prod(Reduction):
 @variant("gradient_by_division", "the gradient is the product divided by the element, which is NaN at a zero")
 class _ByDivision(Prod):
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
-        return grad * y / x
+        return grad * y * (1 / x)
 
 
 class Extreme(Reduction):

@@ -63,3 +63,11 @@ class Cumprod(Scan):
             gradients.append(carried * y[i - 1])
             carried = grad[i - 1] + carried * x[i]
         return {"x": xp.stack([carried, *reversed(gradients)], self.dim)}
+
+
+@variant("gradient_by_division", "the gradient divides the products by an element, and is lost if they leave the range")
+class _ByDivision(Cumprod):
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        xp = namespace(x)
+        later = xp.flip(xp.cumsum(xp.flip(grad * call.output, self.dim), self.dim), self.dim)
+        return {"x": xp.where(x == 0, super().backward(call, grad, x)["x"], later / x)}

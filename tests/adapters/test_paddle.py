@@ -305,8 +305,53 @@ def test_a_node_that_is_only_compared_gets_no_probe():
           label: {values: [[1, 0, 0]], dtype: int64}
         model: [{op: cross_entropy, inputs: [x, label], reduction: none, label_smoothing: 0.1}]
         """,
+        """
+        inputs: {x: {shape: [6, 5], scale: 100}, label: {values: [2, 3, 4, 2, 1, 3], dtype: int64}}
+        model:
+          - {op: cross_entropy, inputs: [x, label], weight: [3, 2, 0.6, 1, 2], ignore_index: 2, label_smoothing: 0.3}
+        """,
+        """
+        seed: 30214
+        inputs: {x: {shape: [8, 5], requires_grad: true, offset: 100}}
+        model:
+          - {op: normalize, eps: 0.7, dim: -1}
+          - {op: group_norm, name: y, eps: 0.1, affine: false, num_groups: 1}
+          - {op: add, inputs: [y, x]}
+        """,
+        """
+        inputs: {x: {shape: [6, 6, 6], requires_grad: true, offset: 10100}}
+        model: [{op: batch_norm, eps: 0.1, bias: false}]
+        """,
+        """
+        dtype: float64
+        inputs: {x: {values: [-800, -100], requires_grad: true}, target: {values: [1, 1]}}
+        model: [{op: soft_margin_loss, inputs: [x, target], reduction: none}]
+        """,
+        """
+        dtype: float64
+        inputs: {x: {values: [[[-800]], [[-100]]], requires_grad: true}}
+        model: [{op: gru, hidden_size: 1, init: {weight_ih_l0: 1}}]
+        """,
+        "inputs: {x: {values: [1.0e-39, 1.0e-39], requires_grad: true}}\nmodel: [prod]",
+        """
+        inputs: {ids: {values: [2, 1], dtype: int64}}
+        model: [{op: embedding, num_embeddings: 3, embedding_dim: 1, sparse: true}, sum]
+        train: {steps: 1, optimizer: {type: rmsprop, eps: 0.001}}
+        """,
     ],
-    ids=["in_a_float64_stretch", "while_accumulating", "where_all_is_nan", "beside_a_second_one"],
+    ids=[
+        "in_a_float64_stretch",
+        "while_accumulating",
+        "where_all_is_nan",
+        "beside_a_second_one",
+        "beside_two_others",
+        "beside_another_ops_in_a_stretch",
+        "beside_one_that_widens_the_allowance",
+        "at_the_overflow_of_float64",
+        "at_the_underflow_of_float64",
+        "at_a_subnormal_number",
+        "beside_lost_rows",
+    ],
 )
 def test_a_recorded_difference_is_recognised(text):
     case, adapter = case_from(text), load_adapter(DYGRAPH)

@@ -136,7 +136,8 @@ def examples(name, count=12):
 
 def harsher(example):
     """The example on values where differences hide: large, tiny, negated, tied and masked."""
-    for change in (lambda x: x * 40, lambda x: x * 1000, lambda x: x * 1e-6, np.negative, np.round, _masked):
+    scalings = (functools.partial(np.multiply, factor) for factor in (40, 1000, 1e-6, 1e-20))
+    for change in (*scalings, np.negative, np.round, _masked):
         yield example.changed(lambda name, x, f=change: np.asarray(f(x)) if name in example.inputs else x)
 
 
