@@ -3,25 +3,25 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
 from harness.adapter import Adapter, Case
 from harness.adapter.driver import Moment
-from harness.ops import Op
 from harness.ops.arrays import Array
 from harness.results import Finding
 
 from . import data_checks
 from .bounded.array import value_of
-from .causes import diagnose, fits, fits_a_variant, plain_distortions, rivals, tried
+from .causes import diagnose, fits, plain_distortions, rivals, tried, without_spare_changes
 from .checks import Check
 from .doubts import Doubts, Key, is_like_a_near_tie
 from .heat import HeatMap
-from .hypotheses import TRUTH, Cause, Hypothesis, Maths
+from .hypotheses import TRUTH, Cause, Change, Hypothesis, Maths
 from .ledger import Entry, Ledger, place_text
 from .measure import Measure
+from .non_finite import failure_stands
 from .pass_checks import DENSE_FOR_SPARSE, PassChecks
 from .update_checks import History, UpdateChecks
 
@@ -50,6 +50,8 @@ class Audit:
         self.steps_judged = 0
         self.largest_errors: dict[Key, float] = {}
         """Of each failed check, relative to its values."""
+        self.given = established
+        """What an audit of another run of the case has established."""
         self.established = list(established)
         """Hypotheses that have explained something. Later steps are held against them first."""
         tf32 = case.tf32 and device != "cpu"
@@ -151,11 +153,9 @@ class Audit:
             self.doubts.note_pass(moment.step.index, check, measure)
 
     def _is_judgeable(self, check: Check, measure: Measure) -> bool:
-        """Once a NaN or an infinity has arisen, valid formulas spread it in different ways."""
         if measure.error is None or check.op in ("input", "init", "load"):
             return True
-        operands = [operand for operand in check.operands() if operand.dtype.kind == "f"]
-        if all(np.isfinite(operand).all() for operand in operands) or _is_wrong_anyway(check, measure, operands):
+        if failure_stands(check, measure):
             return True
         self.notes[f"{check.tensor} is not judged at steps where it is computed from NaN or infinity"] = None
         return False
@@ -186,15 +186,18 @@ class Audit:
 
     def _relevant(self, check: Check) -> list[Hypothesis]:
         names = {suspect.definition.name for suspect in check.suspects()}
-        return [
+        relevant = [
             hypothesis
             for hypothesis in reversed(self.established)
             if all(change.target in names for change in hypothesis.changes) and not _is_bound(hypothesis)
         ]
+        return relevant + list(_together(relevant))
 
     def _explain(self, check: Check, checks: list[Check]) -> Hypothesis | None:
         relevant = self._relevant(check)
         why = next((hypothesis for hypothesis in relevant if fits(check, hypothesis)), None)
+        if why and why not in self.established:
+            why = without_spare_changes(check, why)
         if why is None:
             why = _leaving_out(check, relevant) or self._again(check)
         if why is None and self.case.dtype == "float32" and is_like_a_near_tie(check, relevant):
@@ -236,24 +239,6 @@ class Audit:
         self.ledger.entries.append(Entry(finding, None, {"..data"}, (step, -1), step))
 
 
-def _is_wrong_anyway(check: Check, measure: Measure, operands: Sequence[Array]) -> bool:
-    """Whether a failure stands although some operand is not finite."""
-    finite, due_finite = np.isfinite(measure.got), np.isfinite(measure.expected)
-    outside = measure.error > measure.allowance
-    spreads = any(isinstance(each.definition, Op) and each.definition.weighs_by_zero for each in check.suspects())
-    # Minus infinity is how masks are written, so it excuses only a gradient or update that it leaves undefined.
-    if not spreads and all(np.all(operand < np.inf) for operand in operands):
-        return check.phase == "forward" or bool(due_finite.all() or np.any(due_finite & outside))
-    # No derivative exists at NaN, and a gate may be written to open or to close there.
-    if check.phase == "backward" and any(np.isnan(operand).any() for operand in operands):
-        return False
-    if np.all(finite & due_finite) or np.any(finite & due_finite & outside):
-        return True
-    if check.phase == "forward" and np.any(finite & ~due_finite if spreads else finite != due_finite):
-        return True
-    return bool(due_finite.all()) and fits_a_variant(check)
-
-
 _UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")
 
 
@@ -262,7 +247,20 @@ def _leaving_out(check: Check, hypotheses: Sequence[Hypothesis]) -> Hypothesis |
     if check.got is not None or check.is_stretch or not np.any(due := value_of(check.expected(TRUTH))):
         return None
     as_zero = dataclasses.replace(check, got=np.zeros(due.shape))
-    return next((each for each in hypotheses if each.changes and fits(as_zero, each)), None)
+    fitting = (each for each in hypotheses if each.changes and fits(as_zero, each))
+    # A zero also fits maths whose allowance is wide.
+    return next((each for each in fitting if not np.any(value_of(check.expected(each)))), None)
+
+
+def _together(hypotheses: Sequence[Hypothesis]) -> Iterator[Hypothesis]:
+    """The first one for each definition, all at once: differences that were found apart may meet in one tensor."""
+    changes: tuple[Change, ...] = ()
+    for hypothesis in hypotheses:
+        taken = {change.target for change in changes}
+        if not hypothesis.distortion and not hypothesis.own_cause:
+            changes += tuple(change for change in hypothesis.changes if change.target not in taken)
+    if changes and (joint := Hypothesis(changes)) not in hypotheses:
+        yield joint
 
 
 def _is_bound(hypothesis: Hypothesis) -> bool:

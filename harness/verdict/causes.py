@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from harness.ops import OPS, RULES, Op, Rule
+from harness.ops.arrays import Array
 from harness.ops.definition import Definition
 
 from . import distortions
+from .bounded import Bounded
+from .bounded.array import value_of
 from .checks import Check, Suspect
 from .fitting import fit, number_text, roundings
 from .hypotheses import TRUTH, Cause, Change, Distortion, Hypothesis
@@ -22,6 +25,7 @@ _FEWEST_VALUES = 3
 _ROUND_DIGITS = 2
 _MOST_LAYERS_TRIED_ALONE = 8
 _MOST_RELATED = 12
+_MOST_TRIED_IN_THREES = 10
 _DOES_NOT_APPLY = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -55,7 +59,7 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
     best, best_score = None, -1
     for base in (*(base for base in bases if not base.distortion), TRUTH):
         for hypothesis in _Search(check, base, related).candidates():
-            if not fits(check, hypothesis):
+            if not fits(check, hypothesis) or _is_an_empty_guess(check, hypothesis, base):
                 continue
             # A distortion is a claim about the spoiled tensors alone.
             score = sum(
@@ -66,8 +70,20 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
                 best, best_score = hypothesis, score
             # Fixed maths that fit many different values are no coincidence, whatever else is wrong in a stretch.
             if score == len(related) or (check.is_stretch and _is_ample(check, hypothesis)):
-                return _without_spare_changes(check, best, related)
-    return best and _without_spare_changes(check, best, related)
+                return best and without_spare_changes(check, best)
+    return best and without_spare_changes(check, best)
+
+
+def _is_an_empty_guess(check: Check, hypothesis: Hypothesis, base: Hypothesis) -> bool:
+    """Another argument or op explains nothing if it fits only by NaN, by having no bound, or as another dtype."""
+    if all(change.variant or change in base.changes for change in hypothesis.changes):
+        return False
+    guessed, due = _expected(check, hypothesis), _expected(check, base)
+    if not isinstance(guessed, Bounded) or not isinstance(due, Bounded):
+        return isinstance(guessed, Bounded)
+    wrong = check.against(due)
+    stated = np.isfinite(guessed.value) & np.isfinite(guessed.bound())
+    return wrong.error is not None and not np.any(stated & (wrong.error > 0))
 
 
 def _is_ample(check: Check, hypothesis: Hypothesis) -> bool:
@@ -84,8 +100,8 @@ def rivals(check: Check, why: Hypothesis, related: Sequence[Check]) -> list[Hypo
     return [other for other in others if all(fits(each, other) for each in explained)]
 
 
-def _without_spare_changes(check: Check, hypothesis: Any, related: Sequence[Check]) -> Hypothesis:
-    needed: Hypothesis = hypothesis
+def without_spare_changes(check: Check, hypothesis: Hypothesis) -> Hypothesis:
+    needed = hypothesis
     for change in hypothesis.changes if len(hypothesis.causes) > 1 else ():
         fewer = needed.but(changes=tuple(other for other in needed.changes if other != change))
         if fits(check, fewer):
@@ -95,13 +111,24 @@ def _without_spare_changes(check: Check, hypothesis: Any, related: Sequence[Chec
 
 def plain_distortions(check: Check, base: Hypothesis = TRUTH) -> Iterator[Hypothesis]:
     """The distortions that have no free number."""
-    if check.phase == "forward" and tried(check, base):
-        yield from (base.but(distortion=slip) for slip in distortions.dropped_nans(check, check.expected(base)))
-    yield from (base.but(distortion=slip) for slip in distortions.absent(check))
-    yield from (base.but(distortion=slip) for slip in check.slips() if isinstance(slip, Distortion))
-    if tried(check, base) and (expected := check.expected(base)) is not None:
-        shapes = (*distortions.rearrangements(check, expected), *distortions.narrow_results(check))
-        yield from (base.but(distortion=distortion) for distortion in shapes)
+    return (base.but(distortion=distortion) for distortion in _plain_distortions(check, base))
+
+
+def _plain_distortions(check: Check, base: Hypothesis) -> Iterator[Distortion]:
+    expected = None if check.got is None else _expected(check, base)
+    yield from distortions.misplaced_nans(check, expected)
+    yield from distortions.absent(check)
+    yield from (slip for slip in check.slips() if isinstance(slip, Distortion))
+    if expected is not None:
+        yield from distortions.rearrangements(check, expected)
+        yield from distortions.narrow_results(check)
+
+
+def _expected(check: Check, hypothesis: Hypothesis) -> Array:
+    try:
+        return check.expected(hypothesis)
+    except _DOES_NOT_APPLY:
+        return None
 
 
 class _Search:
@@ -127,6 +154,7 @@ class _Search:
         # A number would fit what a second variant leaves. On a stretch, pairs are too slow to come first.
         if is_small and not check.is_stretch:
             yield from pairs
+            yield from self._several(variants)
         if self._measure and self._measure.error is not None and check.got.dtype.kind == "f":
             yield from self._with_a_number()
         for bits, name in distortions.NARROW_TYPES.items():
@@ -135,6 +163,18 @@ class _Search:
             yield from pairs
         if len(check.suspects()) <= _MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
             yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))
+
+    def _several(self, variants: Sequence[Change]) -> Iterator[Hypothesis]:
+        """Of the variants that matter on these operands: one with a slip on top, or three at once."""
+        check, base = self._check, self._base
+        due = value_of(_expected(check, base))
+        outcomes = ((change, value_of(_expected(check, base.adding(change)))) for change in variants)
+        active = [change for change, outcome in outcomes if outcome is not None and not np.array_equal(outcome, due)]
+        for slip in check.slips():
+            if isinstance(slip, Distortion):
+                yield from (base.adding(change).but(distortion=slip) for change in active)
+        if len(active) <= _MOST_TRIED_IN_THREES:
+            yield from (base.but(changes=base.changes + three) for three in itertools.combinations(active, 3))
 
     def _with_a_number(self) -> Iterator[Hypothesis]:
         check, base = self._check, self._base

@@ -42,18 +42,22 @@ def absent(check: Check) -> Iterator[Distortion]:
         yield Distortion(cause, check.op, lambda expected: np.zeros(expected.shape))
 
 
-def dropped_nans(check: Check, expected: Array) -> Iterator[Distortion]:
-    """A number where a NaN is due hides that a training has gone wrong."""
+def misplaced_nans(check: Check, expected: Array) -> Iterator[Distortion]:
+    """A number where a NaN is due hides that a training has gone wrong. A NaN made of a mask's -inf spoils it."""
     got = check.got
     if got is None or not isinstance(expected, Bounded) or got.shape != expected.shape:
         return
-    if np.any(np.isnan(expected.value) & ~np.isnan(got)) and not all(
-        np.isfinite(each).all() for each in check.operands()
-    ):
+    operands = [each for each in check.operands() if not np.isfinite(each).all()]
 
-        def drop(due: Array) -> Array:
-            return due.xp.where(np.isnan(due.value), due.xp.exact(got), due)
+    def drop(due: Array) -> Array:
+        return due.xp.where(np.isnan(due.value), due.xp.exact(got), due)
 
+    def make(due: Array) -> Array:
+        return due.xp.where(np.isnan(got) | (np.isinf(got) & np.isnan(due.value)), due.xp.exact(got), due)
+
+    if any(np.isinf(each).any() for each in operands) and np.any(np.isnan(got) & ~np.isnan(expected.value)):
+        yield Distortion(Cause("nan_at_infinity", "an infinite operand gives NaN"), check.op, make)
+    if check.phase == "forward" and operands and np.any(np.isnan(expected.value) & ~np.isnan(got)):
         yield Distortion(Cause("nan_dropped", "a NaN is not passed on"), check.op, drop)
 
 

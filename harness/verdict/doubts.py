@@ -21,6 +21,9 @@ _FAINT = 1e-4
 """The relative size of the smallest fault that an update must be able to show."""
 _NEAR_MISS = 16
 _GROSS = 0.1
+_SQUARE_OVERFLOWS = 2.0**64
+_FLOAT32_ENDS = 2.0**127
+"""From here on a number stands for a mask's -inf, or has overflowed."""
 VISIBLE = 16 * _UNIT
 """A relative error that stays at least this large in float64 is what float32 showed, and no rounding."""
 
@@ -59,7 +62,12 @@ class Doubts:
         self, step: int, check: Check, measure: Measure, why: Hypothesis | None, established: Sequence[Hypothesis]
     ) -> bool:
         """Whether a failure waits for the rerun."""
-        if measure.error is None or not np.isfinite(measure.ratio) or check.op in ("input", "init", "load"):
+        if measure.error is None or check.op in ("input", "init", "load"):
+            return False
+        if _may_overflow(check, measure):
+            self._add(step, check)
+            return True
+        if not np.isfinite(measure.ratio):
             return False
         if why and measure.ratio > 2 and _is_sharp(check, why):
             return False
@@ -90,6 +98,12 @@ def is_like_a_near_tie(check: Check, established: Sequence[Hypothesis]) -> bool:
         return False
     measures = (tried(check, hypothesis) for hypothesis in (*established[:1], TRUTH))
     return any(measure and measure.relative()[0] < _GROSS for measure in measures)
+
+
+def _may_overflow(check: Check, measure: Measure) -> bool:
+    """Whether a valid formula could have left the range of float32 on its way, where nothing shows it."""
+    sizes = (np.abs(each) for each in (measure.expected, *check.operands()) if each.dtype.kind == "f")
+    return any(np.any((size > _SQUARE_OVERFLOWS) & (size < _FLOAT32_ENDS)) for size in sizes)
 
 
 def _is_sharp(check: Check, why: Hypothesis) -> bool:

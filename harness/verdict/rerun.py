@@ -87,14 +87,17 @@ def _intermittent(audit: Audit, driver: Driver, recorded: bool, confirmed: list[
             steps |= {_first_step(failures, entry) or 0, step if earlier is None else earlier}
     if not overruled:
         return []
-    again = _audit_again(driver.case, driver, recorded, steps, Doubts())
+    again = _audit_again(audit, driver.case, driver, recorded, steps, Doubts())
     repeated = [*again.ledger.entries, *again.provisional.entries]
     return [entry for entry in overruled if _first_step(repeated, entry) != _first_step(failures, entry)]
 
 
-def _audit_again(case: Case, driver: Driver, recorded: bool, steps: Collection[int], doubts: Doubts) -> Audit:
+def _audit_again(
+    first: Audit, case: Case, driver: Driver, recorded: bool, steps: Collection[int], doubts: Doubts
+) -> Audit:
     """Audit `steps` in full, and of the other steps what is in doubt."""
-    again, last = Audit(case, driver.adapter, driver.device, alive=driver.announce_again), max([*steps, *doubts.steps])
+    again = Audit(case, driver.adapter, driver.device, first.given, driver.announce_again)
+    last = max([*steps, *doubts.steps])
     with closing(Driver(case, driver.adapter, driver.device, driver.announce).moments(recorded)) as moments:
         for moment in moments:
             index = moment.step.index
@@ -105,7 +108,7 @@ def _audit_again(case: Case, driver: Driver, recorded: bool, steps: Collection[i
 
 
 def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Collection[int]) -> list[Entry]:
-    again = _audit_again(driver.case.in_float64(), driver, recorded, steps, audit.doubts)
+    again = _audit_again(audit, driver.case.in_float64(), driver, recorded, steps, audit.doubts)
     stays = {key for key in audit.doubts.keys if again.largest_errors.get(key, 0) >= VISIBLE}
     confirmed = [entry for entry in again.ledger.entries if not stays.isdisjoint(entry.keys)]
     for entry in confirmed:

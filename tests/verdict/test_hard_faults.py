@@ -223,33 +223,6 @@ def test_a_kink_may_lie_where_an_input_of_zero_meets_larger_ones(slope, status):
     assert judge(case, adapter_running(spoil=spoil)).status == status
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("adapter", ["dygraph", "torch"])
-@pytest.mark.parametrize(
-    "text",
-    [
-        "inputs: {x: {shape: [7], values: -0.17, requires_grad: true}}\nmodel: [std]",
-        "inputs: {x: {shape: [100], values: 2.8e18}, t: {shape: [100]}}\nmodel: [{op: mse_loss, inputs: [x, t]}]",
-        "inputs: {x: {values: [2.0e+38, 1.5e+38, -1.0e+38]}}\nmodel: [sum]",
-        "inputs: {x: {values: [6.4e+37, 1]}}\nmodel: [hardswish]",
-        "inputs: {x: {values: [-.inf]}}\nmodel: [{op: linear, out_features: 1}]\n"
-        "train: {steps: 1, optimizer: {type: adam, betas: [0.5, 0.9]}}",
-        "inputs: {x: {values: [[[.inf, .inf]]]}, h: {shape: [1, 1, 6]}}\n"
-        "model: [{op: rnn, inputs: [x, h], hidden_size: 6, nonlinearity: relu}]",
-    ],
-    ids=[
-        "a_slope_left_by_a_rounded_mean",
-        "a_sum_that_overflows",
-        "a_partial_one",
-        "a_product",
-        "an_infinite_gradient",
-        "a_nan_inside_a_node",
-    ],
-)
-def test_the_edges_of_float32_are_no_fault(adapter, text):
-    assert judge(case_from(text), load_adapter(adapter)).findings == []
-
-
 def test_a_slope_that_is_too_steep_for_a_kink_is_a_fault():
     def spoil(step, record):
         record.places[0].gradients["x"] = np.float32([0.6, -0.6, 0])

@@ -154,9 +154,12 @@ class Rounding:
 
     def sqrt(self, x: Array) -> Bounded:
         x = self.operand(x)
-        value = np.sqrt(x.value)
-        inherited = None if x.error is None else np.fmin(x.error / (2 * value), np.sqrt(x.error))
-        return self.rounded(value, inherited)
+        if x.error is None:
+            return self.rounded(np.sqrt(x.value), None)
+        # Just below zero, rounding decides between a small root and NaN.
+        undecided = (x.value < 0) & (x.value >= -4 * x.error)
+        value = np.sqrt(np.where(undecided, 0.0, x.value))
+        return self.rounded(value, np.where(undecided, np.inf, np.fmin(x.error / (2 * value), np.sqrt(x.error))))
 
     def weight(self, terms: Array) -> Array:
         """What `summed` needs to have added up, beside the terms themselves."""

@@ -1,0 +1,45 @@
+"""Once a NaN or an infinity has arisen, valid formulas spread it in different ways."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.ops import Op
+from harness.ops.arrays import Array
+
+from .causes import fits_a_variant
+from .checks import Check
+from .measure import Measure
+
+
+def failure_stands(check: Check, measure: Measure) -> bool:
+    """Whether no valid formula gives this tensor from its operands, finite or not."""
+    operands = [operand for operand in check.operands() if operand.dtype.kind == "f"]
+    if all(np.isfinite(operand).all() for operand in operands):
+        return True
+    finite, due_finite = np.isfinite(measure.got), np.isfinite(measure.expected)
+    outside = measure.error > measure.allowance
+    has_nan = any(np.isnan(operand).any() for operand in operands)
+    if outside.any() and np.all(_where_infinities_meet(check, measure, operands, has_nan)[outside]):
+        return False
+    spreads = any(isinstance(each.definition, Op) and each.definition.weighs_by_zero for each in check.suspects())
+    # Minus infinity is how masks are written, so it excuses only a gradient or update that it leaves undefined.
+    if not spreads and all(np.all(operand < np.inf) for operand in operands):
+        return check.phase == "forward" or bool(due_finite.all() or np.any(due_finite & outside))
+    # No derivative exists at NaN, and a gate may be written to open or to close there.
+    if check.phase == "backward" and has_nan:
+        return False
+    if np.all(finite & due_finite) or np.any(finite & due_finite & outside):
+        return True
+    if check.phase == "forward" and np.any(finite & ~due_finite if spreads else finite != due_finite):
+        return True
+    return bool(due_finite.all()) and fits_a_variant(check)
+
+
+def _where_infinities_meet(check: Check, measure: Measure, operands: Sequence[Array], has_nan: bool) -> Array:
+    """The elements at which the order of a formula decides whether inf - inf, inf / inf or inf * 0 is computed."""
+    met = np.isnan(measure.expected) & np.isinf(measure.got) & (not has_nan)
+    has_overflowed = any(np.isposinf(operand).any() for operand in operands)
+    if check.phase == "forward" and has_overflowed and len(operands) > 1:
+        return met | np.isnan(measure.got)
+    return met
