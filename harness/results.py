@@ -62,6 +62,8 @@ class Finding(Stored):
     """Other tensors that the same cause spoiled."""
     other_nodes: list[str] = Field(default_factory=list)
     """Other nodes that have the same fault."""
+    rerun: bool = False
+    """The figures and the cause are from a rerun of a float32 case in float64."""
     known: Known | None = None
 
 

@@ -185,3 +185,19 @@ differences:
     op: binary_cross_entropy_with_logits
     variant: nan_at_infinity
     reason: PyTorch's binary cross-entropy of an infinite logit can be NaN, even where the target agrees and the loss is 0.
+  - id: torch-bce-refuses-nan
+    adapters: torch*
+    versions: ==2.13.0
+    devices: [cpu]
+    op: binary_cross_entropy
+    status: error
+    message: all elements of input should be between 0 and 1
+    reason: PyTorch's binary cross-entropy raises on a NaN, or any other input outside 0 to 1, where other losses go on.
+  - id: paddle-bce-refuses-nan
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: binary_cross_entropy
+    status: error
+    message: Illegal input, input must be (greater|less) than
+    reason: Paddle's binary cross-entropy raises on a NaN, or any other input outside 0 to 1, where other losses go on.

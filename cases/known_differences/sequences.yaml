@@ -52,6 +52,16 @@ differences:
     op: [multi_head_attention, scaled_dot_product_attention]
     variant: blind_query_is_nan
     reason: Where a mask of -inf hides every key from a query, Paddle's attention gives NaN, not zeros.
+  - id: paddle-attention-blind-query-averages
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [multi_head_attention, scaled_dot_product_attention]
+    variant: blind_query_averages
+    when: {dtype: float32}
+    reason: >-
+      If the number of keys is a multiple of 8, Paddle's attention gives a query whose keys are all hidden the mean of
+      the values, not zeros.
   - id: paddle-attention-causal-minus-1e4
     adapters: paddle*
     versions: ==3.3.1

@@ -16,6 +16,16 @@ differences:
     op: [log_softmax, softmax, softmin]
     variant: stops_at_minus_64
     reason: Paddle's softmax and log-softmax raise every logit to within 64 of the largest, a mask of -inf included.
+  - id: paddle-softmax-drops-nan
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [softmax, softmin, cross_entropy, multi_head_attention, scaled_dot_product_attention]
+    variant: nan_dropped
+    when: {dtype: float32}
+    reason: >-
+      If the length of a row is a multiple of 8, Paddle's softmax turns a row that holds a NaN into equal shares, so a
+      diverged run can look healthy.
   - id: paddle-silu-gradient-overflows
     adapters: paddle*
     versions: ==3.3.1
@@ -147,7 +157,7 @@ differences:
     adapters: paddle*
     versions: ==3.3.1
     devices: [cpu]
-    op: [abs, binary_cross_entropy_with_logits, hardswish, logsigmoid, softshrink, threshold]
+    op: [abs, binary_cross_entropy_with_logits, hardswish, l1_loss, logsigmoid, softshrink, threshold]
     variant: nan_at_infinity
     reason: >-
       Paddle's formulas for these ops, or for their gradients, give NaN at an infinite input such as a mask's -inf, where

@@ -13,6 +13,7 @@ SOURCES = ("query", "key", "value")
 
 
 class Attention(Op):
+    takes_a_mask = True
     is_causal: bool = False
 
     def check_sources(self, query: Spec, key: Spec, value: Spec, mask: Spec | None) -> None:
@@ -76,6 +77,13 @@ class _BlindQueryIsNan(Attention):
     def softmax(self, scores: Array) -> Array:
         is_blind = scores.max(axis=-1, keepdims=True) == -math.inf
         return namespace(scores).where(is_blind, math.nan, super().softmax(scores))
+
+
+@variant("blind_query_averages", "a query that may see no key gives the mean of the values, not zeros")
+class _BlindQueryAverages(Attention):
+    def softmax(self, scores: Array) -> Array:
+        is_blind = scores.max(axis=-1, keepdims=True) == -math.inf
+        return super().softmax(namespace(scores).where(is_blind, 0.0, scores))
 
 
 @variant("causal_adds_minus_1e4", "the causal mask adds -1e4, so a large enough score sees the future")

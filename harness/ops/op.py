@@ -41,6 +41,8 @@ class Op(Definition):
     """Each element's gradient jumps at some values of the inputs at that element."""
     weighs_by_zero: ClassVar[bool] = False
     """Valid formulas differ in which elements they multiply by zero, and so in how far a NaN or an infinity spreads."""
+    takes_a_mask: ClassVar[bool] = False
+    """Valid formulas add a mask or select by it, and so may or may not hide a NaN under it."""
 
     def input_names(self, count: int) -> tuple[str, ...]:
         if self.variadic:

@@ -133,7 +133,7 @@ class Difference(Keys):
             and self.phase in (None, finding.phase)
             and (self.modes is None or (stage.mode or adapter.mode) in self.modes)
             and features.issuperset(self.when.features)
-            and self.when.dtype in (None, case.dtype)
+            and self.when.dtype in (None, "float64" if finding.rerun else case.dtype)
             and self._is_at(finding, case)
         )
 

@@ -22,7 +22,10 @@ def failure_stands(check: Check, measure: Measure) -> bool:
     has_nan = any(np.isnan(operand).any() for operand in operands)
     if outside.any() and np.all(_where_infinities_meet(check, measure, operands, has_nan)[outside]):
         return False
-    spreads = any(isinstance(each.definition, Op) and each.definition.weighs_by_zero for each in check.suspects())
+    ops = [each.definition for each in check.suspects() if isinstance(each.definition, Op)]
+    if has_nan and outside.any() and any(op.takes_a_mask for op in ops) and np.isnan(measure.got[outside]).all():
+        return False
+    spreads = any(op.weighs_by_zero for op in ops)
     # Minus infinity is how masks are written, so it excuses only a gradient or update that it leaves undefined.
     if not spreads and all(np.all(operand < np.inf) for operand in operands):
         return check.phase == "forward" or bool(due_finite.all() or np.any(due_finite & outside))

@@ -112,5 +112,6 @@ def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Collection[i
     stays = {key for key in audit.doubts.keys if again.largest_errors.get(key, 0) >= VISIBLE}
     confirmed = [entry for entry in again.ledger.entries if not stays.isdisjoint(entry.keys)]
     for entry in confirmed:
+        entry.finding.rerun = True
         entry.finding.message += " It is close to rounding in float32; these figures are from a rerun in float64."
     return confirmed

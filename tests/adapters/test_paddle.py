@@ -338,6 +338,10 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         model: [{op: embedding, num_embeddings: 3, embedding_dim: 1, sparse: true}, sum]
         train: {steps: 1, optimizer: {type: rmsprop, eps: 0.001}}
         """,
+        """
+        inputs: {x: {shape: [8, 8], scale: 1.0e+20}, label: {values: [6, 1, 4, 0, 5, 2, 0, 2], dtype: int64}}
+        model: [{op: cross_entropy, inputs: [x, label], ignore_index: 1, label_smoothing: 0.1}]
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -351,6 +355,7 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "at_the_underflow_of_float64",
         "at_a_subnormal_number",
         "beside_lost_rows",
+        "that_only_the_float64_rerun_shows",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):

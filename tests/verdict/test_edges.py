@@ -41,6 +41,9 @@ def variants_when_spoiled(text, change):
         "model: [batch_norm, {op: mul, inputs: [batch_norm_0, w]}]",
         "inputs: {q: {values: [[.inf]]}, k: {values: [[1], [-1]]}, mask: {values: [[false, true]], dtype: bool}}\n"
         "model: [{op: scaled_dot_product_attention, inputs: [q, k, k, mask]}]",
+        "inputs: {q: {values: [[1]]}, k: {values: [[.nan], [1]]}, v: {values: [[1], [2]]},\n"
+        "  mask: {values: [[false, true]], dtype: bool}}\n"
+        "model: [{op: scaled_dot_product_attention, inputs: [q, k, v, mask]}]",
     ],
     ids=[
         "a_slope_left_by_a_rounded_mean",
@@ -52,6 +55,7 @@ def variants_when_spoiled(text, change):
         "a_variance_that_underflows_below_zero",
         "an_overflow_inside_a_gradient",
         "an_infinite_score_under_a_mask",
+        "a_nan_under_a_mask",
     ],
 )
 def test_the_edges_of_float32_are_no_fault(adapter, text):
