@@ -22,19 +22,25 @@ class Recorder:
         self.trace = Trace()
         self._job, self._taps = job, source.taps
         self._to_numpy, self._needs_gradient = to_numpy, needs_gradient
+        self._outputs: dict[int, Any] = {}
         self._announce_from(0)
 
     def see(self, position: int, tensor: Any) -> Any:
         key = self._taps[position]
         is_node = key in self._job.case.specs
+        # A node that returns its input has no backward pass to announce.
+        announces = is_node and id(tensor) not in self._outputs
         if is_node:
+            self._outputs[id(tensor)] = tensor
             self.trace.values[key] = self._to_numpy(tensor)
             self._announce_from(position + 1)
+        # The hook must not hold the recorder: a cycle through a tensor's hooks is never collected.
+        job, trace, to_numpy = self._job, self.trace, self._to_numpy
 
         def keep(grad: Any) -> None:
-            if is_node:
-                self._job.announce(key, "backward")
-            self.trace.gradients[key] = None if grad is None else self._to_numpy(grad)
+            if announces:
+                job.announce(key, "backward")
+            trace.gradients[key] = None if grad is None else to_numpy(grad)
 
         # A tensor cut off from the graph is left out, so that the node that cut it off gets the finding.
         if self._needs_gradient(tensor):

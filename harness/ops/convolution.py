@@ -69,6 +69,7 @@ def _rows(x: Array, groups: int) -> Array:
 
 
 class _Filter(Spatial):
+    weighs_by_zero = True
     out_channels: Size
     kernel_size: Sizes
     stride: Sizes = 1

@@ -42,9 +42,9 @@ def fits(check: Check, hypothesis: Hypothesis) -> bool:
     return measured is not None and measured.passes
 
 
-def fits_a_variant(check: Check) -> bool:
+def fits_a_variant(check: Check, base: Hypothesis = TRUTH) -> bool:
     changes = (change for scope in _scopes(check.suspects()) for change in _variants(*scope))
-    return any(fits(check, TRUTH.adding(change)) for change in changes)
+    return any(fits(check, base.adding(change)) for change in changes)
 
 
 def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]) -> Hypothesis | None:
@@ -61,6 +61,8 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
         for hypothesis in _Search(check, base, related).candidates():
             if not fits(check, hypothesis) or _is_an_empty_guess(check, hypothesis, base):
                 continue
+            if best and any(cause.fitted for cause in hypothesis.causes) and _lacks_one_variant(best, related):
+                return without_spare_changes(check, best)
             # A distortion is a claim about the spoiled tensors alone.
             score = sum(
                 (passed and hypothesis.distortion is not None) or fits(other, hypothesis)
@@ -72,6 +74,13 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
             if score == len(related) or (check.is_stretch and _is_ample(check, hypothesis)):
                 return best and without_spare_changes(check, best)
     return best and without_spare_changes(check, best)
+
+
+def _lacks_one_variant(hypothesis: Hypothesis, related: Sequence[Check]) -> bool:
+    """Whether these variants fit the other tensors too, given one more that shows only there."""
+    if hypothesis.distortion or not hypothesis.changes or not all(change.variant for change in hypothesis.changes):
+        return False
+    return all(fits(other, hypothesis) or fits_a_variant(other, hypothesis) for other in related)
 
 
 def _is_an_empty_guess(check: Check, hypothesis: Hypothesis, base: Hypothesis) -> bool:

@@ -34,7 +34,10 @@ def failure_stands(check: Check, measure: Measure) -> bool:
         return False
     if np.all(finite & due_finite) or np.any(finite & due_finite & outside):
         return True
-    if check.phase == "forward" and np.any(finite & ~due_finite if spreads else finite != due_finite):
+    # A weight that is not finite meets the zeros of the padding, which a formula may skip.
+    may_skip = spreads and not all(np.isfinite(operand).all() for operand in operands[1:])
+    misplaced = finite & ~due_finite if spreads else finite != due_finite
+    if check.phase == "forward" and not may_skip and misplaced.any():
         return True
     return bool(due_finite.all()) and fits_a_variant(check)
 

@@ -342,6 +342,15 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         inputs: {x: {shape: [8, 8], scale: 1.0e+20}, label: {values: [6, 1, 4, 0, 5, 2, 0, 2], dtype: int64}}
         model: [{op: cross_entropy, inputs: [x, label], ignore_index: 1, label_smoothing: 0.1}]
         """,
+        """
+        dtype: float64
+        inputs: {x: {shape: [2, 8], offset: 10000, requires_grad: true}, label: {values: [2, 7], dtype: int64}}
+        model: [{op: cross_entropy, inputs: [x, label], ignore_index: 1, label_smoothing: 0.1}]
+        """,
+        """
+        inputs: {x: {shape: [1, 4, 5], requires_grad: true}}
+        model: [{op: lstm, hidden_size: 2, frozen: [bias_ih_l0]}, {op: unflatten, dim: 0, unflattened_size: [1]}]
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -356,6 +365,8 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "at_a_subnormal_number",
         "beside_lost_rows",
         "that_only_the_float64_rerun_shows",
+        "beside_one_that_only_the_gradient_shows",
+        "below_a_node_that_returns_its_input",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):

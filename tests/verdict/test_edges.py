@@ -44,6 +44,9 @@ def variants_when_spoiled(text, change):
         "inputs: {q: {values: [[1]]}, k: {values: [[.nan], [1]]}, v: {values: [[1], [2]]},\n"
         "  mask: {values: [[false, true]], dtype: bool}}\n"
         "model: [{op: scaled_dot_product_attention, inputs: [q, k, v, mask]}]",
+        "inputs: {x: {shape: [2, 2, 3, 1]}}\n"
+        "model: [{op: conv_transpose2d, inputs: [x], out_channels: 2, kernel_size: 2, stride: [3, 2],\n"
+        "  padding: [1, 0], output_padding: 1, init: {weight: .nan}}]",
     ],
     ids=[
         "a_slope_left_by_a_rounded_mean",
@@ -56,6 +59,7 @@ def variants_when_spoiled(text, change):
         "an_overflow_inside_a_gradient",
         "an_infinite_score_under_a_mask",
         "a_nan_under_a_mask",
+        "a_nan_weight_beside_padding",
     ],
 )
 def test_the_edges_of_float32_are_no_fault(adapter, text):
