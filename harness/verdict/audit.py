@@ -21,7 +21,7 @@ from .heat import HeatMap
 from .hypotheses import TRUTH, Cause, Change, Hypothesis, Maths
 from .ledger import Entry, Ledger, place_text
 from .measure import Measure
-from .non_finite import failure_stands
+from .non_finite import failure_stands, without_met_infinities
 from .pass_checks import DENSE_FOR_SPARSE, PassChecks
 from .update_checks import History, UpdateChecks
 
@@ -122,6 +122,8 @@ class Audit:
                     self.notes[f"{check.tensor} is not judged: it follows a tensor of the wrong shape"] = None
                 continue
             measure, note = self._measured(check)
+            if not measure.passes and (excused := without_met_infinities(check, measure)):
+                check, (measure, note) = excused, self._measured(excused)
             if note:
                 self.notes[f"{check.node} ({check.op}) {note}"] = None
             if measure.passes:

@@ -61,8 +61,8 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
         for hypothesis in _Search(check, base, related).candidates():
             if not fits(check, hypothesis) or _is_an_empty_guess(check, hypothesis, base):
                 continue
-            if best and any(cause.fitted for cause in hypothesis.causes) and _lacks_one_variant(best, related):
-                return without_spare_changes(check, best)
+            if best and _gives_way(hypothesis, best, check, related):
+                continue
             # A distortion is a claim about the spoiled tensors alone.
             score = sum(
                 (passed and hypothesis.distortion is not None) or fits(other, hypothesis)
@@ -76,11 +76,18 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
     return best and without_spare_changes(check, best)
 
 
-def _lacks_one_variant(hypothesis: Hypothesis, related: Sequence[Check]) -> bool:
-    """Whether these variants fit the other tensors too, given one more that shows only there."""
-    if hypothesis.distortion or not hypothesis.changes or not all(change.variant for change in hypothesis.changes):
+def _gives_way(guess: Hypothesis, best: Hypothesis, check: Check, related: Sequence[Check]) -> bool:
+    """Whether the variants that were found are the better cause, though they do not fit every related tensor."""
+    if best.distortion or not best.changes or not all(change.variant for change in best.changes):
         return False
-    return all(fits(other, hypothesis) or fits_a_variant(other, hypothesis) for other in related)
+    unfitted = [other for other in related if not fits(other, best)]
+    if guess.distortion and check.phase == "update":
+        # An optimizer has other kernels for other parameters, such as sparse ones.
+        unfitted = [other for other in unfitted if other.node == check.node or not fits(other, TRUTH)]
+    elif not any(cause.fitted for cause in guess.causes):
+        return False
+    # One more variant may show only in another tensor.
+    return all(fits_a_variant(other, best) for other in unfitted)
 
 
 def _is_an_empty_guess(check: Check, hypothesis: Hypothesis, base: Hypothesis) -> bool:
@@ -179,9 +186,10 @@ class _Search:
         due = value_of(_expected(check, base))
         outcomes = ((change, value_of(_expected(check, base.adding(change)))) for change in variants)
         active = [change for change, outcome in outcomes if outcome is not None and not np.array_equal(outcome, due)]
+        partial = [hypothesis for hypothesis in map(base.adding, active) if not fits(check, hypothesis)]
         for slip in check.slips():
             if isinstance(slip, Distortion):
-                yield from (base.adding(change).but(distortion=slip) for change in active)
+                yield from (hypothesis.but(distortion=slip) for hypothesis in partial)
         if len(active) <= _MOST_TRIED_IN_THREES:
             yield from (base.but(changes=base.changes + three) for three in itertools.combinations(active, 3))
 

@@ -21,7 +21,8 @@ _FAINT = 1e-4
 """The relative size of the smallest fault that an update must be able to show."""
 _NEAR_MISS = 16
 _GROSS = 0.1
-_SQUARE_OVERFLOWS = 2.0**64
+_CUBE_OVERFLOWS = 2.0**42
+"""The gradient of a norm or a quotient passes through the cube of a value, or its inverse."""
 _FLOAT32_ENDS = 2.0**127
 """From here on a number stands for a mask's -inf, or has overflowed."""
 VISIBLE = 16 * _UNIT
@@ -103,7 +104,7 @@ def is_like_a_near_tie(check: Check, established: Sequence[Hypothesis]) -> bool:
 def _may_overflow(check: Check, measure: Measure) -> bool:
     """Whether a valid formula could have left the range of float32 on its way, where nothing shows it."""
     sizes = (np.abs(each) for each in (measure.expected, *check.operands()) if each.dtype.kind == "f")
-    return any(np.any((size > _SQUARE_OVERFLOWS) & (size < _FLOAT32_ENDS)) for size in sizes)
+    return any(np.any((size > _CUBE_OVERFLOWS) & (size < _FLOAT32_ENDS)) for size in sizes)
 
 
 def _is_sharp(check: Check, why: Hypothesis) -> bool:

@@ -1,5 +1,6 @@
 """Once a NaN or an infinity has arisen, valid formulas spread it in different ways."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,13 +15,13 @@ from .measure import Measure
 
 def failure_stands(check: Check, measure: Measure) -> bool:
     """Whether no valid formula gives this tensor from its operands, finite or not."""
-    operands = [operand for operand in check.operands() if operand.dtype.kind == "f"]
+    operands = _floats(check)
     if all(np.isfinite(operand).all() for operand in operands):
         return True
     finite, due_finite = np.isfinite(measure.got), np.isfinite(measure.expected)
     outside = measure.error > measure.allowance
     has_nan = any(np.isnan(operand).any() for operand in operands)
-    if outside.any() and np.all(_where_infinities_meet(check, measure, operands, has_nan)[outside]):
+    if outside.any() and np.all(_where_infinities_meet(check, measure, operands)[outside]):
         return False
     ops = [each.definition for each in check.suspects() if isinstance(each.definition, Op)]
     if has_nan and outside.any() and any(op.takes_a_mask for op in ops) and np.isnan(measure.got[outside]).all():
@@ -42,8 +43,27 @@ def failure_stands(check: Check, measure: Measure) -> bool:
     return bool(due_finite.all()) and fits_a_variant(check)
 
 
-def _where_infinities_meet(check: Check, measure: Measure, operands: Sequence[Array], has_nan: bool) -> Array:
+def without_met_infinities(check: Check, measure: Measure) -> Check | None:
+    """The check without the elements that cannot be judged, if others fail too: they would defeat every cause."""
+    if measure.error is None:
+        return None
+    operands = _floats(check)
+    if not any(np.isinf(operand).any() for operand in operands):
+        return None
+    outside = measure.error > measure.allowance
+    met = outside & _where_infinities_meet(check, measure, operands)
+    if not met.any() or np.array_equal(met, outside):
+        return None
+    return dataclasses.replace(check, got=np.where(met, measure.expected, measure.got).astype(check.got.dtype))
+
+
+def _floats(check: Check) -> list[Array]:
+    return [operand for operand in check.operands() if operand.dtype.kind == "f"]
+
+
+def _where_infinities_meet(check: Check, measure: Measure, operands: Sequence[Array]) -> Array:
     """The elements at which the order of a formula decides whether inf - inf, inf / inf or inf * 0 is computed."""
+    has_nan = any(np.isnan(operand).any() for operand in operands)
     met = np.isnan(measure.expected) & np.isinf(measure.got) & (not has_nan)
     has_overflowed = any(np.isposinf(operand).any() for operand in operands)
     if check.phase == "forward" and has_overflowed and len(operands) > 1:

@@ -351,6 +351,18 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         inputs: {x: {shape: [1, 4, 5], requires_grad: true}}
         model: [{op: lstm, hidden_size: 2, frozen: [bias_ih_l0]}, {op: unflatten, dim: 0, unflattened_size: [1]}]
         """,
+        """
+        inputs: {ids: {values: [0, 1, 2, 3, 2], dtype: int64}, target: {shape: [5, 3]}}
+        model:
+          - {op: embedding, inputs: [ids], num_embeddings: 4, embedding_dim: 4, sparse: true}
+          - {op: linear, name: y, out_features: 3}
+          - {op: mse_loss, inputs: [y, target]}
+        train: {steps: 6, optimizer: {type: adam}}
+        """,
+        """
+        inputs: {x: {values: [[1.0e-10, .inf], [0, 1]]}, other: {values: [[1, -1], [1, -1]]}}
+        model: [{op: cosine_similarity, inputs: [x, other], dim: 0}]
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -367,6 +379,8 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "that_only_the_float64_rerun_shows",
         "beside_one_that_only_the_gradient_shows",
         "below_a_node_that_returns_its_input",
+        "in_one_parameter_of_several",
+        "beside_infinities_that_meet",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):

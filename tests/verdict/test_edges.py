@@ -47,6 +47,7 @@ def variants_when_spoiled(text, change):
         "inputs: {x: {shape: [2, 2, 3, 1]}}\n"
         "model: [{op: conv_transpose2d, inputs: [x], out_channels: 2, kernel_size: 2, stride: [3, 2],\n"
         "  padding: [1, 0], output_padding: 1, init: {weight: .nan}}]",
+        "inputs: {x: {values: [1.3e+16, 1.9e+16, 1], requires_grad: true}}\nmodel: [rms_norm]",
     ],
     ids=[
         "a_slope_left_by_a_rounded_mean",
@@ -60,6 +61,7 @@ def variants_when_spoiled(text, change):
         "an_infinite_score_under_a_mask",
         "a_nan_under_a_mask",
         "a_nan_weight_beside_padding",
+        "a_cube_that_underflows",
     ],
 )
 def test_the_edges_of_float32_are_no_fault(adapter, text):
