@@ -1,7 +1,7 @@
 """A model as a list of nodes and branches in the order they run, and the walks over it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -126,15 +126,18 @@ def differentiable_inputs(node: Node) -> Iterator[tuple[int, str, str]]:
             yield position, name, path
 
 
-def needing_gradient(graph: Graph, sources: Iterable[str], is_float: Callable[[str], bool]) -> set[str]:
-    """`sources`, which need a gradient, and every tensor that therefore does."""
+def needing_gradient(
+    graph: Graph, sources: Iterable[str], is_float: Callable[[str], bool], cut: Container[tuple[str, str]] = ()
+) -> set[str]:
+    """`sources`, which need a gradient, and every tensor that therefore does. `cut` holds ops' inputs that get none."""
     needing = set(sources)
     for item in graph:
         if isinstance(item, Node):
-            operands = [path for _, _, path in differentiable_inputs(item)] + list(item.weights.values())
+            operands = [path for _, name, path in differentiable_inputs(item) if (item.op.name, name) not in cut]
+            operands += item.weights.values()
         else:
             for block in (item.then, item.otherwise):
-                needing = needing_gradient(block.nodes, needing, is_float)
+                needing = needing_gradient(block.nodes, needing, is_float, cut)
             operands = [item.then.result, item.otherwise.result]
         if is_float(item.name) and not needing.isdisjoint(operands):
             needing.add(item.name)

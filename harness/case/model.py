@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -160,10 +160,10 @@ class Case:
         spare = [item.name for item in self.model if item.name not in others]
         return needed_for(self.model, [stage.objectives[objective].loss, *carried, *spare])
 
-    def needing_gradient(self, step: Step) -> set[str]:
+    def needing_gradient(self, step: Step, cut: Container[tuple[str, str]] = ()) -> set[str]:
         """Every input, parameter and node that needs a gradient at a step."""
         sources = [*step.trainable, *(name for name, given in self.inputs.items() if given.requires_grad)]
-        return needing_gradient(self.model, sources, lambda path: self.specs[path].is_float)
+        return needing_gradient(self.model, sources, lambda path: self.specs[path].is_float, cut)
 
     def specs_at(self, batch_size: int | None) -> Mapping[str, Spec]:
         if batch_size is None:

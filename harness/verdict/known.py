@@ -27,6 +27,9 @@ UNDEFINED = "undefined"
 """The variant for memory that the framework never wrote, which no maths can state."""
 _LOADS = ("load_model", "load_parameters", "load_checkpoint")
 
+Cut = Collection[tuple[str, str]]
+"""The ops and inputs to which a framework is known to pass no gradient."""
+
 
 def _specifier(text: str) -> str:
     SpecifierSet(text)
@@ -117,7 +120,7 @@ class Difference(Keys):
             and (self.devices is None or device in self.devices)
         )
 
-    def matches(self, finding: Finding, result: Result, case: Case, adapter: Adapter) -> bool:
+    def matches(self, finding: Finding, result: Result, case: Case, adapter: Adapter, cut: Cut = ()) -> bool:
         if finding.check == "fault":
             same = self.status == result.status and bool(re.search(self.message or "", finding.message))
         else:
@@ -134,10 +137,10 @@ class Difference(Keys):
             and (self.modes is None or (stage.mode or adapter.mode) in self.modes)
             and features.issuperset(self.when.features)
             and self.when.dtype in (None, "float64" if finding.rerun else case.dtype)
-            and self._is_at(finding, case)
+            and self._is_at(finding, case, cut)
         )
 
-    def _is_at(self, finding: Finding, case: Case) -> bool:
+    def _is_at(self, finding: Finding, case: Case, cut: Cut) -> bool:
         stage = stage_at(case, finding.step)
         step = next((step for step in stage.steps() if step.index == finding.step), None)
         if step is None or self.when.training not in (None, step.training):
@@ -151,7 +154,7 @@ class Difference(Keys):
                 names = {part.name, f"clip_{part.name}"}.intersection(self.op)
                 if names and finding.op in ("", *names) and self.has_arguments(part.arguments):
                     return True
-        fitting = self._fitting_nodes(case, step)
+        fitting = self._fitting_nodes(case, step, cut)
         if not finding.node or (self.damages_memory and self.status):
             # A fault with no known node is this one if the model has a node that fits. Damage can show anywhere.
             return bool(fitting)
@@ -162,17 +165,18 @@ class Difference(Keys):
     def has_a_node_in(self, case: Case) -> bool:
         return bool(self._fitting_nodes(case, next(case.stages[0].steps())))
 
-    def _fitting_nodes(self, case: Case, step: Step) -> set[str]:
-        needing, ops = case.needing_gradient(step), self.op or ()
-        return {node.name for node in all_nodes(case.model) if node.op.name in ops and self._fits(node, case, needing)}
+    def _fitting_nodes(self, case: Case, step: Step, cut: Cut = ()) -> set[str]:
+        needing, getting = case.needing_gradient(step), case.needing_gradient(step, cut)
+        nodes = (node for node in all_nodes(case.model) if node.op.name in (self.op or ()))
+        return {node.name for node in nodes if self._fits(node, case, needing, getting)}
 
-    def _fits(self, node: Node, case: Case, needing: set[str]) -> bool:
+    def _fits(self, node: Node, case: Case, needing: set[str], getting: set[str]) -> bool:
         operands = dict(zip(node.op.input_names(len(node.inputs)), node.inputs, strict=True)) | dict(node.weights)
         return (
             self.has_arguments(node.op.arguments)
             and len(case.specs[node.inputs[0]].shape) >= self.when.min_axes
             and all(operands.get(name) in needing for name in self.when.with_gradient)
-            and not any(operands.get(name) in needing for name in self.when.without_gradient)
+            and not any(operands.get(name) in getting for name in self.when.without_gradient)
             and (not self.when.ignored_labels or _may_ignore_labels(node, case))
         )
 
@@ -190,6 +194,16 @@ def _may_ignore_labels(node: Node, case: Case) -> bool:
     if index is None or case.specs[node.inputs[-1]].is_float:
         return False
     return given is None or bool((labels := given.source.possible()).min() <= index <= labels.max())
+
+
+def _cut_by(entries: Iterable[Difference], adapter: Adapter) -> Cut:
+    return {
+        (op, name)
+        for entry in entries
+        if entry.variant == "missing_gradient" and (entry.modes is None or adapter.mode in entry.modes)
+        for op in entry.op or ()
+        for name in entry.when.with_gradient
+    }
 
 
 class _File(Keys):
@@ -249,8 +263,9 @@ class KnownDifferences:
             return result
         result = result.model_copy(deep=True)
         entries = [entry for entry in self.differences if entry.covers(result, adapter)]
+        cut = _cut_by(entries, adapter)
         for finding in result.findings:
-            if entry := next((entry for entry in entries if entry.matches(finding, result, case, adapter)), None):
+            if entry := next((each for each in entries if each.matches(finding, result, case, adapter, cut)), None):
                 finding.known = Known(id=entry.id, reason=entry.reason, link=entry.link)
         if unknown := [finding for finding in result.findings if not finding.known]:
             if all(finding.check != "fault" for finding in unknown):

@@ -54,7 +54,7 @@ def without_met_infinities(check: Check, measure: Measure) -> Check | None:
     met = outside & _where_infinities_meet(check, measure, operands)
     if not met.any() or np.array_equal(met, outside):
         return None
-    return dataclasses.replace(check, got=np.where(met, measure.expected, measure.got).astype(check.got.dtype))
+    return dataclasses.replace(check, got=np.asarray(np.where(met, measure.expected, measure.got), check.got.dtype))
 
 
 def _floats(check: Check) -> list[Array]:

@@ -363,6 +363,12 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         inputs: {x: {values: [[1.0e-10, .inf], [0, 1]]}, other: {values: [[1, -1], [1, -1]]}}
         model: [{op: cosine_similarity, inputs: [x, other], dim: 0}]
         """,
+        """
+        inputs: {x: {shape: [2, 3, 4]}, target: {shape: [2, 3, 4], uniform: [0, 1], requires_grad: true}}
+        model:
+          - {op: binary_cross_entropy_with_logits, inputs: [x, target], reduction: none}
+          - {op: instance_norm, affine: true}
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -381,6 +387,7 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "below_a_node_that_returns_its_input",
         "in_one_parameter_of_several",
         "beside_infinities_that_meet",
+        "brought_about_by_a_missing_gradient",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):
