@@ -14,7 +14,7 @@ differences:
     versions: ==3.3.1
     op: [gru, lstm, rnn]
     status: error
-    message: list assignment index out of range|Invalid dimension to be accessed
+    message: list assignment index out of range|Invalid dimension to be accessed|Tensor holds no memory
     when: {arguments: {bias: false}}
     reason: >-
       Paddle cannot build a recurrent layer without biases if it has two directions or several layers. With one, it

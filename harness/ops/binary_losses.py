@@ -159,5 +159,10 @@ class _ExponentialOverflows(SoftMarginLoss):
     def losses(self, x: Array, target: Array) -> Array:
         return namespace(x).where(self.overflows(x, target), np.inf, super().losses(x, target))
 
-    def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
-        return {"x": namespace(x).where(self.overflows(x, target), np.nan, super().slopes(call, x, target)["x"])}
+    def backward(self, call: Call, grad: Array, *inputs: Array) -> Gradients:
+        """Just short of the overflow, the quotient underflows and loses digits."""
+        (x, target), xp = inputs, namespace(grad)
+        overflows = self.overflows(x, target)
+        power = xp.exp(xp.where(overflows, 0.0, -target * x))
+        quotient = self.unreduced(grad, self.count(x)) / (1 + power)
+        return {"x": xp.where(overflows, np.nan, -target * quotient * power)}

@@ -214,13 +214,13 @@ class Audit:
 
     def _again(self, check: Check) -> Hypothesis | None:
         """An established distortion that is tied to one step's values, made anew for this check."""
-        bound = {each.distortion.cause for each in self.established if each.distortion and _is_bound(each)}
+        bound = [each for each in self.established if _is_bound(each)]
         if not bound:
             return None
-        return next(
-            (each for each in plain_distortions(check) if each.causes[-1] in bound and fits(check, each)),
-            None,
-        )
+        causes = {each.causes[-1] for each in bound}
+        bases = dict.fromkeys([TRUTH, *(TRUTH.but(changes=each.changes) for each in bound)])
+        remade = (each for base in bases for each in plain_distortions(check, base))
+        return next((each for each in remade if each.causes[-1] in causes and fits(check, each)), None)
 
     def _loader_finding(self, moment: Moment, problem: str) -> None:
         if any(entry.finding.op == "loader" for entry in self.ledger.entries):

@@ -18,6 +18,7 @@ from .hypotheses import Cause, Distortion, narrowed
 NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
 """By their significant bits."""
 MISSING_GRADIENT = Cause("missing_gradient", "the gradient is missing")
+ROWS_LOST = Cause("rows_lost", "some rows of the sparse gradient are lost")
 NO_UPDATE = Cause("no_update", "the parameter is not updated")
 _MOST_AXES_PERMUTED = 5
 _FEWEST_TO_TELL = 3
@@ -65,10 +66,14 @@ def lost_rows(check: Check, without: Bounded) -> Distortion:
     """Some rows of a table are updated as they would be `without` a gradient."""
 
     def lose(due: Bounded) -> Array:
-        lost, kept = (np.abs(check.got - each.value).max(axis=-1, keepdims=True) for each in (without, due))
-        return due.xp.where(lost < kept, without, due)
+        return due.xp.where(is_row_lost(check.got, without, due), without, due)
 
-    return Distortion(Cause("rows_lost", "some rows of the sparse gradient are lost"), check.op, lose)
+    return Distortion(ROWS_LOST, check.op, lose)
+
+
+def is_row_lost(got: Array, without: Bounded, due: Bounded) -> Array:
+    lost, kept = (np.abs(got - each.value).max(axis=-1, keepdims=True) for each in (without, due))
+    return lost < kept
 
 
 def factor(check: Check, number: float) -> Distortion:

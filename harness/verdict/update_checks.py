@@ -17,7 +17,7 @@ from harness.ops.sparse import SparseRows, dense
 from .bounded import Bounded
 from .bounded.array import value_of
 from .checks import Check, Suspect
-from .distortions import NO_UPDATE, lost_rows
+from .distortions import NO_UPDATE, ROWS_LOST, is_row_lost, lost_rows
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 
 _STATE_LOST = Hypothesis(afresh=True, own_cause=Cause("state_reset", "the optimizer's state is back at its start"))
@@ -81,7 +81,7 @@ class UpdateChecks:
                 for name, value in shown.items()
                 if np.shape(value) == shape or hasattr(value, "rows")
             }
-            own = {} if shown.keys() >= group.rule.initial_state().keys() else self.updated(path, explained(path))[1]
+            own = {} if shown.keys() >= group.rule.initial_state().keys() else self._state_after(path, explained(path))
             states[path] = own | shown
         self._history.states |= states
         for path in states:
@@ -97,6 +97,14 @@ class UpdateChecks:
         if self._last_updated is None or self._last_updated[0] != key:
             self._last_updated = key, self._update(*key)
         return self._last_updated[1]
+
+    def _state_after(self, path: str, hypothesis: Hypothesis) -> State:
+        change, state = self.updated(path, hypothesis)
+        if ROWS_LOST not in hypothesis.causes:
+            return state
+        other_change, other = self._update(path, hypothesis.but(distortion=None), with_gradient=False)
+        is_lost = is_row_lost(self._moment.before[path] - self._moment.after[path], other_change, change)
+        return {name: change.xp.where(is_lost, other[name], value) for name, value in state.items()}
 
     def _clipped(self, hypothesis: Hypothesis) -> dict[str, Array]:
         if self._last_clipped is None or self._last_clipped[0] != hypothesis:

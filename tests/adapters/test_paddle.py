@@ -369,6 +369,17 @@ def test_a_node_that_is_only_compared_gets_no_probe():
           - {op: binary_cross_entropy_with_logits, inputs: [x, target], reduction: none}
           - {op: instance_norm, affine: true}
         """,
+        """
+        inputs: {x: {shape: [600], uniform: [80, 95], requires_grad: true}, target: {shape: [600], values: -1}}
+        model: [{op: soft_margin_loss, inputs: [x, target]}]
+        """,
+        """
+        inputs: {ids: {values: [7, 1, 6], dtype: int64}, target: {shape: [3, 1]}}
+        model:
+          - {op: embedding, name: y, inputs: [ids], num_embeddings: 8, embedding_dim: 1, sparse: true}
+          - {op: mse_loss, inputs: [y, target]}
+        train: {steps: 5, optimizer: {type: rmsprop, eps: 0.001, momentum: 0.8}}
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -388,6 +399,8 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "in_one_parameter_of_several",
         "beside_infinities_that_meet",
         "brought_about_by_a_missing_gradient",
+        "just_short_of_an_overflow",
+        "with_lost_rows_in_state_that_is_not_shown",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):
