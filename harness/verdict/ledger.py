@@ -58,12 +58,15 @@ class Entry:
         self.cause = finding.cause = finding.variant = None
         self.rivals, finding.other_variants = [], []
 
-    def narrow(self, cause: Cause, rivals: Sequence[Cause]) -> None:
-        """A later check has been explained by `cause`, and could be by `rivals`."""
+    def narrow(self, cause: Cause, op: str, rivals: Sequence[Cause]) -> None:
+        """A later check has been explained by `cause` in `op`, and could be by `rivals`."""
         finding = self.finding
         if cause in self.rivals and self.cause not in rivals:
             finding.message = finding.message.replace(f"Cause: {finding.cause}", f"Cause: {cause.text}")
             self.cause, finding.cause, finding.variant = cause, cause.text, cause.key
+            # A schedule and an optimizer can explain the same update.
+            if finding.phase == "update":
+                finding.message, finding.op = finding.message.replace(f"({finding.op}):", f"({op}):", 1), op
         self.rivals = [each for each in self.rivals if each in (cause, *rivals) and each != self.cause]
         finding.other_variants = [each.key for each in self.rivals]
 
@@ -104,7 +107,7 @@ class Ledger:
                 entry.extend(step, check, node)
                 entry.sites |= sites
                 if cause:
-                    entry.narrow(cause, rivals)
+                    entry.narrow(cause, op, rivals)
                 if cause and entry.cause and cause.key == entry.cause.key and cause.text != entry.cause.text:
                     entry.finding.cause = entry.cause.text + VARYING
                 continue

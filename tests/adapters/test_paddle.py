@@ -380,6 +380,14 @@ def test_a_node_that_is_only_compared_gets_no_probe():
           - {op: mse_loss, inputs: [y, target]}
         train: {steps: 5, optimizer: {type: rmsprop, eps: 0.001, momentum: 0.8}}
         """,
+        """
+        inputs: {x: {values: [[1, 2]]}}
+        model: [{op: linear, out_features: 1, bias: false, init: {weight: 0.1}}, relu, sum]
+        train:
+          steps: 4
+          optimizer:
+            {type: rmsprop, lr: 0.1, momentum: 0.8, schedule: {type: linear, start_factor: 1, end_factor: 0.3}}
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -401,6 +409,7 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "brought_about_by_a_missing_gradient",
         "just_short_of_an_overflow",
         "with_lost_rows_in_state_that_is_not_shown",
+        "that_the_schedule_explains_at_first",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):
