@@ -2,28 +2,32 @@
 
 import functools
 import itertools
-import typing
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from harness.ops import OPS, RULES, Op, Rule
 from harness.ops.arrays import Array
-from harness.ops.definition import Definition
 
 from . import distortions
 from .bounded import Bounded
 from .bounded.array import value_of
-from .checks import Check, Suspect
-from .fitting import fit, number_text, roundings
-from .hypotheses import TRUTH, Cause, Change, Distortion, Hypothesis
+from .changes import (
+    MOST_LAYERS_TRIED_ALONE,
+    float_arguments,
+    other_arguments,
+    other_definitions,
+    scopes_of,
+    variants_of,
+    with_argument,
+)
+from .checks import Check
+from .fitting import fit, roundings
+from .hypotheses import TRUTH, Change, Distortion, Hypothesis
 from .measure import MANY, Measure
 
 _FEWEST_VALUES = 3
 """Fewer values than this fit any free number, so then only a round one counts."""
 _ROUND_DIGITS = 2
-_MOST_LAYERS_TRIED_ALONE = 8
 _MOST_RELATED = 12
 _MOST_TRIED_IN_THREES = 10
 _DOES_NOT_APPLY = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
@@ -43,7 +47,7 @@ def fits(check: Check, hypothesis: Hypothesis) -> bool:
 
 
 def fits_a_variant(check: Check, base: Hypothesis = TRUTH) -> bool:
-    changes = (change for scope in _scopes(check.suspects()) for change in _variants(*scope))
+    changes = (change for scope in scopes_of(check.suspects()) for change in variants_of(*scope))
     return any(fits(check, base.adding(change)) for change in changes)
 
 
@@ -111,7 +115,7 @@ def rivals(check: Check, why: Hypothesis, related: Sequence[Check]) -> list[Hypo
     if len(why.causes) != 1 or not why.changes or check.is_stretch:
         return []
     explained = [check, *(other for other in related[:_MOST_RELATED] if fits(other, why))]
-    others = [TRUTH.adding(change) for scope in _scopes(check.suspects()) for change in _variants(*scope)]
+    others = [TRUTH.adding(change) for scope in scopes_of(check.suspects()) for change in variants_of(*scope)]
     others = [other for other in others if other.causes != why.causes and other.changes[0].layer is None]
     return [other for other in others if all(fits(each, other) for each in explained)]
 
@@ -151,19 +155,19 @@ class _Search:
     def __init__(self, check: Check, base: Hypothesis, related: Sequence[Check]) -> None:
         self._check, self._base, self._related = check, base, related
         self._measure = tried(check, base)
-        self._scopes = _scopes(check.suspects())
+        self._scopes = scopes_of(check.suspects())
 
     def candidates(self) -> Iterator[Hypothesis]:
         """Fixed maths first, then what has a free number, then the far-fetched."""
         check, base = self._check, self._base
-        variants = [change for scope in self._scopes for change in _variants(*scope)]
+        variants = [change for scope in self._scopes for change in variants_of(*scope)]
         yield from map(base.adding, variants)
         if check.got is not None and check.got.dtype == bool and self._scopes:
             # A few truth values fit almost any change of an argument.
-            yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))
+            yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
             return
         yield from (slip.but(changes=base.changes) for slip in check.slips() if isinstance(slip, Hypothesis))
-        yield from (base.adding(change) for scope in self._scopes for change in _other_arguments(*scope))
+        yield from (base.adding(change) for scope in self._scopes for change in other_arguments(*scope))
         yield from plain_distortions(check, base)
         is_small = len({definition.name for definition, _ in self._scopes}) <= 2
         pairs = (base.adding(first).adding(second) for first, second in itertools.combinations(variants, 2))
@@ -177,8 +181,8 @@ class _Search:
             yield base.but(narrowed=bits, own_cause=distortions.precision_cause(name))
         if is_small and check.is_stretch:
             yield from pairs
-        if len(check.suspects()) <= _MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
-            yield from (base.adding(change) for scope in self._scopes for change in _other_definitions(*scope))
+        if len(check.suspects()) <= MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
+            yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
 
     def _several(self, variants: Sequence[Change]) -> Iterator[Hypothesis]:
         """Of the variants that matter on these operands: one with a slip on top, or three at once."""
@@ -196,8 +200,8 @@ class _Search:
     def _with_a_number(self) -> Iterator[Hypothesis]:
         check, base = self._check, self._base
         for definition, layer in self._scopes:
-            for name, position, value in _float_arguments(definition):
-                having = functools.partial(_with_argument, base, definition, layer, name, position)
+            for name, position, value in float_arguments(definition):
+                having = functools.partial(with_argument, base, definition, layer, name, position)
                 starts = [value, 0.0, 1 - value, *((value or 1e-4) * 10.0**power for power in range(-5, 7))]
                 yield from self._fitted(having, starts, value)
         yield from self._fitted(lambda number: base.but(distortion=distortions.factor(check, number)), [1.0], 1.0)
@@ -238,88 +242,3 @@ def _comes_close(check: Check, hypothesis: Hypothesis) -> bool:
 
 def _is_round(number: float, usual: float) -> bool:
     return any(float(f"{value:.{_ROUND_DIGITS}g}") == float(f"{value:.9g}") for value in (number, number - usual))
-
-
-def _scopes(suspects: Sequence[Suspect]) -> list[tuple[Definition, str | None]]:
-    """Each definition changed everywhere, then each layer of a repeated one changed alone."""
-    layers: dict[str, dict[str, Definition]] = {}
-    for suspect in suspects:
-        layers.setdefault(suspect.definition.name, {})[suspect.layer] = suspect.definition
-    scopes: list[tuple[Definition, str | None]] = [(next(iter(uses.values())), None) for uses in layers.values()]
-    for uses in layers.values():
-        if 1 < len(uses) <= _MOST_LAYERS_TRIED_ALONE:
-            scopes += [(definition, layer) for layer, definition in uses.items()]
-    return scopes
-
-
-def _variants(definition: Definition, layer: str | None) -> Iterator[Change]:
-    for variant in definition.variants():
-        yield Change(Cause(variant.key, variant.cause), definition.name, layer, variant=variant)
-
-
-def _argument_text(value: Any) -> str:
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(_argument_text, value))}]"
-    if isinstance(value, float):
-        return number_text(value)
-    return "null" if value is None else str(value).lower()
-
-
-def _changed_argument(definition: Definition, layer: str | None, name: str, value: Any, fitted: bool) -> Change:
-    said = _argument_text(definition.arguments[name])
-    cause = Cause(f"argument:{name}", f"behaves as {name} = {_argument_text(value)}; the case says {said}", fitted)
-    return Change(cause, definition.name, layer, argument=(name, value))
-
-
-def _with_argument(
-    base: Hypothesis, definition: Definition, layer: str | None, name: str, position: int | None, number: float
-) -> Hypothesis:
-    given = definition.arguments[name]
-    value = number if position is None else (*given[:position], number, *given[position + 1 :])
-    return base.adding(_changed_argument(definition, layer, name, value, fitted=True))
-
-
-def _float_arguments(definition: Definition) -> Iterator[tuple[str, int | None, float]]:
-    for name, value in definition.arguments.items():
-        if name in definition.sizing_arguments:
-            continue
-        parts = list(enumerate(value)) if isinstance(value, tuple) and len(value) <= 3 else [(None, value)]
-        yield from ((name, at, part) for at, part in parts if isinstance(part, float) and np.isfinite(part))
-
-
-def _other_arguments(definition: Definition, layer: str | None) -> Iterator[Change]:
-    """Each argument at its default, at its other choices, or one more or less."""
-    for name, info in type(definition).model_fields.items():
-        given = definition.arguments[name]
-        values: list[Any] = [] if info.is_required() else [info.default]
-        if isinstance(given, bool):
-            values.append(not given)
-        elif isinstance(given, int):
-            values += [given - 1, given + 1, 0]
-        elif isinstance(given, tuple) and all(isinstance(part, int) for part in given):
-            values += [tuple(part + step for part in given) for step in (-1, 1)]
-        elif typing.get_origin(info.annotation) is typing.Literal:
-            values += typing.get_args(info.annotation)
-        for value in values:
-            if value != given and name != "lr" and _is_valid(definition, name, value):
-                yield _changed_argument(definition, layer, name, value, fitted=False)
-
-
-def _is_valid(definition: Definition, name: str, value: Any) -> bool:
-    try:
-        type(definition).model_validate(definition.arguments | {name: value})
-    except ValueError:
-        return False
-    return True
-
-
-def _other_definitions(definition: Definition, layer: str | None) -> Iterator[Change]:
-    if isinstance(definition, Op):
-        alike = [op for op in (OPS["identity"], *OPS.values()) if op.inputs == definition.inputs]
-        others: list[type[Definition]] = list(dict.fromkeys(alike))
-    else:
-        others = list(RULES.values()) if isinstance(definition, Rule) else []
-    for other in others:
-        if other.name != definition.name:
-            text = "the op is skipped" if other.name == "identity" else f"computes {other.name}, not {definition.name}"
-            yield Change(Cause(f"instead:{other.name}", text), definition.name, layer, instead=other)
