@@ -117,7 +117,7 @@ class Audit:
                 cause = Cause(key, "the gradient is dense" if key == "dense_gradient" else "the dtype is wrong")
                 self.ledger.add(moment, position, check, Measure(math.inf, check.problem), cause)
             # After a tensor of a wrong shape, the maths of later nodes may not apply at all.
-            if misshapen and tried(check, TRUTH) is None:
+            if misshapen and not _applies(check):
                 if not any(fits(check, hypothesis) for hypothesis in self.established):
                     self.notes[f"{check.tensor} is not judged: it follows a tensor of the wrong shape"] = None
                 continue
@@ -242,6 +242,12 @@ class Audit:
 
 
 _UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")
+
+
+def _applies(check: Check) -> bool:
+    """An operand of the wrong shape may be broadcast, which gives the maths' gradients a wrong shape too."""
+    measured = tried(check, TRUTH)
+    return measured is not None and not (check.phase == "backward" and check.got is not None and measured.problem)
 
 
 def _leaving_out(check: Check, hypotheses: Sequence[Hypothesis]) -> Hypothesis | None:

@@ -388,6 +388,12 @@ def test_a_node_that_is_only_compared_gets_no_probe():
           optimizer:
             {type: rmsprop, lr: 0.1, momentum: 0.8, schedule: {type: linear, start_factor: 1, end_factor: 0.3}}
         """,
+        """
+        inputs: {x: {shape: [1, 2, 2], requires_grad: true}, target: {shape: [1, 2, 1], requires_grad: true}}
+        model:
+          - {op: max_pool1d, name: y, inputs: [x], kernel_size: 2, stride: 3, padding: 1, ceil_mode: true}
+          - {op: mse_loss, inputs: [y, target]}
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -410,6 +416,7 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "just_short_of_an_overflow",
         "with_lost_rows_in_state_that_is_not_shown",
         "that_the_schedule_explains_at_first",
+        "whose_wrong_shape_is_broadcast",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):
