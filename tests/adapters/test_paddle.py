@@ -394,6 +394,10 @@ def test_a_node_that_is_only_compared_gets_no_probe():
           - {op: max_pool1d, name: y, inputs: [x], kernel_size: 2, stride: 3, padding: 1, ceil_mode: true}
           - {op: mse_loss, inputs: [y, target]}
         """,
+        """
+        inputs: {x: {shape: [2, 2, 3]}}
+        model: [{op: instance_norm, affine: true}, {op: narrow, dim: 0, start: 0, length: 2}, identity]
+        """,
     ],
     ids=[
         "in_a_float64_stretch",
@@ -417,6 +421,7 @@ def test_a_node_that_is_only_compared_gets_no_probe():
         "with_lost_rows_in_state_that_is_not_shown",
         "that_the_schedule_explains_at_first",
         "whose_wrong_shape_is_broadcast",
+        "below_nodes_that_share_its_gradient",
     ],
 )
 def test_a_recorded_difference_is_recognised(text):
