@@ -122,7 +122,9 @@ class Interpolate(Op):
         exact = self.coordinates(outputs, resize.step)
         positions = np.rint(exact) + np.arange(-reach, reach + 1)
         # Zero, with the error of a stored constant: Paddle places samples in float32 whatever the dtype.
-        stored = xp.asarray(exact, dtype=like.dtype)
+        # It rounds more than once, so the error is that of a third, which no dtype stores exactly.
+        sizes = xp.asarray(3 * (np.abs(exact) + 0.5), dtype=like.dtype)
+        stored = xp.asarray(np.full(exact.shape, 1 / 3), dtype=like.dtype) * sizes
         samples = self.coordinates(xp.asarray(outputs, dtype=like.dtype), resize.step) + (stored - stored)
         weights = self.kernel(abs(samples - xp.asarray(positions, dtype=like.dtype)))
         return tuple(positions.clip(0, resize.size - 1).astype(int).ravel().tolist()), weights

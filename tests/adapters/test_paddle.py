@@ -429,6 +429,22 @@ def test_a_recorded_difference_is_recognised(text):
     assert KnownDifferences.load().classify(judge(case, adapter), case, adapter).status == "known"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "inputs: {x: {values: 10000.0}, other: {values: [1.7, 1.6], requires_grad: true}}\n"
+        "model: [{op: remainder, inputs: [x, other]}]",
+        "dtype: float64\ninputs: {x: {values: [[[[[0.14], [-1.1]]]]]}}\n"
+        "model: [{op: interpolate, size: [1, 9, 1], mode: trilinear}]",
+        "dtype: float64\ninputs: {x: {shape: [4, 5, 2, 2, 8]}}\n"
+        "model: [{op: interpolate, size: [2, 2, 16], mode: trilinear, align_corners: true}]",
+    ],
+    ids=["a_quotient_just_below_a_whole_number", "a_sample_near_the_edge", "a_sample_rounded_twice"],
+)
+def test_rounding_before_a_later_operation_is_no_fault(text):
+    assert judge(case_from(text), load_adapter(DYGRAPH)).status == "pass"
+
+
 def test_a_node_that_only_the_rerun_convicts_is_named_with_the_others():
     (case,) = load_cases(shipped_suite() / "models" / "mobilenet_block.yaml")
     findings = judge(case, load_adapter(DYGRAPH)).findings

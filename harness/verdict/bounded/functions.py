@@ -21,7 +21,7 @@ _WITHOUT_ERROR = frozenset(
 )
 _CREATING = frozenset("empty eye full ones zeros".split())
 _CREATING_LIKE = frozenset("empty_like full_like ones_like zeros_like".split())
-_STEPWISE = frozenset("ceil floor floor_divide sign".split())
+_STEPWISE = frozenset("ceil floor sign".split())
 _SHARED = frozenset("bool_ float64 inf int64 nan pi".split())
 
 
@@ -146,6 +146,12 @@ class Arithmetic(Rounding):
     def result_type(self, x: Bounded) -> Any:
         """The dtype whose arithmetic is being bounded."""
         return np.dtype(self.dtype)
+
+    def floor_divide(self, a: Array, b: Array) -> Bounded:
+        """A quotient just below a whole number may be rounded up to it before the floor is taken."""
+        a, b = self.operand(a), self.operand(b)
+        exact = a.value // b.value
+        return self.make(exact, np.abs(np.floor(np.asarray(a.value / b.value, self.dtype)) - exact))
 
     def remainder(self, a: Array, b: Array) -> Bounded:
         a, b = self.operand(a), self.operand(b)
