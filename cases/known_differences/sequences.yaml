@@ -52,16 +52,6 @@ differences:
     op: [multi_head_attention, scaled_dot_product_attention]
     variant: blind_query_is_nan
     reason: Where a mask of -inf hides every key from a query, Paddle's attention gives NaN, not zeros.
-  - id: paddle-attention-blind-query-averages
-    adapters: paddle*
-    versions: ==3.3.1
-    devices: [cpu]
-    op: [multi_head_attention, scaled_dot_product_attention]
-    variant: blind_query_averages
-    when: {dtype: float32}
-    reason: >-
-      If the number of keys is a multiple of 8, Paddle's attention gives a query whose keys are all hidden the mean of
-      the values, not zeros.
   - id: paddle-attention-causal-minus-1e4
     adapters: paddle*
     versions: ==3.3.1
@@ -77,6 +67,17 @@ differences:
     op: multi_head_attention
     variant: mask_adds_minus_1e9
     reason: Paddle turns a bool mask into -1e9, so a query whose keys are all hidden attends to them all.
+  # In float32, adding -1e9 gives the same values, so this must follow the entry above.
+  - id: paddle-attention-blind-query-averages
+    adapters: paddle*
+    versions: ==3.3.1
+    devices: [cpu]
+    op: [multi_head_attention, scaled_dot_product_attention]
+    variant: blind_query_averages
+    when: {dtype: float32}
+    reason: >-
+      If the number of keys is a multiple of 8, Paddle's attention gives a query whose keys are all hidden the mean of
+      the values, not zeros.
   - id: paddle-gru-closed-reset-gate
     adapters: paddle*
     versions: ==3.3.1

@@ -458,3 +458,16 @@ def test_a_recurrent_layer_is_not_judged_on_a_tie_that_it_would_ignore():
     model: [{op: gru, name: a, hidden_size: 2}, {op: gru, hidden_size: 2, tie: {weight_hh_l0: a.weight_hh_l0}}]
     """)
     assert judge(case, load_adapter(DYGRAPH)).status == "unsupported"
+
+
+@pytest.mark.parametrize(
+    ("name", "entry"),
+    [
+        ("multi_head_all_padding", "paddle-multi-head-mask-minus-1e9"),
+        ("attention_blind_query_eight_keys", "paddle-attention-blind-query-averages"),
+    ],
+)
+def test_differences_that_give_the_same_values_keep_their_own_entries(name, entry):
+    (case,), adapter = load_cases(shipped_suite() / "differences" / f"{name}.yaml"), load_adapter(DYGRAPH)
+    result = KnownDifferences.load().classify(judge(case, adapter), case, adapter)
+    assert result.findings[0].known.id == entry
