@@ -1,18 +1,20 @@
 """What a run found, as typed data: the contents of `results.json`."""
 
+from collections import Counter
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks the status `unjudged` and some optional fields, so it reads as it is."""
 
-Status = Literal["pass", "fail", "known", "unsupported", "skipped", "crash", "timeout", "error"]
+Status = Literal["pass", "fail", "known", "unjudged", "unsupported", "skipped", "crash", "timeout", "error"]
 Phase = Literal["forward", "backward", "state", "update"]
 Check = Literal["audit", "expect", "plain", "twin", "comparison", "fault"]
 """What noticed a finding: the referee, the case's `expect`, the run without recording, the executor
 that must agree bit for bit, the case's `compare`, or a crash, timeout or exception."""
 
-UNEXPECTED: frozenset[Status] = frozenset({"fail", "crash", "timeout", "error"})
+UNEXPECTED: frozenset[Status] = frozenset({"fail", "unjudged", "crash", "timeout", "error"})
 
 
 class Stored(BaseModel):
@@ -33,6 +35,8 @@ class Known(Stored):
     id: str
     reason: str
     link: str | None = None
+    new_version: bool = False
+    """The framework is newer than any release on which the entry was tried."""
 
 
 class Finding(Stored):
@@ -95,6 +99,22 @@ class Drift(Stored):
     """The relative L2 distance of the final parameters."""
 
 
+class Count(Stored):
+    """How many values of one phase were held against the referee, and how many could not be."""
+
+    judged: int = 0
+    not_judged: dict[str, int] = Field(default_factory=dict)
+    """By reason."""
+
+    @property
+    def total(self) -> int:
+        return self.judged + sum(self.not_judged.values())
+
+    def __add__(self, other: "Count") -> "Count":
+        reasons = Counter(self.not_judged) + Counter(other.not_judged)
+        return Count(judged=self.judged + other.judged, not_judged=dict(reasons))
+
+
 class Result(Stored):
     """One cell: a case on an adapter and a device."""
 
@@ -106,6 +126,10 @@ class Result(Stored):
     losses: list[float] = Field(default_factory=list)
     findings: list[Finding] = Field(default_factory=list)
     comparisons: list[Comparison] = Field(default_factory=list)
+    counts: dict[Phase, Count] = Field(default_factory=dict)
+    """Empty where nothing ran, and in results of format 1."""
+    fixed: list[str] = Field(default_factory=list)
+    """The ids of recorded differences that this case shows on other releases of the framework, and not on this one."""
     notes: list[str] = Field(default_factory=list)
     loosened: list[str] = Field(default_factory=list)
     """The tensors whose allowance the case widened. `notes` gives the reasons."""
@@ -134,6 +158,10 @@ class Result(Stored):
     def cell(self) -> tuple[str, str, str]:
         return self.case, self.adapter, self.device
 
+    @property
+    def total_count(self) -> Count:
+        return sum(self.counts.values(), Count())
+
     def is_unexpected(self, strict: bool = False) -> bool:
         return self.status in UNEXPECTED or (strict and self.status == "known")
 
@@ -156,6 +184,8 @@ class Shard(Stored):
     index: int
     """Counts from 1."""
     count: int
+    selection: str | None = None
+    """A hash of the cells of all shards together. Shards of one run have the same."""
 
 
 class Run(Stored):

@@ -59,9 +59,9 @@ def _validated(data: object) -> Run:
         raise InputError(
             f"results format {data['format']} is newer than this version reads ({FORMAT}); upgrade parity-harness"
         )
-    if not isinstance(data, dict) or data.get("format") != FORMAT or "results" not in data:
+    if not isinstance(data, dict) or data.get("format") not in range(1, FORMAT + 1) or "results" not in data:
         raise InputError(f'not a results file: it needs "format": {FORMAT} and a list of "results"')
-    run = Run.model_validate(data)
+    run = Run.model_validate(data | {"format": FORMAT})
     refuse_repeated_cells(run.results)
     return run
 
