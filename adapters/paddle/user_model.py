@@ -27,8 +27,8 @@ from harness.port.framework import (
     describe_dropout,
 )
 
-from .paddle_functions import replacements
-from .paddle_layers import STATISTICS, describe, dropout_kind, own_tensors, update_settings
+from .user_functions import replacements
+from .user_layers import STATISTICS, describe, dropout_kind, own_tensors, update_settings
 
 _DRAWS = {"randn": "normal", "randn_like": "normal", "standard_normal": "normal"}
 _DRAWS |= {"rand": "uniform", "rand_like": "uniform"}

@@ -10,7 +10,7 @@ from torch import fx
 from harness.errors import InputError, UnsupportedError
 from harness.port.draft import Draft, Stored
 
-from .torch_ops import Use, translate_use
+from .aten import Use, translate_use
 
 _DROPOUT_ARGUMENTS = {"dropout": "p", "dropout_": "p", "scaled_dot_product_attention": "dropout_p"}
 _SHAPED_LIKE = ("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full")
@@ -48,7 +48,7 @@ class _WithoutDropout(fx.Interpreter):  # type: ignore[misc]
 
 
 class Translation:
-    """The state of one translation, and what the rules in `torch_ops` ask of it."""
+    """The state of one translation, and what the rules in `aten` ask of it."""
 
     def __init__(self, graph: Any, arguments: list[Any], draft: Draft) -> None:
         self.draft = draft

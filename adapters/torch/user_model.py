@@ -28,8 +28,8 @@ from harness.port.framework import (
     plain_settings,
 )
 
-from . import torch_import
-from .torch_layers import DROPOUT_KINDS, describe, dropout_attribute, own_modules, own_tensors, visible
+from . import importing
+from .user_layers import DROPOUT_KINDS, describe, dropout_attribute, own_modules, own_tensors, visible
 
 _DRAWS = {"randn": "normal", "randn_like": "normal", "rand": "uniform", "rand_like": "uniform"}
 _SCALED_DRAWS = {"normal": ("mean", "std"), "normal_": ("mean", "std"), "uniform_": ("from", "to")}
@@ -146,7 +146,7 @@ class TorchModel(Model):
 
     def translate(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], draft: Draft) -> None:
         args, kwargs = torch.utils._pytree.tree_map_only(np.ndarray, self.tensor, (args, dict(kwargs)))
-        torch_import.translate(self._modules[""], args, kwargs, draft)
+        importing.translate(self._modules[""], args, kwargs, draft)
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
