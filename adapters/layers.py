@@ -80,3 +80,11 @@ def build_layers(case: Case, graph: Graph, rows: Mapping[str, Row], weights: Wei
                 owner, _, leaf = attribute.rpartition(".")
                 setattr(operator.attrgetter(owner)(layer) if owner else layer, leaf, tensor)
     return layers
+
+
+def set_training(model: Any, training: bool) -> None:
+    # Before Paddle 3.3, `train` takes no argument.
+    if training:
+        model.train()
+    else:
+        model.eval()

@@ -11,7 +11,7 @@ import numpy as np
 from harness.adapter import Feed, Graph, Job, Record, Step, Trace, Trainer
 from harness.ops.arrays import Array
 
-from .layers import Weights
+from .layers import Weights, set_training
 from .recorder import Recorder
 from .source import Dialect, Source, Taps, write_model
 
@@ -149,7 +149,7 @@ class Hooked(SteppingTrainer):
             self._recorder = Recorder(self.job, source, self.framework.to_numpy, self.framework.needs_gradient)
             arguments, trace = [self._recorder.see, *arguments], self._recorder.trace
             trace.values |= {name: self.framework.to_numpy(tensor) for name, tensor in inputs.items()}
-        model.train(step.training)
+        set_training(model, step.training)
         outputs = self.wrap(model)(*arguments)
         return dict(zip(source.outputs, outputs, strict=True)), lambda: trace
 
@@ -181,7 +181,7 @@ class Probed(SteppingTrainer, ABC):
             probes[path] = framework.to_tensor(np.zeros(specs[like].shape, specs[like].dtype), job.device)
             framework.set_needs_gradient(probes[path], True)
         arguments = (*(inputs[name] for name in source.inputs), *probes.values())
-        model.train(step.training)
+        set_training(model, step.training)
         self._running = (step, inputs) if probes else None
         if key not in self._converted:
             self._converted[key] = self.convert(model, arguments)
@@ -200,7 +200,7 @@ class Probed(SteppingTrainer, ABC):
         (step, inputs), job, framework = self._running, self.job, self.framework
         with contextlib.suppress(Exception):
             model, source = self.model_for(step, "probes")
-            model.train(step.training)
+            set_training(model, step.training)
             zeros = [framework.to_tensor(np.zeros((), job.case.dtype), job.device) for _ in source.probes]
             arguments = (*(inputs[name] for name in source.inputs), *zeros)
             outputs = dict(zip(source.outputs, self.convert(model, arguments)(*arguments), strict=True))

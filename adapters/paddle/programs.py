@@ -11,7 +11,7 @@ from paddle.base import unique_name
 from harness.adapter import SAVED_LAYER, Job, Node, edge
 from harness.case.graph import free_inputs, needing_gradient
 
-from ..layers import Weights, build_layers
+from ..layers import Weights, build_layers, set_training
 from ..source import Taps, write_model
 from ..stepping import whole_graph
 from . import saving
@@ -154,7 +154,7 @@ class Program:
         taps: Taps = "calls" if job.recorded else "none"
         source = write_model(case, graph, outputs, STATIC, taps, needing)
         model = source.load(paddle=paddle)([self._layers[name] for name in source.layers])
-        model.train(self._plan.training)
+        set_training(model, self._plan.training)
         tapped = {}
 
         def see(position: int, variable: Any) -> Any:
