@@ -107,7 +107,6 @@ class Stage:
             (self._root / "journal").write_text(json.dumps(journal))
         for name in names:
             (new / name).replace(folder / name)
-        (self._root / "journal").unlink(missing_ok=True)
         for name in self._removed:
             with contextlib.suppress(OSError):
                 (folder / name).unlink()
@@ -148,9 +147,10 @@ def _clear(root: Path) -> None:
         journal = json.loads((root / "journal").read_bytes())
     except (OSError, ValueError):
         journal = {}
-    for name, (existed, stamp) in journal.items():
+    waiting = {name for name in journal if (root / "new" / name).exists()}
+    for name, (existed, stamp) in journal.items() if waiting else ():
         target, old = root.parent / name, root / "old" / name
-        if target.name == name and not (root / "new" / name).exists() and _stamp(target) == stamp:
+        if target.name == name and name not in waiting and _stamp(target) == stamp:
             if os.path.lexists(old):
                 old.replace(target)
             elif not existed:

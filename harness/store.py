@@ -2,7 +2,7 @@
 
 import json
 import os
-import shutil
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,18 +10,24 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import ValidationError
 
 from harness.errors import InputError, unknown_name
 from harness.gate import Judgement, judge
 from harness.gate.merge import refuse_repeated_cells
 from harness.results import FORMAT, Run
+from harness.staging import locked, write_files
 
 __all__ = ["Report", "check_writable", "read_run", "render", "write_report"]
 
 RESULTS_FILE = "results.json"
 RENDERED_FILES = {"index.html": "html", "summary.md": "markdown", "junit.xml": "junit"}
+# How each file has begun in every release.
+_OPENINGS = {
+    "index.html": re.compile(r"<!doctype html>.*<title>[^<]* · Parity report</title>", re.DOTALL),
+    "summary.md": re.compile(r"## [^\w\s]+ Parity report\r?\n"),
+    "junit.xml": re.compile(r'<\?xml [^>]*>\s*<testsuites name="parity" '),
+}
 
 
 @dataclass(frozen=True)
@@ -83,15 +89,30 @@ def render(
 
 
 def check_writable(out: str | Path) -> None:
-    """Create the report folder and prove that it takes a file, before any work is spent on a run."""
+    """Create the report folder and prove that it can take a report, before any work is spent on a run."""
     folder = Path(out)
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+    with _writing(folder), locked(folder):
         with tempfile.TemporaryFile(dir=folder) as probe:
             probe.write(b"\n")
         for name in (RESULTS_FILE, *RENDERED_FILES):
-            if (folder / name).is_dir():
-                raise InputError(f"cannot write the report to {folder}: {name} is a folder")
+            if os.path.lexists(folder / name) and not _is_ours(folder / name):
+                raise InputError(
+                    f"cannot write the report to {folder}: {name} is there and is not part of a parity report; "
+                    "choose another folder, or move it away"
+                )
+
+
+def _is_ours(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    if file.name in _OPENINGS:
+        with file.open(encoding="utf-8", errors="replace") as stream:
+            return bool(_OPENINGS[file.name].match(stream.read(4096)))
+    try:
+        read_run(file)
+    except InputError:
+        return False
+    return True
 
 
 def write_report(
@@ -104,28 +125,15 @@ def write_report(
 ) -> None:
     """Write results.json, index.html, summary.md and junit.xml under `out`: all four, or none."""
     folder = Path(out)
-    check_writable(folder)
     judgement = judgement or judge(run, baseline)
     texts = {
         file: render(name, run, baseline=baseline, history=history, judgement=judgement)
         for file, name in RENDERED_FILES.items()
     }
     texts[RESULTS_FILE] = run.model_dump_json() + "\n"
-    # The lock makes a fixed name safe, and a fixed name lets this write clear away a killed one's files.
-    staging = folder / ".staging"
-    with _writing(folder), FileLock(folder / ".report.lock"):
-        try:
-            staging.mkdir(exist_ok=True)
-            for name, text in texts.items():
-                with (staging / name).open("wb") as file:
-                    file.write(text.encode())
-                    file.flush()
-                    os.fsync(file.fileno())
-            # Every byte is on the disk by now, and renaming needs no more room.
-            for name in texts:
-                (staging / name).replace(folder / name)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+    with _writing(folder), locked(folder):
+        check_writable(folder)
+        write_files(folder, {name: text.encode() for name, text in texts.items()})
 
 
 @contextmanager

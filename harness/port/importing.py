@@ -1,7 +1,6 @@
 """Write a model as a case, with its weights and example inputs, after proving that the case computes it."""
 
 import math
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from harness import ops
 from harness.case import Case, load_cases
 from harness.case.graph import all_nodes
 from harness.errors import InputError
+from harness.staging import staged
 
 from .arguments import batch_of, training_flag
 from .draft import Draft
@@ -28,22 +28,27 @@ def import_model(model: Any, inputs: Any, path: Path, mode: str | None = None, o
     if path.suffix not in (".yaml", ".yml"):
         raise InputError(f"a case file ends in .yaml, but {path} does not")
     files = [path, path.with_suffix(".safetensors"), path.with_suffix(".npz")]
-    if not overwrite and (existing := [file for file in files if file.exists()]):
-        raise InputError(f"{existing[0]} exists; --force replaces it")
+    _refuse_existing([] if overwrite else files)
     batch = batch_of(inputs, None)
     draft = Draft()
     model_class(model)(model, "float32", training_flag(mode)).translate(batch.args, batch.kwargs, draft)
     if len(draft.modes) > 1:
         raise InputError("some layers are in train mode and some in eval mode; a case has one, so give --mode")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            staged = [Path(folder, file.name) for file in files]
-            _write(draft, type(model).__name__, *staged)
-            _verify(draft, load_cases(staged[0])[0])
-            return [source.replace(file) for source, file in zip(staged, files, strict=True) if source.exists()]
+        with staged(path.parent) as stage:
+            _refuse_existing([] if overwrite else files)
+            drafts = [stage.path(file.name) for file in files]
+            _write(draft, type(model).__name__, *drafts)
+            _verify(draft, load_cases(drafts[0])[0])
+            return [file for source, file in zip(drafts, files, strict=True) if source.exists()]
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _refuse_existing(files: list[Path]) -> None:
+    for file in files:
+        if file.exists():
+            raise InputError(f"{file} exists; --force replaces it")
 
 
 def _flow(value: Any) -> str:

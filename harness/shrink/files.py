@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness import staging
 from harness.errors import InputError
 from harness.yaml_text import yaml_line
 
@@ -33,7 +34,6 @@ def witness_text(witness: "Witness") -> str:
 
 def write_file(path: Path, text: str) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+        staging.write_file(path, text.encode())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

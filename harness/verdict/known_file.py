@@ -1,7 +1,5 @@
 """Writes entries into a record of known differences, and leaves every character that is there."""
 
-import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +8,7 @@ import yaml
 
 from harness.documents import Document
 from harness.errors import InputError
+from harness.staging import locked, write_file
 from harness.yaml_text import yaml_line
 
 from .known import FORMAT, Difference, differences_in
@@ -24,21 +23,26 @@ def record_text(entries: Sequence[Difference]) -> str:
 def append(path: Path, entries: Sequence[Difference]) -> list[Difference]:
     """Add the entries that the file does not have yet, and give them. The file is changed whole or not at all."""
     try:
-        text = path.read_bytes().decode() if path.exists() else ""
-        has_data = any(line.strip()[:1] not in ("", "#") for line in text.removeprefix("\ufeff").splitlines())
-        present = differences_in(Document.read(path)) if has_data else []
-        added = [entry for entry in entries if not any(_is_same(entry, other) for other in present)]
-        if added:
-            newline = "\r\n" if "\r\n" in text else "\n"
-            text += newline if text and not text.endswith("\n") else ""
-            start, end, addition = _insertion(text, added) if has_data else (len(text), len(text), record_text(added))
-            text = text[:start] + addition.replace("\n", newline) + text[end:]
-            _require_exactly([*present, *added], text, path)
-            _replace(path.resolve(), text)
+        with locked(path.resolve().parent.resolve(strict=True)):
+            return _append(path, entries)
     except UnicodeDecodeError:
         raise InputError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise InputError(f"cannot add to {path}: {error.strerror}") from None
+
+
+def _append(path: Path, entries: Sequence[Difference]) -> list[Difference]:
+    text = path.read_bytes().decode() if path.exists() else ""
+    has_data = any(line.strip()[:1] not in ("", "#") for line in text.removeprefix("\ufeff").splitlines())
+    present = differences_in(Document.read(path)) if has_data else []
+    added = [entry for entry in entries if not any(_is_same(entry, other) for other in present)]
+    if added:
+        newline = "\r\n" if "\r\n" in text else "\n"
+        text += newline if text and not text.endswith("\n") else ""
+        start, end, addition = _insertion(text, added) if has_data else (len(text), len(text), record_text(added))
+        text = text[:start] + addition.replace("\n", newline) + text[end:]
+        _require_exactly([*present, *added], text, path)
+        write_file(path, text.encode())
     return added
 
 
@@ -86,12 +90,3 @@ def _require_exactly(entries: Sequence[Difference], text: str, path: Path) -> No
         found = []
     if sorted(map(Difference.model_dump_json, found)) != sorted(map(Difference.model_dump_json, entries)):
         raise InputError(f"{path}: entries cannot be added to this layout; leave out --append, and paste them in")
-
-
-def _replace(path: Path, text: str) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".parity-") as folder:
-        draft = Path(folder) / path.name
-        draft.write_bytes(text.encode())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)

@@ -107,7 +107,6 @@ def test_a_checkpoint_resumes_bit_for_bit_even_while_accumulating(tmp_path, firs
 @both_layouts
 def test_an_interrupted_save_leaves_one_whole_model(tmp_path, monkeypatch, names):
     old, new, replace = trained(1), trained(2), Path.replace
-    outcomes = []
     for allowed in itertools.count():
         save(old, tmp_path, **names)
         renames = iter(range(allowed))
@@ -124,11 +123,9 @@ def test_an_interrupted_save_leaves_one_whole_model(tmp_path, monkeypatch, names
                 break
             except KeyboardInterrupt:
                 pass
-        found = weights_in(tmp_path, **names)
-        outcomes.append(np.array_equal(found["out.bias"], new.weights()["out.bias"]))
-        assert_same_bits(found, (new if outcomes[-1] else old).weights())
-    assert outcomes == sorted(outcomes)
-    assert set(outcomes) == {False, True}
+        assert_same_bits(weights_in(tmp_path, **names), old.weights())
+    assert allowed > 1
+    assert_same_bits(weights_in(tmp_path, **names), new.weights())
     assert not list(tmp_path.glob(".*"))
 
 

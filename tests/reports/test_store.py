@@ -19,7 +19,7 @@ CELL = '{"case": "a", "adapter": "torch", "device": "cpu", "status": "pass"}'
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".lock"}
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_format_1_keeps_opening(tmp_path):
@@ -51,7 +51,7 @@ def test_a_minimal_file_opens_and_renders(tmp_path, start):
         pytest.param("[" * 100_000, "damaged", id="deep"),
         ("[]", "not a results file"),
         ('{"format": 1}', "not a results file"),
-        ('{"format": 2, "results": "reshaped"}', "format 2 is newer"),
+        ('{"format": 99, "results": "reshaped"}', "format 99 is newer"),
         (f'{{"format": 1, "results": [{CELL.replace("pass", "ok")}]}}', "results.0.status"),
         (f'{{"format": 1, "results": [{CELL}, {CELL}]}}', "2 results"),
     ],
@@ -110,3 +110,42 @@ def test_writers_at_once_do_not_mix(tmp_path):
     winner = read_run(tmp_path).results[0].case
     assert sorted(contents(tmp_path)) == FILES
     assert all(winner.encode() in text for text in contents(tmp_path).values())
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("index.html", "<!doctype html><title>My site</title><a href='r/'>Parity report</a>"),
+        ("index.html", ""),
+        ("summary.md", "## Our Parity report\n"),
+        ("junit.xml", '<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests" tests="1"/>'),
+        ("results.json", '{"format": 1, "results": [{"accuracy": 0.9}]}'),
+    ],
+)
+@pytest.mark.parametrize("beside_a_report", [False, True])
+def test_a_file_of_the_users_is_never_replaced(tmp_path, name, text, beside_a_report):
+    if beside_a_report:
+        write_report(run_of(cell()), tmp_path)
+    (tmp_path / name).write_text(text)
+    before = contents(tmp_path)
+    for attempt in (check_writable, lambda out: write_report(run_of(cell("fail")), out)):
+        with pytest.raises(InputError, match=f"{name} is there and is not part of a parity report"):
+            attempt(tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_report_of_the_first_release_is_replaced_and_the_rest_of_its_folder_stays(tmp_path):
+    earlier = {
+        "index.html": '<!doctype html>\n<html lang="en">\n<head>\n<title>Passed · Parity report</title>\n',
+        "summary.md": "## ✅ Parity report\n\n",
+        "junit.xml": '<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="parity" tests="1">\n',
+        "results.json": FORMAT_1.read_text(encoding="utf-8"),
+        ".staging/index.html": "mine",
+    }
+    (tmp_path / ".staging").mkdir()
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    for status in ("fail", "pass", "skipped", "known"):
+        write_report(run_of(cell(status, case="today")), tmp_path)
+    assert all(b"today" in (tmp_path / name).read_bytes() for name in FILES)
+    assert (tmp_path / ".staging/index.html").read_text() == "mine"

@@ -18,7 +18,7 @@ from ..static.program import Program
 from ..tensor import Weight
 from ..update import Gradients, Store
 from . import files
-from .folder import PROGRAM_FILE, read_model
+from .folder import PROGRAM_FILE, read_model, write_arrays
 from .models import PathLike
 
 Model: TypeAlias = Layer | Program | Mapping[str, Weight]
@@ -27,7 +27,7 @@ Model: TypeAlias = Layer | Program | Mapping[str, Weight]
 
 def save_parameters(path: PathLike, model: Model, scope: Scope | None = None) -> None:
     """Save every parameter and buffer in one safetensors file."""
-    files.write(Path(path), files.packed(_values(_named(model, scope), scope), {}))
+    write_arrays(Path(path), _values(_named(model, scope), scope), {})
 
 
 def load_parameters(
@@ -43,7 +43,7 @@ def load_parameters(
     It is an error for one to be missing there, unless `partial`. After an error, nothing has changed.
     """
     path, weights = Path(path), _named(model, scope)
-    arrays = read_model(path, program_file)[1] if path.is_dir() else files.unpacked(path)[0]
+    arrays = read_model(path, program_file)[1] if path.is_dir() else files.unpacked(files.read(path), path)[0]
     if partial:
         weights = {name: weight for name, weight in weights.items() if name in arrays}
     _check_fit(path, arrays, _values(weights, scope))
@@ -67,7 +67,7 @@ def save_checkpoint(
                     arrays |= {f"{label}/grad rows": grad.rows, f"{label}/grad": grad.values}
                 elif grad is not None:
                     arrays[f"{label}/grad"] = grad
-    files.write(Path(path), files.packed(arrays, {"optimizers": [each.rule.name for each in listed]}))
+    write_arrays(Path(path), arrays, {"optimizers": [each.rule.name for each in listed]})
 
 
 def load_checkpoint(
@@ -75,7 +75,7 @@ def load_checkpoint(
 ) -> None:
     """Go on exactly where `save_checkpoint` left off. After an error, nothing has changed."""
     path, weights, listed = Path(path), _named(model, scope), _listed(optimizers)
-    arrays, notes = files.unpacked(path)
+    arrays, notes = files.unpacked(files.read(path), path)
     rules = [optimizer.rule.name for optimizer in listed]
     if notes.get("optimizers") != rules:
         raise InputError(f"{path} holds the optimizers {notes.get('optimizers', [])}, not {rules}")

@@ -1,9 +1,9 @@
-"""Files that are written whole or not at all, and refused by name when they are damaged."""
+"""Files that carry checksums, and are refused by name when they are damaged."""
 
 import hashlib
 import json
-import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from ..place import to_host
 
 FORMAT = 1
 _NOTES = "parity_harness"
+_LENGTH_BYTES = 8
+"""A safetensors file starts with the length of its header."""
 
 
 def digest(content: bytes) -> str:
@@ -35,19 +37,10 @@ def read(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def write(path: Path, content: bytes) -> None:
-    """At every moment, `path` holds either all of what it held or all of `content`."""
-    unfinished = path.with_name(f".{digest(path.name.encode())[:16]}.{os.getpid()}.unfinished")
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with unfinished.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
@@ -79,16 +72,23 @@ def packed(arrays: Mapping[str, Array], notes: Mapping[str, Any]) -> bytes:
     return safetensors.numpy.save(stored, metadata={_NOTES: sealed({**notes, "arrays": sums})})
 
 
-def unpacked(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+def is_packed(path: Path) -> bool:
+    """Whether the file begins as `packed` begins it. The rest may be damaged."""
+    opening = f'{{"__metadata__":{{"{_NOTES}":'.encode()
+    with path.open("rb") as file:
+        return file.read(_LENGTH_BYTES + len(opening))[_LENGTH_BYTES:] == opening
+
+
+def unpacked(content: bytes, path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     """The arrays in the order they were saved, and the notes."""
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            text = (file.metadata() or {}).get(_NOTES, "null")
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except OSError:
-        raise InputError(f"cannot read {path}: it is missing, or is not a readable file") from None
-    except (safetensors.SafetensorError, TypeError) as error:
+        arrays = safetensors.numpy.load(content)
+    except safetensors.SafetensorError as error:
         raise damaged(path, error) from None
+    except (KeyError, TypeError):  # A dtype that NumPy lacks.
+        raise InputError(f"{path} was not saved by this engine") from None
+    header = json.loads(content[_LENGTH_BYTES : _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")])
+    text = (header.get("__metadata__") or {}).get(_NOTES, "null")
     notes = unsealed(text, path)
     if {name: _checksum(array) for name, array in arrays.items()} != notes.get("arrays"):
         raise damaged(path, "its arrays do not match their checksums")
