@@ -178,6 +178,10 @@ class CaseInfo(Stored):
     ops: list[str] = Field(default_factory=list)
     optimizers: list[str] = Field(default_factory=list)
     source: str = ""
+    expect: list[str] = Field(default_factory=list)
+    """The tensors whose values the case states."""
+    loosen: dict[str, float] = Field(default_factory=dict)
+    """The factor by which the case widens each tensor's allowance."""
 
 
 class Shard(Stored):
@@ -199,6 +203,12 @@ class Run(Stored):
     environment: dict[str, JsonValue] = Field(default_factory=dict)
     adapters: list[str] = Field(default_factory=list)
     """The adapters that were asked for, in order."""
+    required: list[str] = Field(default_factory=list)
+    """The adapters, devices, `adapter/device` pairs and ports that were asked for by name, so must not be missing."""
+    unexercised: list[str] = Field(default_factory=list)
+    """Of a conformance run: the declared ops and optimizers that no case judged to its end."""
+    barely_exercised: list[str] = Field(default_factory=list)
+    """Of a conformance run: those for which too few of the generated cases were judged."""
     catalogue: list[str] = Field(default_factory=list)
     """Every op and optimizer that the harness knows, so that coverage can show the untested ones."""
     cases: dict[str, CaseInfo] = Field(default_factory=dict)

@@ -128,6 +128,8 @@ class Case:
             ops=self.ops,
             optimizers=self.optimizers,
             source=self.origin.text,
+            expect=list(self.expect),
+            loosen={path: each.factor for path, each in self.loosened.items()},
         )
 
     def features(self, stage: Stage) -> set[str]:
