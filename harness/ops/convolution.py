@@ -27,6 +27,8 @@ from .windows import (
 )
 
 _ALL = slice(None)
+# How planes meet: n is the batch, g the groups, c and o the channels before and after a convolution.
+_TO_OUTPUT, _TO_INPUT, _TO_WEIGHT = "ngc,goc->ngo", "ngo,goc->ngc", "ngc,ngo->goc"
 
 
 def _unfold(x: Array, slides: Slides, groups: int, ones: bool = False) -> Array:
@@ -85,6 +87,15 @@ class _Filter(Spatial):
     def geometry(self) -> list[tuple[int, int, int]]:
         """Kernel size, stride and dilation along each axis."""
         return list(zip(*map(self.each_axis, (self.kernel_size, self.stride, self.dilation)), strict=True))
+
+    def convolved(self, result: Array, subscripts: str, signal: Array, kernel: Array) -> Array:
+        """`result` itself. The referee is told what it was made from, since a GPU may compute it by a transform."""
+        rule = getattr(namespace(result), "convolved", None)
+        if rule is None:
+            return result
+        # Winograd's method needs windows that overlap, and a kernel without gaps.
+        axes = sum(size > 1 and stride == dilation == 1 for size, stride, dilation in self.geometry())
+        return rule(result, subscripts, signal, kernel, self.groups, axes)
 
     def weight_and_bias(self, *channels: int) -> dict[str, Slot]:
         shape = (*channels, *self.each_axis(self.kernel_size))
@@ -151,19 +162,21 @@ class Conv(_Filter):
         if bias is not None:
             matrix = namespace(x).concatenate([matrix, bias[:, None]], axis=1)
         y = matrix.reshape(self.groups, -1, matrix.shape[1]) @ columns
-        return batch_first(y.reshape(self.out_channels, *output_sizes(slides), -1))
+        y = batch_first(y.reshape(self.out_channels, *output_sizes(slides), -1))
+        return self.convolved(y, _TO_OUTPUT, x, weight)
 
     def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
         slides, columns = call.saved
         rows = _rows(grad, self.groups)
         gradients = {}
         if "x" in call.needs:
-            gradients["x"] = _spread(weight, rows, slides)
+            gradients["x"] = self.convolved(_spread(weight, rows, slides), _TO_INPUT, grad, weight)
             if self.padding_mode != "zeros":
                 gradients["x"] = fold_copies(gradients["x"], self.padding_mode, self.widths(), x.shape)
         if "weight" in call.needs or "bias" in call.needs:
             matrix = (columns @ rows.swapaxes(1, 2)).swapaxes(1, 2).reshape(self.out_channels, -1)
-            gradients["weight"] = matrix[:, : math.prod(weight.shape[1:])].reshape(weight.shape)
+            of_weight = matrix[:, : math.prod(weight.shape[1:])].reshape(weight.shape)
+            gradients["weight"] = self.convolved(of_weight, _TO_WEIGHT, x, grad)
             gradients["bias"] = None if bias is None else matrix[:, -1]
         return gradients
 
@@ -218,7 +231,7 @@ class ConvTranspose(_Filter):
         return self.weight_and_bias(x.shape[1], self.out_channels // self.groups)
 
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
-        y = _spread(weight, _rows(x, self.groups), self.slides(x.shape))
+        y = self.convolved(_spread(weight, _rows(x, self.groups), self.slides(x.shape)), _TO_INPUT, x, weight)
         return y if bias is None else y + bias.reshape(-1, *(1,) * self.rank)
 
     def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
@@ -226,9 +239,10 @@ class ConvTranspose(_Filter):
         gradients = {}
         if "x" in call.needs:
             rows = weight.reshape(self.groups, -1, columns.shape[1]) @ columns
-            gradients["x"] = batch_first(rows.reshape(*x.shape[1:], -1))
+            gradients["x"] = self.convolved(batch_first(rows.reshape(*x.shape[1:], -1)), _TO_OUTPUT, grad, weight)
         if "weight" in call.needs:
-            gradients["weight"] = (_rows(x, self.groups) @ columns.swapaxes(1, 2)).reshape(weight.shape)
+            of_weight = (_rows(x, self.groups) @ columns.swapaxes(1, 2)).reshape(weight.shape)
+            gradients["weight"] = self.convolved(of_weight, _TO_WEIGHT, grad, x)
         if "bias" in call.needs:
             gradients["bias"] = grad.sum(axis=(0, *range(2, grad.ndim)))
         return gradients

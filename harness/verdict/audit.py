@@ -56,7 +56,7 @@ class Audit:
         """Hypotheses that have explained something. Later steps are held against them first."""
         tf32 = case.tf32 and device != "cpu"
         self._maths = functools.lru_cache(16)(
-            functools.partial(Maths, dtype=case.dtype, constants=adapter.constants, tf32=tf32)
+            functools.partial(Maths, dtype=case.dtype, constants=adapter.constants, tf32=tf32, tiled=device != "cpu")
         )
         self._searches: dict[Key, int] = {}
         self._histories: dict[str | None, dict[int, History]] = {}

@@ -104,9 +104,9 @@ def narrowed(values: Array, bits: int) -> Array:
 class Maths:
     """The arithmetic and the definitions that a hypothesis stands for."""
 
-    def __init__(self, hypothesis: Hypothesis, dtype: str, constants: str | None, tf32: bool) -> None:
+    def __init__(self, hypothesis: Hypothesis, dtype: str, constants: str | None, tf32: bool, tiled: bool) -> None:
         self.hypothesis = hypothesis
-        self.xp = Arithmetic(dtype, constants, hypothesis.worst_case, tf32)
+        self.xp = Arithmetic(dtype, constants, hypothesis.worst_case, tf32, tiled)
 
     def operand(self, array: Array) -> Array:
         """A recorded array as the kernels take it."""

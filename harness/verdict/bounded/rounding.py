@@ -10,6 +10,7 @@ from harness.ops.arrays import Array, erf
 
 from .array import Bounded
 from .norms import norm_of_terms
+from .tiles import transformed_terms
 
 # A float64 run has no wider precision to be rerun in, so its unit takes in the whole range of doubt.
 _UNITS = {"float32": 2.0**-24, "float64": 16 * 2.0**-53}
@@ -30,10 +31,18 @@ class Rounding:
 
     `constants` is the dtype that scalar constants are kept in. With `worst_case`, every rounding in a
     sum falls the same way; without it they fall at random. With `tf32`, matrix products cut their
-    operands to ten bits.
+    operands to ten bits. With `tiled`, a convolution may be computed by Winograd's method or by FFT.
     """
 
-    def __init__(self, dtype: str, constants: str | None = None, worst_case: bool = False, tf32: bool = False) -> None:
+    def __init__(
+        self,
+        dtype: str,
+        constants: str | None = None,
+        worst_case: bool = False,
+        tf32: bool = False,
+        tiled: bool = False,
+    ) -> None:
+        self.tiled = tiled
         self.tf32 = tf32 and dtype == "float32"
         self.dtype = dtype
         self.unit = _UNITS[dtype]
@@ -210,3 +219,14 @@ class Rounding:
 
     def matmul(self, a: Any, b: Any) -> Bounded:
         return self.bilinear(np.matmul, a, b, a.shape[-1])
+
+    def convolved(self, result: Bounded, subscripts: str, signal: Any, kernel: Any, groups: int, axes: int) -> Bounded:
+        """A convolution's result, with what a transform may add to the error of its own products."""
+        if not self.tiled:
+            return result
+        signal, kernel = self.operand(signal).value, self.operand(kernel).value
+        size, roundings = transformed_terms(subscripts, signal, kernel, result.value, groups, axes)
+        # A rounding is 0.4 units on average, and falls on a partial sum: the allowance is some six deviations.
+        units = roundings / 4 if self.worst_case else math.sqrt(roundings)
+        spread = self.unit * units + (_TF32_UNIT if self.tf32 else 0)
+        return self.make(result.value, np.hypot(result.bound(), size * (spread / 2)))
