@@ -1,5 +1,6 @@
 """A framework's built layers, and the case's weights inside them."""
 
+import inspect
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -63,6 +64,9 @@ def build_layers(case: Case, graph: Graph, rows: Mapping[str, Row], weights: Wei
     layers: dict[str, Any] = {}
     for node in all_nodes(graph):
         spelling = spellings[node.layer]
+        for argument, target in spelling.recent_arguments.items():
+            if argument not in inspect.signature(eval(target, dict(names))).parameters:
+                raise UnsupportedError(f"in this release, {target} has no argument `{argument}`")
         if node.layer in layers or node.layer == SAVED_LAYER or spelling.make is None:
             continue
         layer = layers[node.layer] = eval(spelling.make, dict(names))

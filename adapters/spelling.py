@@ -30,6 +30,8 @@ class Spelling:
     stored: Mapping[str, Stored] = field(default_factory=dict)
     takes_tied_weights: bool = True
     """False if the layer would go on using its own weight after another was assigned in its place."""
+    recent_arguments: Mapping[str, str] = field(default_factory=dict)
+    """The arguments in it that older releases lack, each with the function or class that takes it."""
 
 
 Row: TypeAlias = Callable[..., Spelling]

@@ -42,7 +42,10 @@ def _attention(op: ScaledDotProductAttention, *inputs: Spec) -> Spelling:
     sources = [source + there for source in placeholders(3)]
     if len(inputs) > 3:
         sources.append("{3}.unsqueeze(1)" if rank == len(inputs[3].shape) == 3 else "{3}")
-    return Spelling(invocation("paddle.nn.functional.scaled_dot_product_attention", *sources, **op.arguments) + back)
+    target = "paddle.nn.functional.scaled_dot_product_attention"
+    arguments = {name: value for name, value in op.arguments.items() if value is not None}
+    recent = {} if op.scale is None else {"scale": target}
+    return Spelling(invocation(target, *sources, **arguments) + back, recent_arguments=recent)
 
 
 def _mask(op: MultiHeadAttention, queries: int, keys: int, mask: Spec | None) -> str:
