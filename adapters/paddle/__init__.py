@@ -12,7 +12,7 @@ from .optimizers import STATE_NAMES
 from .parallel import Gloo
 from .rows import ROWS
 from .script import DygraphScript, SotScript
-from .settings import WithSettings, import_paddle
+from .settings import WithSettings, import_paddle, uses_onednn
 from .static_script import StaticScript
 
 __all__ = ["Dygraph", "Sot", "Static", "ToStatic"]
@@ -43,7 +43,7 @@ class Dygraph(Adapter):
 
     def prepare(self, case: Case, device: str) -> dict[str, JsonValue]:
         paddle = import_paddle()
-        flags: dict[str, JsonValue] = {"onednn": paddle.get_flags("FLAGS_use_onednn")["FLAGS_use_onednn"]}
+        flags: dict[str, JsonValue] = {"onednn": uses_onednn()}
         if device == "cpu":
             return flags
         if not paddle.device.is_compiled_with_cuda():

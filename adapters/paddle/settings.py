@@ -37,6 +37,12 @@ def import_paddle() -> Any:
     return paddle
 
 
+def uses_onednn() -> bool:
+    flags = import_paddle().base.core.globals()
+    # Paddle 3.1 knows the flag by the library's former name.
+    return bool(flags["FLAGS_use_onednn" if "FLAGS_use_onednn" in flags else "FLAGS_use_mkldnn"])
+
+
 @contextlib.contextmanager
 def _settings_of(job: Job) -> Iterator[None]:
     paddle = import_paddle()
