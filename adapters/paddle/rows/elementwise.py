@@ -9,7 +9,7 @@ from harness.ops.softmax import Softmin
 from ...spelling import Row, Spelling, Stored, function, invocation, layer, literal, shared
 
 _LAYERS = (
-    "CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish ReLU ReLU6 SELU Silu "
+    "CELU ELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish ReLU ReLU6 SELU Silu "
     "Sigmoid Softmax Softplus Softshrink Softsign Tanh Tanhshrink"
 )
 _CLASSES = {name.lower(): name for name in _LAYERS.split()} | {
@@ -45,6 +45,11 @@ def _layer(op: Op, x: Spec) -> Spelling:
     return layer(f"paddle.nn.{_CLASSES[op.name]}", **keywords(op))
 
 
+def _gelu(op: Op, x: Spec) -> Spelling:
+    # Paddle 3.1 takes only a flag.
+    return layer("paddle.nn.GELU", approximate=op.arguments["approximate"] == "tanh")
+
+
 def _prelu(op: Prelu, x: Spec) -> Spelling:
     return layer("paddle.nn.PReLU", 1, {"weight": Stored(("_weight",))}, **op.arguments)
 
@@ -78,6 +83,7 @@ ROWS: dict[str, Row] = {
     **shared(_additive, "add sub"),
     **shared(_choice, "maximum minimum"),
     "clamp": calling("clip"),
+    "gelu": _gelu,
     "prelu": _prelu,
     "softmin": _softmin,
 }
