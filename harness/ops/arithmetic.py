@@ -6,6 +6,7 @@ import random
 from .arrays import Array, namespace, unbroadcast
 from .broadcasting import Binary, require_fits
 from .definition import Integer, Real, variant
+from .devices import remainder
 from .op import Call, Gradients, register
 from .specs import Proposal, Shape, Spec, require
 from .unary import MASKED_BY_PRODUCT, only_where
@@ -131,7 +132,7 @@ class Remainder(Division):
     name = "remainder"
 
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
-        return namespace(x).remainder(x, self.stored(x, other))
+        return remainder(x, self.stored(x, other))
 
     def first_gradient(self, grad: Array, x: Array, other: Array, y: Array) -> Array:
         return grad
@@ -144,7 +145,7 @@ class Remainder(Division):
 class _SignOfDividend(Remainder):
     def forward(self, call: Call, x: Array, other: Array = None) -> Array:
         xp = namespace(x)
-        return xp.sign(x) * xp.remainder(abs(x), abs(self.stored(x, other)))
+        return xp.sign(x) * remainder(abs(x), abs(self.stored(x, other)))
 
     def second_gradient(self, grad: Array, x: Array, other: Array, y: Array) -> Array:
         return super().second_gradient(grad * namespace(x).sign(x * other), abs(x), abs(other), y)

@@ -6,6 +6,7 @@ from typing import Any
 from .arrays import Array, namespace
 from .axes import along, axis_of, propose_dim, replaced
 from .definition import Integer, Size
+from .devices import scatter_add
 from .op import Call, Gradients, Op, register
 from .specs import Draw, IndexRange, Proposal, Shape, Spec, require
 
@@ -100,10 +101,7 @@ class Lookup(Op):
         return x[self.place(x, index)]
 
     def backward(self, call: Call, grad: Array, x: Array, index: Array) -> Gradients:
-        xp = namespace(x)
-        gradient = xp.zeros(x.shape, dtype=x.dtype)
-        xp.add.at(gradient, self.place(x, index), grad)
-        return {"x": gradient}
+        return {"x": scatter_add(x.shape, self.place(x, index), grad)}
 
 
 @register

@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import Array, namespace
 from .definition import variant
+from .devices import scatter_add
 from .op import Call, Gradients
 from .pooling import LOWEST_FLOAT32, AdaptivePool, Pool, SlidingPool
 from .specs import Proposal, Shape
@@ -35,9 +36,7 @@ class _Maximum(Pool):
         xp = namespace(x)
         positions = xp.asarray(self.flat_positions(x.shape)).reshape(chosen.shape)
         windows, members = xp.nonzero(chosen)
-        flat = xp.zeros(x.size, dtype=x.dtype)
-        xp.add.at(flat, positions[windows, members], grad.reshape(-1)[windows])
-        return flat.reshape(x.shape)
+        return scatter_add((x.size,), positions[windows, members], grad.reshape(-1)[windows]).reshape(x.shape)
 
     def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
         tied = self.ties(inputs[0])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .arrays import Array, namespace
+from .devices import scatter_add
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,10 +24,7 @@ class SparseRows:
         return SparseRows(rows, SparseRows(position, self.values, rows.shape[0]).dense(), self.height)
 
     def dense(self) -> Array:
-        xp = namespace(self.values)
-        table = xp.zeros(self.shape, dtype=self.values.dtype)
-        xp.add.at(table, self.rows, self.values)
-        return table
+        return scatter_add(self.shape, self.rows, self.values)
 
 
 def dense(grad: Array) -> Array:

@@ -1,13 +1,22 @@
 """The device path, on a stand-in. Nothing here runs on a GPU."""
 
+import contextlib
+import dataclasses
 import inspect
+import itertools
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from harness import engine
+from harness.adapter.driver import Driver
+from harness.case.load import load_cases
 from harness.errors import InputError, SkippedError
+from harness.ops.devices import scatter_add
+from harness.verdict.fingerprints import digest
+from parity_adapters import own
 from support import strict_array
 from support.engine_models import Dygraph, Static, adam, assert_same_bits, cnn, images, word_batches, words
 from support.strict_array import StandIn
@@ -84,3 +93,57 @@ def test_a_checkpoint_resumes_on_a_device(mode, tmp_path):
     engine.load_checkpoint(tmp_path / "state", second.model, second.optimizer, second.scope)
     assert_same_bits(first.train(batches[2:]), second.train(batches[2:]))
     assert_same_bits(first.weights(), second.weights())
+
+
+def test_the_stand_in_adds_repeated_rows_in_no_fixed_order():
+    terms, rows = StandIn().put(np.random.default_rng(0).normal(size=200)), StandIn().put(np.zeros(200, int))
+    totals = [StandIn().put(np.zeros(1)) for _ in range(8)]
+    for total in totals:
+        strict_array.NAMESPACE.add.at(total, rows, terms)
+    assert len({total.item() for total in totals}) > 1
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 64, 201])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_repeated_positions_add_up_to_the_same_bits_every_time(count, axis):
+    rng, put = np.random.default_rng(0), StandIn().put
+    rows, terms = rng.integers(0, 3, count), rng.normal(size=(4, count) if axis else (count, 4)).astype("float32")
+    terms.flat[:1] = np.inf
+    on_host, on_device = ((slice(None), each) if axis else each for each in (rows, put(rows)))
+    first, *others = (scatter_add((4, 4), on_device, put(terms)).get() for _ in range(4))
+    assert all(first.tobytes() == other.tobytes() for other in others)
+    np.testing.assert_allclose(first, scatter_add((4, 4), on_host, terms), atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_remainder_on_a_device_is_that_of_the_host(dtype):
+    values = np.array([1.0, -1.0, 0.1, -0.1, 0.3, 6.0, -3.0, 0.0, 1e20, 1e-20, np.inf, np.nan], dtype)
+    x, y = (engine.Tensor(each, place=StandIn()) for each in (values[:, None], values))
+    with np.errstate(all="ignore"):
+        assert strict_array.NAMESPACE.remainder(x.data, 0.1).get()[0] < 0
+        np.testing.assert_array_equal((x % y).data.get(), values[:, None] % values, strict=True)
+        np.testing.assert_array_equal((x % 0.1).data.get(), values[:, None] % 0.1, strict=True)
+
+
+class OnStandIn:
+    def places(self, job):
+        return [StandIn(index=index) for index in range(job.stage.places)]
+
+
+def _shipped_cases_that_scatter():
+    words = ("embedding", "gather", "index_select", "adaptive_max_pool")
+    files = sorted((Path(__file__).parents[2] / "cases").glob("*/*.yaml"))
+    cases = (file for file in files if file.parent.name != "known_differences")
+    return [file for file in cases if any(f"op: {word}" in file.read_text() for word in words)]
+
+
+@pytest.mark.parametrize("file", _shipped_cases_that_scatter(), ids=lambda file: file.stem)
+def test_static_equals_dygraph_on_a_device_bit_for_bit(file):
+    for case in load_cases(file):
+        stages = tuple(dataclasses.replace(stage, sorted_gradients=True) for stage in case.stages)
+        case, runs = dataclasses.replace(case, stages=stages), []
+        for mode in (own.Dygraph, own.Static):
+            driver = Driver(case, type("Adapter", (OnStandIn, mode), {})(), "cpu")
+            with contextlib.closing(driver.moments(recorded=False)) as moments:
+                runs.append([digest(case, moment) for moment in itertools.islice(moments, 3)])
+        assert runs[0] == runs[1] != []

@@ -2,6 +2,7 @@
 
 It offers only the functions, methods and arguments that CuPy documents, and refuses what CuPy refuses or
 leaves undefined: host arrays among the operands, arrays of another device, and writes to one element twice.
+Like CuPy, it adds repeated rows in no fixed order, and takes a remainder from the rounded quotient.
 """
 
 import contextlib
@@ -17,9 +18,10 @@ from harness.engine import Place, SparseRows
 
 UNARY = """abs arctan ceil cos exp expm1 floor isfinite isinf isnan log log1p log2 logical_not rint
     sign sin sqrt tan tanh""".split()
-BINARY = "add floor_divide logical_and logical_or matmul maximum minimum power remainder".split()
+BINARY = "add floor_divide fmod logical_and logical_or matmul maximum minimum power remainder".split()
 FUNCTIONS = {
     "arange": "start stop step dtype",
+    "argsort": "a axis kind",
     "ascontiguousarray": "a dtype",
     "broadcast_to": "array shape",
     "clip": "a a_min a_max",
@@ -76,6 +78,7 @@ _ARITHMETIC = [
     "rshift",
 ]
 _CURRENT = ContextVar("stand-in device", default=0)
+_ATOMICS = np.random.default_rng(0)
 
 reads = []
 """Each time that values went to the host, how."""
@@ -163,6 +166,25 @@ def _read(convert):
     return read
 
 
+def _add_atomically(a, indices, b):
+    positions = np.arange(a.size).reshape(a.shape)[indices]
+    order, flat = _ATOMICS.permutation(positions.size), a.flatten()
+    np.add.at(flat, positions.ravel()[order], np.broadcast_to(b, positions.shape).ravel()[order])
+    a[...] = flat.reshape(a.shape)
+
+
+def _floor_divide(x, y):
+    return np.floor(x / y) if np.result_type(x, y).kind == "f" else x // y
+
+
+def _remainder(x, y):
+    """The product is not rounded, as in a fused multiply-add."""
+    dtype = np.result_type(x, y)
+    if dtype.kind != "f":
+        return x % y
+    return (x - np.longdouble(_floor_divide(x, y)) * np.asarray(y, dtype)).astype(dtype)
+
+
 class StrictArray:
     __array_ufunc__ = None
     __hash__ = None
@@ -222,4 +244,6 @@ vars(NAMESPACE).update(
         for name, arguments in FUNCTIONS.items()
     },
 )
-NAMESPACE.add.at = _offered(np.add.at, ["a", "indices", "b"])
+NAMESPACE.add.at = _offered(_add_atomically, ["a", "indices", "b"])
+NAMESPACE.floor_divide = StrictArray.__floordiv__ = _operator(_floor_divide)
+NAMESPACE.remainder = StrictArray.__mod__ = _operator(_remainder)

@@ -1,0 +1,47 @@
+"""Functions that CuPy has, but computes otherwise than NumPy."""
+
+from typing import Any
+
+from .arrays import Array, namespace
+
+_ON_HOST = ("numpy", "bounded")
+
+
+def scatter_add(shape: tuple[int, ...], index: Any, terms: Array) -> Array:
+    """Zeros of this shape, with `terms` added at `index`. Repeated positions are added in the same order every time."""
+    xp = namespace(terms)
+    total = xp.zeros(shape, dtype=terms.dtype)
+    if xp.__name__ in _ON_HOST:
+        xp.add.at(total, index, terms)
+    elif isinstance(index, tuple) or index.ndim != 1:
+        positions = xp.arange(total.size).reshape(shape)[index]
+        return scatter_add((total.size,), positions.reshape(-1), terms.reshape(-1)).reshape(shape)
+    else:
+        # CuPy adds atomically, in any order. That is harmless once all but one term of each row are zero.
+        xp.add.at(total, *_totals_by_row(index, terms))
+    return total
+
+
+def _totals_by_row(rows: Array, terms: Array) -> tuple[Array, Array]:
+    """The rows in order, with each row's total in its last place and zeros in its others.
+
+    It is a scan by doubling, so no size depends on the rows and nothing waits for the device.
+    """
+    xp = namespace(terms)
+    order = xp.argsort(rows, kind="stable")
+    rows, sums = rows.take(order, 0).reshape(rows.shape[0], *(1,) * (terms.ndim - 1)), terms.take(order, 0)
+    reach = 1
+    while reach < rows.shape[0]:
+        sums[reach:] += xp.where(rows[reach:] == rows[:-reach], sums[:-reach], 0)
+        reach *= 2
+    sums[:-1] = xp.where(rows[1:] == rows[:-1], 0, sums[:-1])
+    return rows.reshape(-1), sums
+
+
+def remainder(x: Array, divisor: Array) -> Array:
+    """Exact, with the sign of the divisor. CuPy's is x - floor(x / y) y, which gives -1.5e-8 for 1.0 and 0.1."""
+    xp = namespace(x)
+    if xp.__name__ in _ON_HOST:
+        return xp.remainder(x, divisor)
+    rest = xp.fmod(x, divisor)
+    return xp.where((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
