@@ -1,16 +1,16 @@
 """The adapters of the project's own engine. They use its public API only."""
 
-import os
 from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, SkippedError, Trainer
+from harness.adapter import FEATURES, Adapter, Case, Job, Trainer
 from harness.engine import Place, gpu_count
 from harness.ops import OPS, RULES
 
+from .. import tf32
 from .dygraph import ConvertedTrainer, EagerTrainer
 from .static import StaticTrainer
 
@@ -41,11 +41,8 @@ class Dygraph(Adapter):
         if device == "cpu":
             return {}
         gpu_count()
-        # CuPy reads this setting once, so it cannot be switched from case to case.
-        tf32 = os.environ.get("CUPY_TF32", "0") not in ("", "0")
-        if tf32 and not case.tf32:
-            raise SkippedError("CUPY_TF32 is set, and the case does not ask for TF32; unset it")
-        return {"tf32": tf32}
+        asked = [tf32.is_switched_on(variable, case) for variable in ("CUPY_TF32", tf32.OVERRIDE)]
+        return {"tf32": any(asked) and not tf32.is_overridden()}
 
     def places(self, job: Job) -> list[Place]:
         """One for each of the stage's places. With too few GPUs, some share one."""

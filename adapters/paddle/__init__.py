@@ -1,5 +1,6 @@
 """The Paddle adapters. Paddle is imported only when one is used."""
 
+import os
 from collections.abc import Collection, Mapping
 from typing import ClassVar
 
@@ -7,6 +8,7 @@ from pydantic import JsonValue
 
 from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer
 
+from .. import tf32
 from ..ranks import Ranks
 from .optimizers import STATE_NAMES
 from .parallel import Gloo
@@ -50,10 +52,12 @@ class Dygraph(Adapter):
             raise SkippedError(f"this build of Paddle {paddle.__version__} has no CUDA")
         if not paddle.device.cuda.device_count():
             raise SkippedError(f"Paddle {paddle.__version__} finds no CUDA device")
-        paddle.set_flags({"FLAGS_cublas_allow_tf32": case.tf32, "FLAGS_cudnn_allow_tf32": case.tf32})
+        # Paddle's own flags for TF32 reach neither a convolution's gradients nor recurrent layers.
+        if not (uses_tf32 := tf32.is_switched_on(tf32.OVERRIDE, case)):
+            os.environ[tf32.OVERRIDE] = "0"
         paddle.set_flags({"FLAGS_cudnn_deterministic": True})
         gpu = paddle.device.cuda.get_device_name()
-        return flags | {"tf32": case.tf32, "cudnn_deterministic": True, "gpu": gpu}
+        return flags | {"tf32": uses_tf32, "cudnn_deterministic": True, "gpu": gpu}
 
     def start(self, job: Job) -> Trainer:
         return Ranks(Gloo(self.trainer, job), job) if job.stage.places > 1 else WithSettings(self.trainer, job)

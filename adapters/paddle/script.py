@@ -8,18 +8,22 @@ from harness.case.graph import weights_of
 from ..script import Lines, Script, SteppingScript
 from ..source import write_model
 from ..spelling import literal
+from ..tf32 import OVERRIDE
 from .dialects import DYGRAPH
 from .optimizers import STATE_NAMES, clip_object_source, clip_source, group_options, optimizer_source, schedule_source
 
 
 def settings(script: Script) -> Lines:
+    if script.job.device != "cpu":
+        yield "import os"
+        yield f'os.environ.setdefault("{OVERRIDE}", "0")' if script.case.tf32 else f'os.environ["{OVERRIDE}"] = "0"'
     if script.reading is None:
         yield "paddle.disable_signal_handler()  # It can hang once memory is corrupt."
     yield f'paddle.set_device("{"cpu" if script.job.device == "cpu" else "gpu"}")'
     if script.case.dtype != "float32":
         yield f'paddle.set_default_dtype("{script.case.dtype}")'
     if script.job.device != "cpu":
-        yield from (f"paddle.base.core.set_{each}_switch({script.case.tf32})" for each in ("cublas", "cudnn"))
+        yield 'paddle.set_flags({"FLAGS_cudnn_deterministic": True})'
     if script.stage.sorted_gradients:
         yield 'paddle.set_flags({"FLAGS_sort_sum_gradient": True})'
 

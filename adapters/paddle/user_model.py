@@ -34,6 +34,17 @@ _DRAWS = {"randn": "normal", "randn_like": "normal", "standard_normal": "normal"
 _DRAWS |= {"rand": "uniform", "rand_like": "uniform"}
 
 
+@contextmanager
+def _on_cpu() -> Iterator[None]:
+    """A GPU build makes new tensors on the GPU, and one such operand takes a whole op there, with TF32 on."""
+    before = paddle.get_device()
+    paddle.set_device("cpu")
+    try:
+        yield
+    finally:
+        paddle.set_device(before)
+
+
 class PaddleModel(Model):
     framework = "paddle"
 
@@ -97,6 +108,7 @@ class PaddleModel(Model):
             return dense
         return self.array(gradient)
 
+    @_on_cpu()
     def set_gradients(self, gradients: Mapping[str, Array]) -> None:
         for parameter in self._root.parameters():
             parameter.clear_gradient(False)
@@ -113,7 +125,7 @@ class PaddleModel(Model):
 
     @contextmanager
     def running(self, chance: Chance | None, observer: Observer | None) -> Iterator[Any]:
-        with ExitStack() as stack:
+        with ExitStack() as stack, _on_cpu():
             stack.callback(paddle.set_default_dtype, paddle.get_default_dtype())
             paddle.set_default_dtype(self.dtype)
             stack.enter_context(paddle.enable_grad())
@@ -181,6 +193,7 @@ class PaddleModel(Model):
         loss = _copied(loss, self.dtype, {})
         return loss, describe("loss", loss, {})
 
+    @_on_cpu()
     def optimizer(self, given: Any) -> Optimizer:
         made = given(self._root) if callable(given) else copy.deepcopy(given, dict(self._memo))
         optimizer, *schedulers = made if isinstance(made, tuple | list) else (made,)
@@ -195,6 +208,7 @@ class PaddleModel(Model):
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, paddle.Tensor)
 
+    @_on_cpu()
     def tensor(self, value: Array, needs_gradient: bool = False) -> Tensor:
         tensor = paddle.to_tensor(np.array(value, self.dtype if value.dtype.kind == "f" else None, order="C"))
         tensor.stop_gradient = not needs_gradient
@@ -210,6 +224,7 @@ class PaddleModel(Model):
     def needs_gradient(self, tensor: Tensor) -> bool:
         return not tensor.stop_gradient
 
+    @_on_cpu()
     def overwrite(self, tensor: Tensor, value: Array) -> None:
         if tensor.is_contiguous():
             tensor.set_value(np.asarray(value, str(tensor.dtype).removeprefix("paddle."), order="C"))
@@ -227,12 +242,16 @@ def _leave(observer: Observer, described: Layer, layer: Any, args: Any, output: 
     return observer.leave(described, output)
 
 
+@_on_cpu()
 def _copied(model: Any, dtype: str, memo: dict[int, Any]) -> Any:
     duplicate = copy.deepcopy(model, memo)
     for original, parameter in zip(model.parameters(), duplicate.parameters(), strict=True):
         # A copy is renamed and unfrozen, and optimizers choose by name what to decay.
         parameter.name, parameter.stop_gradient = original.name, original.stop_gradient
     for layer in duplicate.sublayers(include_self=True):
+        for tensor in (*layer._parameters.values(), *layer._buffers.values(), *vars(layer).values()):
+            if isinstance(tensor, paddle.Tensor) and tensor._is_initialized() and tensor.is_dense():
+                layer._transform(tensor, paddle.CPUPlace(), None, True)
         for tensor in own_tensors(layer).values():
             layer._transform(tensor, None, dtype, True)
         layer._dtype = dtype
@@ -253,6 +272,7 @@ class _Optimizer(Optimizer):
         group = self._groups.get(id(tensor))
         return None if group is None else update_settings(self._optimizer, tensor, group)
 
+    @_on_cpu()
     def step(self) -> None:
         for stepped in (self._optimizer, *self._schedulers):
             stepped.step()

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer
 from harness.ops import RULES
 
+from .. import tf32
 from .rows import ROWS
 from .script import EagerScript, GraphScript
 
@@ -40,14 +41,16 @@ class Eager(Adapter):
     def prepare(self, case: Case, device: str) -> dict[str, JsonValue]:
         import torch
 
+        from . import cuda
+
         flags: dict[str, JsonValue] = {"threads": torch.get_num_threads()}
         if device == "cpu":
             return flags
         if not torch.cuda.is_available():
             raise SkippedError(f"PyTorch {torch.__version__} finds no CUDA device")
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = case.tf32
-        torch.backends.cudnn.benchmark, torch.backends.cudnn.deterministic = False, True
-        return flags | {"tf32": case.tf32, "cudnn_deterministic": True, "gpu": torch.cuda.get_device_name()}
+        uses_tf32 = tf32.is_switched_on(tf32.OVERRIDE, case) or (case.tf32 and not tf32.is_overridden())
+        cuda.set_flags(case.tf32)
+        return flags | {"tf32": uses_tf32, "cudnn_deterministic": True, "gpu": torch.cuda.get_device_name()}
 
     def start(self, job: Job) -> Trainer:
         from ..ranks import Ranks

@@ -10,7 +10,7 @@ import torch
 from harness.adapter import Epoch, Job, Samples, Trainer
 
 from ..ranks import Group
-from . import loading
+from . import cuda, loading
 
 
 class _Distributed:
@@ -37,6 +37,8 @@ class Gloo(Group):
 
     def join(self, job: Job, rank: int) -> Trainer:
         torch.set_num_threads(self._threads)
+        if job.device != "cpu":
+            cuda.set_flags(job.case.tf32)
         store = f"file://{self._folder}/store"
         torch.distributed.init_process_group("gloo", store, rank=rank, world_size=job.stage.places)
         return self._trainer_class(job, _Distributed())

@@ -3,6 +3,8 @@
 from typing import ClassVar
 
 from harness.adapter import Optimizer, UnsupportedError
+from harness.case.graph import all_nodes
+from harness.ops.recurrent import Recurrent
 
 from ..script import Lines, SteppingScript
 from ..source import Dialect
@@ -25,6 +27,9 @@ class EagerScript(SteppingScript):
         if self.job.device != "cpu":
             yield f'torch.set_default_device("{self.job.device}")'
             yield f"torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = {self.case.tf32}"
+            yield "torch.backends.cudnn.deterministic = True"
+            if any(isinstance(node.op, Recurrent) for node in all_nodes(self.case.model)):
+                yield "torch.nn.RNNBase.train = lambda self, mode=True: self  # cuDNN has no gradient in eval mode."
         if self.tensors and not self.stage.load:
             yield from ("", "", "def assign(tensor, values):", "    tensor.data.copy_(torch.tensor(values))")
 

@@ -12,7 +12,7 @@ from harness.case.graph import weights_of
 
 from ..layers import build_layers
 from ..stepping import SteppingTrainer, whole_graph
-from . import loading
+from . import cuda, loading
 from .dialects import EAGER, EXPORTED
 from .rows import ROWS
 from .saving import LoadedModel, save_model
@@ -33,6 +33,8 @@ class TorchTrainer(SteppingTrainer):
         torch.set_default_dtype(getattr(torch, case.dtype))
         with torch.device(job.device):
             self.layers = build_layers(case, whole_graph(job), ROWS, self.held, torch=torch)
+        if job.device != "cpu":
+            cuda.keep_recurrent_in_training(self.layers.values())
         for path in self.held.tensors:
             self._assign(path, to_tensor(job.weights[path], job.device))
         if stage.load and stage.load.save.kind == "model":

@@ -45,6 +45,8 @@ class TorchModel(Model):
         self._float = getattr(torch, dtype)
         self._memo = _detached_results(model)
         self._root = copy.deepcopy(model, self._memo)
+        for buffer in self._root.buffers():
+            buffer.data = buffer.data.cpu()  # Ids and masks too, which are no weights.
         if training is not None:
             with suppress(NotImplementedError):  # An exported program's mode is fixed.
                 self._root.train(training)

@@ -235,6 +235,19 @@ class _SingleSlope(Hardsigmoid):
         return only_where(abs(x) < 3, grad * float(np.float32(self.slope)))
 
 
+_FLOAT32_SIXTH = "the output's factor of 1/6 is rounded to float32"
+
+
+def _ramp_in_float32(x: Array) -> Array:
+    return namespace(x).clip(x + 3, 0, 6) * float(np.float32(1 / 6))
+
+
+@variant("float32_sixth_in_output", _FLOAT32_SIXTH)
+class _SingleHardsigmoid(Hardsigmoid):
+    def forward(self, call: Call, x: Array) -> Array:
+        return _ramp_in_float32(x)
+
+
 @register
 class Hardswish(Piecewise):
     """y = x * hardsigmoid(x)"""
@@ -246,3 +259,9 @@ class Hardswish(Piecewise):
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         return namespace(x).where(x >= 3, grad, only_where(x > -3, grad * (x / 3 + 0.5)))
+
+
+@variant("float32_sixth_in_output", _FLOAT32_SIXTH)
+class _SingleHardswish(Hardswish):
+    def forward(self, call: Call, x: Array) -> Array:
+        return x * _ramp_in_float32(x)
