@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from harness.case.load import find_case_files, load_cases, shipped_suite
 from harness.documents import DocumentError
 from harness.errors import unknown_name
 from harness.fuzz.models import case_of, random_document
-from harness.gate import Change, Judgement, Kind, judge
+from harness.gate.coverage import is_cut_short, was_checked
 from harness.ops import OPS, RULES
 from harness.results import Run
 from harness.shrink.files import case_text, write_file
@@ -24,6 +25,8 @@ _ATTEMPTS = 300
 _LONGEST_CHAIN = 3
 _FEWEST_STEPS = 4
 """A wrong use of an optimizer's state shows from the second update on."""
+_LEAST_OF_ALL, _LEAST_OF_EACH = 0.5, 0.25
+"""The shares of the generated cases that must be judged. A framework may lack a few of an op's arguments."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class Suite:
     files: list[Path]
     names: list[str]
     """The cases to take from the files. A shipped file may have variants that the adapter cannot run."""
-    generated: int
+    generated: dict[str, str]
+    """The op or optimizer that each generated case was made for."""
     left_out: int
     """The number of shipped cases that need more than the adapter declares."""
 
@@ -50,18 +54,20 @@ def conformance_suite(adapter: Adapter, folder: Path, seed: int, count: int) -> 
                 files[case.name] = file
             else:
                 left_out += 1
-    shipped = len(files)
+    subjects = {_name(each, number): each for each in (*adapter.ops, *adapter.optimizers) for number in range(count)}
+    generated = {}
     for case in generated_cases(adapter, seed, count):
+        generated[case.name] = subjects[case.name]
         files[case.name] = folder / f"{case.name}.yaml"
         write_file(files[case.name], case_text(case.origin.document))
-    return Suite(list(dict.fromkeys(files.values())), list(files), len(files) - shipped, left_out)
+    return Suite(list(dict.fromkeys(files.values())), list(files), generated, left_out)
 
 
 def generated_cases(adapter: Adapter, seed: int, count: int) -> Iterator[Case]:
     """Each has its own stream of numbers, so a larger `count` keeps the cases of a smaller one."""
     ops, optimizers = sorted(adapter.ops), sorted(adapter.optimizers)
     for subject, number in itertools.product([*ops, *optimizers] if ops else [], range(count)):
-        name = f"generated_{subject}_{number}"
+        name = _name(subject, number)
         rng = random.Random(f"{name} {seed}")
         for _ in range(_ATTEMPTS):
             # Alone, an op is tried whatever else is broken. In a chain, it gets and passes on gradients.
@@ -77,6 +83,10 @@ def generated_cases(adapter: Adapter, seed: int, count: int) -> Iterator[Case]:
             if subject in (*case.ops, *case.optimizers) and _supports(adapter, case):
                 yield case
                 break
+
+
+def _name(subject: str, number: int) -> str:
+    return f"generated_{subject}_{number}"
 
 
 def _ending(rng: random.Random, ops: Sequence[str]) -> list[str]:
@@ -118,18 +128,18 @@ def _supports(adapter: Adapter, case: Case) -> bool:
     return True
 
 
-def judge_conformance(adapter: Adapter, run: Run) -> Judgement:
-    """The usual verdict, which also fails for what the adapter declares and the run left untried."""
-    usual = judge(run)
-    if not (untried := unexercised(adapter, run)):
-        return usual
-    return Judgement((*usual.changes, Change(Kind.UNEXERCISED, ", ".join(untried))), usual.strict)
+def judged_cases(run: Run) -> set[str]:
+    """The cases that were judged to their end."""
+    return {result.case for result in run.results if was_checked(result) and not is_cut_short(result)}
 
 
-def unexercised(adapter: Adapter, run: Run) -> list[str]:
-    """The declared ops and optimizers that are in no case which was judged to its end."""
-    exercised: set[str] = set()
-    for result in run.results:
-        if result.status in ("pass", "known", "fail") and all(each.check != "fault" for each in result.findings):
-            exercised.update(run.cases[result.case].ops, run.cases[result.case].optimizers)
-    return [name for name in (*sorted(adapter.ops), *sorted(adapter.optimizers)) if name not in exercised]
+def with_shortfalls(adapter: Adapter, suite: Suite, run: Run) -> Run:
+    """The run, saying which of the adapter's ops and optimizers it left untried, or nearly so."""
+    judged = judged_cases(run)
+    exercised = {name for case in judged for name in (*run.cases[case].ops, *run.cases[case].optimizers)}
+    never = [name for name in (*sorted(adapter.ops), *sorted(adapter.optimizers)) if name not in exercised]
+    made = Counter(suite.generated.values())
+    done = Counter(subject for case, subject in suite.generated.items() if case in judged)
+    least = _LEAST_OF_EACH if done.total() >= _LEAST_OF_ALL * made.total() else _LEAST_OF_ALL
+    barely = [name for name in made if done[name] < least * made[name] and name not in never]
+    return run.model_copy(update={"unexercised": never, "barely_exercised": barely})

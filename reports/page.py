@@ -62,7 +62,7 @@ def _tone(judgement: Judgement) -> str:
     partial = (Kind.NOTHING_RAN, Kind.INCOMPLETE, Kind.LONE_SHARD)
     if any(kind.blocks and kind not in partial for kind in kinds):
         return "bad"
-    return "good" if judgement.passed and Kind.STILL_FAILING not in kinds else "partial"
+    return "good" if judgement.passed and not kinds.keys() & {Kind.STILL_FAILING, Kind.WEAK_BASELINE} else "partial"
 
 
 def _asset(name: str) -> Markup:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from harness.gate import Change
-from harness.gate.changes import ran, why
+from harness.gate.changes import why
+from harness.gate.coverage import ran
 from harness.results import Comparison, Finding, Result, Run, Status
 from harness.store import Report
 

@@ -38,12 +38,30 @@ def is_case_file(path: Path, folder: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not hidden
 
 
+def files_below(folder: Path) -> list[Path]:
+    """Its files, but for hidden ones. Links are followed, and what could hide a case is an error, not a gap."""
+    files, seen, pending = [], set(), [folder]
+    while pending:
+        path = pending.pop()
+        try:
+            if path.is_file():
+                files.append(path)
+            elif path.is_dir() and path.resolve() not in seen:
+                seen.add(path.resolve())
+                pending += sorted((each for each in path.iterdir() if not each.name.startswith(".")), reverse=True)
+            elif path.is_symlink() and not path.exists() and path.suffix.lower() in ("", *SUFFIXES):
+                raise InputError(f"{path}: the link leads nowhere")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+    return files
+
+
 def find_case_files(paths: Iterable[Path]) -> list[Path]:
     """The files named, and the cases below the folders named, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
         if path.is_dir():
-            files = sorted(file for file in path.rglob("*") if file.is_file() and is_case_file(file, path))
+            files = [file for file in files_below(path) if is_case_file(file, path)]
             if not files:
                 raise InputError(f"{path}: the folder holds no .yaml case")
         elif path.is_file():

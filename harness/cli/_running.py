@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from harness.errors import InputError
-from harness.gate import Judgement, judge
-from harness.gate.changes import ran
+from harness.gate import Kind, judge
 from harness.results import Run
 from harness.runner.crew import Crew
 from harness.runner.session import Plan, Session
@@ -25,10 +24,11 @@ def warn(message: str) -> None:
     click.secho(f"Warning: {message}", err=True, fg="yellow", bold=True)
 
 
-def run_once(plan: Plan, crew: Crew, *, warm: bool, judging: Callable[[Run], Judgement] = judge) -> int:
+def run_once(plan: Plan, crew: Crew, *, warm: bool, finish: Callable[[Run], Run] | None = None) -> int:
+    """`finish` adds to the run before it is judged."""
     try:
         with on_stop_signals(signal.default_int_handler):
-            return _carry_out(Session(plan, crew, warn, warm=warm), plan, judging)
+            return _carry_out(Session(plan, crew, warn, warm=warm), plan, finish)
     except KeyboardInterrupt:
         click.echo("Interrupted before anything ran.", err=True)
         return INTERRUPTED
@@ -43,7 +43,7 @@ def run_on_edits(plan: Plan, crew: Crew) -> int:
             try:
                 session = Session(plan, crew, warn, warm=True, code=watcher.code)
                 watcher.follow_data(entry.origin for entry in session.entries)
-                status = _carry_out(session, plan, judge)
+                status = _carry_out(session, plan)
             except InputError as error:
                 click.echo(f"Error: {error}", err=True)
                 status = 2
@@ -55,7 +55,7 @@ def run_on_edits(plan: Plan, crew: Crew) -> int:
     return status
 
 
-def _carry_out(session: Session, plan: Plan, judging: Callable[[Run], Judgement]) -> int:
+def _carry_out(session: Session, plan: Plan, finish: Callable[[Run], Run] | None = None) -> int:
     check_writable(plan.out)
     with contextlib.suppress(KeyboardInterrupt), _progress(len(session.cells)) as show:
         unexpected = 0
@@ -64,8 +64,8 @@ def _carry_out(session: Session, plan: Plan, judging: Callable[[Run], Judgement]
             show(unexpected)
     # A second Ctrl-C must not cost the report.
     with on_stop_signals(signal.SIG_IGN):
-        run = session.run()
-        judgement = judging(run)
+        run = finish(session.run()) if finish else session.run()
+        judgement = judge(run)
         write_report(run, plan.out, judgement=judgement)
         if run.complete:
             session.clear_journal()
@@ -73,7 +73,8 @@ def _carry_out(session: Session, plan: Plan, judging: Callable[[Run], Judgement]
         _tell(run, session, plan)
     if not run.complete:
         return INTERRUPTED
-    return int(any(result.is_unexpected(plan.strict) for result in run.results))
+    # Whether all the shards are there is for `parity merge` to say.
+    return int(any(kind.blocks and kind is not Kind.LONE_SHARD for kind in judgement.by_kind()))
 
 
 def _tell(run: Run, session: Session, plan: Plan) -> None:
@@ -82,9 +83,8 @@ def _tell(run: Run, session: Session, plan: Plan) -> None:
     click.echo(f"Report: {plan.out / 'index.html'}" + (f" ({', '.join(remarks)})" if remarks else ""))
     if not run.complete:
         warn(f"interrupted after {len(run.results):,} of {len(session.cells):,} cells; --resume goes on.")
-    elif not any(map(ran, run.results)):
-        why = "every cell was skipped or unsupported" if run.results else "this shard has no case"
-        warn(f"NOTHING WAS CHECKED: {why}.")
+    elif not run.results:
+        warn("this shard has no case.")
 
 
 @contextlib.contextmanager

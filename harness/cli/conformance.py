@@ -34,11 +34,12 @@ def command(
     """Check every op and optimizer that an adapter declares.
 
     It runs the shipped cases that the adapter supports, and seeded cases made of its ops alone. An op or optimizer
-    that no case exercised is a failure.
+    that no case exercised, or whose cases were mostly unsupported, is a failure.
     """
     from harness.adapter.registry import load_adapter, missing_framework
     from harness.cli._running import INTERRUPTED, run_once
-    from harness.conformance import conformance_suite, judge_conformance, unexercised
+    from harness.conformance import conformance_suite, judged_cases, with_shortfalls
+    from harness.results import Run
     from harness.runner.crew import Crew
     from harness.runner.session import Plan
     from harness.runner.suite import Selection
@@ -63,18 +64,21 @@ def command(
             cache_dir=None,
             resume=False,
         )
-        judging = functools.partial(judge_conformance, adapter)
-        status = run_once(plan, crew, warm=False, judging=judging) if suite.names else 1
+        finish = functools.partial(with_shortfalls, adapter, suite)
+        status = run_once(plan, crew, warm=False, finish=finish) if suite.names else 1
     if status == INTERRUPTED:
         raise SystemExit(status)
+    run = read_run(out) if suite.names else finish(Run())
+    judged, generated = judged_cases(run), suite.generated.keys()
     click.echo(
-        f"Cases: {suite.generated:,} generated and {len(suite.names) - suite.generated:,} shipped; "
+        f"Cases judged: {len(generated & judged):,} of {len(generated):,} generated, "
+        f"and {len(judged - generated):,} of {len(suite.names) - len(generated):,} shipped; "
         f"{suite.left_out:,} more shipped ones need what {name} does not declare."
     )
-    declared = [*adapter.ops, *adapter.optimizers]
-    untried = unexercised(adapter, read_run(out)) if suite.names else declared
-    if status or untried:
-        click.echo(f"{name} does not conform." + (f" Never exercised: {', '.join(untried)}." if untried else ""))
+    if status:
+        gaps = {"Never exercised": run.unexercised, "Barely exercised": run.barely_exercised}
+        lists = "".join(f" {title}: {', '.join(names)}." for title, names in gaps.items() if names)
+        click.echo(f"{name} does not conform.{lists}")
         raise SystemExit(1)
     counts = [_counted(len(adapter.ops), "op"), _counted(len(adapter.optimizers), "optimizer")]
     click.echo(f"{name} conforms in all that it declares: {' and '.join(counts)}.")

@@ -64,16 +64,18 @@ def command(
         from harness.fuzz.campaign import Plan
         from harness.runner.targets import default_labels
 
-        labels = labels or default_labels(warn)
-        plan = Plan(adapters=labels, device=device, seed=seed, deadline=deadline, out=out, known=known, strict=strict)
-        status = _carry_out(plan, crew)
+        chosen = labels or default_labels(warn)
+        plan = Plan(adapters=chosen, device=device, seed=seed, deadline=deadline, out=out, known=known, strict=strict)
+        status = _carry_out(plan, crew, labels)
     raise SystemExit(status)
 
 
-def _carry_out(plan: "Plan", crew: Crew) -> int:
+def _carry_out(plan: "Plan", crew: Crew, named: list[str]) -> int:
     from harness.cli._running import INTERRUPTED, on_stop_signals, warn
     from harness.fuzz.campaign import Campaign
     from harness.fuzz.summary import summary
+    from harness.gate import Kind, judge
+    from harness.runner.environment import required_names
     from harness.runner.pool import Pool
     from harness.store import check_writable, write_report
     from harness.verdict.known import KnownDifferences
@@ -87,8 +89,12 @@ def _carry_out(plan: "Plan", crew: Crew) -> int:
         complete = True
     with on_stop_signals(signal.SIG_IGN):
         run = campaign.run(complete)
-        write_report(run, plan.out)
+        run.required = required_names(named, plan.device)
+        judgement = judge(run)
+        write_report(run, plan.out, judgement=judgement)
         click.echo("\n".join([*summary(campaign.tally, campaign.cases_run), f"Report: {plan.out / 'index.html'}"]))
+    for change in judgement.by_kind().get(Kind.MISSING, ()):
+        warn(change.message)
     if not campaign.tally.exercised:
         warn("NOTHING WAS CHECKED: every cell was skipped, or time ran out before the first one ended.")
-    return int(any(result.is_unexpected(plan.strict) for result in run.results)) if complete else INTERRUPTED
+    return int(not (judgement.passed and campaign.tally.exercised)) if complete else INTERRUPTED

@@ -14,7 +14,7 @@ from harness.cli._options import PATH, baseline_option, history_option, out_opti
     "--require",
     multiple=True,
     metavar="NAME,...",
-    help="Adapters, devices or ADAPTER/DEVICE pairs on which something must have run.",
+    help="Adapters, devices or ADAPTER/DEVICE pairs on which something must have been judged.",
 )
 @strict_option
 @out_option

@@ -1,5 +1,6 @@
 """`parity port`: compare a model with its port."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ def _paired(key: str, ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[Any
     if (key in ours) != (key in theirs):
         raise InputError(f"only one side gives {key!r}; both must, or neither")
     return (ours[key], theirs[key]) if key in ours else None
+
+
+def _origin(reference: str, port: str, inputs: tuple[str, ...], mode: str | None, keep_weights: bool) -> str:
+    """The arguments that make it another comparison, and not another try at the same one."""
+    words = [os.path.normpath(reference), os.path.normpath(port), *(f"--input {each}" for each in inputs)]
+    return " ".join([*words, *[f"--mode {mode}"] * bool(mode), *["--keep-weights"] * keep_weights])
 
 
 @click.command()
@@ -85,7 +92,8 @@ def command(
         save_weights=save_weights,
         out=out,
         name=name or f"{reference.rpartition(':')[2]} against {port.rpartition(':')[2]}",
+        origin=None if name else _origin(reference, port, inputs, mode, keep_weights),
         strict=strict,
     )
     click.echo(f"{summary(result)}\nReport: {out / 'index.html'}")
-    raise SystemExit(1 if result.is_unexpected(strict) or result.status == "unsupported" else 0)
+    raise SystemExit(0 if result else 1)

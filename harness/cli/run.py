@@ -93,6 +93,7 @@ def command(
         pythons=parse_pythons(pythons),
     )
     labels, share = parse_names(adapters, "--adapters"), None if shard is None else _parse_shard(shard)
+    settings.refuse_unused_pythons(labels)
     # With no cache to answer from, workers are sure to be needed, and their imports take longest.
     warm = watch or not (resume or (cache_dir.is_dir() and not no_cache))
     with Crew(settings) as crew:
@@ -110,19 +111,15 @@ def command(
             adapters=labels or default_labels(warn),
             device=device,
             data_dir=data_dir,
-            selection=Selection(
-                names,
-                patterns,
-                parse_names(tags, "--tags"),
-                parse_names(skip_tags, "--skip-tags"),
-                Shard(index=share[0], count=share[1]) if share else None,
-            ),
+            selection=Selection(names, patterns, parse_names(tags, "--tags"), parse_names(skip_tags, "--skip-tags")),
             known=known,
             strict=strict,
             out=out,
             cache_dir=None if no_cache else cache_dir,
             resume=resume,
             sweep=sweep,
+            shard=Shard(index=share[0], count=share[1]) if share else None,
+            named=bool(labels),
         )
         status = run_on_edits(plan, crew) if watch else run_once(plan, crew, warm=warm)
     raise SystemExit(status)

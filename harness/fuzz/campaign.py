@@ -129,7 +129,7 @@ class Campaign:
             if result.findings or result.is_unexpected():
                 write_file(origin.path, origin.text)
                 (cell,) = cells_of(origin, case.info, [targets[result.adapter]], plan.device)
-                result.command = repeat_command(cell, self._pool.settings, plan.known, plan.strict)
+                result.command = repeat_command(cell, self._pool.settings, plan.known, plan.strict, plan.out)
         environment = self._run.environment | {"fuzz_seed": plan.seed, "fuzz_cases": self.cases_run}
         changes = {"cases": infos, "results": self.tally.results, "complete": complete, "environment": environment}
         return self._run.model_copy(update=changes)

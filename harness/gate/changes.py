@@ -1,14 +1,18 @@
 """What happened to one cell between two runs, and whether that closes the gate."""
 
+import math
 import re
 from dataclasses import dataclass
 from enum import Enum
 
+from harness.gate.coverage import ran
 from harness.results import Finding, Result
 
 GROWTH_FACTOR = 2.0
 GROWTH_FLOOR = 0.01
 """An error is listed as grown once it has doubled and uses more than this share of its allowance."""
+WORSE_FACTOR = 10.0
+"""An old failure is a new one once its error is this many times as large."""
 
 
 class Kind(Enum):
@@ -19,6 +23,7 @@ class Kind(Enum):
     LONE_SHARD = True, "only one shard of the run", ""
     MISSING = True, "requirement not met", "requirements not met"
     UNEXERCISED = True, "declared ops never exercised", ""
+    BARELY_EXERCISED = True, "declared ops barely exercised", ""
     FAILURE = True, "unexpected result", "unexpected results"
     NEW_FAILURE = True, "new failure", "new failures"
     CHANGED_FAILURE = True, "failure that changed", "failures that changed"
@@ -26,6 +31,8 @@ class Kind(Enum):
     KNOWN_CHANGED = True, "known difference that changed", "known differences that changed"
     KNOWN_GONE = True, "known difference that went away", "known differences that went away"
     LOST = True, "cell no longer tested", "cells no longer tested"
+    JUDGED_LESS = True, "cell that lost coverage", "cells that lost coverage"
+    WEAK_BASELINE = False, "the baseline is empty or incomplete", ""
     STILL_FAILING = False, "old failure", "old failures"
     FLAKY = False, "flaky cell", "flaky cells"
     FIXED = False, "fix", "fixes"
@@ -52,10 +59,6 @@ class Change:
     cell: tuple[str, str, str] | None = None
     before: Result | None = None
     after: Result | None = None
-
-
-def ran(result: Result | None) -> bool:
-    return result is not None and result.status not in ("skipped", "unsupported")
 
 
 def why(result: Result) -> str:
@@ -115,7 +118,33 @@ def _judge_failure(before: Result | None, after: Result) -> tuple[Kind, str]:
     # Where a timeout strikes depends on the machine's load, so any two are the same failure.
     if after.status != "timeout" and symptoms(after) - symptoms(before):
         return Kind.CHANGED_FAILURE, _difference(symptoms(before), symptoms(after))
+    old = {_symptom(finding): finding for finding in before.findings}
+    for finding in after.findings:
+        if not finding.known and (how := _worsening(old.get(_symptom(finding), finding), finding)):
+            return Kind.NEW_FAILURE, f"{finding.tensor} failed before, but {how}: {why(after)}"
     return Kind.STILL_FAILING, why(after)
+
+
+def _worsening(old: Finding, new: Finding) -> str | None:
+    """How a finding at the same place, and with the same cause or none, is no longer the same fault."""
+    if _is_finite(old) and not _is_finite(new):
+        return "is now NaN or infinite"
+    # The float64 rerun has an allowance of its own, so its ratios do not compare with the first run's.
+    was, now = (old.ratio, new.ratio) if old.rerun == new.rerun else (_largest_error(old), _largest_error(new))
+    if was and now and now > WORSE_FACTOR * was:
+        return f"its error is now {now / was:.3g} times as large"
+    if spread := sorted(set(new.other_nodes) - set(old.other_nodes)):
+        return f"the fault is now in {', '.join(spread)} too"
+    return None
+
+
+def _is_finite(finding: Finding) -> bool:
+    values = [each.value for each in finding.worst if math.isfinite(each.expected)]
+    return all(map(math.isfinite, [finding.ratio or 0.0, *values]))
+
+
+def _largest_error(finding: Finding) -> float | None:
+    return max((abs(each.value - each.expected) for each in finding.worst), default=None)
 
 
 def symptoms(result: Result) -> set[str]:

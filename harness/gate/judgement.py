@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.gate.changes import Change, Kind, judge_against, judge_alone, ran, why
-from harness.results import Result, Run
+from harness.gate.changes import Change, Kind, judge_against, judge_alone, why
+from harness.gate.coverage import lost_coverage, ran, was_checked
+from harness.results import CaseInfo, Result, Run
 
 
 @dataclass(frozen=True)
@@ -29,44 +30,86 @@ class Judgement:
         parts = [kind.counted(len(changes)) for kind, changes in groups.items() if kind.blocks]
         if not parts and Kind.STILL_FAILING in groups:
             parts = ["nothing new", Kind.STILL_FAILING.counted(len(groups[Kind.STILL_FAILING]))]
-        return ", ".join(parts or ["nothing unexpected"]).capitalize()
+        parts = parts or ["nothing unexpected"]
+        if Kind.WEAK_BASELINE in groups:
+            parts.append(f"but {Kind.WEAK_BASELINE.singular}")
+        return ", ".join(parts).capitalize()
 
 
 def judge(run: Run, baseline: Run | None = None, *, require: Sequence[str] = (), strict: bool = False) -> Judgement:
     """Judge `run`, against `baseline` if there is one.
 
-    Each of `require` is an adapter, a device or `adapter/device` on which some cell must have run.
+    Each of `require` is an adapter, a device or `adapter/device` on which some cell must have been judged.
     With `strict`, or if the run itself was strict, known differences block too.
     """
     strict = strict or run.strict
-    changes = [*_about_the_run(run), *_unmet(run, require)]
+    changes = [*_about_the_run(run, baseline), *_unmet(run, require)]
     old_cells = {result.cell: result for result in baseline.results} if baseline else {}
     for after in run.results:
         before = old_cells.get(after.cell)
         outcome = judge_against(before, after, strict) if baseline else judge_alone(after, strict)
+        # A real failure is graver news. Anything milder, and above all a fix, may be due to what is no longer judged.
+        mild = outcome is None or not outcome[0].blocks or outcome[0] is Kind.KNOWN_GONE or after.status == "unjudged"
+        if mild and baseline and before and ran(before) and ran(after):
+            cases = (each.cases.get(after.case, CaseInfo()) for each in (baseline, run))
+            if losses := list(lost_coverage(before, after, *cases)):
+                outcome = Kind.JUDGED_LESS, "; ".join(losses)
         if outcome:
             changes.append(_annotated(Change(*outcome, after.cell, before, after), run, baseline))
     if baseline:
-        changes += _vanished(run, baseline)
+        changes += [*_vanished(run, baseline), *_about_the_baseline(baseline)]
     return Judgement(tuple(changes), strict)
 
 
-def _about_the_run(run: Run) -> Iterator[Change]:
+def _about_the_run(run: Run, baseline: Run | None) -> Iterator[Change]:
+    is_shard = run.shard is not None and run.shard.count > 1
     if not any(map(ran, run.results)):
-        yield Change(Kind.NOTHING_RAN, "every cell was skipped or unsupported" if run.results else "no cells")
+        # With more shards than cases, some are empty.
+        if run.results or not is_shard:
+            yield Change(Kind.NOTHING_RAN, "every cell was skipped or unsupported" if run.results else "no cells")
+    elif baseline and not any(was_checked(result) or result.status == "known" for result in run.results):
+        yield Change(Kind.NOTHING_RAN, "no cell got as far as a step that was judged")
     if not run.complete:
         yield Change(Kind.INCOMPLETE, "it was interrupted, or a shard is missing")
-    if run.shard and run.shard.count > 1:
+    if run.shard and is_shard:
         message = f"this is shard {run.shard.index} of {run.shard.count}; join them with `parity merge`"
         yield Change(Kind.LONE_SHARD, message)
+    if run.unexercised:
+        yield Change(Kind.UNEXERCISED, ", ".join(run.unexercised))
+    if run.barely_exercised:
+        message = f"too few of the generated cases were judged for {', '.join(run.barely_exercised)}"
+        yield Change(Kind.BARELY_EXERCISED, message)
+
+
+def _about_the_baseline(baseline: Run) -> Iterator[Change]:
+    if not any(map(ran, baseline.results)):
+        problem = "nothing ran in it"
+    elif not baseline.complete:
+        problem = "it was interrupted, or lacks a shard"
+    elif baseline.shard and baseline.shard.count > 1:
+        problem = f"it is only shard {baseline.shard.index} of {baseline.shard.count}"
+    else:
+        return
+    yield Change(Kind.WEAK_BASELINE, f"{problem}, so coverage that was lost may go unseen")
 
 
 def _unmet(run: Run, require: Sequence[str]) -> Iterator[Change]:
-    for name in dict.fromkeys(require):
+    for name in dict.fromkeys([*require, *run.required]):
         cells = [result for result in run.results if name in _names(result)]
-        if not any(map(ran, cells)):
+        if name in require and not any(map(was_checked, cells)):
             reason = why(cells[0]) if cells else "the run has no such adapter or device"
-            yield Change(Kind.MISSING, f"nothing ran on {name}: {reason}")
+            yield Change(Kind.MISSING, f"nothing was checked on {name}: {reason}")
+        elif absent := _absence(name, cells, run):
+            yield Change(Kind.MISSING, f"{name} was asked for, but did not run: {why(absent)}")
+
+
+def _absence(name: str, cells: Sequence[Result], run: Run) -> Result | None:
+    """A cell that shows `name` to be missing. An adapter is not missing just because it supports none of the cases."""
+    if not cells:
+        return next((result for result in run.results if result.case == name and not ran(result)), None)
+    if any(map(ran, cells)):
+        return None
+    return next((result for result in cells if result.status == "skipped" or result.device != "cpu"), None)
 
 
 def _names(result: Result) -> tuple[str, str, str]:

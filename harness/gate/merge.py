@@ -1,7 +1,7 @@
 """Join the shards of one run, or runs that cover different cells."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import JsonValue
 
@@ -13,24 +13,28 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     """Join runs into one, which is incomplete if a part is or if a shard is missing.
 
     Raises InputError for parts that do not belong together: a repeated shard or cell, shards of
-    different splits, two contents of one case, or two versions of one adapter's framework.
+    different splits or selections, two contents of one case, or two versions of one adapter's framework.
     """
     if not runs:
         raise InputError("there is nothing to merge")
     missing = missing_shards(runs)
     parts = sorted(runs, key=lambda run: run.shard.index if run.shard else 0)
-    adapters = list(dict.fromkeys(name for run in parts for name in run.adapters))
     results = [result for run in parts for result in run.results]
     refuse_repeated_cells(results)
     _refuse_mixed_versions(results)
+    cases = _merged_cases(parts)
+    _refuse_mixed_selections(parts, whole=not missing)
     return Run(
         started=min((run.started for run in parts if run.started), default=None),
         complete=not missing and all(run.complete for run in parts),
         strict=any(run.strict for run in parts),
         environment=_merged_environment(parts),
-        adapters=adapters,
-        catalogue=list(dict.fromkeys(name for run in parts for name in run.catalogue)),
-        cases=_merged_cases(parts),
+        adapters=_union(run.adapters for run in parts),
+        required=_union(run.required for run in parts),
+        unexercised=_union(run.unexercised for run in parts),
+        barely_exercised=_union(run.barely_exercised for run in parts),
+        catalogue=_union(run.catalogue for run in parts),
+        cases=cases,
         results=sorted(results, key=lambda result: result.case),
     )
 
@@ -59,6 +63,25 @@ def refuse_repeated_cells(results: Sequence[Result]) -> None:
     for (case, adapter, device), times in Counter(result.cell for result in results).items():
         if times > 1:
             raise InputError(f"case {case!r} has {times} results for {adapter!r} on {device!r}")
+
+
+def _union(lists: Iterable[list[str]]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))
+
+
+def _refuse_mixed_selections(runs: Sequence[Run], *, whole: bool) -> None:
+    """Or else some cases would be in no shard, and the report would not know it."""
+    shards = [(run.shard, sorted(run.cases)) for run in runs if run.shard]
+    selections = {shard.selection for shard, _ in shards}
+    mixed = len(selections) > 1
+    if whole and selections == {None}:
+        # Format 1 has no hash of the selection, but its shards must still be every Nth of their cases.
+        names = sorted({name for _, own in shards for name in own})
+        mixed = any(own != names[shard.index - 1 :: shard.count] for shard, own in shards)
+    if mixed:
+        raise InputError(
+            "these shards were not cut from one selection: run each with the same cases, filters, adapters and device"
+        )
 
 
 def _refuse_mixed_versions(results: Sequence[Result]) -> None:

@@ -16,10 +16,20 @@ from harness.store import check_writable
 
 from .arguments import batches_of, for_both, training_flag
 from .comparison import Comparison, Request
+from .origin import origin_of_call
 from .saving import add_to_report, write_weights
 from .wording import merged, summary
 
 _TRAINING_STEPS = 3
+
+
+class ParityResult(Result):
+    """A result that is true only where `assert_parity` would let it through, so that `assert result` is a check."""
+
+    _strict: bool = False
+
+    def __bool__(self) -> bool:
+        return self.status == "pass" or (self.status == "known" and not self._strict)
 
 
 class ParityError(AssertionError):
@@ -50,9 +60,12 @@ def check_parity(
     save_weights: str | PathLike[str] | None = None,
     out: str | PathLike[str] | None = None,
     name: str | None = None,
+    origin: str | None = None,
     strict: bool = False,
-) -> Result:
+) -> ParityResult:
     """Compare a model with its port, layer by layer, and return what differs. Neither model is changed.
+
+    The result is true if the two agree, and false otherwise.
 
     Args:
         reference, port: PyTorch or Paddle models, in any combination, compiled or not.
@@ -69,8 +82,9 @@ def check_parity(
         copy_weights: If false, the port must already hold the reference's weights.
         save_weights: A safetensors file for the reference's weights as the port's state dict.
         out: A report folder that the result is added to.
-        name: The result's name in the report.
-        strict: Known differences count as unexpected in a new report.
+        name: The result's name in the report, where it replaces an earlier one of that name.
+        origin: What tells this comparison from others of the same name. By default the calling test or function.
+        strict: Known differences count as unexpected, in the report too.
 
     Raises:
         InputError: An argument is wrong, or the reference cannot run.
@@ -97,12 +111,13 @@ def check_parity(
             excused = Comparison(replace(request, excuses=True))
             if len(_unexpected((second := _result(excused, name)).findings)) < len(_unexpected(result.findings)):
                 comparison, result = excused, second
-    result.seconds = time.perf_counter() - started
+    result.seconds, result._strict = time.perf_counter() - started, strict
     if save_weights is not None and comparison.converted:
         keys = comparison.port.side.model.checkpoint
         write_weights(Path(save_weights), {key: comparison.converted[weight] for key, weight in keys.items()})
     if out is not None:
-        add_to_report(Path(out), result, _case_info(comparison), strict)
+        info = _case_info(comparison, origin or origin_of_call(Path(out)))
+        add_to_report(Path(out), result, info, strict=strict, named=name is not None and origin is None)
     return result
 
 
@@ -113,7 +128,7 @@ def assert_parity(reference: Any, port: Any, inputs: Any = None, *, strict: bool
     """
     __tracebackhide__ = True
     result = check_parity(reference, port, inputs, strict=strict, **options)
-    if result.status != "pass" and (strict or result.status != "known"):
+    if not result:
         raise ParityError(result)
     return result
 
@@ -128,7 +143,7 @@ def _verdict(findings: list[Finding]) -> tuple[Status, str | None]:
     return ("known", findings[0].message) if findings else ("pass", None)
 
 
-def _result(comparison: Comparison, name: str | None) -> Result:
+def _result(comparison: Comparison, name: str | None) -> ParityResult:
     findings: list[Finding] = []
     try:
         findings = merged(comparison.findings())
@@ -136,7 +151,7 @@ def _result(comparison: Comparison, name: str | None) -> Result:
     except UnsupportedError as error:
         status, reason = "unsupported", str(error)
     ours, theirs = comparison.reference.side.model, comparison.port.side.model
-    return Result(
+    return ParityResult(
         case=name or f"{ours.layers[0].title} against {theirs.layers[0].title}",
         adapter=theirs.framework,
         device="cpu",
@@ -150,11 +165,14 @@ def _result(comparison: Comparison, name: str | None) -> Result:
     )
 
 
-def _case_info(comparison: Comparison) -> CaseInfo:
+def _case_info(comparison: Comparison, origin: str) -> CaseInfo:
     ours, theirs = (
         f"{model.layers[0].title} ({model.framework} {model.version})"
         for model in (comparison.reference.side.model, comparison.port.side.model)
     )
     return CaseInfo(
-        description=f"The port {theirs} against the reference {ours}.", tags=["port"], dtype=comparison.dtype
+        description=f"The port {theirs} against the reference {ours}.",
+        tags=["port"],
+        path=origin,
+        dtype=comparison.dtype,
     )

@@ -47,7 +47,8 @@ class Bench:
 
     def run(self, cell: Cell) -> Result:
         (result,) = self._pool.run_cells([cell])
-        result.command = repeat_command(cell, self._pool.settings, self._known, self.options.strict)
+        report = next(iter(self.options.paths("report")), None)
+        result.command = repeat_command(cell, self._pool.settings, self._known, self.options.strict, report)
         return result
 
     def _limited(self, target: Target, tags: Sequence[str]) -> Target:

@@ -7,8 +7,11 @@ from pathlib import Path
 from .cells import Cell
 from .settings import DEFAULT_TIMEOUT, MIB, Settings, split_label
 
+_REPEAT_OUT = "parity-repeat"
 
-def repeat_command(cell: Cell, settings: Settings, known: Sequence[Path], strict: bool) -> str:
+
+def repeat_command(cell: Cell, settings: Settings, known: Sequence[Path], strict: bool, report: Path | None) -> str:
+    """The command writes to a folder of its own, so that `report`, which shows it, stays as it is."""
     origin, label = cell.origin, cell.target.label
     interpreter = split_label(label)[1]
     options = [
@@ -21,6 +24,7 @@ def repeat_command(cell: Cell, settings: Settings, known: Sequence[Path], strict
         ("--threads", settings.threads != 1 and settings.threads),
         ("--timeout", settings.timeout != DEFAULT_TIMEOUT and f"{settings.timeout:g}"),
         ("--memory-limit", settings.memory_limit and f"{settings.memory_limit / MIB:.0f}M"),
+        ("--out", f"{_REPEAT_OUT}-2" if report and report.resolve().name == _REPEAT_OUT else _REPEAT_OUT),
     ]
     path = str(origin.path)
     words = ["parity", "run", f"./{path}" if path.startswith("-") else path]

@@ -50,6 +50,11 @@ def new_run(settings: Settings, adapters: Sequence[str], device: str, strict: bo
     )
 
 
+def required_names(named: Sequence[str], device: str) -> list[str]:
+    """For `Run.required`: the adapters that the user named, and a device that a machine may lack."""
+    return list(named) if device == "cpu" else [f"{label}/{device}" for label in named] or [device]
+
+
 def _processor() -> str:
     details = Path("/proc/cpuinfo")
     found = details.exists() and re.search(r"^model name\s*: (.+)", details.read_text(), re.MULTILINE)

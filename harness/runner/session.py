@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.results import Result, Run
+from harness.results import Result, Run, Shard
 from harness.verdict.known import KnownDifferences
 
 from .cache import Keys, Shelf, is_cacheable
 from .cells import Cell, cells_of
 from .command import repeat_command
 from .crew import Crew
-from .environment import new_run
+from .environment import new_run, required_names
+from .fingerprint import digest
 from .pool import Pool
-from .suite import Selection, known_files, load_suite
+from .suite import Selection, known_files, load_suite, share_of
 from .targets import fingerprints
 
 JOURNAL = ".journal"
@@ -34,6 +35,9 @@ class Plan:
     cache_dir: Path | None
     resume: bool
     sweep: bool = False
+    shard: Shard | None = None
+    named: bool = True
+    """Whether the user named the adapters. If not, one that is missing is only skipped."""
 
 
 class Session:
@@ -58,8 +62,13 @@ class Session:
         if warm:
             self._pool.warm(plan.adapters)
         self._run = new_run(crew.settings, plan.adapters, plan.device, plan.strict)
-        self._run.shard = plan.selection.shard
+        self._run.required = required_names(plan.adapters if plan.named else (), plan.device)
         self.entries = plan.selection.pick(load_suite(plan.paths, plan.data_dir, plan.sweep))
+        if plan.shard:
+            cases = sorted((entry.origin.name, entry.info.hash) for entry in self.entries)
+            selection = digest([cases, sorted(plan.adapters), plan.device])
+            self._run.shard = plan.shard.model_copy(update={"selection": selection})
+            self.entries = share_of(self.entries, plan.shard)
         self._run.cases = {entry.origin.name: entry.info for entry in self.entries}
         self.cells = {
             cell.identity: cell
@@ -105,7 +114,8 @@ class Session:
         return None
 
     def _kept(self, cell: Cell, result: Result) -> Result:
-        result.command = repeat_command(cell, self._pool.settings, self._known_files, self._plan.strict)
+        plan = self._plan
+        result.command = repeat_command(cell, self._pool.settings, self._known_files, plan.strict, plan.out)
         self._results[cell] = result
         return result
 

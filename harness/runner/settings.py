@@ -49,6 +49,12 @@ class Settings:
             raise InputError(f"{label}: {problem} (define one as NAME=/path/to/python with --python)")
         return self.pythons[interpreter]
 
+    def refuse_unused_pythons(self, labels: Iterable[str]) -> None:
+        used = {split_label(label)[1] for label in labels}
+        for name in self.pythons:
+            if name not in used:
+                raise InputError(f"no adapter runs under the interpreter {name!r}; name one, as in torch@{name}")
+
 
 def split_label(label: str) -> tuple[str, str | None]:
     """`torch@old` is the adapter `torch` under the interpreter `old`."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, find_case_files, load_cases, shipped_suite
+from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, files_below, find_case_files, load_cases, shipped_suite
 from harness.case.model import Origin
 from harness.errors import InputError, unknown_name
 from harness.results import CaseInfo, Shard
@@ -27,20 +27,18 @@ class Selection:
     patterns: Sequence[str] = ()
     tags: Sequence[str] = ()
     skip_tags: Sequence[str] = ()
-    shard: Shard | None = None
 
     def pick(self, entries: Sequence[Entry]) -> list[Entry]:
         names = [entry.origin.name for entry in entries]
         _require("case", self.names, {*names, *(entry.origin.path.stem for entry in entries)})
-        _require("tag", self.tags, {tag for entry in entries for tag in entry.info.tags})
+        _require("tag", [*self.tags, *self.skip_tags], {tag for entry in entries for tag in entry.info.tags})
+        for pattern in self.patterns:
+            if not any(_matches(name, pattern) for name in names):
+                raise InputError(f"-k {pattern!r} would leave no case: none of the {len(names):,} names matches it")
         picked = [entry for entry in entries if self._takes(entry)]
         if not picked:
             raise InputError(f"the filters leave no case, of {len(entries):,}")
-        if self.shard is None:
-            return picked
-        # By name, so that machines agree whatever their paths.
-        share = set(sorted(entry.origin.name for entry in picked)[self.shard.index - 1 :: self.shard.count])
-        return [entry for entry in picked if entry.origin.name in share]
+        return picked
 
     def _takes(self, entry: Entry) -> bool:
         name, tags = entry.origin.name, set(entry.info.tags)
@@ -50,6 +48,12 @@ class Selection:
             and (not self.tags or not tags.isdisjoint(self.tags))
             and tags.isdisjoint(self.skip_tags)
         )
+
+
+def share_of(entries: Sequence[Entry], shard: Shard) -> list[Entry]:
+    """By name, so that machines agree whatever their paths."""
+    names = set(sorted(entry.origin.name for entry in entries)[shard.index - 1 :: shard.count])
+    return [entry for entry in entries if entry.origin.name in names]
 
 
 def _require(kind: str, wanted: Sequence[str], present: set[str]) -> None:
@@ -111,13 +115,19 @@ def known_files(paths: Iterable[Path], named: Sequence[Path] = ()) -> list[Path]
     """The user's records: those below a folder of cases or beside a case file, then those named, which win."""
     found = []
     for path in paths:
-        pattern = f"{KNOWN_DIFFERENCES}*"
-        nearby = path.rglob(pattern) if path.is_dir() else path.parent.glob(pattern)
-        found += sorted(each for each in nearby if each.stem == KNOWN_DIFFERENCES)
+        if path.is_dir():
+            below = ((file, file.relative_to(path).with_suffix("").parts) for file in files_below(path))
+            found += [file for file, parts in below if KNOWN_DIFFERENCES in parts]
+        else:
+            found += sorted(
+                each for each in path.parent.glob(f"{KNOWN_DIFFERENCES}*") if each.stem == KNOWN_DIFFERENCES
+            )
     files: dict[Path, Path] = {}
     for path in [*found, *named]:
         if path.is_dir():
-            records = sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES)
+            records = [file for file in files_below(path) if file.suffix.lower() in SUFFIXES]
+            if not records and path in named:
+                raise InputError(f"{path}: the folder holds no .yaml record of known differences")
         else:
             records = [path] if path in named or path.suffix.lower() in SUFFIXES else []
         for file in records:

@@ -50,7 +50,9 @@ class Watcher:
             time.sleep(pause)
 
     def _case_stamps(self) -> object:
-        files = known_files(self._plan.paths, self._plan.known)
+        files = []
+        with contextlib.suppress(InputError):
+            files += known_files(self._plan.paths, self._plan.known)
         for path in self._plan.paths:
             with contextlib.suppress(InputError):
                 files += case_files([path])

@@ -135,6 +135,19 @@ def test_every_format_s_verdict_has_an_op_that_never_ran(tiny, few_shipped):
         assert "Nothing unexpected" not in text
 
 
+def test_an_adapter_that_refuses_most_cases_does_not_conform_nor_pass_the_gate(tiny, few_shipped):
+    refusing = """if job.case.name.startswith("generated") and not job.case.name.endswith("_0"):
+            from harness.adapter import UnsupportedError
+            raise UnsupportedError("not today")
+        return TinyTrainer(job)"""
+    plant(tiny, "adapter.py", "return TinyTrainer(job)", refusing)
+    outcome = parity("conformance", "tiny", "--count", "3")
+    assert outcome.exit_code == 1
+    assert "Cases judged: 12 of 36 generated" in outcome.output
+    assert "tiny does not conform. Barely exercised: add, " in outcome.output
+    assert CliRunner().invoke(main, ["gate", "parity-report"]).exit_code == 1
+
+
 def declaring(ops, optimizers=()):
     adapter = type("Few", (type(load_adapter("dygraph")),), {"ops": ops, "optimizers": optimizers, "features": ()})()
     adapter.name = "few"

@@ -63,7 +63,8 @@ def test_findings_are_grouped_shrunk_and_kept_and_crashes_survived(project, monk
 
 def test_it_ends_by_itself_and_writes_a_report(tmp_path):
     result = parity("fuzz", "--adapters", "dygraph,static", "--seconds", 2, "--seed", 5, "--out", tmp_path, "-j", 1)
-    assert result.exit_code == 0, result.output
+    # On a busy machine no cell may end in time, and that is not green.
+    assert result.exit_code == (not read_run(tmp_path).results), result.output
     assert "Causes: 0 known, 0 new." in result.output
     assert read_run(tmp_path).environment["fuzz_seed"] == 5
     assert (tmp_path / "index.html").exists()
@@ -71,7 +72,7 @@ def test_it_ends_by_itself_and_writes_a_report(tmp_path):
 
 def test_it_does_not_spin_when_no_adapter_can_run(project):
     result = parity("fuzz", "--adapters", "elsewhere", "--seconds", 3000)
-    assert "NOTHING WAS CHECKED" in result.output
+    assert (result.exit_code, "NOTHING WAS CHECKED" in result.output) == (1, True)
     assert [each.status for each in read_run("parity-report").results] == ["skipped"]
 
 

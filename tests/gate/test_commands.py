@@ -13,8 +13,12 @@ def parity(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
-def shard(index, count=2, **fields):
-    return run_of(cell(case=f"case{index}"), shard=Shard(index=index, count=count), **fields)
+def shard(index, count=2, selection="all", **fields):
+    return run_of(cell(case=f"case{index}"), shard=Shard(index=index, count=count, selection=selection), **fields)
+
+
+def old_shard(index, *names):
+    return shard(index, selection=None, cases=dict.fromkeys(names, CaseInfo()))
 
 
 def test_the_help_lists_each_command_in_full_and_a_typo_gets_the_nearest():
@@ -108,6 +112,9 @@ def test_merge_keeps_what_any_part_knows():
         ([shard(1), shard(2, count=3)], "different splits"),
         ([shard(1), shard(5)], "no shard 5"),
         ([shard(1, adapters=["torch"]), shard(2, adapters=["paddle"])], "different adapters"),
+        ([shard(1), shard(2, selection="some")], "one selection"),
+        ([shard(1), shard(2, selection=None)], "one selection"),
+        ([old_shard(1, "a", "c", "e"), old_shard(2, "d")], "one selection"),
         ([run_of(cell()), run_of(cell("fail"))], "2 results"),
         ([shard(index, cases={"cnn": CaseInfo(hash=str(index))}) for index in (1, 2)], "hashes differ"),
         ([run_of(cell(case=version, framework_version=version)) for version in "12"], "version '1' in one"),
@@ -116,3 +123,14 @@ def test_merge_keeps_what_any_part_knows():
 def test_merge_refuses_parts_that_do_not_belong_together(parts, message):
     with pytest.raises(InputError, match=message):
         merge_runs(parts)
+
+
+def test_shards_of_format_1_merge():
+    assert merge_runs([old_shard(1, "a", "c"), old_shard(2, "b")]).complete
+
+
+def test_a_part_whose_named_adapter_was_missing_fails_the_merge(tmp_path):
+    absent = run_of(cell("skipped", adapter="paddle"), required=["paddle"])
+    parts = save(run_of(cell()), tmp_path / "a"), save(absent, tmp_path / "b")
+    outcome = parity("merge", *parts, "--out", tmp_path / "all")
+    assert (outcome.exit_code, "paddle was asked for" in outcome.output) == (1, True)

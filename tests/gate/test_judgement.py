@@ -111,7 +111,7 @@ def test_an_old_failure_is_never_called_nothing_unexpected():
 def test_a_run_in_which_nothing_ran_is_never_green(results):
     run = run_of(*results)
     for judgement in (judge(run), judge(run, run)):
-        assert kinds(judgement) == [Kind.NOTHING_RAN]
+        assert kinds(judgement)[0] is Kind.NOTHING_RAN
         assert not judgement.passed
 
 

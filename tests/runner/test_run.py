@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from harness.gate import merge_runs
+from harness.errors import InputError
+from harness.gate import judge, merge_runs
 from harness.runner import suite
 from harness.runner.crew import Crew
 from harness.runner.targets import default_labels
@@ -43,8 +44,11 @@ def test_a_failure_exits_1_and_its_command_repeats_that_variant_alone(project):
     failed = project.report().results[-1]
     assert (failed.status, failed.flags["threads"]) == ("fail", "2")
     assert failed.command in outcome.stdout
+    before = project.report()
     assert project.run(*shlex.split(failed.command)[2:]).exit_code == 1
-    (again,) = project.report().results
+    assert project.report() == before
+    (again,) = project.report("parity-repeat").results
+    assert again.command.split("--out ")[1].split()[0] != "parity-repeat"
     assert (again.cell, again.findings, again.flags) == (failed.cell, failed.findings, failed.flags)
 
 
@@ -57,13 +61,25 @@ def test_a_record_among_the_cases_makes_a_crash_known_unless_strict(project):
     assert project.statuses() == {"segfault": "known"}
 
 
-def test_a_missing_framework_is_skipped_loudly(project):
+def test_a_missing_framework_is_a_skip_only_if_nobody_named_it(project, monkeypatch):
     project.write("a")
-    outcome = project.run("--adapters", "elsewhere")
-    assert outcome.exit_code == 0
-    assert "NOTHING WAS CHECKED" in outcome.stderr
-    (result,) = project.report().results
-    assert (result.status, "pip install elsewhere" in result.reason) == ("skipped", True)
+    outcome = project.run("--adapters", "dygraph,elsewhere")
+    assert (outcome.exit_code, "elsewhere was asked for" in outcome.stdout) == (1, True)
+    assert [result.status for result in project.report().results] == ["pass", "skipped"]
+    assert "pip install elsewhere" in project.report().results[1].reason
+    assert not judge(project.report()).passed
+    monkeypatch.setattr("harness.runner.targets.default_labels", lambda warn: ["dygraph", "elsewhere"])
+    assert project.run().exit_code == 0
+    monkeypatch.setattr("harness.runner.targets.default_labels", lambda warn: ["elsewhere"])
+    outcome = project.run()
+    assert (outcome.exit_code, "Nothing ran" in outcome.stdout) == (1, True)
+
+
+def test_a_missing_device_is_not_green(project, monkeypatch):
+    project.write("a")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    outcome = project.run("--adapters", "dygraph", "--device", "cuda")
+    assert (outcome.exit_code, "dygraph/cuda was asked for" in outcome.stdout) == (1, True)
 
 
 def test_every_bad_file_is_reported_and_nothing_runs(project):
@@ -94,6 +110,10 @@ def test_every_bad_file_is_reported_and_nothing_runs(project):
         ("--data-dir absent", "not a folder"),
         ("--known absent.yaml", "absent.yaml"),
         ("--tags quik", "did you mean 'quick'"),
+        ("--skip-tags quik", "did you mean 'quick'"),
+        ("-k a -k zzz", "-k 'zzz'"),
+        ("--known site", "holds no .yaml"),
+        (f"--python old={sys.executable}", "no adapter runs under"),
         ("--case b", "unknown case 'b'"),
         ("-k zzz", "leave no case"),
         ("--out cases/a.yaml", "not a folder"),
@@ -132,6 +152,36 @@ def test_shards_share_out_every_case_once(project):
     parts = [project.report(out) for out in "123"]
     assert [len(part.results) for part in parts] == [2, 2, 1]
     assert [result.case for result in merge_runs(parts).results] == list("abcde")
+
+
+def test_shards_of_different_selections_do_not_merge_and_an_empty_one_does(project):
+    for name in ("a1", "a2", "b1", "b2"):
+        project.write(name)
+
+    def shard(share, out, *more):
+        outcome = project.run("--adapters", "elsewhere", "--resume", "--shard", share, "--out", out, *more)
+        return outcome.exit_code, project.report(out)
+
+    first = shard("1/2", "first")[1]
+    for more in (["-k", "a"], ["--device", "cuda"], ["--sweep"]):
+        with pytest.raises(InputError, match="one selection"):
+            merge_runs([first, shard("2/2", "second", *more)[1]])
+    (missing, full), (status, empty) = (shard(f"{index}/2", str(index), "-k", "a1") for index in (1, 2))
+    assert (missing, status, empty.results, merge_runs([full, empty]).complete) == (1, 0, [], True)
+
+
+def test_cases_and_records_behind_a_link_are_found_once_and_a_dead_link_is_an_error(project):
+    project.write("a")
+    project.write("moved/b")
+    project.write("moved/known_differences", text=KNOWN_CRASH)
+    shared = (project.cases / "moved").rename(project.root / "shared")
+    (project.cases / "linked").symlink_to(shared)
+    (shared / "loop").symlink_to(project.cases)
+    assert [entry.origin.name for entry in suite.load_suite([project.cases], None)] == ["a", "b"]
+    assert suite.known_files([project.cases]) == [project.cases / "linked/known_differences.yaml"]
+    shared.rename(project.root / "gone")
+    outcome = project.run("--adapters", "elsewhere", "--resume")
+    assert (outcome.exit_code, "linked: the link leads nowhere" in outcome.stderr) == (2, True)
 
 
 def test_an_adapter_under_another_interpreter_has_its_own_column(project):
