@@ -12,7 +12,8 @@ from harness.case.graph import all_nodes
 from harness.ops.arrays import Array
 
 from .source import spell_layers
-from .spelling import Row, Stored
+from .spelling import Stored
+from .table import Row
 
 
 class Weights:

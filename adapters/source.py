@@ -12,7 +12,8 @@ from harness.adapter import SAVED_LAYER, Block, Branch, Case, Graph, Node, edge
 from harness.case.graph import all_nodes, differentiable_inputs, free_inputs, read_more_than_once
 from harness.ops import OPS, Spec
 
-from .spelling import Row, Spelling, invocation, placeholders
+from .spelling import Spelling, invocation, placeholders
+from .table import Row
 
 Taps = Literal["none", "calls", "probes"]
 """How inner tensors are shown.
@@ -66,7 +67,7 @@ def spell_layers(case: Case, graph: Graph, rows: Mapping[str, Row]) -> dict[str,
         if node.layer == SAVED_LAYER:
             spellings[node.layer] = Spelling(invocation("{layer}", *placeholders(len(node.inputs))))
         elif node.layer not in spellings:
-            spellings[node.layer] = rows[node.op.name](node.op, *(case.specs[path] for path in node.inputs))
+            spellings[node.layer] = rows[node.op.name].spell(node.op, *(case.specs[path] for path in node.inputs))
     return spellings
 
 
@@ -166,7 +167,7 @@ class _Writer:
         return spelling.call.format(*inputs, layer=self.attributes.get(node.layer), training="self.training")
 
     def _copy(self, path: str) -> str:
-        spelling = self.dialect.rows["identity"](OPS["identity"](), self.specs[path])
+        spelling = self.dialect.rows["identity"].spell(OPS["identity"](), self.specs[path])
         return spelling.call.format(self.variables[path])
 
     def _tapped(self, expression: str, key: str, like: str, depth: int) -> str:

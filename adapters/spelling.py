@@ -4,12 +4,13 @@ The model that an adapter runs is generated source, so compilers see ordinary co
 bug report holds the very calls that ran. Only checked arguments are written into it, never a user's text.
 """
 
-import importlib
 import math
-import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
+
+from harness.ops import Op
+from harness.ops.recurrent import Recurrent
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,6 @@ class Spelling:
     """False if the layer would go on using its own weight after another was assigned in its place."""
     recent_arguments: Mapping[str, str] = field(default_factory=dict)
     """The arguments in it that older releases lack, each with the function or class that takes it."""
-
-
-Row: TypeAlias = Callable[..., Spelling]
-"""`row(op, *input_specs)`. It raises `UnsupportedError` for arguments that the framework cannot express."""
 
 
 def literal(value: Any) -> str:
@@ -68,14 +65,21 @@ def layer(target: str, count: int = 1, stored: Mapping[str, Stored] | None = Non
     return Spelling(invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {})
 
 
-def shared(row: Row, *names: str) -> dict[str, Row]:
-    """One row for several ops. Each string holds one name, or several with spaces between."""
-    return dict.fromkeys(" ".join(names).split(), row)
+def loss_layer(target: str, tensor: str, op: Op, arguments: Mapping[str, Any]) -> Spelling:
+    """`tensor` is the source that makes a tensor from the list at `{}`. Lists of weights go through it."""
+    lists = {name: list(value) for name, value in arguments.items() if isinstance(value, tuple)}
+    plain = {name: value for name, value in arguments.items() if name not in lists and value is not None}
+    tensors = [f"{name}={tensor.format(values)}" for name, values in lists.items()]
+    # A bare detach shares memory, which Paddle's to_static then feels free to overwrite.
+    sources = [
+        f"{source}.clone().detach()" if name in op.constant_inputs else source
+        for name, source in zip(op.inputs, placeholders(len(op.inputs)), strict=True)
+    ]
+    return Spelling(invocation("{layer}", *sources), invocation(target, *tensors, **plain))
 
 
-def collect_rows(package: str, folders: Iterable[str]) -> dict[str, Row]:
-    """The `ROWS` of every module of a package, so that adding a family touches no list."""
-    rows: dict[str, Row] = {}
-    for module in pkgutil.iter_modules(folders):
-        rows |= getattr(importlib.import_module(f"{package}.{module.name}"), "ROWS", {})
-    return rows
+def recurrent_call(op: Recurrent, initial_states: int) -> str:
+    """The layer gives `(sequence, hidden)`, or for an LSTM, `(sequence, (hidden, cell))`."""
+    call = ["{layer}({0})", "{layer}({0}, {1})", "{layer}({0}, ({1}, {2}))"][initial_states]
+    picks = {"sequence": "[0]", "hidden": "[1][0]" if op.name == "lstm" else "[1]", "cell": "[1][1]"}
+    return call + picks[op.output]

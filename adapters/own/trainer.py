@@ -28,12 +28,13 @@ from harness.ops.arrays import Array
 
 from ..source import Dialect, Source, Taps, write_model
 from ..spelling import Spelling, invocation, placeholders
+from ..table import Row
 
 _STATE_FILE = "state.safetensors"
 _Built = TypeVar("_Built")
 
 
-def _row(op: Op, *inputs: Spec) -> Spelling:
+def _layer(op: Op, *inputs: Spec) -> Spelling:
     """One layer class serves every op, so the trainer builds it from the node itself."""
     return Spelling(invocation("{layer}", *placeholders(len(inputs))), make="engine.OpLayer")
 
@@ -43,7 +44,7 @@ def _identity(op: Op, x: Spec) -> Spelling:
     return Spelling("engine.functional.identity({0})")
 
 
-ROWS = dict.fromkeys(OPS, _row) | {"identity": _identity}
+ROWS = dict.fromkeys(OPS, Row(_layer)) | {"identity": Row(_identity)}
 PLAIN_IF = Dialect("engine.Layer", ROWS)
 WITH_COND = Dialect("engine.Layer", ROWS, "engine.cond({condition}, {then}, {otherwise})")
 

@@ -10,15 +10,17 @@ from harness.port.framework import (
     Settings,
     Weight,
     describe_dropout,
-    op_name,
     plain_settings,
     switch_off_drop_path,
 )
 
+from ..table import Row, ops_by_layer
+from .rows import ROWS
+
 _CONTAINERS = (nn.Layer, nn.Sequential, nn.LayerList, nn.LayerDict, nn.ParameterList)
 _INTERNAL = ("_full_name", "_built", "_dtype", "_init_in_dynamic_mode", "_cast_to_low_precision", "name")
 _RENAMED = {"ksize": "kernel_size", "divisor": "divisor_override", "use_nesterov": "nesterov"}
-_CLASSES = {"SimpleRNN": "RNN", "SimpleRNNCell": "RNNCell", "SyncBatchNorm": "BatchNorm", "Swish": "SiLU"}
+_OPS = ops_by_layer(ROWS)
 _DROPOUT_KINDS = {nn.Dropout: "", nn.Dropout2D: "channel", nn.Dropout3D: "channel", nn.AlphaDropout: "alpha"}
 STATISTICS = {"_mean": "running_mean", "_variance": "running_var"}
 
@@ -38,14 +40,18 @@ def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:
     roles = {} if isinstance(layer, RNNBase) else weights
     roles = {STATISTICS.get(name, name.lstrip("_")): weight for name, weight in roles.items()}
     transposed = isinstance(layer, nn.Linear)
-    settings = _settings(layer)
-    return Layer(path, type(layer).__name__, _op(layer), settings, roles, transposed, _switch_off_dropout(layer))
+    name = _class_name(layer)
+    # A layer that the catalogue lacks is known by PyTorch's name for its class.
+    op = _OPS.get(name) or name.lower().removeprefix("simple")
+    settings = _settings(layer, op, ROWS[op] if name in _OPS else None)
+    return Layer(path, type(layer).__name__, op, settings, roles, transposed, _switch_off_dropout(layer))
 
 
-def _op(layer: Any) -> str:
+def _class_name(layer: Any) -> str:
+    """The name of Paddle's own layer class that it is or derives from, containers aside."""
     for base in type(layer).__mro__:
         if getattr(nn, base.__name__, None) is base:
-            return "" if base in _CONTAINERS else op_name(_CLASSES.get(base.__name__, base.__name__))
+            return "" if base in _CONTAINERS else base.__name__
     return ""
 
 
@@ -53,24 +59,14 @@ def _renamed(attributes: dict[str, Any], ignored: tuple[str, ...]) -> Settings:
     return {_RENAMED.get(name, name): value for name, value in plain_settings(attributes, ignored).items()}
 
 
-def _settings(layer: Any) -> Settings:
-    settings = _renamed(vars(layer), (*_INTERNAL, "inplace", "dropout"))
-    op = _op(layer)
-    if op in ("batch_norm", "instance_norm"):
-        settings["momentum"] = round(1 - settings["momentum"], 12)
-        settings["training"] = layer.training and not settings.get("use_global_stats")
-    if "exclusive" in settings:
-        settings["count_include_pad"] = not settings.pop("exclusive")
+def _settings(layer: Any, op: str, row: Row | None) -> Settings:
+    settings = _renamed(row.named_back(vars(layer)) if row else vars(layer), (*_INTERNAL, "inplace", "dropout"))
     if "pool" in op and "kernel_size" in settings:
         settings.setdefault("stride", settings["kernel_size"])
-    if op == "gelu":
-        settings["approximate"] = "tanh" if settings["approximate"] in (True, "tanh") else "none"
     if isinstance(settings.get("padding"), str):
         settings["padding"] = settings["padding"].lower()
-    if isinstance(layer, RNNBase):
-        settings |= {"batch_first": not layer.time_major, "bidirectional": layer.num_directions == 2}
-    if isinstance(layer, nn.MultiHeadAttention):
-        settings["batch_first"] = True
+    if row and row.settings:
+        row.settings(layer, settings)
     return settings
 
 

@@ -10,8 +10,12 @@ from torch import fx
 from harness.errors import InputError, UnsupportedError
 from harness.port.draft import Draft, Stored
 
-from .aten import Use, translate_use
+from ..table import ops_by_call
+from .aten import Use
+from .rows import ROWS
 
+# The catalogue names its ops and their arguments as PyTorch does, so an aten op of the same name needs no entry.
+CALLS = {op: (op, None) for op in ROWS} | ops_by_call(ROWS)
 _DROPOUT_ARGUMENTS = {"dropout": "p", "dropout_": "p", "scaled_dot_product_attention": "dropout_p"}
 _SHAPED_LIKE = ("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full")
 
@@ -48,7 +52,7 @@ class _WithoutDropout(fx.Interpreter):  # type: ignore[misc]
 
 
 class Translation:
-    """The state of one translation, and what the rules in `aten` ask of it."""
+    """The state of one translation, and what the rows' readers ask of it."""
 
     def __init__(self, graph: Any, arguments: list[Any], draft: Draft) -> None:
         self.draft = draft
@@ -76,6 +80,9 @@ class Translation:
             if is_source or (self._variable.intersection(node.all_input_nodes) and _op_name(node) not in _SHAPED_LIKE):
                 self._variable.add(node)
 
+    def is_node(self, argument: object) -> bool:
+        return isinstance(argument, fx.Node)
+
     def value(self, node: Any) -> Any:
         return self._values[node]
 
@@ -84,6 +91,9 @@ class Translation:
 
     def is_variable(self, node: Any) -> bool:
         return node in self._variable
+
+    def is_zeros(self, node: Any) -> bool:
+        return node.target is torch.ops.aten.zeros.default
 
     def name(self, node: Any) -> str:
         """The case's tensor for a node of the graph."""
@@ -137,14 +147,16 @@ class Translation:
 
     def _translate(self, node: Any, path: str) -> None:
         source = self._source(node)
-        if not hasattr(source.target, "_schema"):
+        call = _op_name(source).removesuffix("_") if not _op_name(source).startswith("_") else _op_name(source)
+        if not hasattr(source.target, "_schema") or call not in CALLS:
             raise UnsupportedError("")
-        op = _op_name(source).removesuffix("_") if not _op_name(source).startswith("_") else _op_name(source)
+        op, reader = CALLS[call]
         defaults = {argument.name: argument.default_value for argument in source.target._schema.arguments}
-        name = path if path and self._is_whole_layer(source) else f"{path}.{op}".lstrip(".")
+        name = path if path and self._is_whole_layer(source) else f"{path}.{call}".lstrip(".")
         result = None if source is node else node.args[1]
-        use = Use(self, op, name, _named_arguments(source), defaults, self._values[node], result)
-        self._names[node] = translate_use(use)
+        arguments = ROWS[op].named_back(_named_arguments(source))
+        use = Use(self, call, op, name, arguments, defaults, self._values[node], result)
+        self._names[node] = reader(use) if reader else use.as_op()
 
     def _is_whole_layer(self, node: Any) -> bool:
         """Whether its module makes no call just before or after it, so that it can take the module's name."""

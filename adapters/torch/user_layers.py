@@ -11,14 +11,17 @@ from harness.port.framework import (
     Settings,
     Weight,
     describe_dropout,
-    op_name,
     plain_settings,
     switch_off_drop_path,
 )
 
+from ..table import ops_by_layer
+from .rows import ROWS
+
 DROPOUT_KINDS = {"dropout": "", "dropout1d": "channel", "dropout2d": "channel", "dropout3d": "channel"}
 DROPOUT_KINDS |= {"alpha_dropout": "alpha", "feature_alpha_dropout": "channel alpha"}
 _CONTAINERS = (nn.Module, nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
+_OPS = ops_by_layer(ROWS)
 
 
 def visible(path: str) -> str:
@@ -52,21 +55,21 @@ def describe(path: str, module: Any, weights: dict[str, Weight]) -> Layer:
     is_conv1d_linear = type(module).__name__ == "Conv1D" and hasattr(module, "nf")
     op = "linear" if is_conv1d_linear else _op(module)
     title = getattr(module, "original_name", type(module).__name__)
-    return Layer(path, title, op, _settings(module), weights, is_conv1d_linear, _switch_off_dropout(module))
+    return Layer(path, title, op, _settings(module, op), weights, is_conv1d_linear, _switch_off_dropout(module))
 
 
 def _op(module: Any) -> str:
     for base in type(module).__mro__:
         if getattr(nn, base.__name__, None) is base:
-            return "" if base in _CONTAINERS else op_name(base.__name__)
+            return "" if base in _CONTAINERS else _OPS.get(base.__name__, base.__name__.lower())
     return ""
 
 
-def _settings(module: Any) -> Settings:
+def _settings(module: Any, op: str) -> Settings:
     public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
     settings = plain_settings(public, ("inplace", "transposed", "dropout"))
-    if isinstance(module, nn.modules.batchnorm._NormBase) and module.momentum is None:
-        settings["momentum"] = "a cumulative average"
+    if op in ROWS and (correct := ROWS[op].settings):
+        correct(module, settings)
     return settings
 
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from harness.errors import InputError
-from harness.ops import OPS
 
 if TYPE_CHECKING:
     from .draft import Draft
@@ -171,24 +170,6 @@ def model_class(model: object) -> type[Model]:
             return found
     names = " or ".join(sorted(frameworks.names))
     raise InputError(f"expected a {names} model, but got {type(model).__name__}")
-
-
-_OTHER_NAMES = {"bceloss": "binarycrossentropy", "bcewithlogitsloss": "binarycrossentropywithlogits"}
-
-
-def op_name(class_name: str) -> str:
-    """The catalogue's name for a framework's layer class, such as `batch_norm` for BatchNorm2D."""
-    squashed = re.sub(r"(\dd)transpose$", r"transpose\1", class_name.lower())
-    names = {name.replace("_", ""): name for name in OPS}
-    for candidate in (
-        squashed,
-        re.sub(r"\dd$", "", squashed),
-        squashed.removesuffix("loss"),
-        _OTHER_NAMES.get(squashed),
-    ):
-        if candidate in names:
-            return names[candidate]
-    return squashed
 
 
 _SYNONYMS = {

@@ -80,6 +80,12 @@ def test_cells_einsum_logic_and_losses(tmp_path):
     assert {"lstm", "gru", "matmul", "cross_entropy", "mse_loss"} <= set(case.ops)
 
 
+def test_weights_of_a_binary_loss(tmp_path):
+    loss = nn.BCELoss(torch.tensor([1.0, 2, 3]))
+    case = imported(Function(lambda x: loss(x.sigmoid(), torch.ones(2, 3))), normal(2, 3), tmp_path)
+    assert case.model[-1].op.weight == (1, 2, 3)
+
+
 def test_batch_norm_that_is_called_twice_is_named(tmp_path):
     norm = nn.BatchNorm1d(4)
     with pytest.raises(InputError, match="running statistics that two calls share"):

@@ -39,6 +39,16 @@ def test_loss_inside_the_model():
     only(run(lambda m, x, y: pf.cross_entropy(m.fc(x), y) * 2), "fc -> output", "forward")
 
 
+def test_loss_of_one_sample_without_a_batch_axis():
+    result = check(
+        lambda m, x, y: tf.cross_entropy(m.fc(x)[0], y[0]),
+        lambda m, x, y: pf.cross_entropy(m.fc(x)[0], y[0]),
+        normal(4, 4),
+        LABELS,
+    )
+    assert result.status == "pass", result.reason
+
+
 def test_the_same_maths_written_by_hand_is_a_slip():
     result = check(
         lambda m, x, y: tf.cross_entropy(m.fc(x), y),

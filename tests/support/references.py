@@ -111,7 +111,7 @@ class Reference:
 
     def run(self, example):
         """The same results as `support.operands.run`, from the framework."""
-        spelling = self.rows[example.op.name](example.op, *example.specs)
+        spelling = self.rows[example.op.name].spell(example.op, *example.specs)
         operands = example.inputs, example.parameters, example.buffers
         framework = {"torch": Torch, "paddle": Paddle}[self.name]
         if self._pool is None:

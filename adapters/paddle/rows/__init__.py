@@ -1,5 +1,5 @@
-"""How Paddle spells each op."""
+"""Paddle's op table. A row's `calls` are functions and methods, by their full names."""
 
-from ...spelling import collect_rows
+from ...table import collect_rows
 
 ROWS = collect_rows(__name__, __path__)

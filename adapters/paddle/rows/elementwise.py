@@ -1,57 +1,34 @@
-"""Activations, functions of each element, arithmetic and comparisons."""
+"""Activations, dropout, functions of each element, arithmetic and comparisons."""
 
-from harness.ops import Op, Spec
+from typing import Any
+
+from harness.ops import Spec
+from harness.ops.activations import Gelu
 from harness.ops.arithmetic import Additive, Choice
 from harness.ops.broadcasting import Binary
-from harness.ops.rectifiers import Prelu
+from harness.ops.dropout import Dropout
 from harness.ops.softmax import Softmin
 
-from ...spelling import Row, Spelling, Stored, function, invocation, layer, literal, shared
+from ...spelling import Spelling, Stored, invocation, literal
+from ...table import Arguments, Row, layer_row, shared
+from ..reading import calling
 
-_LAYERS = (
-    "CELU ELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish ReLU ReLU6 SELU Silu "
-    "Sigmoid Softmax Softplus Softshrink Softsign Tanh Tanhshrink"
-)
-_CLASSES = {name.lower(): name for name in _LAYERS.split()} | {
-    "leaky_relu": "LeakyReLU",
-    "log_softmax": "LogSoftmax",
-    "threshold": "ThresholdedReLU",
-}
+_LAYERS = "CELU ELU Hardsigmoid Hardswish LogSigmoid Mish ReLU ReLU6 SELU Sigmoid Softplus Softsign Tanh Tanhshrink"
 _FUNCTIONS = (
-    "abs atan bmm ceil cos erf exp expm1 floor log log1p logit masked_fill matmul neg reciprocal rsqrt sign "
-    "sin sqrt square where"
+    "abs atan ceil cos erf exp expm1 floor log log1p logit masked_fill neg reciprocal rsqrt sign sin sqrt square where"
 )
 _OPERATORS = {"mul": "*", "div": "/", "pow": "**", "remainder": "%"}
 _OPERATORS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_KEYWORDS = {"dim": "axis", "dims": "axis", "lambd": "threshold", "min_val": "min", "max_val": "max"}
+_AXIS = {"dim": "axis"}
 
 
-def keywords(op: Op, **renamed: str) -> dict[str, object]:
-    """The op's arguments under Paddle's names."""
-    names = _KEYWORDS | renamed
-    return {names.get(name, name): value for name, value in op.arguments.items()}
-
-
-def calling(target: str, **renamed: str) -> Row:
-    """The row of a function that takes the op's inputs and arguments."""
-
-    def row(op: Op, *inputs: Spec) -> Spelling:
-        return function(f"paddle.{target}", len(inputs), **keywords(op, **renamed))
-
-    return row
-
-
-def _layer(op: Op, x: Spec) -> Spelling:
-    return layer(f"paddle.nn.{_CLASSES[op.name]}", **keywords(op))
-
-
-def _gelu(op: Op, x: Spec) -> Spelling:
+def _gelu(op: Gelu, x: Spec) -> Arguments:
     # Paddle 3.1 takes only a flag.
-    return layer("paddle.nn.GELU", approximate=op.arguments["approximate"] == "tanh")
+    return {"approximate": op.approximate == "tanh"}
 
 
-def _prelu(op: Prelu, x: Spec) -> Spelling:
-    return layer("paddle.nn.PReLU", 1, {"weight": Stored(("_weight",))}, **op.arguments)
+def _approximation(layer: Any, found: Arguments) -> None:
+    found["approximate"] = "tanh" if found["approximate"] in (True, "tanh") else "none"
 
 
 def _softmin(op: Softmin, x: Spec) -> Spelling:
@@ -76,14 +53,30 @@ def _choice(op: Choice, x: Spec, second: Spec | None = None) -> Spelling:
     return Spelling(invocation(f"paddle.{op.name}", "{0}", other))
 
 
-ROWS: dict[str, Row] = {
-    **shared(_layer, *_CLASSES),
+def _dropout(op: Dropout, x: Spec, mask: Spec) -> Spelling:
+    # Paddle's dropout takes no mask, so it can be run in eval mode only.
+    own = invocation("paddle.nn.functional.dropout", "{0}", p=op.p, training=False)
+    return Spelling(f"({{0}} * {{1}}.astype({x.dtype!r}) * {op.scale!r} if {{training}} else {own})")
+
+
+ROWS = {
+    **{name.lower(): layer_row(f"paddle.nn.{name}") for name in _LAYERS.split()},
+    "gelu": layer_row("paddle.nn.GELU", _gelu, settings=_approximation),
+    "glu": layer_row("paddle.nn.GLU", renamed=_AXIS),
+    "hardshrink": layer_row("paddle.nn.Hardshrink", renamed={"lambd": "threshold"}),
+    "hardtanh": layer_row("paddle.nn.Hardtanh", renamed={"min_val": "min", "max_val": "max"}),
+    "leaky_relu": layer_row("paddle.nn.LeakyReLU"),
+    "log_softmax": layer_row("paddle.nn.LogSoftmax", calls={"paddle.nn.functional.log_softmax": None}, renamed=_AXIS),
+    "prelu": layer_row("paddle.nn.PReLU", stored={"weight": Stored(("_weight",))}),
+    "silu": layer_row("paddle.nn.Silu", also="Swish"),
+    "softmax": layer_row("paddle.nn.Softmax", also="Softmax2D", renamed=_AXIS),
+    "softmin": Row(_softmin),
+    "softshrink": layer_row("paddle.nn.Softshrink", renamed={"lambd": "threshold"}),
+    "threshold": layer_row("paddle.nn.ThresholdedReLU"),
     **{name: calling(name) for name in _FUNCTIONS.split()},
-    **shared(_operator, *_OPERATORS),
-    **shared(_additive, "add sub"),
-    **shared(_choice, "maximum minimum"),
     "clamp": calling("clip"),
-    "gelu": _gelu,
-    "prelu": _prelu,
-    "softmin": _softmin,
+    **dict.fromkeys(_OPERATORS, Row(_operator)),
+    **shared(Row(_additive), "add sub"),
+    **shared(Row(_choice), "maximum minimum"),
+    "dropout": Row(_dropout, "Dropout Dropout2D Dropout3D"),
 }

@@ -5,11 +5,12 @@ from typing import Any
 from harness.errors import UnsupportedError
 from harness.ops import Op, Spec
 from harness.ops.class_losses import CrossEntropy, NllLoss
-from harness.ops.distances import CosineSimilarity, PairwiseDistance
+from harness.ops.distances import CosineSimilarity
 from harness.ops.pointwise_losses import HuberLoss, SmoothL1Loss
 
-from ...loss_spelling import loss_layer
-from ...spelling import Row, Spelling, layer
+from ...spelling import Spelling, layer, loss_layer
+from ...table import Arguments, Row, layer_row
+from ..reading import Reading
 
 _SAME_ARGUMENTS = {
     "binary_cross_entropy": "BCELoss",
@@ -46,35 +47,55 @@ def _nll_loss(op: NllLoss, x: Spec, target: Spec) -> Spelling:
     return _loss("NLLLoss", op, x)
 
 
+def _read_class_loss(given: Arguments) -> Reading | None:
+    x, label = given["input"], given["label"]
+    if x.ndim < 2 or not given.get("use_softmax", True):
+        return None
+    axis = given.get("axis", 1)
+    if label.is_floating_point():
+        label = label.moveaxis(axis, 1)
+    elif label.ndim == x.ndim:
+        label = label.squeeze(axis)
+    weight = None if given["weight"] is None else given["weight"].tolist()
+    return Reading({"x": x.moveaxis(axis, 1), "target": label}, {"weight": weight})
+
+
 def _huber_loss(op: HuberLoss, x: Spec, target: Spec) -> Spelling:
     return layer("paddle.nn.SmoothL1Loss", 2, reduction=op.reduction, delta=op.delta, is_huber=True)
 
 
-def _smooth_l1_loss(op: SmoothL1Loss, x: Spec, target: Spec) -> Spelling:
+def _smooth_l1_loss(op: SmoothL1Loss, x: Spec, target: Spec) -> Arguments:
     if not op.beta:
         raise UnsupportedError("Paddle's SmoothL1Loss divides by delta, so beta cannot be 0")
-    return layer("paddle.nn.SmoothL1Loss", 2, reduction=op.reduction, delta=op.beta, is_huber=False)
+    return {"reduction": op.reduction, "delta": op.beta, "is_huber": False}
 
 
-def _cosine_similarity(op: CosineSimilarity, x1: Spec, x2: Spec) -> Spelling:
+def _beta(layer: Any, found: Arguments) -> None:
+    if not found["is_huber"]:
+        found["beta"] = found["delta"]
+
+
+def _cosine_similarity(op: CosineSimilarity, x1: Spec, x2: Spec) -> Arguments:
     # Paddle looks the axis up in each input, so it is counted from the end, where they align.
     rank = max(len(x1.shape), len(x2.shape))
     axis = op.dim % rank - rank
     if -axis > min(len(x1.shape), len(x2.shape)):
         raise UnsupportedError("Paddle's CosineSimilarity needs the axis in both inputs")
-    return layer("paddle.nn.CosineSimilarity", 2, axis=axis, eps=op.eps)
+    return op.arguments | {"dim": axis}
 
 
-def _pairwise_distance(op: PairwiseDistance, x1: Spec, x2: Spec) -> Spelling:
-    return layer("paddle.nn.PairwiseDistance", 2, p=op.p, epsilon=op.eps, keepdim=op.keepdim)
-
-
-ROWS: dict[str, Row] = {
-    **{name: partial(_loss, target) for name, target in _SAME_ARGUMENTS.items()},
-    "cosine_similarity": _cosine_similarity,
-    "cross_entropy": _cross_entropy,
-    "huber_loss": _huber_loss,
-    "nll_loss": _nll_loss,
-    "pairwise_distance": _pairwise_distance,
-    "smooth_l1_loss": _smooth_l1_loss,
+ROWS = {
+    **{op: Row(partial(_loss, name), name) for op, name in _SAME_ARGUMENTS.items()},
+    "cross_entropy": Row(_cross_entropy, "CrossEntropyLoss", {"paddle.nn.functional.cross_entropy": _read_class_loss}),
+    "nll_loss": Row(_nll_loss, "NLLLoss", {"paddle.nn.functional.nll_loss": _read_class_loss}),
+    # One class serves both. It is read as the op of its name, which is what a port means by it.
+    "huber_loss": Row(_huber_loss),
+    "smooth_l1_loss": layer_row("paddle.nn.SmoothL1Loss", _smooth_l1_loss, settings=_beta),
+    "cosine_similarity": layer_row(
+        "paddle.nn.CosineSimilarity",
+        _cosine_similarity,
+        calls={"paddle.nn.functional.cosine_similarity": None},
+        renamed={"dim": "axis"},
+    ),
+    "pairwise_distance": layer_row("paddle.nn.PairwiseDistance", renamed={"eps": "epsilon"}),
 }

@@ -7,14 +7,15 @@ from harness.errors import UnsupportedError
 from harness.ops import Spec
 from harness.ops.layer_norm import LayerNorm, RMSNorm
 from harness.ops.normalization import BatchNorm, GroupNorm, InstanceNorm
-from harness.ops.normalize import Normalize
 
-from ...spelling import Row, Spelling, Stored, function, invocation, layer
+from ...spelling import Spelling, Stored, invocation, layer
+from ...table import Arguments, Row, layer_row
+from ..reading import calling
 
 _LARGEST_LAYER_NORM_EPS = 1e-3
 
 
-def _affine(affine: bool, bias: bool) -> dict[str, Any]:
+def _affine(affine: bool, bias: bool) -> Arguments:
     return {"weight_attr": None if affine else False, "bias_attr": None if affine and bias else False}
 
 
@@ -45,9 +46,13 @@ def _instance(op: InstanceNorm, x: Spec) -> Spelling:
     return _by_rank("InstanceNorm", x, stored, epsilon=op.eps, **_affine(op.affine, op.bias))
 
 
-def _group(op: GroupNorm, x: Spec) -> Spelling:
-    affine = _affine(op.affine, op.bias)
-    return layer("paddle.nn.GroupNorm", num_groups=op.num_groups, num_channels=x.shape[1], epsilon=op.eps, **affine)
+def _statistics(layer: Any, found: Arguments) -> None:
+    found["momentum"] = round(1 - found["momentum"], 12)
+    found["training"] = layer.training and not found.get("use_global_stats")
+
+
+def _group(op: GroupNorm, x: Spec) -> Arguments:
+    return {"num_groups": op.num_groups, "num_channels": x.shape[1], "eps": op.eps} | _affine(op.affine, op.bias)
 
 
 def _layer(op: LayerNorm, x: Spec) -> Spelling:
@@ -73,15 +78,11 @@ def _rms(op: RMSNorm, x: Spec) -> Spelling:
     return Spelling(f"({call} * {{layer}}.weight)", holder)
 
 
-def _normalize(op: Normalize, x: Spec) -> Spelling:
-    return function("paddle.nn.functional.normalize", p=op.p, axis=op.dim, epsilon=op.eps)
-
-
-ROWS: dict[str, Row] = {
-    "batch_norm": _batch,
-    "instance_norm": _instance,
-    "group_norm": _group,
-    "layer_norm": _layer,
-    "rms_norm": _rms,
-    "normalize": _normalize,
+ROWS = {
+    "batch_norm": Row(_batch, "BatchNorm BatchNorm1D BatchNorm2D BatchNorm3D SyncBatchNorm", settings=_statistics),
+    "instance_norm": Row(_instance, "InstanceNorm1D InstanceNorm2D InstanceNorm3D", settings=_statistics),
+    "group_norm": layer_row("paddle.nn.GroupNorm", _group, renamed={"eps": "epsilon"}),
+    "layer_norm": Row(_layer, "LayerNorm"),
+    "rms_norm": Row(_rms),
+    "normalize": calling("nn.functional.normalize", dim="axis", eps="epsilon"),
 }

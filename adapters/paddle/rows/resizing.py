@@ -4,7 +4,8 @@ from harness.ops.interpolation import Interpolate
 from harness.ops.padding import Pad
 from harness.ops.pixels import PixelShuffle, PixelUnshuffle
 
-from ...spelling import Row, Spelling, function, invocation, layer
+from ...spelling import Spelling, function, invocation
+from ...table import Arguments, Row, layer_row
 
 _CHANNELS_FIRST = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
 
@@ -33,15 +34,15 @@ def _pad(op: Pad, x: Spec) -> Spelling:
     return function(target, pad=list(op.pad), mode=op.mode, data_format=_CHANNELS_FIRST[rank])
 
 
-def _pixels(op: PixelShuffle | PixelUnshuffle, x: Spec) -> Spelling:
+def _pixels(op: PixelShuffle | PixelUnshuffle, x: Spec) -> Arguments:
     if len(x.shape) != 4:
         raise UnsupportedError(f"Paddle's {op.name} takes only an input with four axes")
-    return layer(f"paddle.nn.{type(op).__name__}", **op.arguments)
+    return op.arguments
 
 
-ROWS: dict[str, Row] = {
-    "interpolate": _interpolate,
-    "pad": _pad,
-    "pixel_shuffle": _pixels,
-    "pixel_unshuffle": _pixels,
+ROWS = {
+    "interpolate": Row(_interpolate),
+    "pad": Row(_pad, "Pad1D Pad2D Pad3D"),
+    "pixel_shuffle": layer_row("paddle.nn.PixelShuffle", _pixels),
+    "pixel_unshuffle": layer_row("paddle.nn.PixelUnshuffle", _pixels),
 }

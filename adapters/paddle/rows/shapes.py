@@ -3,22 +3,19 @@
 from harness.ops import Op, Spec
 from harness.ops.indexing import Gather, Narrow, Select
 from harness.ops.joining import Cat, Stack
-from harness.ops.reshaping import Flatten, Permute, Transpose, Unflatten
+from harness.ops.reshaping import Permute, Transpose, Unflatten
 
-from ...spelling import Row, Spelling, function, invocation, layer, placeholders
-from .elementwise import calling
+from ...spelling import Spelling, function, invocation, placeholders
+from ...table import Arguments, Row, function_row, layer_row, shared
+from ..reading import calling
 
 
 def _detach(op: Op, x: Spec) -> Spelling:
     return Spelling("{0}.detach()")
 
 
-def _flatten(op: Flatten, x: Spec) -> Spelling:
-    return layer("paddle.nn.Flatten", start_axis=op.start_dim, stop_axis=op.end_dim)
-
-
-def _unflatten(op: Unflatten, x: Spec) -> Spelling:
-    return layer("paddle.nn.Unflatten", axis=op.dim % len(x.shape), shape=list(op.unflattened_size))
+def _unflatten(op: Unflatten, x: Spec) -> Arguments:
+    return {"dim": op.dim % len(x.shape), "unflattened_size": list(op.unflattened_size)}
 
 
 def _transpose(op: Transpose, x: Spec) -> Spelling:
@@ -52,22 +49,21 @@ def _gather(op: Gather, x: Spec, index: Spec) -> Spelling:
     return function("paddle.take_along_axis", 2, axis=op.dim, broadcast=False)
 
 
-ROWS: dict[str, Row] = {
-    **{name: calling(name) for name in ("flip", "index_select", "reshape", "roll", "squeeze", "unsqueeze")},
-    "cat": _joined,
-    "detach": _detach,
+ROWS = {
+    "identity": function_row("paddle.assign", layers="Identity"),
+    **{name: calling(name, dim="axis") for name in ("index_select", "squeeze", "unsqueeze")},
+    **{name: calling(name, dims="axis") for name in ("flip", "roll")},
+    **{name: calling(name) for name in ("reshape", "tril", "triu")},
     "expand": calling("expand", size="shape"),
-    "flatten": _flatten,
-    "gather": _gather,
-    "identity": calling("assign"),
-    "narrow": _narrow,
-    "permute": _permute,
-    "repeat": calling("tile", repeats="repeat_times"),
-    "select": _select,
-    "stack": _joined,
     "tile": calling("tile", dims="repeat_times"),
-    "transpose": _transpose,
-    "tril": calling("tril"),
-    "triu": calling("triu"),
-    "unflatten": _unflatten,
+    "repeat": function_row("paddle.tile", renamed={"repeats": "repeat_times"}),
+    "flatten": layer_row("paddle.nn.Flatten", renamed={"start_dim": "start_axis", "end_dim": "stop_axis"}),
+    "unflatten": layer_row("paddle.nn.Unflatten", _unflatten, renamed={"dim": "axis", "unflattened_size": "shape"}),
+    **shared(Row(_joined), "cat stack"),
+    "detach": Row(_detach),
+    "gather": Row(_gather),
+    "narrow": Row(_narrow),
+    "permute": Row(_permute),
+    "select": Row(_select),
+    "transpose": Row(_transpose),
 }

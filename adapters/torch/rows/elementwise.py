@@ -1,33 +1,24 @@
-"""Activations, functions of each element, arithmetic and comparisons."""
+"""Activations, dropout, functions of each element, arithmetic and comparisons."""
 
-from harness.ops import Op, Spec
+from harness.errors import UnsupportedError
+from harness.ops import Spec
 from harness.ops.arithmetic import Choice
 from harness.ops.broadcasting import Binary
+from harness.ops.dropout import Dropout
 
-from ...spelling import Row, Spelling, function, invocation, layer, literal, shared
+from ...spelling import Spelling, invocation, literal
+from ...table import Row, function_row, layer_row, shared
+from ..aten import Use
 
 _LAYERS = (
-    "CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh LogSigmoid Mish PReLU ReLU ReLU6 SELU SiLU "
-    "Sigmoid Softmax Softmin Softplus Softshrink Softsign Tanh Tanhshrink Threshold"
+    "CELU ELU GELU GLU Hardshrink Hardsigmoid Hardswish Hardtanh Mish ReLU ReLU6 SELU SiLU Sigmoid Softmin "
+    "Softplus Softshrink Softsign Tanh Tanhshrink Threshold"
 )
-_CLASSES = {name.lower(): name for name in _LAYERS.split()} | {
-    "leaky_relu": "LeakyReLU",
-    "log_softmax": "LogSoftmax",
-}
 _FUNCTIONS = (
-    "abs atan bmm ceil clamp cos erf exp expm1 floor log log1p logit masked_fill matmul neg reciprocal rsqrt "
-    "sign sin sqrt square where"
+    "abs atan ceil cos erf exp expm1 floor log log1p logit masked_fill neg reciprocal rsqrt sign sin sqrt square where"
 )
-_BINARY = "add div eq ge gt le lt mul ne pow remainder sub"
-
-
-def _layer(op: Op, x: Spec) -> Spelling:
-    return layer(f"torch.nn.{_CLASSES[op.name]}", **op.arguments)
-
-
-def namesake(op: Op, *inputs: Spec) -> Spelling:
-    """The function of the op's name, with the op's arguments."""
-    return function(f"torch.{op.name}", len(inputs), **op.arguments)
+_DROPOUTS = "dropout alpha_dropout feature_dropout feature_alpha_dropout"
+_LOGIC = "__and__ __or__ logical_and logical_or logical_not bitwise_and bitwise_or bitwise_not"
 
 
 def _binary(op: Binary, x: Spec, second: Spec | None = None) -> Spelling:
@@ -41,10 +32,55 @@ def _choice(op: Choice, x: Spec, second: Spec | None = None) -> Spelling:
     return Spelling(invocation(f"torch.{op.name}", "{0}", other))
 
 
-ROWS: dict[str, Row] = {
-    **shared(_layer, *_CLASSES),
-    **shared(namesake, _FUNCTIONS),
-    **shared(_binary, _BINARY),
-    "maximum": _choice,
-    "minimum": _choice,
+def _read_prelu(use: Use) -> str:
+    weights = use.take_weights()
+    return use.as_op(weights, num_parameters=weights["weight"].value.size)
+
+
+def _read_rsub(use: Use) -> str:
+    x, other, alpha = use.arguments.values()
+    negated = use.add("mul", x, other=-alpha)
+    return use.add("add", negated, other) if use.context.is_node(other) else use.add("add", negated, other=other)
+
+
+def _read_logic(use: Use) -> str:
+    """The catalogue has no logic, but a choice between 0 and 1 can be compared."""
+    if any(use.dtype(node) != "bool" for node in use.arguments.values()):
+        raise UnsupportedError("integers")
+    first, *others = (use.as_float(node) for node in use.arguments.values())
+    if not others:
+        return use.add("eq", first, other=0)
+    return use.add("ne", use.add("mul" if "and" in use.call else "add", first, *others), other=0)
+
+
+def _dropout(op: Dropout, x: Spec, mask: Spec) -> Spelling:
+    # PyTorch's dropout takes no mask, so it can be run in eval mode only.
+    own = invocation("torch.nn.functional.dropout", "{0}", p=op.p, training=False)
+    return Spelling(f"({{0}} * {{1}} * {op.scale!r} if {{training}} else {own})")
+
+
+def _read_dropout(use: Use) -> str:
+    if not (use.arguments["train"] and use.arguments["p"]):
+        return use.context.name(use.first)
+    if use.call != "dropout":
+        raise UnsupportedError("train mode")
+    use.set_training(True)
+    return use.add("dropout", use.first, p=use.arguments["p"])
+
+
+ROWS = {
+    **{name.lower(): layer_row(f"torch.nn.{name}") for name in _LAYERS.split()},
+    "leaky_relu": layer_row("torch.nn.LeakyReLU"),
+    "log_softmax": layer_row("torch.nn.LogSoftmax"),
+    "logsigmoid": layer_row("torch.nn.LogSigmoid", calls={"log_sigmoid": None}),
+    "prelu": layer_row("torch.nn.PReLU", calls={"prelu": _read_prelu}),
+    "softmax": layer_row("torch.nn.Softmax", also="Softmax2d"),
+    **{name: function_row(f"torch.{name}") for name in _FUNCTIONS.split()},
+    "clamp": function_row("torch.clamp", calls={"clip clamp_min clamp_max": None}),
+    **shared(Row(_binary), "add eq ge gt le lt mul pow remainder"),
+    "div": Row(_binary, calls={"true_divide": None}),
+    "ne": Row(_binary, calls={_LOGIC: _read_logic}),
+    "sub": Row(_binary, calls={"rsub": _read_rsub}),
+    **shared(Row(_choice), "maximum minimum"),
+    "dropout": Row(_dropout, "Dropout Dropout1d Dropout2d Dropout3d", {_DROPOUTS: _read_dropout}),
 }

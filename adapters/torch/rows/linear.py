@@ -1,11 +1,73 @@
+"""Linear layers, embeddings and matrix products."""
+
+import math
+import re
+from typing import Any
+
+from harness.errors import UnsupportedError
 from harness.ops import Spec
 from harness.ops.linear import Linear
 
-from ...spelling import Row, Spelling, layer
+from ...table import Arguments, function_row, layer_row
+from ..aten import Use
 
 
-def _linear(op: Linear, x: Spec) -> Spelling:
-    return layer("torch.nn.Linear", in_features=x.shape[-1], **op.arguments)
+def _linear(op: Linear, x: Spec) -> Arguments:
+    return {"in_features": x.shape[-1]} | op.arguments
 
 
-ROWS: dict[str, Row] = {"linear": _linear}
+def _read_linear(use: Use) -> str:
+    x, weight, bias = use.arguments.values()
+    if all(node is None or use.context.stored(node) for node in (weight, bias)):
+        return use.add(
+            "linear", x, weights=use.take_weights(), out_features=use.output.shape[-1], bias=bias is not None
+        )
+    product = use.add("matmul", x, use.add("transpose", weight, dim0=0, dim1=1))
+    return product if bias is None else use.add("add", product, bias)
+
+
+def _read_added(use: Use) -> str:
+    addend, left, right, beta, alpha = use.arguments.values()
+    if (beta, alpha) != (1, 1):
+        raise UnsupportedError(f"beta={beta}, alpha={alpha}")
+    return use.add("add", use.add("matmul", left, right), addend)
+
+
+def _read_einsum(use: Use) -> str:
+    """One batched matrix product, between the sums and rearrangements that the equation asks for."""
+    equation, operands = use.arguments["equation"].replace(" ", ""), use.arguments["tensors"]
+    match = re.fullmatch(r"(\w+),(\w+)->(\w*)", equation)
+    if not match or any(len(set(word)) < len(word) for word in match.groups()):
+        raise UnsupportedError(f"the equation {equation}")
+    left, right, result = match.groups()
+    sizes = dict(zip(left + right, use.shape(operands[0]) + use.shape(operands[1]), strict=True))
+    is_broadcast = [sizes[axis] for axis in left] != use.shape(operands[0])
+    if is_broadcast or not set(left) ^ set(right) <= set(result):
+        raise UnsupportedError(f"the equation {equation}")
+    batch, inner = ([axis for axis in left if axis in right and (axis in result) == kept] for kept in (True, False))
+    rows, columns = [axis for axis in left if axis not in right], [axis for axis in right if axis not in left]
+
+    def arranged(node: Any, axes: str, *groups: list[str]) -> str:
+        permuted = use.add("permute", node, dims=[axes.index(axis) for group in groups for axis in group])
+        return use.add("reshape", permuted, shape=[math.prod(sizes[axis] for axis in group) for group in groups])
+
+    factors = arranged(operands[0], left, batch, rows, inner), arranged(operands[1], right, batch, inner, columns)
+    order = batch + rows + columns
+    product = use.add("reshape", use.add("matmul", *factors), shape=[sizes[axis] for axis in order])
+    return product if order == list(result) else use.add("permute", product, dims=list(map(order.index, result)))
+
+
+def _read_embedding(use: Use) -> str:
+    weights = use.take_weights()
+    rows, width = weights["weight"].value.shape
+    if use.arguments["padding_idx"] == -1:
+        del use.arguments["padding_idx"]
+    return use.as_op(weights, num_embeddings=rows, embedding_dim=width)
+
+
+ROWS = {
+    "linear": layer_row("torch.nn.Linear", _linear, calls={"linear": _read_linear}),
+    "matmul": function_row("torch.matmul", calls={"mm": None, "addmm baddbmm": _read_added, "einsum": _read_einsum}),
+    "bmm": function_row("torch.bmm"),
+    "embedding": layer_row("torch.nn.Embedding", calls={"embedding": _read_embedding}),
+}

@@ -1,32 +1,35 @@
 from harness.ops import Spec
-from harness.ops.reductions import LogSumExp, Norm, Reduction
+from harness.ops.reductions import LogSumExp, Reduction
 
-from ...spelling import Row, Spelling, function, shared
-from .elementwise import namesake
+from ...spelling import Spelling, function
+from ...table import Arguments, Row, function_row, shared
+from ..aten import Use
 
 
 def _one_axis(op: Reduction, x: Spec) -> Spelling:
     if op.dim is None:
         return function(f"torch.{op.name}")
-    return Spelling(namesake(op, x).call + ("" if op.name == "prod" else ".values"))
+    return Spelling(function(f"torch.{op.name}", **op.arguments).call + ("" if op.name == "prod" else ".values"))
 
 
-def _axes_listed(op: Reduction, x: Spec) -> Spelling:
-    return function(f"torch.{op.name}", dim=op.axes(len(x.shape)), keepdim=op.keepdim)
+def _axes_listed(op: Reduction, x: Spec) -> Arguments:
+    return op.arguments | {"dim": op.axes(len(x.shape))}
 
 
-def _logsumexp(op: LogSumExp, x: Spec) -> Spelling:
-    return function("torch.logsumexp", dim=op.axes(len(x.shape)) or 0, keepdim=op.keepdim)
+def _logsumexp(op: LogSumExp, x: Spec) -> Arguments:
+    return op.arguments | {"dim": op.axes(len(x.shape)) or 0}
 
 
-def _norm(op: Norm, x: Spec) -> Spelling:
-    return function("torch.linalg.vector_norm", ord=op.p, dim=op.dim, keepdim=op.keepdim)
+def _read_variance(use: Use) -> str:
+    is_unbiased = use.arguments.pop("unbiased", None)
+    return use.as_op() if is_unbiased is None else use.as_op(correction=int(is_unbiased))
 
 
-ROWS: dict[str, Row] = {
-    **shared(namesake, "cumprod cumsum mean std sum var"),
-    **shared(_one_axis, "max min prod"),
-    **shared(_axes_listed, "amax amin"),
-    "logsumexp": _logsumexp,
-    "norm": _norm,
+ROWS = {
+    **{name: function_row(f"torch.{name}") for name in ("cumprod", "cumsum", "mean", "sum")},
+    **{name: function_row(f"torch.{name}", calls={name: _read_variance}) for name in ("std", "var")},
+    **{name: function_row(f"torch.{name}", _axes_listed) for name in ("amax", "amin")},
+    **shared(Row(_one_axis), "max min prod"),
+    "logsumexp": function_row("torch.logsumexp", _logsumexp),
+    "norm": function_row("torch.linalg.vector_norm", calls={"linalg_vector_norm": None}, renamed={"p": "ord"}),
 }

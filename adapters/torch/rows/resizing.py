@@ -1,28 +1,37 @@
+import re
+
 from harness.ops import Spec
 from harness.ops.interpolation import Interpolate
-from harness.ops.padding import Pad
-from harness.ops.pixels import PixelShuffle, PixelUnshuffle
 
-from ...spelling import Row, Spelling, function, layer
+from ...table import Arguments, function_row, layer_row
+from ..aten import Use
+
+_UPSAMPLES = (
+    "upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d "
+    "upsample_bicubic2d upsample_trilinear3d"
+)
 
 
-def _interpolate(op: Interpolate, x: Spec) -> Spelling:
+def _interpolate(op: Interpolate, x: Spec) -> Arguments:
     # Even align_corners=False is refused with nearest.
-    arguments = {name: value for name, value in op.arguments.items() if value}
-    return function("torch.nn.functional.interpolate", **arguments)
+    return {name: value for name, value in op.arguments.items() if value}
 
 
-def _pad(op: Pad, x: Spec) -> Spelling:
-    return function("torch.nn.functional.pad", **op.arguments)
+def _read_upsample(use: Use) -> str:
+    factors = use.arguments.get("scale_factors")
+    settings: Arguments = {"scale_factor": list(factors)} if factors else {"size": list(use.output.shape[2:])}
+    if use.arguments.get("align_corners"):
+        settings["align_corners"] = True
+    return use.add("interpolate", use.first, mode=re.sub(r"upsample_|\dd", "", use.call), **settings)
 
 
-def _pixels(op: PixelShuffle | PixelUnshuffle, x: Spec) -> Spelling:
-    return layer(f"torch.nn.{type(op).__name__}", **op.arguments)
+def _read_pad(use: Use) -> str:
+    return use.as_op() if any(use.arguments["pad"]) else use.context.name(use.first)
 
 
-ROWS: dict[str, Row] = {
-    "interpolate": _interpolate,
-    "pad": _pad,
-    "pixel_shuffle": _pixels,
-    "pixel_unshuffle": _pixels,
+ROWS = {
+    "interpolate": function_row("torch.nn.functional.interpolate", _interpolate, calls={_UPSAMPLES: _read_upsample}),
+    "pad": function_row("torch.nn.functional.pad", calls={"pad": _read_pad}),
+    "pixel_shuffle": layer_row("torch.nn.PixelShuffle"),
+    "pixel_unshuffle": layer_row("torch.nn.PixelUnshuffle"),
 }

@@ -1,19 +1,12 @@
 """Shape and index ops."""
 
+from harness.errors import UnsupportedError
 from harness.ops import Op, Spec
 from harness.ops.indexing import Lookup
 
-from ...spelling import Row, Spelling, function, invocation, layer, literal, placeholders, shared
-from .elementwise import namesake
-
-
-def _identity(op: Op, x: Spec) -> Spelling:
-    # nn.Identity returns its very input, whose gradient could then not be told from the output's.
-    return function("torch.clone")
-
-
-def _layer(op: Op, x: Spec) -> Spelling:
-    return layer(f"torch.nn.{op.name.title()}", **op.arguments)
+from ...spelling import Spelling, invocation, literal, placeholders
+from ...table import Row, function_row, layer_row, shared
+from ..aten import Use
 
 
 def _method(op: Op, x: Spec) -> Spelling:
@@ -29,12 +22,81 @@ def _lookup(op: Lookup, x: Spec, index: Spec) -> Spelling:
     return Spelling(invocation(f"torch.{op.name}", "{0}", literal(op.dim), "{1}"))
 
 
-ROWS: dict[str, Row] = {
-    "identity": _identity,
-    **shared(_layer, "flatten unflatten"),
-    **shared(_method, "detach expand repeat roll squeeze"),
-    **shared(namesake, "flip narrow permute reshape select tile"),
-    **shared(namesake, "transpose tril triu unsqueeze"),
-    **shared(_joined, "cat stack"),
-    **shared(_lookup, "gather index_select"),
+def _read_copy(use: Use) -> str:
+    if use.output.dtype == use.context.value(use.first).dtype:
+        return use.context.name(use.first)
+    if str(use.output.dtype) == "torch.bool":
+        return use.add("ne", use.first, other=0)
+    if str(use.output.dtype) != "torch.float32":
+        raise UnsupportedError(f"dtype={use.output.dtype}")
+    converted = use.as_float(use.first)
+    return converted if isinstance(converted, str) else use.context.name(converted)
+
+
+def _read_reshape(use: Use) -> str:
+    shape, before = list(use.output.shape), use.shape(use.first)
+    if shape == before:
+        return use.context.name(use.first)
+    # Leave the batch size open where it seems to pass through.
+    return use.add("reshape", use.first, shape=[-1, *shape[1:]] if shape and shape[:1] == before[:1] else shape)
+
+
+def _read_expand(use: Use) -> str:
+    return use.add("expand", use.first, size=list(use.output.shape))
+
+
+def _read_broadcast(use: Use) -> str:
+    node, shape = use.first[use.result or 0], list(use.output.shape)
+    return use.context.name(node) if use.shape(node) == shape else use.add("expand", node, size=shape)
+
+
+def _read_transpose(use: Use) -> str:
+    return use.add("transpose", use.first, dim0=use.arguments.get("axis0", -2), dim1=use.arguments.get("axis1", -1))
+
+
+def _read_reversed_axes(use: Use) -> str:
+    return use.add("permute", use.first, dims=list(range(use.output.ndim))[::-1])
+
+
+def _read_slice(use: Use) -> str:
+    x, dim, start, end, step = use.arguments.values()
+    size = use.shape(x)[dim]
+    chosen = range(size)[start:end:step]
+    if step > 1:
+        return use.add("index_select", x, use.constant("positions", list(chosen)), dim=dim)
+    if len(chosen) == size:
+        return use.context.name(x)
+    return use.add("narrow", x, dim=dim, start=chosen.start, length=len(chosen))
+
+
+def _read_split(use: Use) -> str:
+    dim, index = use.arguments["dim"], use.result or 0
+    sizes = use.arguments.get("split_sizes") or use.arguments.get("split_size")
+    sizes = sizes or -(-use.shape(use.first)[dim] // use.arguments["chunks"])
+    start = sizes * index if isinstance(sizes, int) else sum(sizes[:index])
+    return use.add("narrow", use.first, dim=dim, start=start, length=use.output.shape[dim])
+
+
+def _read_unbind(use: Use) -> str:
+    return use.add("select", use.first, dim=use.arguments["dim"], index=use.result or 0)
+
+
+_COPIES = "contiguous clone alias to _to_copy type_as lift_fresh_copy"
+ROWS = {
+    # nn.Identity returns its very input, whose gradient could then not be told from the output's.
+    "identity": function_row("torch.clone", layers="Identity", calls={_COPIES: _read_copy}),
+    **{name: function_row(f"torch.{name}") for name in ("flip", "tile", "tril", "triu", "unsqueeze")},
+    "narrow": function_row("torch.narrow", calls={"slice": _read_slice, "split split_with_sizes chunk": _read_split}),
+    "permute": function_row("torch.permute", calls={"numpy_T": _read_reversed_axes}),
+    "reshape": function_row("torch.reshape", calls={"reshape reshape_as view view_as _unsafe_view": _read_reshape}),
+    "select": function_row("torch.select", calls={"unbind": _read_unbind}),
+    "transpose": function_row("torch.transpose", calls={"t mT swapaxes": _read_transpose}),
+    "flatten": layer_row("torch.nn.Flatten"),
+    "unflatten": layer_row("torch.nn.Unflatten", calls={"unflatten": _read_reshape}),
+    **shared(Row(_method), "detach repeat roll"),
+    "expand": Row(_method, calls={"expand expand_as broadcast_to": _read_expand, "broadcast_tensors": _read_broadcast}),
+    "squeeze": Row(_method, calls={"squeeze": _read_reshape}),
+    "cat": Row(_joined, calls={"concat": None}),
+    "stack": Row(_joined),
+    **shared(Row(_lookup), "gather index_select"),
 }

@@ -1,14 +1,14 @@
+from typing import Any
+
 from harness.errors import UnsupportedError
 from harness.ops import Spec
 from harness.ops.attention import ScaledDotProductAttention
 from harness.ops.multi_head import MultiHeadAttention
-from harness.ops.recurrent import Recurrent
-from harness.ops.recurrent_cells import Rnn
 
-from ...recurrent_spelling import recurrent_call
-from ...spelling import Row, Spelling, Stored, invocation, placeholders
+from ...spelling import Spelling, Stored, invocation, placeholders
+from ...table import Arguments, Row
+from ..reading import Reading
 
-_RECURRENT = {"gru": "GRU", "lstm": "LSTM", "rnn": "SimpleRNN"}
 _PROJECTIONS = {
     "in_proj_weight": Stored(("q_proj.weight", "k_proj.weight", "v_proj.weight"), transposed=True),
     "in_proj_bias": Stored(("q_proj.bias", "k_proj.bias", "v_proj.bias")),
@@ -23,17 +23,6 @@ _HEADS_LAYOUTS = {
 }
 
 
-def _recurrent(op: Recurrent, x: Spec, *initial: Spec) -> Spelling:
-    arguments: dict[str, object] = {"direction": "bidirect" if op.bidirectional else "forward"}
-    if isinstance(op, Rnn):
-        arguments["activation"] = op.nonlinearity
-    if not op.bias:
-        arguments |= {"bias_ih_attr": False, "bias_hh_attr": False}
-    sizes = {"input_size": x.shape[-1], "hidden_size": op.hidden_size, "num_layers": op.num_layers}
-    make = invocation(f"paddle.nn.{_RECURRENT[op.name]}", **sizes, **arguments)
-    return Spelling(recurrent_call(op, len(initial)), make, takes_tied_weights=False)
-
-
 def _attention(op: ScaledDotProductAttention, *inputs: Spec) -> Spelling:
     rank = len(inputs[0].shape)
     if rank not in _HEADS_LAYOUTS:
@@ -46,6 +35,13 @@ def _attention(op: ScaledDotProductAttention, *inputs: Spec) -> Spelling:
     arguments = {name: value for name, value in op.arguments.items() if value is not None}
     recent = {} if op.scale is None else {"scale": target}
     return Spelling(invocation(target, *sources, **arguments) + back, recent_arguments=recent)
+
+
+def _read_attention(given: Arguments) -> Reading | None:
+    if given["query"].ndim != 4:
+        return None
+    sources = {name: given[name].transpose([0, 2, 1, 3]) for name in ("query", "key", "value")}
+    return Reading(sources | {"attn_mask": given["attn_mask"]}, axes=[0, 2, 1, 3])
 
 
 def _mask(op: MultiHeadAttention, queries: int, keys: int, mask: Spec | None) -> str:
@@ -80,8 +76,37 @@ def _multi_head(op: MultiHeadAttention, *inputs: Spec) -> Spelling:
     return Spelling(call, make, _PROJECTIONS)
 
 
-ROWS: dict[str, Row] = {
-    **dict.fromkeys(_RECURRENT, _recurrent),
-    "multi_head_attention": _multi_head,
-    "scaled_dot_product_attention": _attention,
+def _read_multi_head(given: Arguments) -> Reading | None:
+    import paddle
+
+    layer, query = given["self"], given["query"]
+    if given["cache"] is not None or given["attn_mask"] is None:
+        return None
+    operands = {name: query if given[name] is None else given[name] for name in ("query", "key", "value")}
+    scores = [query.shape[0], layer.num_heads, query.shape[1], operands["key"].shape[1]]
+    mask: Any = getattr(given["attn_mask"], "converted_from", given["attn_mask"])
+    mask = mask if mask.is_floating_point() else mask.astype("bool").logical_not()
+    operands["mask"] = mask.expand(scores).flatten(0, 1)
+    projections = {"q": layer.q_proj, "k": layer.k_proj, "v": layer.v_proj}
+    operands |= {f"{letter}_proj_weight": projection.weight.T for letter, projection in projections.items()}
+    operands |= {"out_proj.weight": layer.out_proj.weight.T, "out_proj.bias": layer.out_proj.bias}
+    if has_bias := layer.out_proj.bias is not None:
+        operands["in_proj_bias"] = paddle.concat([projection.bias for projection in projections.values()])
+    return Reading(operands, {"num_heads": layer.num_heads, "bias": has_bias})
+
+
+def _batch_first(layer: Any, found: Arguments) -> None:
+    found["batch_first"] = True
+
+
+ROWS = {
+    "multi_head_attention": Row(
+        _multi_head,
+        "MultiHeadAttention",
+        {"paddle.nn.MultiHeadAttention.forward": _read_multi_head},
+        settings=_batch_first,
+    ),
+    "scaled_dot_product_attention": Row(
+        _attention, calls={"paddle.nn.functional.scaled_dot_product_attention": _read_attention}
+    ),
 }

@@ -1,0 +1,57 @@
+import numpy as np
+
+from harness.ops import Spec
+from harness.ops.multi_head import MultiHeadAttention
+
+from ...spelling import Spelling, invocation, placeholders
+from ...table import Row, function_row
+from ..aten import Use
+
+
+def _read_attention(use: Use) -> str:
+    if not (rate := use.arguments["dropout_p"]):
+        return use.as_op()
+    # The catalogue's attention has no dropout, so it is written out.
+    query, key, value, mask = (use.arguments[name] for name in ("query", "key", "value", "attn_mask"))
+    scores = use.add("matmul", query, use.add("transpose", key, dim0=-2, dim1=-1))
+    scores = use.add("mul", scores, other=use.arguments["scale"] or use.shape(query)[-1] ** -0.5)
+    if use.arguments["is_causal"]:
+        future = np.triu(np.ones((use.shape(query)[-2], use.shape(key)[-2]), bool), 1)
+        scores = use.add("masked_fill", scores, use.constant("future", future), value=-np.inf)
+    elif mask is not None and use.dtype(mask) == "bool":
+        scores = use.add("where", mask, scores, use.constant("masked", -1e30))
+    elif mask is not None:
+        scores = use.add("add", scores, mask)
+    use.set_training(True)
+    return use.add("matmul", use.add("dropout", use.add("softmax", scores), p=rate), value)
+
+
+def _multi_head(op: MultiHeadAttention, *inputs: Spec) -> Spelling:
+    query, key, value = op.sources(inputs)
+    sources = op.sources(tuple(placeholders(len(inputs))))
+    if len(inputs) > 3:
+        sources.append("attn_mask={3}" if op.mask_type == "attention" else "key_padding_mask={3}")
+    if op.is_causal:
+        # The layer takes is_causal as a hint only, and wants both masks to be of one dtype.
+        dtype = inputs[3].dtype if len(inputs) > 3 else "bool"
+        hidden = "True" if dtype == "bool" else "-torch.inf"
+        shape = (query.shape[1], key.shape[1])
+        sources.append(f"attn_mask=torch.full({shape}, {hidden}, dtype=torch.{dtype}, device={{0}}.device).triu(1)")
+    make = invocation(
+        "torch.nn.MultiheadAttention",
+        embed_dim=query.shape[-1],
+        num_heads=op.num_heads,
+        bias=op.bias,
+        kdim=key.shape[-1],
+        vdim=value.shape[-1],
+        batch_first=True,
+    )
+    return Spelling(invocation("{layer}", *sources, need_weights=False, is_causal=op.is_causal) + "[0]", make)
+
+
+ROWS = {
+    "multi_head_attention": Row(_multi_head, "MultiheadAttention"),
+    "scaled_dot_product_attention": function_row(
+        "torch.nn.functional.scaled_dot_product_attention", calls={"scaled_dot_product_attention": _read_attention}
+    ),
+}
