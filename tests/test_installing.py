@@ -1,7 +1,10 @@
 """The product as a user gets it: from a wheel or a git URL, run in an empty folder."""
 
+import configparser
+import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,9 +12,15 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+RANKS = """
+inputs: {x: {shape: [2, 3]}}
+model: [{op: linear, out_features: 1}, mean]
+train: {steps: 1, optimizer: sgd, places: 2}
+"""
 
 
 def run(*command, **options):
@@ -64,9 +73,27 @@ def test_an_installed_copy_runs_its_own_suite(tmp_path, source):
         cwd=empty,
         env=environment,
     )
-    results = json.loads((empty / "parity-report/results.json").read_text())
+    report = empty / "parity-report/results.json"
+    results = json.loads(report.read_text())
     assert {result["status"] for result in results["results"]} == {"pass"}
     assert all(Path(case["path"]).is_relative_to(site) for case in results["cases"].values())
     assert "digits_cnn" in (empty / "parity-report/index.html").read_text()
     files = {path.relative_to(site / "parity_cases") for path in (site / "parity_cases").rglob("*.yaml")}
     assert files == {path.relative_to(ROOT / "cases") for path in (ROOT / "cases").rglob("*.yaml")}
+    if source == "wheel" and importlib.util.find_spec("torch"):
+        # Ranks come from a fork server, which has to find the installed copy too.
+        (empty / "ranks.yaml").write_text(RANKS)
+        run(sys.executable, "-m", "harness", "run", "ranks.yaml", "--adapters", "torch", cwd=empty, env=environment)
+        assert [each["status"] for each in json.loads(report.read_text())["results"]] == ["pass"]
+
+
+def test_a_gpu_run_needs_only_what_pypi_has():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    names = {extra: [Requirement(each).name for each in needs] for extra, needs in extras.items()}
+    assert (names["cuda"], names["cuda12"], names["cuda13"]) == (["cupy-cuda12x"], ["cupy-cuda12x"], ["cupy-cuda13x"])
+    tox = configparser.ConfigParser()
+    tox.read(ROOT / "tox.ini")
+    environment = tox["testenv:cuda"]
+    assert [names[extra] for extra in environment["extras"].split(", ")] == [["torch"], ["cupy-cuda13x"]]
+    assert "deps" not in environment
+    assert set(re.findall(r"\[adapters\](\w+)", environment["commands"])) == {"engine", "torch"}

@@ -83,4 +83,4 @@ def _cupy() -> Any:
     try:
         return importlib.import_module("cupy")
     except ImportError as error:
-        raise SkippedError("CuPy is not installed: pip install 'parity-harness[cuda]'") from error
+        raise SkippedError("CuPy is not installed: pip install 'parity-harness[cuda13]', or [cuda12]") from error

@@ -21,7 +21,8 @@ from .settings import MIB, Settings, split_label
 START_UP_SECONDS = 120
 """What importing a framework may take beyond the timeout."""
 _EXIT_SECONDS = 2
-_MOST_GROWTH = 1024 * MIB
+# On a GPU the first cases load CUDA's libraries, which alone can take 2 GiB.
+_MOST_GROWTH, _MOST_GROWTH_ON_GPU = 1024 * MIB, 4096 * MIB
 _STDERR_BYTES, _STDERR_LINES, _LONGEST_LINE = 200_000, 60, 400
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # Left alone, glibc gives each step's large arrays back to the system, and the next step faults every page in anew.
@@ -135,10 +136,11 @@ class Worker:
             self._check_progress()
         return None
 
-    def is_bloated(self) -> bool:
+    def is_bloated(self, device: str) -> bool:
         """Whether earlier cases left so much behind that the next one should have a new worker."""
         limit = self._settings.memory_limit
-        allowed = min(_MOST_GROWTH, (limit - self._ready_size) // 2) if limit else _MOST_GROWTH
+        most = _MOST_GROWTH if device == "cpu" else _MOST_GROWTH_ON_GPU
+        allowed = min(most, (limit - self._ready_size) // 2) if limit else most
         return self._resident(self._family(children=bool(limit))) - self._ready_size > allowed
 
     def stderr(self) -> str | None:

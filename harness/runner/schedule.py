@@ -147,6 +147,6 @@ class Schedule:
         if result.status == "error":
             result.stderr = "\n".join(filter(None, [worker.stderr(), result.stderr])) or None
         # An error on a GPU can spoil its context for every later call.
-        if worker.is_bloated() or (result.status == "error" and cell.device != "cpu"):
+        if worker.is_bloated(cell.device) or (result.status == "error" and cell.device != "cpu"):
             self._crew.retire(worker)
         return Attempt(cell, result, worker=worker)

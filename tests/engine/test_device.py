@@ -34,7 +34,7 @@ def test_places_parse():
 
 def test_cuda_without_cupy_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(SkippedError, match=r"parity-harness\[cuda\]"):
+    with pytest.raises(SkippedError, match=r"parity-harness\[cuda13\]"):
         engine.Tensor([1.0], place="cuda")
 
 

@@ -82,6 +82,15 @@ def test_the_memory_limit_stops_a_hog_and_a_leak_harms_no_later_case(project):
     assert len({pid for case, pid in project.log() if case != "hog"}) > 1
 
 
+@pytest.mark.parametrize(("device", "workers"), [("cpu", 2), ("cuda", 1)])
+def test_loading_the_libraries_of_a_gpu_does_not_cost_a_worker(project, monkeypatch, device, workers):
+    sizes = itertools.chain([0], itertools.repeat(2 << 30))
+    monkeypatch.setattr(process.Worker, "_resident", staticmethod(lambda processes: next(sizes)))
+    with Pool(ONCE) as pool:
+        list(pool.run(project.load("fine-0", "fine-1"), ["hazardous"], device))
+    assert len({pid for _, pid in project.log()}) == workers
+
+
 def test_one_worker_serves_case_after_case_whatever_they_print_or_raise(project):
     noisy, raised, wrong, fine = run(project, "noisy", "raise", "wrong", "fine")
     assert [each.status for each in (noisy, raised, wrong, fine)] == ["pass", "error", "fail", "pass"]
