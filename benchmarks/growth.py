@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 import psutil
-import yaml
 
 from harness import engine
+from harness.support.yaml_text import case_text
 
 from .commands import passed_seconds
 from .contender import Contender
@@ -41,12 +41,12 @@ def _write_cases(folder: Path, size: _Size) -> Path:
     ]
     case = {
         "inputs": {"x": {"shape": [size.batch, 64]}, "label": {"shape": [size.batch], "dtype": "int64", "high": 10}},
-        "model": [dict(node) for node in layers + head],
+        "model": layers + head,
         "train": {"steps": size.steps, "optimizer": {"type": "adam", "lr": 0.001}},
     }
     folder.mkdir()
     for seed in range(size.cases):
-        (folder / f"case_{seed}.yaml").write_text(yaml.safe_dump(case | {"seed": seed}, sort_keys=False))
+        (folder / f"case_{seed}.yaml").write_text(case_text(case | {"seed": seed}))
     return folder
 
 

@@ -18,7 +18,8 @@ from harness.fuzz.models import case_of, random_document
 from harness.gate.coverage import is_cut_short, was_checked
 from harness.ops import OPS, RULES
 from harness.results import Run
-from harness.shrink.files import case_text, write_file
+from harness.shrink.files import write_file
+from harness.support.yaml_text import case_text
 
 _ATTEMPTS = 300
 """For one case. Most drafts for an optimizer have no parameter, or need what the adapter lacks."""

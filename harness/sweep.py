@@ -14,9 +14,9 @@ from harness.case.load import build_case
 from harness.case.model import Case
 from harness.documents import DocumentError
 from harness.shrink.drafts import IN_EVAL_MODE
-from harness.shrink.files import case_text
 from harness.shrink.flat import MOST_LITERALS, Plain, literal, plain
 from harness.shrink.resizing import linked_axes, resized
+from harness.support.yaml_text import case_text
 
 __all__ = ["sweeps"]
 

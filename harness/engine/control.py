@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError
+from harness.support.pytree import Nest
 
 from .mode import BUILDER
-from .nesting import Nest
 from .operators import named_op
 from .tensor import Operand, apply
 

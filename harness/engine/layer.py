@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.errors import InputError, unknown_name
 from harness.ops import OPS, Op, Spec
+from harness.support.pytree import children
 
 from .checks import define
 from .mode import BUILDER, next_seed
@@ -36,8 +37,7 @@ class Layer:
             if isinstance(value, Layer | Weight):
                 yield name, value
             elif isinstance(value, list | tuple | dict):
-                items = value.items() if isinstance(value, dict) else enumerate(value)
-                waiting += [(f"{name}.{key}", item) for key, item in items][::-1]
+                waiting += [(f"{name}.{key}", item) for key, item in children(value).items()][::-1]
 
     def walk(self) -> Iterator[tuple[str, "Layer | Weight"]]:
         """This layer and all that it holds, by dotted path. What is shared comes once."""

@@ -17,10 +17,11 @@ from harness.runner.cells import cells_of
 from harness.runner.command import repeat_command
 from harness.runner.environment import new_run
 from harness.runner.pool import Pool
-from harness.shrink.files import case_text, witness_text, write_file
+from harness.shrink.files import witness_text, write_file
 from harness.shrink.moves import Witness
 from harness.shrink.search import shrink
 from harness.shrink.symptom import Symptom
+from harness.support.yaml_text import case_text
 
 from .stream import fuzz_cases
 from .tally import Group, Tally

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError, unknown_name
+from harness.support.pytree import leaves, replaced
 
 from .passes import Batch
-from .trees import leaves, replaced
 
 _MODES = {"train": True, "eval": False, None: None}
 

@@ -1,11 +1,9 @@
 """Write a model as a case, with its weights and example inputs, after proving that the case computes it."""
 
-import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 from safetensors.numpy import save_file
 
 from harness import ops
@@ -13,6 +11,7 @@ from harness.case import Case, load_cases
 from harness.case.graph import all_nodes
 from harness.errors import InputError
 from harness.staging import staged
+from harness.support.yaml_text import case_text
 
 from .arguments import batch_of, training_flag
 from .draft import Draft
@@ -51,30 +50,25 @@ def _refuse_existing(files: list[Path]) -> None:
             raise InputError(f"{file} exists; --force replaces it")
 
 
-def _flow(value: Any) -> str:
-    return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=math.inf).strip()
-
-
 def _write(draft: Draft, title: str, case: Path, weights: Path, data: Path) -> None:
-    head: dict[str, Any] = {"format": 1, "description": f"Imported from {title}."}
+    document: dict[str, Any] = {"format": 1, "description": f"Imported from {title}."}
     if draft.weights:
-        head["weights"] = weights.name
+        document["weights"] = weights.name
         save_file({path: np.asarray(value, order="C") for path, value in draft.weights.items()}, weights)
     # Inputs are stored by position, since `savez` keeps some keywords for itself.
     np.savez(data, *draft.inputs.values())
-    lines = [yaml.safe_dump(head, sort_keys=False) + "inputs:"]
+    document |= {"inputs": {}, "model": draft.nodes}
     for position, (name, value) in enumerate(draft.inputs.items()):
         keys: dict[str, Any] = {"shape": list(value.shape), "file": data.name, "key": f"arr_{position}"}
         keys = keys if value.ndim else {"values": value.item()}
         keys |= {} if value.dtype.kind == "f" else {"dtype": value.dtype.name}
         if value.dtype.kind == "f" and position == 0 and not draft.weights:
             keys["requires_grad"] = True
-        lines.append("  " + _flow({name: keys})[1:-1])
-    lines += ["model:", *(f"  - {_flow(node)}" for node in draft.nodes)]
+        document["inputs"][name] = keys
     if draft.modes == {False}:
         phase = {"name": "eval", "steps": 1, "optimizer": None, "events": [{"step": 0, "layers": "eval"}]}
-        lines.append(f"phases: {_flow([phase])}")
-    case.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        document["phases"] = [phase]
+    case.write_text(case_text(document), encoding="utf-8")
 
 
 def _verify(draft: Draft, case: Case) -> None:

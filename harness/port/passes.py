@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from harness.support.pytree import leaves, replaced
+
 from .framework import Array, Layer, Model, Settings, StandIn, Tensor
-from .trees import leaves, replaced
 
 if TYPE_CHECKING:
     from .functions import Excuse, Excuser

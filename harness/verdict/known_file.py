@@ -9,7 +9,7 @@ import yaml
 from harness.documents import Document
 from harness.errors import InputError
 from harness.staging import locked, write_file
-from harness.yaml_text import yaml_line
+from harness.support.yaml_text import yaml_line
 
 from .known import FORMAT, Difference, differences_in
 

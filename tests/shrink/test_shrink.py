@@ -6,11 +6,11 @@ from harness.case.graph import all_nodes
 from harness.case.load import shipped_suite
 from harness.runner.pool import Pool, Settings
 from harness.shrink.drafts import mended
-from harness.shrink.files import case_text
 from harness.shrink.flat import Flat
 from harness.shrink.reference import own_moments
 from harness.shrink.search import Size, shrink
 from harness.shrink.symptom import Symptom
+from harness.support.yaml_text import case_text
 from support.scripts import NO_DEADLINE, case_from, faulty_project, parity, witness_on
 
 NESTED = """

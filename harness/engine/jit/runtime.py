@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from harness.support.pytree import Nest
+
 from ..layer import Layer
 from ..mode import BUILDER, refusal
-from ..nesting import Nest
 from ..static.builder import Builder, current_builder
 from ..static.variable import Variable
 from ..tensor import Operand

@@ -8,11 +8,11 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.ops.arrays import Array, namespace
+from harness.support.pytree import Nest
 
 from .. import tape
 from ..layer import Layer
 from ..mode import BUILDER, GRAD_ENABLED, switched
-from ..nesting import Nest
 from ..static.backward import differentiate
 from ..static.builder import placeholder
 from ..static.executor import check_feed

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.errors import InputError
+from harness.support.pytree import Nest
 
 from ..layer import Layer
 from ..mode import BUILDER, refusal, switched
-from ..nesting import Nest
 from ..static.builder import Builder, placeholder
 from ..static.program import Program
 from ..static.variable import Variable

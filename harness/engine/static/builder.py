@@ -9,11 +9,11 @@ import numpy as np
 from harness.errors import InputError
 from harness.ops import Op, ShapeError, Spec
 from harness.ops.specs import require
+from harness.support.pytree import Nest
 
 from ..checks import as_array, infer, spec_of
 from ..layer import Layer
 from ..mode import BUILDER, GRAD_ENABLED, ConversionError, refusal, switched
-from ..nesting import Nest
 from ..tensor import Operand, Parameter, Tensor, Weight
 from ..update import Store, Updater
 from .program import Block, Compute, Constant, GradientOf, Instruction, Program, Switch, Update

@@ -9,13 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from harness.errors import InputError
 from harness.ops import OPS, Op
+from harness.support.pytree import Nest
 
 from ..checks import define
 from ..control import case
 from ..layer import Layer
 from ..masks import DropoutMask
 from ..mode import GRAD_ENABLED, switched
-from ..nesting import Nest
 from ..place import to_host
 from ..static.builder import current_builder
 from ..static.program import Block, Compute, Constant, Instruction, Program, Switch

@@ -9,12 +9,12 @@ from pydantic import ValidationError
 
 from harness.errors import InputError
 from harness.ops.arrays import Array
+from harness.support.pytree import Nest
 
 from ..jit.static_layer import StaticLayer
 from ..jit.tracing import InputSpec, trace
 from ..layer import Layer
 from ..mode import GRAD_ENABLED, switched
-from ..nesting import Nest
 from ..static.builder import building, placeholder
 from ..static.executor import Executor, Scope, find_variable
 from ..static.program import Program
