@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from harness.adapter import Epoch, Job, Samples, Trainer
+from harness.scratch import scratch_folder
 
 from ..ranks import Group
 from . import cuda, loading
@@ -33,7 +34,7 @@ class Gloo(Group):
     def __init__(self, trainer_class: Callable[..., Trainer]) -> None:
         self.preload = [trainer_class.__module__, "torch._dynamo"]
         self._trainer_class, self._threads = trainer_class, torch.get_num_threads()
-        self._folder = tempfile.mkdtemp(prefix="parity-gloo-")
+        self._folder = tempfile.mkdtemp(prefix="parity-gloo-", dir=scratch_folder())
 
     def join(self, job: Job, rank: int) -> Trainer:
         torch.set_num_threads(self._threads)

@@ -17,6 +17,7 @@ from harness.case.training import Stage, Step
 from harness.errors import SkippedError, UnsupportedError
 from harness.ops.arrays import Array
 from harness.results import Phase
+from harness.scratch import scratch_folder
 
 from .answers import Answers
 from .protocol import Adapter, Job, Record, Trace, Trainer
@@ -108,7 +109,8 @@ class Driver:
                         last = yield from self._steps(trainer, answers, job, due)
                         if stage.save:
                             self._note(self._where[0], None, "state")
-                            folder = Path(folders.enter_context(tempfile.TemporaryDirectory(prefix="parity-")))
+                            temporary = tempfile.TemporaryDirectory(prefix="parity-", dir=scratch_folder())
+                            folder = Path(folders.enter_context(temporary))
                             trainer.save(folder)
                             saved[stage.name] = folder, last
         except (BrokenAdapterError, SkippedError, UnsupportedError):

@@ -38,7 +38,7 @@ def run_on_edits(plan: Plan, crew: Crew) -> int:
     """Run until Ctrl-C, and give the status of the last run. Bad input waits for the edit that mends it."""
     status = INTERRUPTED
     with contextlib.suppress(KeyboardInterrupt), on_stop_signals(signal.default_int_handler):
-        watcher = Watcher(plan, find_targets(plan.adapters, crew.settings))
+        watcher = Watcher(plan, find_targets(plan.adapters, crew.settings), crew)
         while True:
             try:
                 session = Session(plan, crew, warn, warm=True, code=watcher.code)

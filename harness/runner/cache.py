@@ -3,28 +3,35 @@
 import contextlib
 import functools
 import hashlib
-import os
-import uuid
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import JsonValue
 
+from harness import staging
 from harness.results import Result
 
 from .cells import Cell
-from .fingerprint import digest, package_stamp
-from .settings import Settings
+from .fingerprint import package_stamp
+from .loaded import Batch, Loaded, stamp_of
+from .process import inherited_variables
+from .settings import Settings, is_shipped
+from .stamps import digest
 
-FORMAT = 1
-_SHELL_STATE = ("_", "OLDPWD", "SHLVL")
+FORMAT = 2
+
+
+def can_be_keyed(cell: Cell, loaded: Loaded) -> bool:
+    """Our own adapters' child processes and generated code come from their framework's files, which the key has."""
+    return loaded.whole or is_shipped(cell.target.label)
 
 
 def is_cacheable(cell: Cell, result: Result) -> bool:
-    """A crash, timeout, error or absent GPU may be down to the moment, so it is tried again next time."""
+    """A crash, timeout, error or absent device may be down to the moment, so it is tried again next time."""
     if result.status == "skipped":
-        return cell.device == "cpu" and not cell.target.missing
-    return result.status in ("pass", "fail", "known", "unsupported") and not result.flaky
+        return cell.device == "cpu" and is_shipped(cell.target.label)
+    return result.status in ("pass", "fail", "known", "unjudged", "unsupported") and not result.flaky
 
 
 @functools.cache
@@ -39,49 +46,65 @@ class Keys:
     ) -> None:
         """`code` has the fingerprint of each adapter, by its label."""
         options = settings.timeout, settings.memory_limit, settings.rerun
-        self._common = digest([FORMAT, _loaded_harness(), environment, options, known])
+        variables = sorted(inherited_variables().items())
+        self._common = digest([FORMAT, _loaded_harness(), environment, options, known, variables, str(Path.cwd())])
         self._code = code
-        self._variables = digest(sorted(item for item in os.environ.items() if item[0] not in _SHELL_STATE))
 
-    def __call__(self, cell: Cell, skipped: bool) -> str:
-        """Any variable could be the opt-in that a skipped cell waits for."""
-        parts = [self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge]
-        return digest([*parts, skipped and self._variables])
+    def __call__(self, cell: Cell) -> str:
+        """All that is known before the cell runs."""
+        return digest([self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge])
 
 
 class Shelf:
-    """One file a cell, replaced whole, so that it does not grow with edits and runs can share it."""
+    """One file a cell, replaced whole, so that it does not grow with edits and runs can share it.
+
+    An entry is three lines: a seal, the names of the lists of files that its worker had loaded, and the result.
+    Entries share those lists. The seal covers the key, the files' stamps and the result.
+    """
 
     def __init__(self, folder: Path, keys: Keys) -> None:
         self._folder, self._keys = folder, keys
+        self._stamps: dict[str, str] = {}
+        self._written: set[str] = set()
 
     def get(self, cell: Cell) -> Result | None:
         """None for an entry that is missing, stale or damaged."""
         try:
-            seal, _, content = self._file(cell).read_bytes().partition(b"\n")
-        except OSError:
+            seal, lists, content = (self._folder / _entry_name(cell)).read_bytes().split(b"\n", 2)
+            stamps = [self._stamp_now(name) for name in lists.decode().split()]
+        except (OSError, ValueError, TypeError):
             return None
-        valid = any(seal == self._seal(cell, content, skipped) for skipped in (False, True))
-        return Result.model_validate_json(content) if valid else None
+        return Result.model_validate_json(content) if seal == self._seal(cell, stamps, content) else None
 
-    def put(self, cell: Cell, result: Result) -> None:
+    def put(self, cell: Cell, result: Result, batches: Sequence[Batch] = ()) -> None:
+        lists = {f"{digest(batch.files)}.files": batch.files for batch in batches}
+        files = {name: json.dumps(paths).encode() for name, paths in lists.items() if name not in self._written}
         if not self._folder.is_dir():
-            self._folder.mkdir(parents=True, exist_ok=True)
-            (self._folder / ".gitignore").write_text("*\n")
+            files[".gitignore"] = b"*\n"
         content = result.model_dump_json().encode()
-        draft = self._folder / f"{uuid.uuid4().hex}.draft"
-        try:
-            draft.write_bytes(self._seal(cell, content, result.status == "skipped") + b"\n" + content)
-            draft.replace(self._file(cell))
-        finally:
-            draft.unlink(missing_ok=True)
+        seal = self._seal(cell, [batch.stamp for batch in batches], content)
+        files[_entry_name(cell)] = b"\n".join([seal, " ".join(lists).encode(), content])
+        staging.write_files(self._folder, files, sync=False)
+        self._written.update(lists)
 
-    def discard(self, cell: Cell) -> None:
-        with contextlib.suppress(OSError):
-            self._file(cell).unlink()
+    def discard(self, cells: Sequence[Cell]) -> None:
+        """Delete these entries, and the lists that were written or read for them."""
+        for name in (*map(_entry_name, cells), *self._written, *self._stamps):
+            with contextlib.suppress(OSError):
+                (self._folder / name).unlink()
+        self._written.clear()
 
-    def _file(self, cell: Cell) -> Path:
-        return self._folder / digest([cell.identity, cell.nudge])
+    def _stamp_now(self, name: str) -> str:
+        if name not in self._stamps:
+            files = json.loads((self._folder / name).read_bytes())
+            if name != f"{digest(files)}.files":
+                raise ValueError("the list is damaged")
+            self._stamps[name] = stamp_of(files)
+        return self._stamps[name]
 
-    def _seal(self, cell: Cell, content: bytes, skipped: bool) -> bytes:
-        return hashlib.sha256(self._keys(cell, skipped).encode() + content).hexdigest().encode()
+    def _seal(self, cell: Cell, stamps: Sequence[str], content: bytes) -> bytes:
+        return hashlib.sha256(digest([self._keys(cell), stamps]).encode() + content).hexdigest().encode()
+
+
+def _entry_name(cell: Cell) -> str:
+    return digest([cell.identity, cell.nudge])

@@ -1,10 +1,11 @@
 """The worker processes that are alive."""
 
+import contextlib
 from collections.abc import Iterable
 from importlib.metadata import entry_points
 from typing import Self
 
-from .process import Worker
+from .process import Worker, WorkerLostError
 from .settings import Settings, split_label
 
 
@@ -27,6 +28,14 @@ class Crew:
                 first.setdefault((entries[name].module, interpreter), label)
         for label in first.values():
             self.start(label)
+
+    def is_stale(self) -> bool:
+        """Whether a file has changed since a worker loaded it."""
+        for worker in self.workers:
+            # One that has had no cell has not been heard yet. If it is lost, the next poll says so again.
+            with contextlib.suppress(WorkerLostError):
+                worker.poll()
+        return not all(batch.is_current() for worker in self.workers for batch in worker.loaded.batches)
 
     def stop(self, worker: Worker) -> None:
         self.workers.remove(worker)

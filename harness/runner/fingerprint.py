@@ -4,10 +4,10 @@ As a program, it describes an adapter to a parent that runs under another interp
 """
 
 import contextlib
-import hashlib
 import importlib.util
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,13 +17,11 @@ from harness.adapter.registry import load_adapter, missing_framework
 from harness.errors import InputError
 
 from .protocol import VERSION
+from .stamps import digest, stamps
 
 _CODE = (".py", ".so", ".dylib")
+_LOADABLE = re.compile(r"\.(py|pth|dist-info|dylib|so[.0-9]*)$")
 _NO_CODE = ("__pycache__", "include")
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
 def fingerprint(adapter: Adapter) -> str:
@@ -50,18 +48,6 @@ def package_stamp(package: str) -> str:
     return digest(stamps([spec.origin or ""]))
 
 
-def stamps(files: Iterable[str | Path]) -> list[tuple[str, int, int]]:
-    """The size and time of change of each file that exists."""
-    found = []
-    for file in files:
-        try:
-            status = os.stat(file)  # noqa: PTH116  (a framework has thousands, and Path doubles the time)
-        except OSError:
-            continue
-        found.append((str(file), status.st_size, status.st_mtime_ns))
-    return found
-
-
 def _code_files(roots: Iterable[str]) -> Iterator[str]:
     for root in roots:
         for folder, inner, files in os.walk(root):
@@ -70,8 +56,20 @@ def _code_files(roots: Iterable[str]) -> Iterator[str]:
 
 
 def _installed() -> list[str]:
-    """The folders' names hold the versions, which spares reading each one's metadata."""
-    return sorted({info.name for entry in sys.path for info in Path(entry).glob("*.dist-info")})
+    """What could be imported or linked: a new file can hide another, or meet an import that used to fail.
+
+    The names of the `.dist-info` folders hold the versions, which spares reading each one's metadata.
+    """
+    names = set()
+    for folder in (*sys.path, *filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))):
+        with contextlib.suppress(OSError):
+            entries = list(Path(folder).absolute().iterdir())
+            names |= {str(each) for each in entries if _LOADABLE.search(each.name) or _is_package(each)}
+    return sorted(names)
+
+
+def _is_package(path: Path) -> bool:
+    return path.name.isidentifier() and os.access(path / "__init__.py", os.F_OK)
 
 
 def _describe(name: str) -> None:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Generator, Iterable, Sequence
 from typing import Self
+from weakref import WeakKeyDictionary
 
 from harness.case.load import build_case
 from harness.case.model import Case
@@ -14,6 +15,7 @@ from harness.verdict.known import KnownDifferences
 
 from .cells import Cell, cells_of
 from .crew import Crew
+from .loaded import Loaded
 from .schedule import Attempt, Schedule
 from .settings import Settings
 from .targets import Target, find_targets, home_of
@@ -38,6 +40,8 @@ class Pool:
         self.settings = self._crew.settings
         self.known = KnownDifferences.load([]) if known is None else known
         self._targets: dict[tuple[str, ...], list[Target]] = {}
+        self.loaded: WeakKeyDictionary[Cell, Loaded | None] = WeakKeyDictionary()
+        """What the worker had loaded that gave each cell's result."""
 
     def run(
         self,
@@ -90,6 +94,8 @@ class Pool:
         results = []
         for attempt in schedule.advance():
             result = self._classified(attempt)
+            if attempt.cell not in suspects:
+                self.loaded[attempt.cell] = attempt.loaded
             if attempt.worker and attempt.worker in self._crew.workers and self._damages_memory(attempt.cell, result):
                 self._crew.stop(attempt.worker)
             if first := suspects.pop(attempt.cell, None):

@@ -13,9 +13,11 @@ from typing import Any, Literal
 
 import psutil
 
+from harness import scratch
 from harness.errors import InputError
 
-from .protocol import BEACON_SIZE, BEGAN, BROKEN, DONE, READY, Beacon
+from .loaded import Batch, Loaded
+from .protocol import BEACON_SIZE, BEGAN, BROKEN, DONE, LOADED, READY, Beacon
 from .settings import MIB, Settings, split_label
 
 START_UP_SECONDS = 120
@@ -32,6 +34,16 @@ _NOISE = re.compile(r'Extension modules: |  File "(<frozen runpy>|.*/harness/(ru
 # Its input closes when the parent ends, however it ends. A thread in the worker could not stand in for
 # it, as a framework that hangs may hold the interpreter's lock.
 _GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
+# What differs from one prompt or terminal to the next.
+_SESSION_VARIABLES = re.compile(
+    r"_|OLDPWD|SHLVL|COLUMNS|LINES|WINDOWID|TMUX(_PANE)?|SSH_(CLIENT|CONNECTION|TTY|AUTH_SOCK)|GPG_TTY"
+    r"|(TERM|ITERM|XDG)_SESSION_ID|PYTEST_CURRENT_TEST|PARITY_CACHE_DIR"
+)
+
+
+def inherited_variables() -> dict[str, str]:
+    """The variables that workers get. C code can read any of them unseen, so all are in the cache's key."""
+    return {name: value for name, value in os.environ.items() if not _SESSION_VARIABLES.fullmatch(name)}
 
 
 class WorkerLostError(Exception):
@@ -47,6 +59,7 @@ class Worker:
         self.label, self._settings = label, settings
         self.ready = self.busy = False
         self.version: str | None = None
+        self.loaded = Loaded()
         self._beats, self._ready_size = 0, 0
         self._progressed = self._submitted = time.monotonic()
         self._resources = contextlib.ExitStack()
@@ -61,6 +74,7 @@ class Worker:
     def _launch(self) -> None:
         python, keep = self._settings.python_for(self.label), self._resources.enter_context
         self._stderr = keep(tempfile.TemporaryFile("a+b", buffering=0))  # noqa: SIM115
+        folder = keep(tempfile.TemporaryDirectory(prefix="parity-", ignore_cleanup_errors=True))
         self.channel, theirs = multiprocessing.Pipe()
         keep(self.channel)
         with theirs, tempfile.TemporaryFile(buffering=0) as shared:
@@ -80,13 +94,13 @@ class Worker:
                     stderr=self._stderr,
                     pass_fds=descriptors,
                     process_group=guard.pid,
-                    env=self._environment(),
+                    env=self._environment() | {scratch.VARIABLE: folder},
                 )
             )
         self._resources.callback(self._kill_group, guard.pid)
 
     def _environment(self) -> dict[str, str]:
-        environment = {"GLOG_minloglevel": "2", "PYTHONHASHSEED": "0", **os.environ}
+        environment = {"GLOG_minloglevel": "2", "PYTHONHASHSEED": "0", **inherited_variables()}
         if not self._settings.memory_limit:
             environment = _ALLOCATOR | environment
         environment |= dict.fromkeys(_THREAD_VARIABLES, str(self._settings.threads))
@@ -126,6 +140,9 @@ class Worker:
                 raise WorkerLostError("error", content)
             elif kind == BEGAN:
                 self.version = content
+            elif kind == LOADED:
+                files, stamp, whole = content
+                self.loaded = Loaded(self.loaded.batches + ((Batch(files, stamp),) if files else ()), whole)
             elif kind == DONE:
                 self.busy = False
                 return str(content)

@@ -3,6 +3,8 @@
 worker: (READY, None) once its framework is imported, or (BROKEN, reason)
 parent: a request, as `Cell.request` makes it
 worker: (BEGAN, the framework's version), then (DONE, the result as JSON)
+
+Before READY and each DONE, the worker sends (LOADED, what `Recorder.news` gives).
 """
 
 import itertools
@@ -13,8 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from harness.results import Phase
 
-VERSION = 1
-READY, BROKEN, BEGAN, DONE = "ready", "broken", "began", "done"
+VERSION = 2
+READY, BROKEN, BEGAN, LOADED, DONE = "ready", "broken", "began", "loaded", "done"
 
 _LAYOUT = struct.Struct("<Qq8s1024s")
 BEACON_SIZE = _LAYOUT.size

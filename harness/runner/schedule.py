@@ -8,6 +8,7 @@ from harness.results import Result
 
 from .cells import Cell
 from .crew import Crew
+from .loaded import Loaded
 from .process import Worker, WorkerLostError
 from .protocol import Position
 from .targets import Home, home_of
@@ -24,6 +25,8 @@ class Attempt:
     """Where the worker was, if it died or hung on this cell."""
     worker: Worker | None = None
     """The one that answered."""
+    loaded: Loaded | None = None
+    """None if no worker could start."""
 
 
 class Schedule:
@@ -138,7 +141,7 @@ class Schedule:
             position = worker.beacon.read()
             del self._running[worker]
             self._crew.stop(worker)
-            return Attempt(cell, result, position)
+            return Attempt(cell, result, position, loaded=worker.loaded)
         if answer is None:
             return None
         del self._running[worker]
@@ -149,4 +152,4 @@ class Schedule:
         # An error on a GPU can spoil its context for every later call.
         if worker.is_bloated(cell.device) or (result.status == "error" and cell.device != "cpu"):
             self._crew.retire(worker)
-        return Attempt(cell, result, worker=worker)
+        return Attempt(cell, result, worker=worker, loaded=worker.loaded)

@@ -9,13 +9,13 @@ from harness.errors import InputError
 from harness.results import Result, Run, Shard
 from harness.verdict.known import KnownDifferences
 
-from .cache import Keys, Shelf, is_cacheable
+from .cache import Keys, Shelf, can_be_keyed, is_cacheable
 from .cells import Cell, cells_of
 from .command import repeat_command
 from .crew import Crew
 from .environment import new_run, required_names
-from .fingerprint import digest
 from .pool import Pool
+from .stamps import digest
 from .suite import Selection, known_files, load_suite, share_of
 from .targets import fingerprints
 
@@ -101,8 +101,7 @@ class Session:
         return self._run.model_copy(update={"results": results, "complete": len(results) == len(self.cells)})
 
     def clear_journal(self) -> None:
-        for cell in self.cells.values():
-            self._journal.discard(cell)
+        self._journal.discard(list(self.cells.values()))
 
     def _stored(self, cell: Cell) -> Result | None:
         if self._plan.resume and (result := self._journal.get(cell)):
@@ -120,13 +119,16 @@ class Session:
         return result
 
     def _store(self, cell: Cell, result: Result) -> None:
+        loaded = self._pool.loaded.get(cell)
+        if loaded is None or not can_be_keyed(cell, loaded):
+            return
         try:
-            self._journal.put(cell, result)
+            self._journal.put(cell, result, loaded.batches)
         except OSError as error:
             raise InputError(f"cannot write results to {self._plan.out}: {error.strerror}") from None
         if self._cache and is_cacheable(cell, result):
             try:
-                self._cache.put(cell, result)
+                self._cache.put(cell, result, loaded.batches)
             except OSError as error:
                 self._warn(f"cannot write the cache in {self._plan.cache_dir}: {error.strerror}")
                 self._cache = None

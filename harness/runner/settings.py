@@ -1,5 +1,6 @@
 """How cells are run."""
 
+import functools
 import math
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import distribution
 from pathlib import Path
 
 from harness.errors import InputError, unknown_name
@@ -60,6 +62,16 @@ def split_label(label: str) -> tuple[str, str | None]:
     """`torch@old` is the adapter `torch` under the interpreter `old`."""
     adapter, at, interpreter = label.partition("@")
     return adapter, interpreter if at else None
+
+
+def is_shipped(label: str) -> bool:
+    """Whether it is one of our own adapters. It is told without loading it."""
+    return split_label(label)[0] in _shipped()
+
+
+@functools.cache
+def _shipped() -> set[str]:
+    return distribution("parity-harness").entry_points.select(group="parity_harness.adapters").names
 
 
 def default_jobs(threads: int) -> int:

@@ -9,8 +9,9 @@ from harness.case import matrix
 from harness.case.model import Origin
 from harness.errors import InputError
 
-from .fingerprint import stamps
+from .crew import Crew
 from .session import Plan
+from .stamps import stamps
 from .suite import case_files, known_files
 from .targets import Target, fingerprints
 
@@ -22,7 +23,8 @@ _CODE_SECONDS = 2.0
 class Watcher:
     """Make it before the first run, so that an edit during a run is not missed."""
 
-    def __init__(self, plan: Plan, targets: Iterable[Target]) -> None:
+    def __init__(self, plan: Plan, targets: Iterable[Target], crew: Crew) -> None:
+        self._crew = crew
         self._plan, self._targets = plan, list(targets)
         self._cases, self.code = self._case_stamps(), fingerprints(self._targets)
         self._data_files: list[Path] = []
@@ -44,7 +46,7 @@ class Watcher:
             self._cases, self._data = cases, data
             if edited or began >= code_due:
                 code, code_due = fingerprints(self._targets), began + _CODE_SECONDS
-                stale, self.code = code != self.code, code
+                stale, self.code = code != self.code or self._crew.is_stale(), code
                 if edited or stale:
                     return stale
             time.sleep(pause)

@@ -5,16 +5,22 @@ import contextlib
 import faulthandler
 import gc
 import importlib
+import multiprocessing.util
 import os
 import signal
 import sys
+import tempfile
 import time
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .protocol import BEGAN, BROKEN, DONE, READY, Beacon
+from harness.scratch import scratch_folder
+
+from .loaded import Recorder
+from .protocol import BEGAN, BROKEN, DONE, LOADED, READY, Beacon
+from .settings import is_shipped
 
 if TYPE_CHECKING:
     from harness.case.model import Case
@@ -31,6 +37,10 @@ def main(adapter: str, channel_descriptor: int, beacon_descriptor: int) -> None:
     # A loader's process that kept the channel open would hide this one's death.
     os.set_inheritable(channel_descriptor, False)
     os.register_at_fork(after_in_child=channel.close)
+    _keep_sockets_in_scratch()
+    recorder = Recorder()
+    if not is_shipped(adapter):
+        recorder.follow_reads()
     try:
         _import_framework(adapter)
     except Exception as error:
@@ -40,14 +50,24 @@ def main(adapter: str, channel_descriptor: int, beacon_descriptor: int) -> None:
     # A framework may have put its own handlers, or none, in place of the ones that show where a crash is.
     faulthandler.disable()
     faulthandler.enable()
+    channel.send((LOADED, recorder.news()))
     channel.send((READY, None))
-    server = _Server(channel, beacon)
+    server = _Server(channel, beacon, recorder)
     while True:
         try:
             request = channel.recv()
         except (EOFError, ConnectionError):
             return
-        channel.send((DONE, server.answer(request).model_dump_json()))
+        answer = server.answer(request).model_dump_json()
+        channel.send((LOADED, recorder.news()))
+        channel.send((DONE, answer))
+
+
+def _keep_sockets_in_scratch() -> None:
+    """`multiprocessing` makes its folder once. The rest of TMPDIR stays, since compilers keep their caches there."""
+    tempfile.tempdir = scratch_folder()
+    multiprocessing.util.get_temp_dir()
+    tempfile.tempdir = None
 
 
 def _import_framework(name: str) -> None:
@@ -69,8 +89,8 @@ def _import_framework(name: str) -> None:
 
 
 class _Server:
-    def __init__(self, channel: Connection, beacon: Beacon) -> None:
-        self._channel, self._beacon = channel, beacon
+    def __init__(self, channel: Connection, beacon: Beacon, recorder: Recorder) -> None:
+        self._channel, self._beacon, self._recorder = channel, beacon, recorder
         self._last: tuple[object, Case] | None = None
 
     def answer(self, request: dict[str, Any]) -> "Result":
@@ -80,6 +100,8 @@ class _Server:
         from harness.verdict import judge
 
         started, version = time.perf_counter(), None
+        if not is_shipped(request["adapter"]):
+            self._recorder.follow_reads()
         try:
             adapter = load_adapter(request["adapter"])
             # The verdict says what is wrong with an adapter that has no version.
@@ -112,7 +134,8 @@ class _Server:
             self._last = None
             data_dir = Path(request["data_dir"]) if request["data_dir"] else None
             path = Path(request["path"])
-            case = build_case(Origin(request["name"], request["document"], path, data_dir, request["choice"]))
+            with self._recorder.paused():
+                case = build_case(Origin(request["name"], request["document"], path, data_dir, request["choice"]))
             if case.hash != request["hash"]:
                 raise ValueError("its data changed during the run")
             self._last = identity, case

@@ -1,5 +1,10 @@
 """The result cache."""
 
+import os
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -8,8 +13,10 @@ from harness.runner.cache import Keys, Shelf
 from harness.runner.cells import Cell
 from harness.runner.crew import Crew
 from harness.runner.environment import describe_environment
+from harness.runner.process import inherited_variables
 from harness.runner.settings import Settings
 from harness.runner.targets import find_targets, fingerprints
+from harness.verdict.known import KnownDifferences
 from support.projects import CASE, KNOWN_CRASH
 
 RUN = ("--adapters", "hazardous", "-j", "1")
@@ -49,11 +56,11 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(project):
     assert (outcome.exit_code, "cannot write the cache" in outcome.stderr) == (0, True)
 
 
-def shelf_and_cell(project, device="cpu", **options):
+def shelf_and_cell(project, device="cpu", folder="shelf", known="", **options):
     settings = Settings(**options)
     (case,), targets = load_cases(project.cases / "a.yaml"), find_targets(["elsewhere"], settings)
-    keys = Keys(fingerprints(targets), settings, describe_environment(settings, device), "")
-    return Shelf(project.root / "shelf", keys), Cell(case.origin, case.hash, targets[0], device)
+    keys = Keys(fingerprints(targets), settings, describe_environment(settings, device), known)
+    return Shelf(project.root / folder, keys), Cell(case.origin, case.hash, targets[0], device)
 
 
 @pytest.fixture
@@ -79,6 +86,7 @@ CHANGES = {
     "adapter": lambda project: append(project.site / "hazards.py", "# edited\n"),
     "framework": lambda project: (project.site / "elsewhere/kernels.so").write_text("rebuilt"),
     "library": lambda project: project.install("other", {}),
+    "new module": lambda project: (project.site / "fast_kernels.py").touch(),
     "threads": lambda project: {"threads": 2},
     "device": lambda project: {"device": "cuda"},
 }
@@ -97,15 +105,71 @@ def test_a_frameworks_flag_is_a_miss(project, entry, monkeypatch):
     assert shelf.get(cell) is None
 
 
-def test_any_variable_ends_a_cached_skip_and_nothing_else(project, entry, monkeypatch):
-    monkeypatch.setenv("MY_OPT_IN", "0")
+def test_any_variable_that_a_worker_gets_is_a_miss(project, entry, monkeypatch):
+    monkeypatch.setenv("SHLVL", "77")
     shelf, cell = shelf_and_cell(project)
-    assert shelf.get(cell).status == "fail"
-    shelf.put(cell, cell.result("skipped", "set MY_OPT_IN=1"))
-    assert shelf.get(cell).status == "skipped"
-    monkeypatch.setenv("MY_OPT_IN", "1")
+    assert (shelf.get(cell).status, "SHLVL" in inherited_variables()) == ("fail", False)
+    monkeypatch.setenv("MY_KERNELS", "fast")
     shelf, cell = shelf_and_cell(project)
     assert shelf.get(cell) is None
+
+
+BACKEND = """\
+import ctypes, os, pathlib
+import helper.numbers
+
+def __getattr__(name):
+    if name != "VERSION":
+        raise AttributeError(name)
+    library = ctypes.CDLL(os.path.abspath("build/libkernels.so.1"))
+    table = pathlib.Path("build/table.txt").read_text()
+    return f"{library.version()}.{helper.numbers.MINOR}.{table}"
+"""
+
+
+def build_library(project, version, name):
+    source = f"int version(void) {{ return {version}; }}"
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", project.root / "build" / name]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="it builds a shared library")
+def test_a_library_helper_or_file_that_the_backend_loaded_is_in_the_key(project):
+    project.write("a")
+    build, helper = project.root / "build", project.site / "helper"
+    for folder in (build, helper):
+        folder.mkdir()
+    (project.site / "elsewhere.py").write_text(BACKEND)
+    (helper / "numbers.py").write_text("MINOR = 0\n")
+    (build / "table.txt").write_text("0")
+    build_library(project, 1, "first.so")
+    build_library(project, 2, "second.so")
+    (build / "libkernels.so.1").symlink_to("first.so")
+
+    def run():
+        project.run("--adapters", "elsewhere", "-j", "1")
+        (result,) = project.report().results
+        return result.framework_version, result.cached
+
+    assert [run(), run()] == [("1.0.0", False), ("1.0.0", True)]
+    (build / "libkernels.so.1").unlink()
+    (build / "libkernels.so.1").symlink_to("second.so")
+    assert run() == ("2.0.0", False)
+    for file in (build / "second.so", helper / "numbers.py", build / "table.txt"):
+        shelf, cell = shelf_and_cell(project, folder=".parity-cache", known=KnownDifferences.load([]).fingerprint)
+        assert shelf.get(cell)
+        # As `cp -p` would leave it: the same size and time of modification.
+        before = file.stat()
+        file.write_bytes(file.read_bytes())
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert run() == ("2.0.0", False)
+
+
+def test_a_backend_that_starts_another_program_is_not_cached(project):
+    project.write("a")
+    (project.site / "elsewhere.py").write_text("import os\nos.system('true')\nVERSION = '1'\n")
+    assert project.run("--adapters", "elsewhere", "-j", "1").exit_code == 0
+    assert not (project.root / ".parity-cache").exists()
 
 
 def test_a_damaged_entry_is_a_miss(project, entry):
