@@ -10,6 +10,7 @@ from .op import Call, Gradients, Op, register, require_float
 from .specs import Draw, Proposal, Shape, Spec, require
 
 SOURCES = ("query", "key", "value")
+SCORE_COPIES = 1
 
 
 class Attention(Op):
@@ -151,6 +152,9 @@ class ScaledDotProductAttention(Attention):
             fits = 2 <= len(attn_mask.shape) <= len(scores) and all(own in (1, size) for own, size in sizes)
             require(fits, f"cannot broadcast the mask {attn_mask} to the scores {list(scores)}")
         return Spec((*query.shape[:-1], value.shape[-1]), query.dtype)
+
+    def working_elements(self, query: Spec, key: Spec, *others: Spec) -> int:
+        return SCORE_COPIES * math.prod(query.shape[:-1]) * key.shape[-2]
 
     def factor(self, features: int) -> float:
         return super().factor(features) if self.scale is None else self.scale

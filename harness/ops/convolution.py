@@ -9,7 +9,7 @@ from typing import Literal
 from .arrays import Array, bilinear, namespace
 from .definition import Size, variant
 from .op import Call, Gradients
-from .padding import COPYING_MODES, Widths, check_copies, fold_copies, pad_with_copies, widest_copy
+from .padding import COPYING_MODES, Widths, check_copies, copying_elements, fold_copies, pad_with_copies, widest_copy
 from .specs import Proposal, Shape, Slot, Spec, require
 from .windows import (
     Counts,
@@ -24,6 +24,7 @@ from .windows import (
     register_ranks,
     span,
     taps,
+    unfolded_elements,
 )
 
 _ALL = slice(None)
@@ -152,6 +153,10 @@ class Conv(_Filter):
     def slots(self, x: Spec) -> dict[str, Slot]:
         return self.weight_and_bias(self.out_channels, x.shape[1] // self.groups)
 
+    def working_elements(self, x: Spec) -> int:
+        copies = copying_elements(self.padding_mode, x.shape, self.widths())
+        return unfolded_elements(math.prod(x.shape[:2]), self.slides(x.shape)) + copies
+
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
         slides = self.slides(x.shape)
         if self.padding_mode != "zeros":
@@ -229,6 +234,9 @@ class ConvTranspose(_Filter):
 
     def slots(self, x: Spec) -> dict[str, Slot]:
         return self.weight_and_bias(x.shape[1], self.out_channels // self.groups)
+
+    def working_elements(self, x: Spec) -> int:
+        return unfolded_elements(x.shape[0] * self.out_channels, self.slides(x.shape))
 
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
         y = self.convolved(_spread(weight, _rows(x, self.groups), self.slides(x.shape)), _TO_INPUT, x, weight)

@@ -1,5 +1,6 @@
 """How near two vectors are."""
 
+import math
 import random
 from typing import Annotated
 
@@ -19,6 +20,9 @@ class Distance(Op):
         require_float(x1, x2)
         require(x1.shape and x2.shape, "needs inputs with at least one axis, but was given a scalar")
         return broadcast(x1.shape, x2.shape)
+
+    def working_elements(self, x1: Spec, x2: Spec) -> int:
+        return 2 * math.prod(self.common_shape(x1, x2)) - x1.size - x2.size
 
     @classmethod
     def propose_other(cls, rng: random.Random, shape: Shape) -> tuple[Draw]:

@@ -11,7 +11,7 @@ from .arrays import Array, namespace
 from .definition import Positive, variant
 from .op import Call, Gradients, Op, register, require_float
 from .regions import copy_along, sum_copies
-from .specs import Proposal, Shape, Spec, require
+from .specs import OBJECT_ELEMENTS, Proposal, Shape, Spec, require
 from .windows import Sizes, proposed
 
 _SPATIAL_AXES = {"nearest": (1, 2, 3), "linear": (1,), "bilinear": (2,), "bicubic": (2,), "trilinear": (3,)}
@@ -89,6 +89,18 @@ class Interpolate(Op):
         require(self.mode != "nearest" or not self.align_corners, "mode nearest takes no align_corners")
         require(self.size is None or not self.recompute_scale_factor, "size leaves no factor to recompute")
         return Spec((*x.shape[:2], *(resize.outputs for resize in self.every_axis(x.shape))), x.dtype)
+
+    def working_elements(self, x: Spec) -> int:
+        """Between two axes a tensor can be larger than both the input and the output."""
+        width = {"nearest": 1, "bicubic": 5}.get(self.mode, 3)
+        resizes = self.every_axis(x.shape)
+        values, gradients, largest = x.size, self.infer(x).size, 0
+        for _, size, outputs, step in resizes:
+            # The edge is read most, since it also stands for the neighbours beyond it.
+            readers = min(outputs, math.ceil(1 / step) + 1 if step else 1) * width * (width + 1) // 2
+            values, gradients = values // size * outputs, gradients // outputs * size
+            largest = max(largest, values * width, gradients * readers)
+        return largest + OBJECT_ELEMENTS * sum(each.size + width * each.outputs for each in resizes)
 
     def nearest(self, resize: Resize) -> Array:
         # The floor makes rounding visible, so the precision is that of the frameworks in either dtype.

@@ -1,5 +1,6 @@
 """Matrix products."""
 
+import math
 import random
 
 from .arrays import Array, unbroadcast
@@ -24,6 +25,13 @@ class Matmul(Op):
         inner, *columns = other.shape[-2:]
         require(x.shape[-1] == inner, f"cannot multiply {x} by {other}: {x.shape[-1]} is not {inner}")
         return Spec((*broadcast(x.shape[:-2], other.shape[:-2]), *x.shape[-2:-1], *columns), x.dtype)
+
+    def working_elements(self, x: Spec, other: Spec) -> int:
+        """An operand that is broadcast gets a gradient for each matrix of the batch."""
+        if len(other.shape) <= 2:
+            return 0
+        batch = math.prod(broadcast(x.shape[:-2], other.shape[:-2]))
+        return sum(batch * math.prod(each.shape[-2:]) - each.size for each in (x, other))
 
     def forward(self, call: Call, x: Array, other: Array) -> Array:
         return x @ other

@@ -62,6 +62,13 @@ class Op(Definition):
         """The parameters and buffers, for inputs of these `Spec`s, named and laid out as in `torch.nn`."""
         return {}
 
+    def working_elements(self, *inputs: Any, **unused: Any) -> int:
+        """How many elements the kernels hold that are in no operand and not in the output, for inputs of these `Spec`s.
+
+        Temporaries as large as an operand do not count. It must be quick for any sizes, since it guards the others.
+        """
+        return 0
+
     def check_training(self, *inputs: Any, **unused: Any) -> None:
         """Raise `ShapeError` for inputs of `Spec`s that are valid in eval mode only."""
 

@@ -1,5 +1,6 @@
 """Padding, on its own and as a convolution's first step."""
 
+import math
 import random
 from typing import Annotated, Literal, TypeAlias
 
@@ -9,7 +10,7 @@ from .arrays import Array, namespace
 from .definition import Integer, variant
 from .op import Call, Gradients, Op, register, require_float
 from .regions import copy_along, sum_copies
-from .specs import Proposal, Shape, Spec, require
+from .specs import OBJECT_ELEMENTS, Proposal, Shape, Spec, require
 
 Widths: TypeAlias = list[tuple[int, int]]
 """What is added before and after, for every axis."""
@@ -47,6 +48,16 @@ def _copied_axes(mode: str, shape: Shape, widths: Widths) -> list[tuple[int, tup
         for axis, (size, (before, after)) in enumerate(zip(shape, widths, strict=True))
         if before or after
     ]
+
+
+def copying_elements(mode: str, shape: Shape, widths: Widths) -> int:
+    """In `fold_copies` each element has as many places as the one with the most copies."""
+    if mode not in COPYING_MODES:
+        return 0
+    padded = [size + sum(sides) for size, sides in zip(shape, widths, strict=True)]
+    copies = [1 + (sum(sides) if mode == "replicate" else sum(map(bool, sides))) for sides in widths]
+    tables = (math.prod(padded) // whole * size * most for size, whole, most in zip(shape, padded, copies, strict=True))
+    return max(tables) + OBJECT_ELEMENTS * sum(padded)
 
 
 def pad_with_copies(x: Array, mode: str, widths: Widths) -> Array:
@@ -106,6 +117,9 @@ class Pad(Op):
             cropped = -sum(min(side, 0) for side in sides)
             require(cropped < size, f"pad crops all of an axis of size {size}")
         return Spec(tuple(size + sum(sides) for size, sides in zip(x.shape, widths, strict=True)), x.dtype)
+
+    def working_elements(self, x: Spec) -> int:
+        return copying_elements(self.mode, x.shape, self.widths(len(x.shape)))
 
     def forward(self, call: Call, x: Array) -> Array:
         if self.mode == "constant":

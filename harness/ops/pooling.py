@@ -8,8 +8,8 @@ import numpy as np
 
 from .definition import variant
 from .regions import Regions
-from .specs import Proposal, Shape, Spec, require
-from .windows import Counts, Sizes, Slide, Slides, Spatial, output_sizes, proposed, span
+from .specs import OBJECT_ELEMENTS, Proposal, Shape, Spec, require
+from .windows import Counts, Sizes, Slide, Slides, Spatial, output_sizes, proposed, span, unfolded_elements
 
 LOWEST_FLOAT32 = float(np.finfo(np.float32).min)
 
@@ -32,6 +32,15 @@ class Pool(Spatial):
 
     def regions(self, shape: Shape) -> Regions:
         raise NotImplementedError
+
+    def table_widths(self, shape: Shape) -> list[tuple[int, int]]:
+        """Along each axis, the most members of all windows together, and the most readers of all positions."""
+        raise NotImplementedError
+
+    def working_elements(self, x: Spec) -> int:
+        members, readers = zip(*self.table_widths(x.shape), strict=True)
+        gathered = max(math.prod(members), math.prod(readers))
+        return (math.prod(x.shape[:2]) + 1) * gathered + OBJECT_ELEMENTS * max(sum(members), sum(readers))
 
 
 class SlidingPool(Pool):
@@ -60,6 +69,15 @@ class SlidingPool(Pool):
 
     def regions(self, shape: Shape) -> Regions:
         return _sliding_regions(self.slides(shape))
+
+    def table_widths(self, shape: Shape) -> list[tuple[int, int]]:
+        return [
+            (slide.windows * slide.kernel, slide.size * min(slide.windows, slide.kernel, slide.overlap))
+            for slide in self.slides(shape)
+        ]
+
+    def working_elements(self, x: Spec) -> int:
+        return super().working_elements(x) + unfolded_elements(0, self.slides(x.shape))
 
     def infer(self, x: Spec) -> Spec:
         self.check_layout(x)
@@ -96,6 +114,13 @@ class AdaptivePool(Pool):
             for size, outputs in zip(shape[2:], self.each_axis(self.output_size), strict=True)
         )
         return _bounded_regions(shape[2:], bounds)
+
+    def table_widths(self, shape: Shape) -> list[tuple[int, int]]:
+        def widest(size: int, parts: int) -> int:
+            return -(-size // parts) + bool(size % parts)
+
+        axes = zip(shape[2:], self.each_axis(self.output_size), strict=True)
+        return [(outputs * widest(size, outputs), size * widest(outputs, size)) for size, outputs in axes]
 
     def infer(self, x: Spec) -> Spec:
         self.check_layout(x)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 from .arrays import Array, namespace
 from .definition import Size, variant
 from .op import Call, Gradients, Op, require_float
-from .specs import Draw, Proposal, Shape, Slot, Spec, require
+from .specs import OBJECT_ELEMENTS, Draw, Proposal, Shape, Slot, Spec, require
 
 Carried: TypeAlias = tuple[Array, ...]
 """What one time step hands to the next, or its gradients. The hidden state comes first."""
@@ -62,6 +62,12 @@ class Recurrent(Op):
                 if self.bias:
                     shapes[f"bias_ih{suffix}"] = shapes[f"bias_hh{suffix}"] = (rows,)
         return {name: Slot.by_fan_in(shape, self.hidden_size) for name, shape in shapes.items()}
+
+    def working_elements(self, x: Spec, *initial: Spec) -> int:
+        """The gates and states of every time step, each an array of its own, and a sweep's weights as objects."""
+        batch, time, _ = x.shape
+        step = (self.gate_count + 2) * (batch * self.hidden_size + 4 * OBJECT_ELEMENTS)
+        return self.num_layers * self.directions * (time * step + 500 * OBJECT_ELEMENTS)
 
     def starting_state(self, x: Array, initial: Carried) -> Carried:
         zeros = namespace(x).zeros(self.state_shape(x.shape[0]), dtype=x.dtype)

@@ -6,7 +6,7 @@ from .arrays import Array, namespace
 from .axes import axis_of, propose_dim
 from .definition import Integer, variant
 from .op import Call, Gradients, Op, register, require_float
-from .specs import Proposal, Shape, Spec
+from .specs import OBJECT_ELEMENTS, Proposal, Shape, Spec
 
 
 class Scan(Op):
@@ -50,6 +50,10 @@ class Cumprod(Scan):
     """y[i] = x[0] * ... * x[i], along `dim`."""
 
     name = "cumprod"
+
+    def working_elements(self, x: Spec) -> int:
+        """The backward pass keeps an array for each position."""
+        return 4 * OBJECT_ELEMENTS * x.shape[self.dim]
 
     def forward(self, call: Call, x: Array) -> Array:
         return namespace(x).cumprod(x, self.dim)

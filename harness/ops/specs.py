@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
+OBJECT_ELEMENTS = 4
+"""In `working_elements`, what counts for a position that is kept in a Python list or tuple."""
 
 
 class ShapeError(ValueError):

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import random
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from .arrays import Array, namespace
 from .definition import Count, Size
 from .op import Op, register, require_float
-from .specs import Shape, Spec, require
+from .specs import OBJECT_ELEMENTS, Shape, Spec, require
 
 Sizes: TypeAlias = Size | tuple[Size, ...]
 """One number for all spatial axes, or one for each."""
@@ -74,6 +75,11 @@ class Slide(NamedTuple):
         end = (self.windows - 1) * self.stride + span(self.kernel, self.dilation) - self.before
         return self.before > 0 or end > self.size
 
+    @property
+    def overlap(self) -> int:
+        """The most windows that can span one position."""
+        return -(-span(self.kernel, self.dilation) // self.stride)
+
     def members(self, window: int) -> tuple[int, ...]:
         """The positions that a window covers, without the padding."""
         start = window * self.stride - self.before
@@ -100,6 +106,13 @@ def span(kernel: int, dilation: int) -> int:
 
 def output_sizes(slides: Slides) -> Shape:
     return tuple(slide.windows for slide in slides)
+
+
+def unfolded_elements(planes: int, slides: Slides) -> int:
+    """Of every window side by side, of the padded input, and of the list of taps."""
+    kernel = math.prod(slide.kernel for slide in slides)
+    padded = math.prod((slide.windows - 1) * slide.stride + span(slide.kernel, slide.dilation) for slide in slides)
+    return planes * max(kernel * math.prod(output_sizes(slides)), padded) + 4 * OBJECT_ELEMENTS * kernel
 
 
 @dataclass(frozen=True, slots=True)
