@@ -22,6 +22,7 @@ Location: TypeAlias = tuple[str | int, ...]
 
 # Scalars follow YAML 1.2, in which 1e-3 is a number and a name such as `on` is not a truth value.
 _INTEGER = re.compile(r"[-+]?[0-9]+(_[0-9]+)*")
+_IN_A_BASE = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,200}|0o[0-7]{1,200})")
 _FLOAT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _SPECIAL_FLOAT = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -197,6 +198,8 @@ def _scalar(text: str) -> Any:
     if _INTEGER.fullmatch(text):
         # Past 64 bits nothing can count it, so it can only be meant as a float.
         return int(text) if abs(int(text)) < 1 << 63 else float(text)
+    if _IN_A_BASE.fullmatch(text):
+        return _scalar(str(int(text, 0)))
     if _FLOAT.fullmatch(text):
         return float(text)
     if _SPECIAL_FLOAT.fullmatch(text):

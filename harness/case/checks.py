@@ -6,20 +6,12 @@ from harness.documents import DocumentError, Location
 from harness.ops import ShapeError
 
 from .graph import Node, all_nodes, free_inputs, needed_for, weights_of
-from .limits import MAX_TOTAL_ELEMENTS
 from .literals import check_size
 from .model import Case
 from .training import Stage
 
 # These hand their input's values on, so a label that passes through them is still checked.
 _KEEPING_VALUES = frozenset("flatten identity permute reshape squeeze transpose unflatten unsqueeze".split())
-
-
-def check_total_size(case: Case) -> None:
-    if (total := sum(spec.size for spec in case.specs.values())) > MAX_TOTAL_ELEMENTS:
-        raise DocumentError(
-            ("model",), f"a step's tensors have {total:,} elements; the limit is {MAX_TOTAL_ELEMENTS:,}"
-        )
 
 
 def check_indices(case: Case) -> None:

@@ -10,12 +10,14 @@ from harness.ops import Spec
 from harness.ops.arrays import Array
 
 from . import generated
-from .files import DataError, DataFiles
+from .data_checks import check_range, check_rows, check_whole
+from .data_error import DataError
+from .files import DataFiles
 from .limits import MAX_ELEMENTS
 from .literals import check_name, check_size, literal_array
 from .model import Input
 from .schema import CaseKeys, InputKeys
-from .sources import Fixed, Random, Source, Table
+from .sources import Fixed, Random, Rows, Source, Table
 
 
 class Inputs:
@@ -24,6 +26,7 @@ class Inputs:
         self.inputs: dict[str, Input] = {}
         self.specs: dict[str, Spec] = {}
         self.notes: list[str] = []
+        self._first_table: tuple[str, int] | None = None
         drawn = [keys.shape[0] for keys in case.inputs.values() if keys.shape and keys.values is None]
         self.batch_size = drawn[0] if drawn else None
         for name, keys in case.inputs.items():
@@ -51,20 +54,34 @@ class Inputs:
         source = self._source(name, keys, spec, values)
         batched = values is None and shape[:1] == (self.batch_size,)
         self.inputs[name] = Input(source, batched, keys.requires_grad, keys.carry)
+        if batched and isinstance(source, Table) and not (keys.text or keys.generate == "tokens"):
+            self._check_paired(name, len(source.rows.values))
+
+    def _check_paired(self, name: str, count: int) -> None:
+        """Row i of one file goes with row i of another, which stops being so once the shorter starts over."""
+        first, due = self._first_table = self._first_table or (name, count)
+        if count != due:
+            raise DataError(
+                f"it has {count:,} rows, but input {first!r} has {due:,}, and they are taken in pairs; "
+                f"if that is meant, add `rows: {min(count, due)}` to the longer one"
+            )
 
     def _source(self, name: str, keys: InputKeys, spec: Spec, values: Array) -> Source:
         common: dict[str, Any] = {"dtype": spec.dtype, "scale": keys.scale, "offset": keys.offset}
         if values is not None or keys.carry:
-            return Fixed(_fitting(np.zeros(()) if values is None else values, spec), **common)
+            values = np.zeros(()) if values is None else values
+            check_whole(Rows(values), spec)
+            return Fixed(values, **common)
         if keys.file or keys.text or keys.generate:
             if not spec.shape:
                 raise DataError("its shape needs a batch axis")
             rows = self._rows(name, keys, spec)
-            if not rows.ndim or not len(rows) or rows[0].size != math.prod(spec.shape[1:]):
-                raise DataError(
-                    f"data of the shape {list(rows.shape)} cannot be cut into batches of {list(spec.shape)}"
-                )
-            return Table(_fitting(rows, spec), spec.shape[0], **common)
+            check_rows(rows.values, spec, keys.rows)
+            rows = rows if keys.rows is None else Rows(rows.values[: keys.rows])
+            table = Table(rows, spec.shape[0], **common)
+            check_whole(rows, spec)
+            check_range(table, keys.high if keys.file else None)
+            return table
         if spec.dtype == "bool":
             return Random("true", 0.5, **common)
         if spec.dtype == "int64":
@@ -73,7 +90,7 @@ class Inputs:
             return Random("integers", 0, keys.high, **common)
         return Random("uniform", *keys.uniform, **common) if keys.uniform else Random("normal", 0, 1, **common)
 
-    def _rows(self, name: str, keys: InputKeys, spec: Spec) -> Array:
+    def _rows(self, name: str, keys: InputKeys, spec: Spec) -> Rows:
         file, seed = keys.file or keys.text, self._case.seed
         if file and keys.generate and not self._files.find(file):
             self.notes.append(f"{name} is generated: {file} is not beside the case or in --data-dir")
@@ -82,15 +99,15 @@ class Inputs:
             if keys.high is None or keys.high > MAX_ELEMENTS or len(spec.shape) != 2:
                 raise DataError("tokens need `high`, the size of the vocabulary, and a shape [batch, time]")
             stream = self._files.tokens(file, keys.high) if file else generated.tokens(seed, keys.high)
-            return _windows(stream, keys.shift, *spec.shape)
+            return Rows(_windows(stream, keys.shift, *spec.shape))
         if file:
             return self._files.array(file, keys.key, name)
         if keys.generate == "digit_labels":
-            return generated.digit_labels(seed)
+            return Rows(generated.digit_labels(seed))
         size = spec.shape[-2:] if len(spec.shape) > 2 else (math.isqrt(spec.shape[-1]),) * 2
         if min(size) < generated.SMALLEST_DIGIT or math.prod(size) * generated.DIGIT_SAMPLES > MAX_ELEMENTS:
             raise DataError(f"generated digits are from {generated.SMALLEST_DIGIT} to 128 pixels a side")
-        return generated.digits(seed, *size)
+        return Rows(generated.digits(seed, *size))
 
 
 def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
@@ -105,6 +122,8 @@ def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
         raise DataError("`uniform` takes [low, high], for a float input")
     if keys.key is not None and keys.file is None:
         raise DataError("`key` picks an array from a .npz `file`, and there is no `file`")
+    if keys.rows is not None and keys.file is None:
+        raise DataError("`rows` takes the first rows of a `file`, and there is no `file`")
     if keys.shift and not (keys.text or keys.generate == "tokens"):
         raise DataError("`shift` is for `text`, or `generate: tokens`")
     if not is_float and (keys.scale % 1 or keys.offset % 1):
@@ -114,12 +133,6 @@ def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
     kinds += ["carry"] if keys.carry and keys.values is None else []
     if len(kinds) > 1:
         raise DataError(f"it has both `{kinds[0]}` and `{kinds[1]}`")
-
-
-def _fitting(array: Array, spec: Spec) -> Array:
-    if not spec.is_float and array.dtype.kind == "f" and not np.all(np.isfinite(array) & (array == np.floor(array))):
-        raise DataError(f"it is {spec.dtype}, but its values are not whole numbers")
-    return array
 
 
 def _windows(stream: Array, shift: int, batch: int, time: int) -> Array:

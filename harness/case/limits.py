@@ -7,7 +7,9 @@ MAX_VARIANTS = 256
 MAX_AXES = 8
 MAX_ELEMENTS = 1 << 27
 """Of one tensor, and of one data file."""
-MAX_TOTAL_ELEMENTS = 1 << 29
-"""Of all the tensors of one step."""
+GIB = 1 << 30
+DEFAULT_MEMORY_GIB = 8
+"""For one cell, beyond what the framework takes to start. A case may set another with `memory_gib`."""
+MAX_MEMORY_GIB = 1_000_000
 MAX_PROCESSES = 16
 """Loader workers, or places."""

@@ -9,17 +9,18 @@ from harness.documents import Document, DocumentError, validate
 from harness.errors import InputError
 from harness.ops.arrays import Array
 
-from . import checks, matrix
+from . import checks, matrix, memory
 from .comparisons import comparison_of
 from .files import DataFiles
 from .inputs import Inputs
+from .limits import GIB
 from .literals import literal_array
 from .model import Case, Loosened, Origin
 from .nodes import GraphBuilder
 from .paths import GRAD, Paths
 from .schema import FORMAT, CaseKeys
 from .stages import Stages
-from .weights import read_weights
+from .state_dicts import read_weights
 
 SUFFIXES = (".yaml", ".yml")
 KNOWN_DIFFERENCES = "known_differences"
@@ -80,11 +81,14 @@ def load_cases(path: Path, data_dir: Path | None = None) -> list[Case]:
         if not isinstance(document.data, dict):
             raise DocumentError((), "a case is a mapping with `inputs` and `model`")
         choices = matrix.choices(document.data)
-    cases = []
+    cases, data = [], dict[int, int]()
     for choice in choices:
         origin = Origin(matrix.variant_name(path.stem, choice), document.data, path, data_dir, choice, document.text)
         with document.locating(f"in {origin.name}: " if choice else ""):
-            cases.append(build_case(origin))
+            cases.append(case := build_case(origin))
+            data |= memory.data_sizes(case)
+            if 2 * sum(data.values()) > case.memory_limit:
+                raise DocumentError(("matrix",), "the variants' data together is past the limit, half of `memory_gib`")
     return cases
 
 
@@ -95,16 +99,16 @@ def build_case(origin: Origin) -> Case:
             ("format",), f"format {version} is newer than this release's {FORMAT}; upgrade parity-harness"
         )
     keys = validate(CaseKeys, matrix.substituted(origin.document, origin.choice))
-    files = DataFiles(origin.path, origin.data_dir)
+    memory_limit = int(keys.memory_gib * GIB)
+    files = DataFiles(origin.path, origin.data_dir, memory_limit)
     inputs = Inputs(keys, files)
-    built = GraphBuilder(inputs.inputs, inputs.specs, keys.dtype)
+    built = GraphBuilder(inputs.inputs, inputs.specs, keys.dtype, memory_limit)
     last = built.add_layers(keys.model, ("model",), built.top, [next(iter(keys.inputs))])
     paths = Paths(built)
     for name, given in built.inputs.items():
         if given.carry:
             built.inputs[name] = dataclasses.replace(given, carry=paths.node(given.carry, ("inputs", name, "carry")))
-    if keys.weights:
-        read_weights(keys.weights, files, built.weights, built.specs)
+    notes = [*inputs.notes, *(read_weights(keys.weights, files, built) if keys.weights is not None else ())]
     stages = Stages(keys, built, last, inputs.batch_size)
     case = Case(
         name=origin.name,
@@ -126,17 +130,19 @@ def build_case(origin: Origin) -> Case:
             paths.tensor(path, ("loosen", path)): Loosened(given.factor, given.reason)
             for path, given in keys.loosen.items()
         },
-        notes=tuple(inputs.notes),
+        notes=tuple(notes),
         data_hash=files.hash,
+        memory_limit=memory_limit,
     )
-    checks.check_total_size(case)
     checks.check_indices(case)
     for stage, location in zip(case.stages, stages.locations, strict=True):
         checks.check_stage(case, stage, location, built.locations)
     comparisons = [comparison_of(each, case, paths, ("compare", index)) for index, each in enumerate(keys.compare)]
-    return dataclasses.replace(
+    case = dataclasses.replace(
         case, expect=_expectations(keys, case, paths), comparisons=tuple(each for each in comparisons if each)
     )
+    memory.check_memory(case, built.locations)
+    return case
 
 
 def _expectations(keys: CaseKeys, case: Case, paths: Paths) -> dict[str, Array]:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from harness.documents import DocumentError, Location
 from harness.ops import Spec
 
 from .graph import all_nodes
+from .limits import GIB
 from .model import Case
 from .sources import Fixed, Table
 from .training import Stage
-
-GIB = 1 << 30
 
 # Bytes for one element. An element is held by the framework, by the record, and by the referee as a float64 with its
 # bound, each with a gradient; the search for a cause and the float64 rerun hold it again. `benchmarks/memory.py`
@@ -38,8 +39,17 @@ def estimate(case: Case) -> int:
     return sum(share.size for share in _shares(case, {}))
 
 
-def check_memory(case: Case, limit: int, nodes: Mapping[str, Location]) -> None:
-    shares = _shares(case, nodes)
+def data_sizes(case: Case) -> dict[int, int]:
+    """The bytes of each array that the case holds, by its identity, since variants share arrays."""
+    sources = [each.source for each in (*case.inputs.values(), *case.weights.values())]
+    arrays = [each.rows.values for each in sources if isinstance(each, Table)]
+    arrays += [each.values for each in sources if isinstance(each, Fixed)]
+    owners = [array.base if isinstance(array.base, np.ndarray) else array for array in arrays]
+    return {id(array): array.nbytes for array in owners}
+
+
+def check_memory(case: Case, nodes: Mapping[str, Location]) -> None:
+    shares, limit = _shares(case, nodes), case.memory_limit
     if (total := sum(share.size for share in shares)) > limit:
         largest = max(shares, key=lambda share: share.size)
         raise _refusal(total, limit, f"the largest part is for {largest.subject}", largest.location)
@@ -88,9 +98,7 @@ def _of_step(case: Case, specs: Mapping[str, Spec], places: int, nodes: Mapping[
 
 
 def _between_steps(case: Case) -> Iterator[Share]:
-    sources = [each.source for each in (*case.inputs.values(), *case.weights.values())]
-    data = [each.rows if isinstance(each, Table) else each.values for each in sources if isinstance(each, Table | Fixed)]
-    yield Share(2 * sum(array.nbytes for array in data), "the data files", ("inputs",))
+    yield Share(2 * sum(data_sizes(case).values()), "the data files", ("inputs",))
     yield Share(_STEP * sum(stage.length for stage in case.stages), "the record of each step", ("train",))
     yield Share(max(_of_loader(case, stage) for stage in case.stages), "the loader", ("train", "loader"))
     weights = sum(case.specs[path].size for path in case.weights)

@@ -100,6 +100,8 @@ class Case:
     loosened: Mapping[str, Loosened]
     notes: tuple[str, ...]
     data_hash: str
+    memory_limit: int
+    """In bytes."""
 
     @property
     def hash(self) -> str:

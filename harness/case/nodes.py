@@ -13,6 +13,7 @@ from harness.ops.specs import normal_axis
 from .graph import Block, Branch, Node
 from .limits import MAX_NODES
 from .literals import check_name, check_size
+from .memory import check_working_space
 from .model import Input, Weight
 from .schema import COMPOUNDS, CondKeys, LayerKeys, SequentialKeys, UnrollKeys
 from .shapes import mask_of
@@ -33,14 +34,14 @@ class _Scope:
 
 
 class GraphBuilder:
-    def __init__(self, inputs: Mapping[str, Input], specs: Mapping[str, Spec], dtype: str) -> None:
+    def __init__(self, inputs: Mapping[str, Input], specs: Mapping[str, Spec], dtype: str, memory_limit: int) -> None:
         self.inputs = dict(inputs)
         self.specs = dict(specs)
         self.weights: dict[str, Weight] = {}
         self.locations: dict[str, Location] = {}
         self.aliases: dict[str, str] = {}
         """Other paths for a tensor: a sequential's for its last node, a tied parameter's for the shared one."""
-        self._dtype = dtype
+        self._dtype, self._memory_limit = dtype, memory_limit
         self.top = _Scope(ChainMap({name: name for name in inputs}), [])
 
     def add_layers(self, layers: list[Any], location: Location, scope: _Scope, incoming: list[str]) -> str:
@@ -103,11 +104,12 @@ class GraphBuilder:
         try:
             op.input_names(len(inputs))
             self.specs[path] = op.infer(*specs).with_floats(self._dtype)
+            check_size(self.specs[path], location, f"node {path!r}")
+            check_working_space(op.working_elements(*specs), self._memory_limit, f"node {path!r} ({op.name})", location)
             slots = op.slots(*specs)
         except ShapeError as error:
             given = ", ".join(f"{given} {self.specs[given]}" for given in inputs)
             raise DocumentError(location, f"node {path!r} ({op.name}) {error} (it reads {given})") from None
-        check_size(self.specs[path], location, f"node {path!r}")
         keys = keys or LayerKeys(op=op.name)
         parameters = [slot for slot in slots if not slots[slot].is_buffer]
         for key, valid in (("init", list(slots)), ("frozen", parameters), ("tie", parameters)):

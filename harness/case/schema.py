@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from harness.ops.definition import Count, Integer, NonNegative, Real, Size
+from harness.ops.definition import Count, Integer, NonNegative, Positive, Real, Size
 
-from .limits import MAX_PROCESSES, MAX_STEPS
+from .limits import DEFAULT_MEMORY_GIB, MAX_MEMORY_GIB, MAX_PROCESSES, MAX_STEPS
 from .training import Mode, Saved
 
 FORMAT = 1
@@ -39,6 +39,8 @@ class InputKeys(Keys):
     """A .npy, .npz or IDX file, gzipped or not, beside the case or in the data folder."""
     key: str | None = None
     """The array to take from a .npz file."""
+    rows: Size | None = None
+    """Use only this many rows of the `file`, from its start."""
     text: str | None = None
     """A text file, read as token ids below `high`."""
     shift: Count = 0
@@ -219,12 +221,14 @@ class CaseKeys(Keys):
     dtype: Literal["float32", "float64"] = "float32"
     tf32: bool = False
     """Let CUDA multiply matrices in TF32."""
+    memory_gib: Annotated[Positive, Field(le=MAX_MEMORY_GIB)] = DEFAULT_MEMORY_GIB
+    """A case that may need more memory than this is refused."""
     matrix: dict[str, list[Any] | dict[str, Any]] = {}
     """Each combination is a variant of the case, in which `$axis` stands for the value."""
     inputs: Annotated[dict[str, InputKeys], Field(min_length=1)]
     model: Annotated[Layers, Field(min_length=1)]
     weights: str | None = None
-    """A safetensors file of starting weights, by path."""
+    """Starting weights, by path: a safetensors file, an index of shards, or a PyTorch or Paddle state dict."""
     train: TrainKeys | None = None
     phases: list[PhaseKeys] = []
     expect: dict[str, Any] = {}

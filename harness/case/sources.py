@@ -1,5 +1,6 @@
 """Where the values of an input or a weight come from."""
 
+import functools
 import hashlib
 from dataclasses import dataclass
 from typing import Literal
@@ -73,17 +74,48 @@ class Fixed(Source):
 
 
 @dataclass(frozen=True, eq=False)
+class Rows:
+    """Data that many cases may share, and what is known of it. It is read in pieces, since it may be large."""
+
+    values: Array
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.values.nbytes)
+
+    def _pieces(self) -> list[Array]:
+        return np.array_split(self.values.ravel("K"), 1 + self.values.size // (1 << 22))
+
+    @functools.cached_property
+    def distinct(self) -> Array:
+        return np.unique(np.concatenate([np.unique(piece) for piece in self._pieces()]))
+
+    @functools.cached_property
+    def is_whole(self) -> bool:
+        pieces = self._pieces() if self.values.dtype.kind == "f" else []
+        return all(np.all(np.isfinite(piece) & (piece == np.floor(piece))) for piece in pieces)
+
+    @functools.cached_property
+    def extremes(self) -> Array:
+        """The least and the greatest finite value, if there are any."""
+        finite = (piece[np.isfinite(piece)] if piece.dtype.kind == "f" else piece for piece in self._pieces())
+        ends = np.sort([end for piece in finite if piece.size for end in (piece.min(), piece.max())])
+        return ends[[0, -1]] if ends.size else ends
+
+
+@dataclass(frozen=True, eq=False)
 class Table(Source):
     """Rows that are taken in order, starting over at the end."""
 
-    rows: Array
+    rows: Rows
     batch_size: int
 
     def _raw(self, rng: np.random.Generator, shape: Shape, batch: int) -> Array:
-        return self.rows[(batch * self.batch_size + np.arange(shape[0])) % len(self.rows)].reshape(shape)
+        rows = self.rows.values
+        return rows[(batch * self.batch_size + np.arange(shape[0])) % len(rows)].reshape(shape)
 
     def sample(self, rng: np.random.Generator, shape: Shape, index: int) -> Array:
-        return self.finish(self.rows[index % len(self.rows)].reshape(shape))
+        return self.finish(self.rows.values[index % len(self.rows.values)].reshape(shape))
 
     def possible(self) -> Array:
-        return self.finish(np.unique(self.rows))
+        return self.finish(self.rows.distinct)

@@ -1,15 +1,11 @@
 """The starting values of parameters and buffers."""
 
-import dataclasses
 from typing import Any
 
 from harness.documents import DocumentError, Location, validate
-from harness.errors import unknown_name
-from harness.ops import Spec
 from harness.ops.definition import NonNegative, Real
 from harness.ops.specs import Slot
 
-from .files import DataError, DataFiles
 from .literals import literal_array
 from .model import Weight
 from .schema import Keys, LayerKeys
@@ -40,16 +36,3 @@ def _initial(given: Any, path: str, slot: Slot, dtype: str, location: Location) 
     if drawn.uniform and not drawn.normal and drawn.uniform[0] <= drawn.uniform[1]:
         return Random("uniform", *drawn.uniform, dtype=dtype)
     raise DocumentError(location, "an init is {uniform: [low, high]} or {normal: [mean, std]}")
-
-
-def read_weights(name: str, files: DataFiles, weights: dict[str, Weight], specs: dict[str, Spec]) -> None:
-    """Start the weights that a safetensors file holds from there."""
-    try:
-        for path, values in files.weights(name).items():
-            if path not in weights:
-                raise DataError(f"{name} holds an {unknown_name('weight', path, weights)}")
-            if values.shape != specs[path].shape:
-                raise DataError(f"{path} is {specs[path]}, but {name} holds the shape {list(values.shape)}")
-            weights[path] = dataclasses.replace(weights[path], source=Fixed(values, dtype=specs[path].dtype))
-    except DataError as error:
-        raise DocumentError(("weights",), str(error)) from None

@@ -1,5 +1,6 @@
 """Write a model as a case, with its weights and example inputs, after proving that the case computes it."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from harness import ops
-from harness.case import Case, load_cases
+from harness.case import Case, load_cases, memory
 from harness.case.graph import all_nodes
+from harness.case.limits import DEFAULT_MEMORY_GIB, GIB, MAX_MEMORY_GIB
 from harness.errors import InputError
 from harness.staging import staged
 from harness.support.yaml_text import case_text
@@ -37,8 +39,11 @@ def import_model(model: Any, inputs: Any, path: Path, mode: str | None = None, o
         with staged(path.parent) as stage:
             _refuse_existing([] if overwrite else files)
             drafts = [stage.path(file.name) for file in files]
-            _write(draft, type(model).__name__, *drafts)
-            _verify(draft, load_cases(drafts[0])[0])
+            text = _write_data(draft, type(model).__name__, *drafts[1:])
+            drafts[0].write_text(f"{text}memory_gib: {MAX_MEMORY_GIB}\n", encoding="utf-8")
+            _verify(draft, case := load_cases(drafts[0])[0])
+            needed = math.floor(memory.estimate(case) / GIB) + 1
+            drafts[0].write_text(text + f"memory_gib: {needed}\n" * (needed > DEFAULT_MEMORY_GIB), encoding="utf-8")
             return [file for source, file in zip(drafts, files, strict=True) if source.exists()]
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
@@ -50,7 +55,8 @@ def _refuse_existing(files: list[Path]) -> None:
             raise InputError(f"{file} exists; --force replaces it")
 
 
-def _write(draft: Draft, title: str, case: Path, weights: Path, data: Path) -> None:
+def _write_data(draft: Draft, title: str, weights: Path, data: Path) -> str:
+    """Write the two data files, and give the text of the case that names them."""
     document: dict[str, Any] = {"format": 1, "description": f"Imported from {title}."}
     if draft.weights:
         document["weights"] = weights.name
@@ -68,7 +74,7 @@ def _write(draft: Draft, title: str, case: Path, weights: Path, data: Path) -> N
     if draft.modes == {False}:
         phase = {"name": "eval", "steps": 1, "optimizer": None, "events": [{"step": 0, "layers": "eval"}]}
         document["phases"] = [phase]
-    case.write_text(case_text(document), encoding="utf-8")
+    return case_text(document)
 
 
 def _verify(draft: Draft, case: Case) -> None:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from harness.case import matrix
 from harness.case.files import DataFiles
 from harness.case.graph import Branch, Graph, Node, all_items
+from harness.case.limits import DEFAULT_MEMORY_GIB, GIB
 from harness.case.model import Case
 from harness.case.shapes import mask_of
 from harness.case.sources import Random
@@ -40,6 +41,7 @@ def choice_of(definition: Definition) -> Plain:
 
 def heading(case: Case) -> Plain:
     keys = {"seed": (case.seed, 0), "dtype": (case.dtype, "float32"), "tf32": (case.tf32, False)}
+    keys["memory_gib"] = (case.memory_limit / GIB, DEFAULT_MEMORY_GIB)
     return {key: value for key, (value, usual) in keys.items() if value != usual}
 
 
