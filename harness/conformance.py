@@ -18,6 +18,7 @@ from harness.fuzz.models import case_of, random_document
 from harness.gate.coverage import is_cut_short, was_checked
 from harness.ops import OPS, RULES
 from harness.results import Run
+from harness.shrink.drafts import IN_EVAL_MODE
 from harness.shrink.files import write_file
 from harness.support.yaml_text import case_text
 
@@ -77,6 +78,9 @@ def generated_cases(adapter: Adapter, seed: int, count: int) -> Iterator[Case]:
                 document = _draft(rng, [rng.choice(ops), *chain, *_ending(rng, ops)], ops, [subject])
             else:
                 document = _draft(rng, [subject, *chain], ops, optimizers)
+            # Eval mode may be all that an inference runtime has.
+            if adapter.forward_only and "events" in adapter.features and number % 4 < 3:
+                document["phases"] = [IN_EVAL_MODE]
             try:
                 case = case_of(name, {"description": f"A random use of {subject}.", **document})
             except DocumentError:

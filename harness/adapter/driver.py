@@ -20,6 +20,7 @@ from harness.results import Phase
 from harness.scratch import scratch_folder
 
 from .answers import Answers
+from .forward_only import refuse_training, without_gradients
 from .protocol import Adapter, Job, Record, Trace, Trainer
 from .registry import BrokenAdapterError, load_related
 
@@ -75,6 +76,8 @@ def adapter_for(adapter: Adapter, stage: Stage) -> Adapter:
 def check_supported(case: Case, adapter: Adapter) -> None:
     for stage in case.stages:
         running = adapter_for(adapter, stage)
+        if running.forward_only:
+            refuse_training(case, running.name)
         for kind, needed, offered in (
             ("op", case.ops, running.ops),
             ("optimizer", case.optimizers, running.optimizers),
@@ -91,6 +94,9 @@ def _silent(step: int, node: str | None, phase: Phase) -> None:
 
 class Driver:
     def __init__(self, case: Case, adapter: Adapter, device: str, announce: Announce | None = None) -> None:
+        if any(adapter_for(adapter, stage).forward_only for stage in case.stages):
+            refuse_training(case, adapter.name)
+            case = without_gradients(case)
         self.case, self.adapter, self.device, self.announce = case, adapter, device, announce or _silent
         self._where: tuple[int, str | None, Phase] = (0, None, "forward")
         self._unfinished: Moment | None = None

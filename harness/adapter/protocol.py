@@ -151,6 +151,9 @@ class Adapter(ABC):
     """The adapter that runs a phase, for each other `mode` that a phase may ask for."""
     features: ClassVar[Collection[str]] = ()
     """The part of `FEATURES` that it implements. A case that needs another is `unsupported`."""
+    forward_only: ClassVar[bool] = False
+    """It has no backward pass, like an inference runtime. Nothing that it is given needs a gradient, and a case
+    that trains is `unsupported`."""
     constants: ClassVar[str | None] = None
     """`float32` if the framework keeps scalar arguments in float32 even when it computes in float64."""
     twin: ClassVar[str | None] = None

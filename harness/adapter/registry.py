@@ -78,6 +78,8 @@ def _checked(adapter_class: object) -> Adapter:
         names = getattr(adapter, attribute)
         if isinstance(names, str) or not isinstance(names, Collection) or {type(name) for name in names} - {str}:
             raise TypeError(f"`{attribute}` is not a collection of names")
+    if adapter.forward_only and adapter.optimizers:
+        raise TypeError("it is `forward_only`, and yet has `optimizers`")
     for kind, names, valid in (
         ("feature", adapter.features, FEATURES),
         ("mode", [adapter.mode, *adapter.siblings], get_args(Mode)),

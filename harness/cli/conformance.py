@@ -80,8 +80,8 @@ def command(
         lists = "".join(f" {title}: {', '.join(names)}." for title, names in gaps.items() if names)
         click.echo(f"{name} does not conform.{lists}")
         raise SystemExit(1)
-    counts = [_counted(len(adapter.ops), "op"), _counted(len(adapter.optimizers), "optimizer")]
-    click.echo(f"{name} conforms in all that it declares: {' and '.join(counts)}.")
+    rest = ", forward only" if adapter.forward_only else f" and {_counted(len(adapter.optimizers), 'optimizer')}"
+    click.echo(f"{name} conforms in all that it declares: {_counted(len(adapter.ops), 'op')}{rest}.")
 
 
 def _counted(count: int, noun: str) -> str:
