@@ -1,6 +1,7 @@
 """What a run found, as typed data: the contents of `results.json`."""
 
 from collections import Counter
+from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
@@ -99,6 +100,39 @@ class Drift(Stored):
     """The relative L2 distance of the final parameters."""
 
 
+class Reason(StrEnum):
+    """Why a value was not judged."""
+
+    NAN = "nan"
+    INFINITY = "infinity"
+    ZERO_WEIGHT = "zero_weight"
+    OVERFLOW = "overflow"
+    WIDE = "wide"
+    EARLIER_FAULT = "earlier_fault"
+    HIDDEN = "hidden"
+    KINK = "kink"
+    TIE = "tie"
+    HIDDEN_CHOICE = "hidden_choice"
+    SUM_ORDER = "sum_order"
+    LOOSENED = "loosened"
+
+
+REASON_TEXTS: dict[str, str] = {
+    Reason.NAN: "that are NaN or computed from NaN",
+    Reason.INFINITY: "where infinities meet",
+    Reason.ZERO_WEIGHT: "beside a NaN or an infinity that has a weight of 0",
+    Reason.OVERFLOW: "where a formula may overflow",
+    Reason.WIDE: "with rounding as large as the values",
+    Reason.EARLIER_FAULT: "spoiled by an earlier finding",
+    Reason.HIDDEN: "under `expect` but hidden by this mode",
+    Reason.KINK: "at a kink, with another valid slope",
+    Reason.TIE: "at a tie, split in another valid way",
+    Reason.HIDDEN_CHOICE: "that depend on how a tie or a kink was decided out of sight",
+    Reason.SUM_ORDER: "in sums whose roundings fall alike",
+    Reason.LOOSENED: "loosened by the case",
+}
+
+
 class Count(Stored):
     """How many values of one phase were held against the referee, and how many could not be."""
 
@@ -109,6 +143,19 @@ class Count(Stored):
     @property
     def total(self) -> int:
         return self.judged + sum(self.not_judged.values())
+
+    @property
+    def reasons(self) -> list[str]:
+        """Such as "3 where infinities meet", the commonest first."""
+        return [
+            f"{count:,} {REASON_TEXTS.get(reason, reason)}" for reason, count in Counter(self.not_judged).most_common()
+        ]
+
+    @property
+    def text(self) -> str:
+        judged = f"{self.judged:,} value{'s' * (self.judged != 1)} judged"
+        rest = f", {self.total - self.judged:,} not judged: {'; '.join(self.reasons)}"
+        return judged + rest if self.not_judged else judged
 
     def __add__(self, other: "Count") -> "Count":
         reasons = Counter(self.not_judged) + Counter(other.not_judged)
@@ -128,6 +175,8 @@ class Result(Stored):
     comparisons: list[Comparison] = Field(default_factory=list)
     counts: dict[Phase, Count] = Field(default_factory=dict)
     """Empty where nothing ran, and in results of format 1."""
+    unjudged: list[str] = Field(default_factory=list)
+    """A sentence for each whole part of the cell, such as its updates, that could not be judged."""
     fixed: list[str] = Field(default_factory=list)
     """The ids of recorded differences that this case shows on other releases of the framework, and not on this one."""
     notes: list[str] = Field(default_factory=list)

@@ -49,7 +49,7 @@ def _add_cell(suite: Element, result: Result, strict: bool) -> None:
     if not result.is_unexpected(strict):
         tag = "skipped"  # Known differences too, as pytest writes an expected failure.
     else:
-        tag = "failure" if result.status in ("fail", "known") else "error"
+        tag = "failure" if result.status in ("fail", "known", "unjudged") else "error"
     message = f"flaky: {why(result)}" if result.flaky else why(result)
     repeat = [f"Repeat with: {result.command}"] if result.command else []
     outcome = SubElement(test, tag, type=result.status, message=printable(message))

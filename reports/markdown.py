@@ -12,11 +12,13 @@ from .summary import (
     Grid,
     changed_settings,
     comparisons_tally,
+    judged_in_part,
     loosened_notes,
     not_run,
     printable,
     status_word,
     transition,
+    values_tally,
     verdict_line,
 )
 
@@ -35,8 +37,13 @@ def render(report: Report) -> str:
     blocks = [f"## {mark} Parity report", verdict_line(report), *_changes(report, grid)]
     if report.baseline and (rows := changed_settings(report.baseline, report.run)):
         blocks += ["### Environment", _table(rows[:MAX_ITEMS], ["setting", "before", "after"])]
-    blocks += [*_results(grid), comparisons_tally(report.run)]
-    for title, items in {"Loosened": loosened_notes(report.run), "Not run": not_run(report.run, grid)}.items():
+    blocks += [*_results(grid), comparisons_tally(report.run), _text(values_tally(report.run))]
+    lists = {
+        "Judged in part": judged_in_part(report.run, grid),
+        "Loosened": loosened_notes(report.run),
+        "Not run": not_run(report.run, grid),
+    }
+    for title, items in lists.items():
         if items:
             blocks += [f"### {title}", _bullets([_text(item) for item in items])]
     return "\n\n".join(filter(None, blocks)) + "\n"

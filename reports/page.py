@@ -46,6 +46,7 @@ def render(report: Report) -> str:
         statuses=summary.STATUSES,
         tags=sorted({tag for case in run.cases.values() for tag in case.tags}),
         transition=summary.transition,
+        values_tally=summary.values_tally(run),
         not_run=summary.not_run(run, grid),
         settings=summary.settings(run),
         changed_settings=summary.changed_settings(baseline, run) if baseline else [],

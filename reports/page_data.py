@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, get_args
 from harness.drift import loss_drift, loss_gaps, parameter_drift
 from harness.gate import Change
 from harness.gate.changes import why
-from harness.results import CaseInfo, Finding, Heat, Phase, Result
+from harness.results import CaseInfo, Count, Finding, Heat, Phase, Result
 from harness.store import Report
 
 from .overview import web_link
@@ -86,6 +86,8 @@ def _table_cell(result: Result | None, change: Change | None, texts: dict[str, i
         cell["change"] = change.kind.name
     if result and result.flaky:
         cell["flaky"] = True
+    if result and result.status in ("pass", "known") and result.total_count.not_judged:
+        cell["partial"] = True
     if result and result.notes:
         cell["noted"] = _index("\n".join(result.notes)[:HINT_LENGTH], texts)
     if result and result.status != "pass":
@@ -122,6 +124,7 @@ def _cell_view(result: Result, reference: Result | None, stride: int, detail: De
     view = result.model_dump(include=plain)
     view["seconds"] = round(result.seconds, 2)
     view["worst_ratio"] = _number(result.worst_ratio, 2)
+    view["counts"] = [_count_view(phase, result.counts[phase]) for phase in get_args(Phase) if phase in result.counts]
     view["findings"] = [_finding_view(finding) for finding in result.findings]
     view["comparisons"] = [
         entry.model_dump() | {"largest_difference": _number(entry.largest_difference, 3)}
@@ -138,6 +141,11 @@ def _cell_view(result: Result, reference: Result | None, stride: int, detail: De
             "parameters": _number(parameter_drift(reference.sketch, result.sketch), 2),
         }
     return view
+
+
+def _count_view(phase: str, count: Count) -> list[str]:
+    reasons = "; ".join(count.reasons)
+    return [phase, f"{count.judged:,}", f"{count.total - count.judged:,}", reasons]
 
 
 def _finding_view(finding: Finding) -> Json:

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from harness.gate import Change
 from harness.gate.changes import why
 from harness.gate.coverage import ran
-from harness.results import Comparison, Finding, Result, Run, Status
+from harness.results import Comparison, Count, Finding, Result, Run, Status
 from harness.store import Report
 
 STATUSES: tuple[Status, ...] = (
     "pass",
     "known",
     "fail",
+    "unjudged",
     "crash",
     "timeout",
     "error",
@@ -72,7 +73,8 @@ def status_word(result: Result | None) -> str:
     if result is None:
         return "untested"
     remark = " (flaky)" if result.flaky else " (loosened)" if result.loosened else ""
-    return result.status + remark
+    is_partial = result.status in ("pass", "known") and result.total_count.not_judged
+    return result.status + (remark or " (in part)" * bool(is_partial))
 
 
 def status_counts(results: Iterable[Result]) -> dict[Status, int]:
@@ -116,6 +118,20 @@ def loosened_notes(run: Run) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
+def values_tally(run: Run) -> str:
+    count = sum((result.total_count for result in run.results), Count())
+    return f"{count.text}." if count.total else ""
+
+
+def judged_in_part(run: Run, grid: Grid) -> list[str]:
+    """A sentence for each case of which an otherwise green cell left values unjudged."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for result in run.results:
+        if not result.is_unexpected() and (count := result.total_count).not_judged:
+            groups.setdefault((result.case, count.text), []).append(grid.label(result.adapter, result.device))
+    return [f"{case} on {', '.join(labels)}: {text}" for (case, text), labels in groups.items()]
+
+
 def comparisons_tally(run: Run) -> str:
     outcomes = [entry.passed for result in run.results for entry in result.comparisons]
     return f"Direct comparisons: {sum(outcomes):,} of {len(outcomes):,} hold." if outcomes else ""
@@ -136,6 +152,9 @@ def account(result: Result) -> Iterator[str]:
             yield f"Known as {finding.known.id}: {finding.known.reason}{link}"
     for comparison in result.comparisons:
         yield f"Comparison: {comparison_sentence(comparison)}"
+    yield from (sentence for sentence in result.unjudged if sentence not in (result.reason or ""))
+    if result.total_count.not_judged:
+        yield f"{result.total_count.text}."
     yield from (f"Note: {note}" for note in result.notes)
 
 

@@ -16,11 +16,13 @@ from .summary import (
     changed_settings,
     comparisons_tally,
     counted,
+    judged_in_part,
     loosened_notes,
     not_run,
     printable,
     status_word,
     transition,
+    values_tally,
     verdict_line,
 )
 
@@ -33,13 +35,13 @@ def render(report: Report) -> str:
     rows = [[case, *(_cell(result, strict) for result in row)] for case, row in grid.rows.items()]
     blocks = [_table(rows, ["case", *grid.labels])]
     blocks += [_lines(not_run(report.run, grid)), _lines(loosened_notes(report.run))]
-    blocks += [comparisons_tally(report.run)]
+    blocks += [_lines(judged_in_part(report.run, grid)), comparisons_tally(report.run)]
     blocks += map(_lines, _known_stories(report.run, grid, strict))
     # The unexpected comes last, where it stays on the screen.
     blocks += [_lines(_story(cell, grid, strict)) for cell in report.run.results if cell.is_unexpected()]
     about_the_run = [change for change in report.judgement.changes if change.cell is None]
     blocks.append(_lines(f"{item.kind.singular.capitalize()}: {item.message}" for item in about_the_run))
-    return _joined([*blocks, verdict_line(report)])
+    return _joined([*blocks, values_tally(report.run), verdict_line(report)])
 
 
 def render_changes(report: Report) -> str:

@@ -3,4 +3,6 @@ tags: [differences]
 inputs:
   x: {values: [[.nan, 1, 2, 3, 4, 5, 6, 7]]}
 model:
-  - {op: softmax, dim: 1}
+  - {op: softmax, name: y, dim: 1}
+expect:
+  y: [[.nan, .nan, .nan, .nan, .nan, .nan, .nan, .nan]]

@@ -27,7 +27,12 @@ def comparison_of(keys: CompareKeys, case: Case, paths: Paths, location: Locatio
     if keys.phase and against.phase and keys.at == "all" and phases[keys.phase].length != phases[against.phase].length:
         raise DocumentError(location, "`at: all` needs phases of one length")
     other = _other_variant(keys, case.origin, (*location, "against", "variant"))
+    if keys.adapters == []:
+        raise DocumentError(location, "`adapters` is empty, so the comparison can never be evaluated")
     if other is None and not (against.phase or against.adapter):
+        axes = matrix.axes(case.origin.document)
+        if all(len(axes[axis]) == 1 for axis in against.variant or ()):
+            raise DocumentError(location, "there is no other variant, so the comparison can never be evaluated")
         return None
     tensors = _tensors(keys, case, paths, (*location, "tensors"))
     sides = [against.phase and f"phase {against.phase}", other and other.name, against.adapter]

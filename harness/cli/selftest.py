@@ -7,6 +7,7 @@ from harness.errors import InputError
 
 _RUNS, _QUICK_RUNS = 1000, 40
 _QUICK_STRIDE = 4
+_CROSSINGS = 10
 
 
 @click.command(context_settings={"show_default": True})
@@ -24,6 +25,7 @@ def command(quick: bool, runs: int | None, adapters: str, seed: int, jobs: int) 
     from harness.runner.pool import Pool, Settings
     from harness.runner.settings import parse_names
     from harness.selftest import scorecard
+    from harness.selftest.crossing import all_crossings
     from harness.selftest.fault import planted_faults
     from harness.selftest.sensitivity import score_fault
     from harness.selftest.specificity import score_correct_runs
@@ -36,12 +38,14 @@ def command(quick: bool, runs: int | None, adapters: str, seed: int, jobs: int) 
         faults = planted_faults()[:: _QUICK_STRIDE if quick else 1]
         with threadpool_limits(1):
             scores = [score_fault(each, ladder=not quick) for each in progress.track(faults, description="Faults")]
+            crossings = all_crossings(1 if quick else _CROSSINGS)
         task = progress.add_task("Correct runs", total=runs)
         hard, random = score_correct_runs(pool, names, runs, seed, lambda: progress.advance(task))
     click.echo(scorecard.fault_table(scores) + "\n")
+    click.echo(scorecard.crossing_table(crossings) + "\n")
     click.echo(scorecard.run_table([("random", random), ("ill-conditioned", hard)]) + "\n")
     for crash in (*hard.crashes, *random.crashes):
         click.echo(f"The framework crashed on {crash.case}, {crash.adapter}: {crash.reason}")
-    problems = scorecard.shortfalls(scores, [hard, random])
+    problems = scorecard.shortfalls(scores, [hard, random], crossings)
     click.echo("\n".join(problems) or "Every fault was caught and placed, and no correct run raised an alarm.")
     sys.exit(bool(problems))

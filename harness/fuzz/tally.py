@@ -52,6 +52,9 @@ class Tally:
     def add(self, case: Case, result: Result) -> list[Group]:
         """Gives the groups that this result begins."""
         self.statuses[result.status] += 1
+        if result.status == "unjudged" and not result.findings:
+            # Random values may leave an op's domain. Such a case is counted, and proves nothing.
+            return []
         begun = []
         for finding in result.findings:
             key = cause_key(finding, result.adapter)

@@ -9,6 +9,7 @@ from .definition import Fraction, Positive, Size
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Proposal, Shape, Slot, Spec, require
 
+_SHRINK = 2.0**-80
 _RUNNING = ("running_mean", "running_var")
 
 
@@ -54,6 +55,11 @@ class Norm(Op):
         centred = grouped - mean if self.centres else grouped
         variance = self.variance(grouped, mean, centred, axes)
         inverse = 1 / self.deviation(variance, self.epsilon(x))
+        xp = namespace(x)
+        if xp.any(overflowed := xp.isinf(variance)):
+            # The squares may overflow where the deviation does not. Beside these, eps is nothing.
+            small = (centred * _SHRINK) * (centred * _SHRINK)
+            inverse = xp.where(overflowed, _SHRINK / xp.sqrt(small.mean(axis=axes, keepdims=True)), inverse)
         call.saved = Standardized(centred * inverse, variance, inverse)
         return call.saved.values.reshape(x.shape), mean, variance
 

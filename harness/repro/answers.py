@@ -77,4 +77,4 @@ def answer(case: Case, adapter: Adapter, device: str, moments: Sequence[Moment],
         if (expected := check.expected(TRUTH)) is None:
             return Answer(None)
         value = np.asarray(getattr(expected, "value", expected))
-        return Answer(value, len(moments) * allowance_of(expected, value, 1))
+        return Answer(value, len(moments) * allowance_of(expected, value))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.adapter.comparable import check_comparisons
 from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, files_below, find_case_files, load_cases, shipped_suite
 from harness.case.model import Origin
 from harness.errors import InputError, unknown_name
@@ -78,7 +79,13 @@ def case_files(paths: Iterable[Path]) -> list[Path]:
 
 def load_entries(file: Path, data_dir: Path | None, owners: dict[str, Path], sweep: bool = False) -> list[Entry]:
     """The cases in a file. `owners` gathers the file that each name came from."""
-    families = (itertools.chain([case], sweeps(case) if sweep else ()) for case in load_cases(file, data_dir))
+    cases = load_cases(file, data_dir)
+    try:
+        for case in cases:
+            check_comparisons(case)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    families = (itertools.chain([case], sweeps(case) if sweep else ()) for case in cases)
     entries = [Entry(case.origin, case.info) for family in families for case in family]
     for entry in entries:
         name = entry.origin.name

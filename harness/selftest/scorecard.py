@@ -1,17 +1,19 @@
 """The scorecard as text, and whether it is good enough."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from tabulate import tabulate
 
 from harness.verdict.fitting import number_text
 
+from .crossing import Crossing, Place
 from .finals import TOLERANCES
 from .sensitivity import FaultScore
 from .specificity import CorrectRuns
 
 _NAMED_SHARE = 0.8
-_SET_ASIDE = ("known", "unsupported", "crash")
+_SET_ASIDE = ("known", "unjudged", "unsupported", "crash")
 _ALLCLOSE = [f"allclose {tolerance:.0e}".replace("e-0", "e-") for tolerance in TOLERANCES]
 
 
@@ -41,6 +43,16 @@ def _smallest(scores: Sequence[FaultScore], dtype: str) -> str:
     return "-" if not sizes else "missed" if None in sizes else number_text(max(filter(None, sizes)))
 
 
+def crossing_table(crossings: Sequence[Crossing]) -> str:
+    rows = []
+    for reason in dict.fromkeys(each.reason for each in crossings):
+        own = [each for each in crossings if each.reason is reason]
+        tallies = ([each.is_found for each in own if each.place == place] for place in get_args(Place))
+        rows.append([reason, *(f"{sum(found)} of {len(found)}" for found in tallies)])
+    headers = ["Exemption in use", "Found in another element", "in another tensor", "in the run without recording"]
+    return tabulate(rows, headers, "github", disable_numparse=True)
+
+
 def run_table(named: Sequence[tuple[str, CorrectRuns]]) -> str:
     rows = [
         [name, runs.judged, len(runs.alarms), *runs.allclose, *(runs.statuses[status] for status in _SET_ASIDE)]
@@ -50,12 +62,19 @@ def run_table(named: Sequence[tuple[str, CorrectRuns]]) -> str:
     return tabulate(rows, headers, "github", disable_numparse=True)
 
 
-def shortfalls(scores: Sequence[FaultScore], runs: Sequence[CorrectRuns]) -> list[str]:
+def shortfalls(
+    scores: Sequence[FaultScore], runs: Sequence[CorrectRuns], crossings: Sequence[Crossing] = ()
+) -> list[str]:
     problems = []
     for catch in (score.catch for score in scores if not score.catch.placed):
         fault, said = catch.fault, catch.findings[0].message if catch.findings else "nothing was found."
         problems.append(f"Missed {fault.name!r} (step {fault.step}, {fault.node}, {fault.phase}): {said}")
     if (named := sum(score.catch.named for score in scores)) < _NAMED_SHARE * len(scores):
         problems.append(f"Only {named} of {len(scores)} causes were named.")
+    for each in crossings:
+        if not each.is_exempt:
+            problems.append(f"The exemption {each.reason} did not do its work: {each.clean.reason or 'not in use'}")
+        elif not each.is_found:
+            problems.append(f"The exemption {each.reason} hid a fault in another {each.place}.")
     problems += [f"Alarm on {alarm.case}, {alarm.adapter}: {alarm.reason}" for each in runs for alarm in each.alarms]
     return problems

@@ -21,7 +21,7 @@ _HARD_CASES = ("numerics", "scenarios/optimizer_switch.yaml")
 @dataclass
 class CorrectRuns:
     statuses: Counter[str] = field(default_factory=Counter)
-    """A `known` run met a real difference, so it is not a correct run. Nor is one that could not run."""
+    """A `known` run met a real difference, so it is not a correct run. Nor is one that could not run or be judged."""
     alarms: list[Result] = field(default_factory=list)
     crashes: list[Result] = field(default_factory=list)
     """The framework died. That is its own doing, and no verdict of the referee."""
@@ -62,7 +62,7 @@ def _score(
                 advance()
             elif result.status == "crash":
                 score.crashes.append(result)
-            elif result.is_unexpected():
+            elif result.is_unexpected() and result.status != "unjudged":
                 score.alarms.append(result)
         if runs is None or score.judged >= runs:
             break

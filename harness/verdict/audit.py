@@ -10,18 +10,20 @@ import numpy as np
 from harness.adapter import Adapter, Case
 from harness.adapter.driver import Moment
 from harness.ops.arrays import Array
-from harness.results import Finding
+from harness.results import Finding, Reason
 
 from . import data_checks
 from .bounded.array import value_of
 from .causes import diagnose, fits, plain_distortions, rivals, tried, without_spare_changes
-from .checks import Check
-from .doubts import Doubts, Key, is_like_a_near_tie
+from .checks import GIVEN, Check
+from .consequences import EarlierFaults
+from .counts import BUFFERS, GRADIENTS, LOSS, OUTPUTS, UPDATES, WEIGHT_GRADIENTS, Counts, Part
+from .doubts import Doubts, Key
+from .exemptions import judged, not_judged
 from .heat import HeatMap
 from .hypotheses import TRUTH, Cause, Change, Hypothesis, Maths
 from .ledger import Entry, Ledger, place_text
 from .measure import Measure
-from .non_finite import failure_stands, without_met_infinities
 from .pass_checks import DENSE_FOR_SPARSE, PassChecks
 from .update_checks import History, UpdateChecks
 
@@ -38,6 +40,8 @@ class Audit:
         device: str,
         established: Sequence[Hypothesis] = (),
         alive: Callable[[], None] = lambda: None,
+        earlier: EarlierFaults | None = None,
+        counts: Counts | None = None,
     ) -> None:
         """`alive` is called as the work goes on, so that a long search for a cause is not taken for a hang."""
         self._alive = alive
@@ -47,7 +51,7 @@ class Audit:
         self.heat = HeatMap(sum(stage.length for stage in case.stages))
         self.notes: dict[str, None] = {}
         self.worst_ratio = 0.0
-        self.steps_judged = 0
+        self.earlier, self.counts = earlier, counts or Counts()
         self.largest_errors: dict[Key, float] = {}
         """Of each failed check, relative to its values."""
         self.given = established
@@ -74,7 +78,6 @@ class Audit:
             followed: dict[str, Hypothesis] = {}
             if judged:
                 followed = self._judge_all(moment, self.checks(moment, updates), only)
-                self.steps_judged += 1
             updates.advance(lambda path: followed.get(path, TRUTH))
         self._previous = moment.record.gradients
         self._accumulating = not moment.step.updates and moment.stage.accumulate > 1
@@ -83,7 +86,8 @@ class Audit:
         """What the next step is held to, in the order of its tensors."""
         updates = updates or UpdateChecks(self.case, moment, self.maths, self._history(moment))
         passes = PassChecks(self.case, moment, self.maths, self._previous, self._accumulating)
-        return [*self._opening(moment, passes), *passes.state(), *passes.backward(), *updates.checks()]
+        checks = [*self._opening(moment, passes), *passes.state(), *passes.backward(), *updates.checks()]
+        return [self.earlier.marked(check, moment.step.index) for check in checks] if self.earlier else checks
 
     def unfinished_step(self, moment: Moment) -> None:
         """Judge the part of a forward pass that ran before the framework raised."""
@@ -118,58 +122,62 @@ class Audit:
                 self.ledger.add(moment, position, check, Measure(math.inf, check.problem), cause)
             # After a tensor of a wrong shape, the maths of later nodes may not apply at all.
             if misshapen and not _applies(check):
-                if not any(fits(check, hypothesis) for hypothesis in self.established):
-                    self.notes[f"{check.tensor} is not judged: it follows a tensor of the wrong shape"] = None
+                is_explained = any(fits(check, hypothesis) for hypothesis in self.established)
+                self._count(moment, check, {} if is_explained else {Reason.EARLIER_FAULT: _size(check)})
                 continue
-            measure, note = self._measured(check)
-            if not measure.passes and (excused := without_met_infinities(check, measure)):
-                check, (measure, note) = excused, self._measured(excused)
-            if note:
-                self.notes[f"{check.node} ({check.op}) {note}"] = None
+            measure = self._measured(check)
+            if measure.problem and check.follows_a_fault:
+                self._count(moment, check, {Reason.EARLIER_FAULT: _size(check)})
+                continue
+            self._count(moment, check, not_judged(check, measure))
             if measure.passes:
                 self._passed(moment, check, measure)
-            elif self._is_judgeable(check, measure):
-                misshapen |= measure.problem is not None and check.got is not None
-                if (why := self._failed(moment, position, check, measure, checks)) and check.phase == "update":
-                    followed[check.tensor] = why
+                continue
+            misshapen |= measure.problem is not None and check.got is not None
+            if (why := self._failed(moment, position, check, measure, checks)) and check.phase == "update":
+                followed[check.tensor] = why
         if self.case.dtype == "float32":
             self.doubts.note_update(moment.step.index, [check for check in checks if check.slack is not None])
         return followed
 
-    def _measured(self, check: Check) -> tuple[Measure, str | None]:
+    def _measured(self, check: Check) -> Measure:
         """A stretch that goes on following an established cause is not searched for other valid answers."""
         if check.is_stretch and self.established:
             plain = check.against(check.expected(TRUTH))
             if plain.passes or any(fits(check, each) for each in self._relevant(check)):
-                return plain, None
-        return check.judged(TRUTH)
+                return plain
+        return judged(check, TRUTH)
+
+    def _count(self, moment: Moment, check: Check, reasons: dict[Reason, int]) -> None:
+        self.counts.add(check.phase, check.tensor, _size(check), reasons, self._parts(moment, check))
+
+    def _parts(self, moment: Moment, check: Check) -> list[Part]:
+        """What is given, or does not move, says nothing about a phase."""
+        objective, path = moment.stage.objectives[moment.step.objective], check.tensor.removesuffix(".grad")
+        if check.op in GIVEN:
+            return []
+        if check.phase == "forward":
+            return [OUTPUTS, LOSS] if path == objective.loss and objective.optimizer else [OUTPUTS]
+        if check.phase == "backward":
+            return [GRADIENTS] * (path != objective.loss) + [WEIGHT_GRADIENTS] * (path in self.case.weights)
+        return [BUFFERS] if check.phase == "state" else [UPDATES] * (check.slack is not None)
 
     def _row(self, check: Check) -> str:
         return check.node if check.site.startswith("..") else check.site
 
     def _passed(self, moment: Moment, check: Check, measure: Measure) -> None:
         self.worst_ratio = max(self.worst_ratio, measure.ratio)
-        if check.op not in ("input", "init", "load"):
+        if check.op not in GIVEN:
             self.heat.add(check.phase, self._row(check), moment.step.index, measure.ratio)
         if self.case.dtype == "float32" and check.widen == 1:
             self.doubts.note_pass(moment.step.index, check, measure)
-
-    def _is_judgeable(self, check: Check, measure: Measure) -> bool:
-        if measure.error is None or check.op in ("input", "init", "load"):
-            return True
-        if failure_stands(check, measure):
-            return True
-        self.notes[f"{check.tensor} is not judged at steps where it is computed from NaN or infinity"] = None
-        return False
 
     def _failed(
         self, moment: Moment, position: int, check: Check, measure: Measure, checks: list[Check]
     ) -> Hypothesis | None:
         why = self._explain(check, checks)
         step = moment.step.index
-        doubtful = self.case.dtype == "float32" and self.doubts.could_be_rounding(
-            step, check, measure, why, self._relevant(check)
-        )
+        faint = self.case.dtype == "float32" and self.doubts.is_faint(step, check, measure, why)
         cause: Hypothesis | Cause | None = why
         if why is None and measure.problem and check.got is not None and check.expected(TRUTH) is None:
             zero = not np.any(check.got)
@@ -180,7 +188,7 @@ class Audit:
             else []
         )
         also_fitting = [each.causes[0] for each in alike if each.changes and fits(check, each)]
-        (self.provisional if doubtful else self.ledger).add(moment, position, check, measure, cause, also_fitting)
+        (self.provisional if faint else self.ledger).add(moment, position, check, measure, cause, also_fitting)
         self.heat.add(check.phase, self._row(check), step, measure.ratio)
         relative = measure.relative(check.slack)[1]
         self.largest_errors[check.key] = max(self.largest_errors.get(check.key, 0), relative)
@@ -198,12 +206,11 @@ class Audit:
     def _explain(self, check: Check, checks: list[Check]) -> Hypothesis | None:
         relevant = self._relevant(check)
         why = next((hypothesis for hypothesis in relevant if fits(check, hypothesis)), None)
+        why = why or next((hypothesis for hypothesis in relevant if fits(check, hypothesis, thorough=True)), None)
         if why and why not in self.established:
             why = without_spare_changes(check, why)
         if why is None:
             why = _leaving_out(check, relevant) or self._again(check)
-        if why is None and self.case.dtype == "float32" and is_like_a_near_tie(check, relevant):
-            return None
         if why is None and self._searches.get(check.key, 0) < _MOST_SEARCHES:
             related = [other for other in checks if other is not check and _shares_a_site(check, other)]
             why = diagnose(check, related, [each for each in relevant if each.changes][:2])
@@ -244,6 +251,10 @@ class Audit:
 _UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")
 
 
+def _size(check: Check) -> int:
+    return 0 if check.got is None else int(check.got.size)
+
+
 def _applies(check: Check) -> bool:
     """An operand of the wrong shape may be broadcast, which gives the maths' gradients a wrong shape too."""
     measured = tried(check, TRUTH)
@@ -267,7 +278,8 @@ def _together(hypotheses: Sequence[Hypothesis]) -> Iterator[Hypothesis]:
         taken = {change.target for change in changes}
         if not hypothesis.distortion and not hypothesis.own_cause:
             changes += tuple(change for change in hypothesis.changes if change.target not in taken)
-    if changes and (joint := Hypothesis(changes)) not in hypotheses:
+    overflows = any(hypothesis.overflows and hypothesis.changes for hypothesis in hypotheses)
+    if changes and (joint := Hypothesis(changes, overflows=overflows)) not in hypotheses:
         yield joint
 
 

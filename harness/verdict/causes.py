@@ -20,29 +20,30 @@ from .changes import (
     variants_of,
     with_argument,
 )
-from .checks import Check
+from .checks import DOES_NOT_APPLY, Check
+from .exemptions import judged
 from .fitting import fit, roundings
-from .hypotheses import TRUTH, Change, Distortion, Hypothesis
+from .hypotheses import TRUTH, Cause, Change, Distortion, Hypothesis
 from .measure import MANY, Measure
 
+OVERFLOW = Cause("overflow", "an intermediate value overflows")
 _FEWEST_VALUES = 3
 """Fewer values than this fit any free number, so then only a round one counts."""
 _ROUND_DIGITS = 2
 _MOST_RELATED = 12
 _MOST_TRIED_IN_THREES = 10
-_DOES_NOT_APPLY = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
-def tried(check: Check, hypothesis: Hypothesis) -> Measure | None:
+def tried(check: Check, hypothesis: Hypothesis, thorough: bool = False) -> Measure | None:
     """The measure under a hypothesis, or None if its maths cannot be applied to these operands."""
     try:
-        return check.judged(hypothesis)[0]
-    except _DOES_NOT_APPLY:
+        return judged(check, hypothesis, thorough or hypothesis == TRUTH)
+    except DOES_NOT_APPLY:
         return None
 
 
-def fits(check: Check, hypothesis: Hypothesis) -> bool:
-    measured = tried(check, hypothesis)
+def fits(check: Check, hypothesis: Hypothesis, thorough: bool = False) -> bool:
+    measured = tried(check, hypothesis, thorough)
     return measured is not None and measured.passes
 
 
@@ -147,7 +148,7 @@ def _plain_distortions(check: Check, base: Hypothesis) -> Iterator[Distortion]:
 def _expected(check: Check, hypothesis: Hypothesis) -> Array:
     try:
         return check.expected(hypothesis)
-    except _DOES_NOT_APPLY:
+    except DOES_NOT_APPLY:
         return None
 
 
@@ -162,6 +163,13 @@ class _Search:
         check, base = self._check, self._base
         variants = [change for scope in self._scopes for change in variants_of(*scope)]
         yield from map(base.adding, variants)
+        # Where the case's own formula overflows, any variant of it would fit by having no bound.
+        overflowing = base.but(overflows=True, own_cause=OVERFLOW)
+        if self._measure and self._measure.error is not None:
+            if not fits(check, overflowing):
+                yield from (base.adding(change).but(overflows=True) for change in variants)
+            elif not np.any(np.nan_to_num(check.got, posinf=0, neginf=0)):
+                yield overflowing
         if check.got is not None and check.got.dtype == bool and self._scopes:
             # A few truth values fit almost any change of an argument.
             yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
@@ -177,6 +185,7 @@ class _Search:
             yield from self._several(variants)
         if self._measure and self._measure.error is not None and check.got.dtype.kind == "f":
             yield from self._with_a_number()
+        yield overflowing
         for bits, name in distortions.NARROW_TYPES.items():
             yield base.but(narrowed=bits, own_cause=distortions.precision_cause(name))
         if is_small and check.is_stretch:
@@ -214,7 +223,7 @@ class _Search:
         def measure_at(number: float) -> Measure | None:
             try:
                 return check.against(check.expected(having(number)))
-            except _DOES_NOT_APPLY:
+            except DOES_NOT_APPLY:
                 return None
 
         # Elements that should be exactly zero have no allowance to speak of, and would outweigh the rest.

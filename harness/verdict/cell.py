@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import re
 import traceback
-from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
@@ -16,14 +15,17 @@ from harness.adapter.registry import load_related, missing_framework
 from harness.case.sources import seeded
 from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
-from harness.results import Drift, Finding, Result
+from harness.ops.arrays import Array
+from harness.results import Drift, Finding, Phase, Reason, Result
 
 from . import expectations
 from .audit import Audit
 from .comparisons import Comparisons
+from .consequences import can_spoil
 from .faults import fault_finding
 from .fingerprints import digest, outcome, sketch
 from .ledger import Entry
+from .plain_run import plain_run
 from .rerun import settled
 
 _LONGEST_ERROR = 400
@@ -60,6 +62,9 @@ def judge(
         result.status, result.reason = "error", str(error)
     if result.findings and result.status != "error":
         result.status, result.reason = "fail", result.findings[0].message
+    elif result.unjudged and result.status == "pass":
+        # A sweep moves the values blindly, and may leave an op's domain. That is no fault of the case.
+        result.status, result.reason = "skipped" if case.origin.swept else "unjudged", " ".join(result.unjudged)
     return result
 
 
@@ -69,7 +74,10 @@ class _Cell:
         self._audit = Audit(self._case, driver.adapter, driver.device, alive=driver.announce_again)
         self._comparisons = Comparisons(driver)
         self._digests: list[bytes] = []
+        self._entries: list[Entry] = []
         self._misses: list[expectations.Miss] = []
+        self._expected: set[Phase] = set()
+        self._first_step: dict[str, Array] = {}
 
     def run(self, nudge: bool) -> None:
         result, audit = self._result, self._audit
@@ -80,25 +88,27 @@ class _Cell:
             failure = error
             if error.unfinished:
                 audit.unfinished_step(error.unfinished)
-        entries = settled(audit, self._driver, recorded=True)
-        result.findings = [entry.finding for entry in sorted(entries, key=lambda entry: entry.order)]
+        self._entries = sorted(settled(audit, self._driver, recorded=True), key=lambda entry: entry.order)
+        result.findings = [entry.finding for entry in self._entries]
         self._add_misses()
         if failure:
             self._add_failure(failure, "")
         else:
-            self._further_runs(entries, nudge)
+            self._further_runs(nudge)
+        result.counts, result.unjudged = audit.counts.by_phase(), list(audit.counts.unjudged(self._expected))
         result.findings.sort(key=lambda finding: finding.step)
         result.heat, result.worst_ratio = audit.heat.finished(), audit.worst_ratio
         loosened = [
             f"{path} is loosened {each.factor:g} times: {each.reason}" for path, each in self._case.loosened.items()
         ]
         result.loosened = list(self._case.loosened)
-        result.notes = [*self._case.notes, *loosened, *audit.notes]
+        result.notes = [*self._case.notes, *loosened, *audit.notes, *audit.counts.notes()]
 
-    def _further_runs(self, entries: list[Entry], nudge: bool) -> None:
+    def _further_runs(self, nudge: bool) -> None:
         during = "without recording, "
         try:
-            digests = self._plain_run(entries)
+            digests, findings = plain_run(self._driver, self._audit, self._entries, self._digests, self._first_step)
+            self._result.findings += findings
             during = "in the run that it is compared with, "
             self._twin_run(digests)
             self._add_comparisons()
@@ -118,40 +128,27 @@ class _Cell:
                 if (loss := moment.loss) is not None:
                     result.losses.append(loss)
                 if moment.step.index == 0:
-                    self._misses = list(expectations.misses(self._case, moment, self._audit.maths))
-                    for path in expectations.unseen(self._case, moment):
-                        self._audit.notes[f"{path} is not held against `expect`: this run does not show it"] = None
+                    self._see_first_step(moment)
                 after = dict(moment.after)
         result.digest = hashlib.sha256(b"".join(self._digests)).hexdigest()[:16]
         result.sketch = self._sketch(after)
 
+    def _see_first_step(self, moment: Moment) -> None:
+        case, audit = self._case, self._audit
+        self._misses = list(expectations.misses(case, moment, audit.maths))
+        hidden = expectations.unseen(case, moment)
+        for path, values in case.expect.items():
+            phase = expectations.locate(case, path)[2]
+            if path in hidden:
+                audit.counts.add(phase, path, values.size, {Reason.HIDDEN: values.size})
+            else:
+                self._expected.add(phase)
+        if audit.ledger.entries or audit.provisional.entries:
+            self._first_step = dict(outcome(case, moment))
+
     def _sketch(self, weights: Weights) -> list[float]:
         trained = self._case.stages[-1].parameters if self._case.optimizers else ()
         return sketch({path: weights[path] for path in trained if path in weights})
-
-    def _plain_run(self, entries: list[Entry]) -> list[bytes]:
-        """Run as a user would. A step that differs from the recorded one is audited as one stretch."""
-        established = self._audit.established
-        audit = Audit(self._case, self._driver.adapter, self._driver.device, established, self._driver.announce_again)
-        # The referee can follow other maths through a stretch, but not a fault that it cannot compute.
-        computable = {cause for each in established if not each.distortion for cause in each.causes}
-        other_subgradients = any("another valid" in note for note in self._audit.notes)
-        judgeable = all(entry.cause in computable for entry in entries) and not other_subgradients
-        digests = []
-        with closing(self._driver.moments(recorded=False)) as moments:
-            for moment, recorded in zip(moments, self._digests, strict=True):
-                digests.append(digest(self._case, moment))
-                audit.step(moment, judged=judgeable and digests[-1] != recorded)
-        if digests != self._digests and not judgeable:
-            self._audit.notes["the run without recording differs in its bits, and could not be judged"] = None
-        self._audit.notes |= {f"without recording, {note}": None for note in audit.notes}
-        seen = {entry.cause.key for entry in entries if entry.cause}
-        for entry in settled(audit, self._driver, recorded=False):
-            if not entry.cause or entry.cause.key not in seen:
-                entry.finding.check = "plain"
-                entry.finding.message += " It shows only in a run without recording."
-                self._result.findings.append(entry.finding)
-        return digests
 
     def _twin_run(self, digests: list[bytes]) -> None:
         if self._driver.adapter.twin is None or self._result.findings:
@@ -195,26 +192,29 @@ class _Cell:
             parameters=parameter_drift(result.sketch, self._sketch(after)) or 0.0,
         )
 
-    def _traced(self, step: int) -> Iterator[Finding]:
-        """The audit's findings that came early enough to explain a miss at this step."""
-        return (finding for finding in self._result.findings if finding.check == "audit" and finding.step <= step)
+    def _cause_of(self, miss: Finding) -> Finding | None:
+        """The first of the audit's findings that can have changed the tensor."""
+        spoiling = (entry for entry in self._entries if can_spoil(self._case, entry, miss.tensor, miss.step))
+        return next((entry.finding for entry in spoiling), None)
 
     def _add_misses(self) -> None:
         for miss in self._misses:
-            cause = next(self._traced(0), None) if miss.maths_agree else None
-            if cause is None:
-                self._result.findings.append(miss.finding)
-            else:
+            if miss.maths_agree and (cause := self._cause_of(miss.finding)):
                 self._audit.notes[f"`expect` is missed because of {cause.node}: {miss.finding.message}"] = None
+            else:
+                self._result.findings.append(miss.finding)
 
     def _add_comparisons(self) -> None:
-        for comparison, finding in self._comparisons.outcomes():
+        """A finding accounts for a miss if it reaches every tensor that is off, and right maths meet the comparison."""
+        outcomes = self._comparisons.outcomes()
+        for position, (comparison, misses) in enumerate(outcomes):
             self._result.comparisons.append(comparison)
-            cause = next(self._traced(len(self._digests)), None)
-            if finding and cause:
-                comparison.detail = f"{comparison.detail}, after the finding at {cause.node}"
-            elif finding:
-                self._result.findings.append(finding)
+            causes = list(map(self._cause_of, misses))
+            unexplained = next((miss for miss, cause in zip(misses, causes, strict=True) if not cause), None)
+            if misses and not unexplained and self._comparisons.holds_by_the_maths(position):
+                comparison.detail = f"{comparison.detail}, after the finding at {causes[0] and causes[0].node}"
+            elif misses:
+                self._result.findings.append(unexplained or misses[0])
 
     def _add_failure(self, failure: FrameworkError, during: str) -> None:
         result, raised = self._result, failure.__cause__
@@ -224,7 +224,7 @@ class _Cell:
             # Some frameworks put a traceback first and the reason last.
             text = f"{text[:_LONGEST_ERROR]} ... {text[-_LONGEST_ERROR:]}"
         problem = f"{during}the framework raised {type(raised).__name__}: {text}"
-        if any(finding.step == failure.step and "has the shape" in finding.message for finding in result.findings):
+        if any(entry.is_misshapen and entry.finding.step == failure.step for entry in self._entries):
             self._audit.notes[f"the wrong shape ended the run: {problem}"] = None
             return
         result.findings.append(fault_finding(self._case, failure.step, failure.node, failure.phase, problem))

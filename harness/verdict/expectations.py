@@ -9,6 +9,7 @@ from harness import results
 from harness.adapter import Case, Record, Trace
 from harness.adapter.driver import Moment
 from harness.case.graph import all_nodes
+from harness.errors import InputError
 from harness.ops.arrays import Array
 from harness.ops.sparse import dense
 from harness.results import Finding, Phase
@@ -95,7 +96,7 @@ class Miss:
 
 
 def unseen(case: Case, moment: Moment) -> list[str]:
-    """The expected tensors that this mode does not show."""
+    """The expected tensors that this run does not show."""
     trace = moment.record.places[0]
     shown = {
         *trace.values,
@@ -106,16 +107,24 @@ def unseen(case: Case, moment: Moment) -> list[str]:
 
 
 def misses(case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths]) -> Iterator[Miss]:
+    """A tensor that the mode hides is held against the referee's value, which at least tests the expectation."""
     hidden = unseen(case, moment)
     for path, expected in case.expect.items():
-        if path in hidden or (measure := within(dense(moment.tensor(path)), expected, RTOL, ATOL)).passes:
+        if path not in hidden and (measure := within(dense(moment.tensor(path)), expected, RTOL, ATOL)).passes:
             continue
         with np.errstate(all="ignore"):
-            agree = within(_by_the_maths(case, moment, maths, path), expected, RTOL, ATOL).passes
-        why = "The case expects that value" + (
-            "." if agree else ", but the referee does not get it either: check `expect`."
-        )
-        yield Miss(mismatch(case, moment.step.index, moment.stage.name, path, measure, "expect", why), agree)
+            due = _by_the_maths(case, moment, maths, path)
+        if due is None and path in hidden:
+            raise InputError(f"expect: {path} can never be evaluated: the first step does not compute it")
+        by_maths = within(due, expected, RTOL, ATOL)
+        if path not in hidden:
+            doubt = "." if by_maths.passes else ", but the referee does not get it either: check `expect`."
+            why = f"The case expects that value{doubt}"
+        elif by_maths.passes:
+            continue
+        else:
+            measure, why = by_maths, "This mode hides the tensor, so that value is the referee's: check `expect`."
+        yield Miss(mismatch(case, moment.step.index, moment.stage.name, path, measure, "expect", why), by_maths.passes)
 
 
 def _by_the_maths(case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths], path: str) -> Array:
@@ -123,6 +132,8 @@ def _by_the_maths(case: Case, moment: Moment, maths: Callable[[Hypothesis], Math
     unrecorded = dataclasses.replace(moment, record=blank, before=moment.due or moment.before)
     passes = PassChecks(case, unrecorded, maths, {}, False)
     replay, base = passes.replay(0, TRUTH), path.removesuffix(".grad")
+    if base not in (*case.weights, *case.inputs, *replay.nodes) or (base != path and base not in replay.needing):
+        return None
     if base not in case.weights:
         if base != path:
             return value_of(replay.gradient(base))

@@ -12,6 +12,7 @@ from harness.ops.definition import Definition, Variant
 from harness.ops.sparse import SparseRows
 
 from .bounded import Arithmetic
+from .bounded.strains import AddedInOrder, Cubing
 
 _Definition = TypeVar("_Definition", bound=Definition)
 
@@ -58,6 +59,33 @@ class Distortion:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """Other operands, to see what a NaN or an infinity among them reaches."""
+
+    draw: int
+    """With 0 the finite operands stay as they are. Otherwise they are random, and masks hide all or nothing."""
+    stand_in: float
+    masks_too: bool
+    """Whether minus infinity counts."""
+
+    def filled(self, array: Array) -> Array:
+        special = ~np.isfinite(array) if self.masks_too else ~(array < np.inf)
+        # Unequal, so that any one of them can win a maximum. The last does in the first draw.
+        sizes = np.random.default_rng(self.draw).random(array.size) if self.draw else np.linspace(0, 1, array.size)
+        return np.where(special, self.stand_in * (1 + sizes.reshape(array.shape)), array)
+
+    def operand(self, array: Array) -> Array:
+        if array.dtype == bool:
+            return np.full_like(array, self.draw % 2) if self.draw and array.size > 1 else array
+        if self.draw:
+            drawn = np.random.default_rng([self.draw, array.size]).uniform(0.1, 0.9, array.shape)
+            # All alike makes ties. Positive numbers are in every op's domain, and open a rectifier.
+            drawn = np.full_like(drawn, 0.5) if self.draw == 1 else drawn if self.draw != 2 else drawn - 1
+            array = np.where(self.filled(array) == array, drawn, array)
+        return self.filled(array)
+
+
+@dataclass(frozen=True)
 class Hypothesis:
     changes: tuple[Change, ...] = ()
     distortion: Distortion | None = None
@@ -70,13 +98,22 @@ class Hypothesis:
     idle: bool = False
     """The optimizer has left out this update."""
     own_cause: Cause | None = None
-    """What `narrowed`, `flipped`, `afresh` or `idle` is called."""
+    """What `narrowed`, `flipped`, `afresh`, `idle` or `overflows` is called."""
     nudge: int = 0
     """The side from which kinks are approached."""
     shaken: int = 0
     """With 1, each operand is off by a random part of `SHAKE`, relative to itself. With -1, by the opposite."""
     rounded_arguments: bool = False
     worst_case: bool = False
+    in_order: bool = False
+    """Bounds take in the error of adding each sum term by term."""
+    undecided: bool = False
+    """Bounds take in the jumps of kinks and ties that rounding leaves open."""
+    overflows: bool = False
+    """Nothing bounds a result once a value on the way to it has overflowed."""
+    cubes: bool = False
+    """Nothing bounds a result once the cube of a divisor has left the range."""
+    probe: Probe | None = None
 
     @property
     def causes(self) -> list[Cause]:
@@ -106,13 +143,19 @@ class Maths:
 
     def __init__(self, hypothesis: Hypothesis, dtype: str, constants: str | None, tf32: bool, tiled: bool) -> None:
         self.hypothesis = hypothesis
-        self.xp = Arithmetic(dtype, constants, hypothesis.worst_case, tf32, tiled)
+        arithmetic = Cubing if hypothesis.cubes else AddedInOrder if hypothesis.in_order else Arithmetic
+        self.xp = arithmetic(dtype, constants, hypothesis.worst_case, tf32, tiled)
+        self.xp.leaning = hypothesis.nudge
+        if hypothesis.overflows:
+            self.xp.limit = self.xp.largest
 
     def operand(self, array: Array) -> Array:
         """A recorded array as the kernels take it."""
         if isinstance(array, SparseRows):
             # A repeated row is a sum that the framework has yet to make, and rounds in its own way.
             return SparseRows(array.rows, self.operand(array.values), array.height).dense()
+        if self.hypothesis.probe and array is not None and array.dtype.kind in "bf":
+            array = self.hypothesis.probe.operand(array)
         if array is None or array.dtype.kind != "f":
             return array
         if bits := self.hypothesis.narrowed:
@@ -126,6 +169,8 @@ class Maths:
         for change in self.hypothesis.changes:
             if change.target == name and change.layer in (None, layer):
                 definition = change.applied(definition)
+        if self.hypothesis.probe and definition.arguments.get("is_causal"):
+            return definition.model_copy(update={"is_causal": False})
         return definition
 
     def definition(self, definition: _Definition, layer: str) -> _Definition:

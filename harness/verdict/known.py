@@ -2,6 +2,7 @@
 
 import fnmatch
 import hashlib
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -126,6 +127,7 @@ class Difference(Keys):
         else:
             same = (
                 self.variant is not None
+                and finding.check in ("audit", "plain")
                 and self.variant in (finding.variant, *finding.other_variants, UNDEFINED)
                 and self.cause in (None, finding.cause)
             )
@@ -194,6 +196,11 @@ def _may_ignore_labels(node: Node, case: Case) -> bool:
     if index is None or case.specs[node.inputs[-1]].is_float:
         return False
     return given is None or bool((labels := given.source.possible()).min() <= index <= labels.max())
+
+
+def _leaves_no_numbers(finding: Finding) -> bool:
+    """Whether the difference itself is why later values could not be judged."""
+    return finding.check == "fault" or finding.ratio == math.inf
 
 
 def _cut_by(entries: Iterable[Difference], adapter: Adapter) -> Cut:
@@ -270,6 +277,9 @@ class KnownDifferences:
         if unknown := [finding for finding in result.findings if not finding.known]:
             if all(finding.check != "fault" for finding in unknown):
                 result.status, result.reason = "fail", unknown[0].message
+            return result
+        if result.unjudged and not any(map(_leaves_no_numbers, result.findings)):
+            result.status, result.reason = "unjudged", " ".join(result.unjudged)
             return result
         result.status = "known"
         result.reason = " ".join(dict.fromkeys(finding.known.reason for finding in result.findings if finding.known))

@@ -7,7 +7,7 @@ from harness.adapter.driver import Moment
 from harness.ops import Clip
 from harness.results import Finding
 
-from .checks import Check, Suspect
+from .checks import GIVEN, Check, Suspect
 from .hypotheses import Cause, Hypothesis
 from .measure import Measure
 
@@ -39,6 +39,11 @@ class Entry:
     """Other causes that have fitted every one of them."""
     borne_out: bool = False
     """Whether the cause, number and all, has held at a later step too."""
+    is_misshapen: bool = False
+
+    @property
+    def is_about_what_is_given(self) -> bool:
+        return self.finding.op in GIVEN
 
     @property
     def is_tentative(self) -> bool:
@@ -126,7 +131,9 @@ class Ledger:
             finding.message = _sentence(finding, check, measure, () if culprit else suspects)
             others = list(rivals) if len(causes) == 1 else []
             finding.other_variants = [each.key for each in others]
-            self.entries.append(Entry(finding, cause, sites, (step, position), step, {check.key}, others))
+            entry = Entry(finding, cause, sites, (step, position), step, {check.key}, others)
+            entry.is_misshapen = measure.is_misshapen
+            self.entries.append(entry)
 
     def _outgrown(self, step: int, check: Check, cause: Cause | None) -> Entry | None:
         """The entry for a fault that goes on, though the number that described it at first no longer does."""

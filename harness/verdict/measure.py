@@ -1,12 +1,14 @@
 """Holds a recorded tensor against the referee's value and its allowance."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from harness.ops.arrays import Array
-from harness.results import Element
+from harness.results import Element, Reason
 
 from .bounded import Bounded
 from .layout import laid_out_like
@@ -15,8 +17,6 @@ SAFETY = 4
 """The allowance over the error bound. Library functions such as exp may be off by two ulps, or four units."""
 MANY = 16
 """From this many elements on, their errors average out, and their root mean square gets half the allowance."""
-_HEADROOM = 16
-"""A result this close to the largest number may overflow on the way, as in x * relu6(x + 3) / 6."""
 _WORST_SHOWN = 5
 
 
@@ -30,10 +30,30 @@ class Measure:
     expected: Array = None
     error: Array = None
     allowance: Array = None
+    exempt: Mapping[Reason, Array] = field(default_factory=dict)
+    """The elements that are left out of `error`."""
+    is_misshapen: bool = False
 
     @property
     def passes(self) -> bool:
         return self.ratio <= 1
+
+    def ratios(self) -> Array:
+        return np.where(self.error == 0, 0.0, np.nan_to_num(self.error / self.allowance, nan=np.inf, posinf=np.inf))
+
+    def doubtful(self) -> Array:
+        """The elements that fail, or that may raise the root mean square too far."""
+        return self.ratios() > (0.5 if self.error.size >= MANY else 1)
+
+    def without(self, reason: Reason, covered: Array) -> "Measure":
+        rest = dataclasses.replace(self, error=np.where(covered, 0.0, self.error))
+        exempt = {**self.exempt, reason: covered | self.exempt.get(reason, False)}
+        judged = rest.ratios()[~np.logical_or.reduce(list(exempt.values()))]
+        return dataclasses.replace(rest, ratio=_overall(judged, judged.max(initial=0)), exempt=exempt)
+
+    def is_telling(self) -> bool:
+        """Whether all values are finite and larger than any allowance, on the whole. Most tensors are."""
+        return bool(self.allowance.max() < root_mean_square(self.expected) < math.inf)
 
     def relative(self, slack: Array = None) -> tuple[float, float]:
         """The error beyond `slack`, over the size of the values: in the norm, and at the worst element."""
@@ -41,18 +61,18 @@ class Measure:
             return (0.0, 0.0) if self.passes else (math.inf, math.inf)
         error = self.error if slack is None else np.maximum(self.error - slack, 0)
         size = np.abs(self.expected)
-        if not math.isfinite(typical := _root_mean_square(size)):
+        if not math.isfinite(typical := root_mean_square(size)):
             size = np.where(np.isfinite(size), size, 0)
-            typical = _root_mean_square(size)
+            typical = root_mean_square(size)
         if not typical:
             return (math.inf, math.inf) if error.any() else (0.0, 0.0)
-        return _root_mean_square(error) / typical, float((error / np.maximum(size, typical)).max())
+        return root_mean_square(error) / typical, float((error / np.maximum(size, typical)).max())
 
     def is_within(self, norm: float, element: float, slack: Array = None) -> bool:
         """Whether `relative` stays within these limits. Most tensors are far below them, which is quicker to see."""
         if self.error is not None:
-            typical = _root_mean_square(self.expected)
-            if _root_mean_square(self.error) < norm * typical < math.inf and self.error.max() < element * typical:
+            typical = root_mean_square(self.expected)
+            if root_mean_square(self.error) < norm * typical < math.inf and self.error.max() < element * typical:
                 return True
         in_norm, at_element = self.relative(slack)
         return not (in_norm > norm or at_element > element)
@@ -82,46 +102,48 @@ AGREES = Measure(0.0)
 _NO_ALLOWANCE = np.finfo(np.float64).smallest_subnormal
 
 
-def _root_mean_square(values: Array) -> float:
+def root_mean_square(values: Array) -> float:
     flat = values.ravel("K")
     return math.sqrt(float(flat @ flat) / flat.size)
 
 
-def measure(got: Array, expected: Array, widen: float = 1, undefined_passes: bool = False) -> Measure:
-    """A `Bounded` value has its allowance; a plain array must be met exactly; None is a missing gradient.
+def _overall(ratios: Array, largest: float) -> float:
+    if ratios.size < MANY or not math.isfinite(largest):
+        return float(largest)
+    return float(max(largest, 2 * min(root_mean_square(ratios), largest)))
 
-    With `undefined_passes`, anything may stand where the expected value is NaN.
-    """
+
+def measure(got: Array, expected: Array) -> Measure:
+    """A `Bounded` value has its allowance; a plain array must be met exactly; None is a missing gradient."""
     if got is None or expected is None:
         if got is expected:
             return AGREES
         return Measure(math.inf, "is missing" if got is None else "is there, though nothing leads to it")
     if got.shape != expected.shape:
-        return Measure(math.inf, f"has the shape {list(got.shape)}, expected {list(expected.shape)}")
+        problem = f"has the shape {list(got.shape)}, expected {list(expected.shape)}"
+        return Measure(math.inf, problem, is_misshapen=True)
     value = np.asarray(expected.value if isinstance(expected, Bounded) else expected)
     got = laid_out_like(value, got)
     if (not isinstance(expected, Bounded) or expected.error is None) and np.array_equal(got, value):
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))
     np.abs(error, out=error)
-    allowance = allowance_of(expected, value, widen)
+    allowance = allowance_of(expected, value)
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
         allowance = np.where(np.isfinite(value), np.where(np.isnan(allowance), np.inf, allowance), _NO_ALLOWANCE)
-        excused = (got == value) | (np.isnan(value) & (np.isnan(got) | undefined_passes))
+        agrees = (got == value) | (np.isnan(value) & np.isnan(got))
         # A finite error is kept even where nothing bounds it, so that it raises a doubt.
-        excused |= (allowance == np.inf) & ~np.isfinite(error)
+        agrees |= (allowance == np.inf) & ~np.isfinite(error)
         if isinstance(expected, Bounded):
-            excused |= (got == np.sign(value) * np.inf) & (np.abs(value) > expected.xp.largest / _HEADROOM)
-        error = np.where(excused, 0.0, np.where(np.isnan(error), np.inf, error))
-        ratios = np.where(excused, 0.0, error / allowance)
+            agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > expected.xp.largest)
+        error = np.where(agrees, 0.0, np.where(np.isnan(error), np.inf, error))
+        ratios = np.where(agrees, 0.0, error / allowance)
         ratio = float(ratios.max())
-    if ratios.size >= MANY and math.isfinite(ratio):
-        ratio = max(ratio, 2 * min(_root_mean_square(ratios), ratio))
-    return Measure(ratio, None, got, value, error, allowance)
+    return Measure(_overall(ratios, ratio), None, got, value, error, allowance)
 
 
-def allowance_of(expected: Array, value: Array, widen: float) -> Array:
+def allowance_of(expected: Array, value: Array) -> Array:
     if not isinstance(expected, Bounded):
         return np.full(value.shape, _NO_ALLOWANCE)
     # Even a result that could be exact may be rounded once.
@@ -130,5 +152,5 @@ def allowance_of(expected: Array, value: Array, widen: float) -> Array:
     if expected.error is not None:
         np.maximum(bound, expected.error, out=bound)
     bound += expected.xp.smallest
-    bound *= SAFETY * widen
+    bound *= SAFETY
     return bound

@@ -1,6 +1,5 @@
 """Recomputes one place's step in float64, each node from what the adapter recorded around it."""
 
-import functools
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -13,6 +12,8 @@ from harness.ops.arrays import Array
 from harness.ops.sparse import dense
 
 from .bounded import Bounded
+from .bounded.array import value_of
+from .choices import nudged, with_jumps
 from .hypotheses import Maths
 
 
@@ -154,14 +155,14 @@ class Replay:
         op = self.maths.definition(node.op, node.layer)
         inputs = [self._value(path) for path in node.inputs]
         if op.has_kinks and self.maths.hypothesis.nudge:
-            inputs[0] = _nudged(self.maths.hypothesis.nudge, *inputs)
+            inputs[0] = nudged(self.maths.hypothesis.nudge, *inputs)
         weights = {name: self._weight(path) for name, path in node.weights.items()}
         needs = {name for _, name, path in differentiable_inputs(node) if path in self.needing}
         needs.update(name for name, path in node.weights.items() if path in self.needing)
         call = Call(self.given.training, needs)
         call.output = op.forward(call, *inputs, **weights)
         if node.name in self.given.floats:
-            call.output = self.maths.xp.operand(call.output)
+            call.output = self._as_supposed(op, call, inputs, weights, self.maths.xp.operand(call.output))
         for name, value in (call.buffers or {}).items():
             self._operands[node.weights[name]] = value
         self._calls[node.name] = op, call, inputs, weights
@@ -171,8 +172,35 @@ class Replay:
         if (grad := self.upstream(node)) is not None:
             self.output(node)
             op, call, inputs, weights = self._calls[node.name]
-            shares = op.backward(call, grad, *inputs, **weights)
-        self._shares[node.name] = {name: dense(share) for name, share in shares.items()}
+            shares = _densely(op.backward(call, grad, *inputs, **weights))
+
+            def again(moved: list[Array]) -> dict[str, Array]:
+                other = Call(call.training, call.needs)
+                other.output = op.forward(other, *moved, **weights)
+                return _densely(op.backward(other, self.maths.xp.exact(value_of(grad)), *moved, **weights))
+
+            if self.maths.hypothesis.undecided:
+                shares = with_jumps(op, inputs, shares, again)
+        self._shares[node.name] = shares
+
+    def _as_supposed(
+        self, op: Op, call: Call, inputs: list[Array], weights: dict[str, Array], output: Bounded
+    ) -> Array:
+        hypothesis = self.maths.hypothesis
+        if hypothesis.probe:
+            # A NaN may also arise inside a stretch.
+            return self.maths.xp.exact(hypothesis.probe.filled(output.value))
+        if not hypothesis.undecided or not op.has_kinks:
+            return output
+
+        def again(moved: list[Array]) -> dict[str, Array]:
+            return {"output": op.forward(Call(call.training), *moved, **weights)}
+
+        return with_jumps(op, inputs, {"output": output}, again)["output"]
+
+
+def _densely(shares: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: dense(share) for name, share in shares.items()}
 
 
 def _reached(nodes: Iterable[Node], neighbours: Callable[[Node], list[Node]], done: Container[str]) -> list[Node]:
@@ -184,15 +212,3 @@ def _reached(nodes: Iterable[Node], neighbours: Callable[[Node], list[Node]], do
             found[node.name] = node
             pending += neighbours(node)
     return list(found.values())
-
-
-def _nudged(side: int, x: Array, *others: Array) -> Array:
-    """Just past a kink, also one whose place the framework has rounded, or has worked out from the other inputs."""
-    if not isinstance(x, Bounded):
-        return x
-    sizes = (np.abs(each.value) for each in (x, *others) if isinstance(each, Bounded) and each.shape == x.shape)
-    step = (
-        np.nan_to_num(functools.reduce(np.maximum, sizes), posinf=0) * (2 * np.finfo(x.xp.constants).eps)
-        + x.xp.smallest
-    )
-    return x.xp.make(x.value + side * step, x.bound() + step)

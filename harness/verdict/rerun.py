@@ -11,12 +11,9 @@ from .audit import Audit
 from .doubts import VISIBLE, Doubts
 from .ledger import Entry
 
-_CLEARLY_PAST = 2
-"""A kernel that adds in no fixed order may be just past its allowance in one run, and within it in the next."""
-
 
 def settled(audit: Audit, driver: Driver, recorded: bool) -> list[Entry]:
-    """The audit's findings: those that were certain, and those that the rerun confirms."""
+    """The audit's findings, and those that the rerun adds. It clears none: a fault may be float32's alone."""
     doubts, entries = audit.doubts, list(audit.ledger.entries)
     certain = {key for entry in entries for key in entry.keys}
     if doubts.keys <= certain and not audit.provisional.entries:
@@ -34,15 +31,7 @@ def settled(audit: Audit, driver: Driver, recorded: bool) -> list[Entry]:
         confirmed = [entry for entry in confirmed if all(entry.keys.isdisjoint(each.keys) for each in intermittent)]
         confirmed += [entry for entry in intermittent if entry in audit.provisional.entries]
         explained = {key for entry in confirmed for key in entry.keys}
-        for entry in audit.provisional.entries:
-            if not explained.isdisjoint(entry.keys):
-                continue
-            is_systematic = any(doubts.is_systematic(key, audit.steps_judged) for key in entry.keys)
-            if is_systematic or any(_bears_out(other, entry) for other in entries):
-                confirmed.append(entry)
-            else:
-                tensor = entry.finding.tensor
-                audit.notes[f"{tensor} is past its allowance by rounding alone: it agrees in float64"] = None
+        confirmed += [entry for entry in audit.provisional.entries if explained.isdisjoint(entry.keys)]
     for entry in confirmed:
         twin = next((other for other in entries if _same_root(entry, other)), None)
         first, later = (entry, twin) if twin is None or entry.order < twin.order else (twin, entry)
@@ -62,29 +51,21 @@ def _same_root(first: Entry, second: Entry) -> bool:
     return not first.sites.isdisjoint(second.sites) and (all(vague) or (any(vague) and first.keys <= second.keys))
 
 
-def _bears_out(certain: Entry, doubtful: Entry) -> bool:
-    """A failure is no rounding if its node fails for certain, in the same way, at the same step."""
-    alike = certain.cause in (None, doubtful.cause) and certain.finding.step == doubtful.finding.step
-    return alike and _same_root(doubtful, certain)
-
-
 def _first_step(entries: Iterable[Entry], like: Entry) -> int | None:
     return min((entry.finding.step for entry in entries if not entry.keys.isdisjoint(like.keys)), default=None)
 
 
 def _intermittent(audit: Audit, driver: Driver, recorded: bool, confirmed: list[Entry]) -> list[Entry]:
-    """The failures that the rerun would clear or date back, but that float32 does not repeat either.
+    """The failures that the rerun would date back, but that float32 does not repeat either.
 
     Rounding is the same in every run. A fault that depends on a count of calls is not, so no rerun speaks for it.
     """
     failures, overruled, steps = [*audit.ledger.entries, *audit.provisional.entries], [], set()
     for entry in failures:
         step, earlier = entry.finding.step, _first_step(confirmed, entry)
-        is_plain = (entry.finding.ratio or 0) > _CLEARLY_PAST and not any(map(audit.doubts.hides_a_choice, entry.keys))
-        cleared = earlier is None and entry in audit.provisional.entries and is_plain
-        if cleared or (earlier is not None and earlier < step):
+        if earlier is not None and earlier < step:
             overruled.append(entry)
-            steps |= {_first_step(failures, entry) or 0, step if earlier is None else earlier}
+            steps |= {_first_step(failures, entry) or 0, earlier}
     if not overruled:
         return []
     again = _audit_again(audit, driver.case, driver, recorded, steps, Doubts())
@@ -96,7 +77,7 @@ def _audit_again(
     first: Audit, case: Case, driver: Driver, recorded: bool, steps: Collection[int], doubts: Doubts
 ) -> Audit:
     """Audit `steps` in full, and of the other steps what is in doubt."""
-    again = Audit(case, driver.adapter, driver.device, first.given, driver.announce_again)
+    again = Audit(case, driver.adapter, driver.device, first.given, driver.announce_again, first.earlier)
     last = max([*steps, *doubts.steps])
     with closing(Driver(case, driver.adapter, driver.device, driver.announce).moments(recorded)) as moments:
         for moment in moments:

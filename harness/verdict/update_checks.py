@@ -209,13 +209,20 @@ class UpdateChecks:
         roundings = self._groups[path].rule.roundings
         slack = np.spacing(size).astype(np.float64) * (roundings / 2)
 
-        def stored(change: Bounded) -> Bounded:
-            return change.xp.make(
-                -change.value, change.bound() + size * change.xp.unit + np.abs(change.value) * change.xp.unit
-            )
+        # Each row of a sparse gradient may be added to the parameter on its own, and rounded there.
+        grad, additions = self._moment.record.gradients[path], 1
+        if isinstance(grad, SparseRows):
+            additions = np.maximum(np.bincount(grad.rows, minlength=grad.height), 1)[:, None]
+
+        def stored(change: Bounded, fall_alike: bool = False) -> Bounded:
+            rounded = size * (additions if fall_alike else np.sqrt(additions)) + np.abs(change.value)
+            return change.xp.make(-change.value, change.bound() + rounded * change.xp.unit)
+
+        def expect(hypothesis: Hypothesis) -> Bounded:
+            return stored(self.updated(path, hypothesis)[0], hypothesis.worst_case or hypothesis.in_order)
 
         got = np.subtract(after, before, dtype=np.float64)
-        check = self._check(path, path, got, lambda hypothesis: stored(self.updated(path, hypothesis)[0]))
+        check = self._check(path, path, got, expect)
         problem = None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
         return dataclasses.replace(
             check,

@@ -111,8 +111,14 @@ function comparisonsCard(comparisons) {
   return html("div", { class: "card scroll", tabindex: 0 }, table);
 }
 
+function countsCard(rows) {
+  if (!rows.length) return null;
+  const table = plainTable(["Phase", "Judged", "Not judged", "Why not"], rows, { class: "counts" });
+  return html("div", { class: "card scroll", tabindex: 0 }, table);
+}
+
 function heatMaps(cell, steps) {
-  // A phase with a finding comes first. A square over its allowance may have been cleared in float64.
+  // A phase with a finding comes first.
   const blamed = ([phase]) => cell.findings.some((finding) => finding.phase === phase);
   const phases = Object.entries(cell.heat).sort((a, b) => blamed(b) - blamed(a));
   const maps = phases.map(([phase, heat]) => heatMap(phase, heat, steps));
@@ -172,6 +178,7 @@ function cellParts(row, view, chosen) {
     outcome,
     titled("Findings", cell.findings.map((finding, at) => findingCard(finding, row.cells[chosen].status, at === 0))),
     titled("Direct comparisons", comparisonsCard(cell.comparisons)),
+    titled("Values judged", countsCard(cell.counts)),
     titled("Notes", notes.length > 0 && html("ul", { class: "card list" }, notes)),
     titled("Error over allowance", heatMaps(cell, view.steps)),
   ];

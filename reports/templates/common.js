@@ -1,5 +1,5 @@
 const data = JSON.parse(document.getElementById("data").textContent);
-const UNEXPECTED = ["fail", "crash", "timeout", "error", ...(data.strict ? ["known"] : [])];
+const UNEXPECTED = ["fail", "unjudged", "crash", "timeout", "error", ...(data.strict ? ["known"] : [])];
 
 /** Strings among the children become text nodes, so users' text is never parsed as markup. */
 function fill(node, attributes, children) {
@@ -28,7 +28,7 @@ function cellLink(row, index) {
 }
 
 function statusWord(cell) {
-  return cell.flaky ? `${cell.status} (flaky)` : cell.status;
+  return cell.status + (cell.flaky ? " (flaky)" : cell.partial ? " (in part)" : "");
 }
 
 function figure(value, digits = 2) {

@@ -145,10 +145,10 @@ def summing(factor):
     return adapter_running(spoil=spoil)
 
 
-def test_the_float64_rerun_clears_a_naive_sum():
+def test_a_naive_sum_of_equal_terms_is_shown_to_be_rounding():
     result = judge(case_from(LONG_SUM), summing(1))
     assert result.status == "pass"
-    assert result.notes == ["y is past its allowance by rounding alone: it agrees in float64"]
+    assert set(result.counts["forward"].not_judged) == {"sum_order"}
 
 
 def test_the_float64_rerun_finds_a_fault_smaller_than_that_rounding():

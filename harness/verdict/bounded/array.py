@@ -32,6 +32,8 @@ def _method(function: str) -> Callable[..., Any]:
 
 def _comparison(compare: np.ufunc) -> Callable[["Bounded", Array], Any]:
     def apply(self: "Bounded", other: Array) -> Any:
+        if self.xp.leaning and self.error is not None and compare not in (np.equal, np.not_equal):
+            return compare(self.value + self.xp.leaning * 4 * self.error, value_of(other))
         return compare(self.value, value_of(other))
 
     return apply

@@ -35,21 +35,15 @@ class _Add:
         return self.xp.plus(a, b)
 
     def at(self, target: Bounded, index: Any, terms: Array) -> None:
-        terms = self.xp.operand(terms)
-
-        def scatter(start: Array, added: Array) -> Array:
-            total = start.copy()
-            np.add.at(total, index, added)
-            return total
-
-        result = self.xp.summed(
-            scatter(target.value, terms.value),
-            scatter(self.xp.weight(target.value), self.xp.weight(terms.value)),
-            scatter(np.zeros(target.shape), 1.0),
-            scatter(target.bound(), terms.bound()),
-        )
+        result = self.xp.scattered(target, index, self.xp.operand(terms))
         target.value[...] = result.value
         target.error = result.error
+
+
+def scatter(start: Array, index: Any, terms: Array) -> Array:
+    total = start.copy()
+    np.add.at(total, index, terms)
+    return total
 
 
 class Arithmetic(Rounding):
@@ -185,11 +179,19 @@ class Arithmetic(Rounding):
         add_up = functools.partial(np.cumsum, axis=axis)
         return self.accumulated(x, add_up, x.shape[axis]) if isinstance(x, Bounded) else add_up(x)
 
+    def scattered(self, target: Bounded, index: Any, terms: Bounded) -> Bounded:
+        return self.summed(
+            scatter(target.value, index, terms.value),
+            scatter(self.weight(target.value), index, self.weight(terms.value)),
+            scatter(np.zeros(target.shape), index, 1.0),
+            scatter(target.bound(), index, terms.bound()),
+        )
+
     def _product(self, x: Bounded, multiply_out: Callable[[Array], Array], length: int) -> Bounded:
         value = multiply_out(x.value)
         # A partial product may underflow or overflow although the whole does not.
         growth = multiply_out(np.maximum(np.abs(x.value), 1))
-        error = np.abs(value) * (length * self.unit) + np.where(growth > self.largest, np.inf, growth * self.smallest)
+        error = np.abs(value) * (length * self.unit) + np.where(growth > self.limit, np.inf, growth * self.smallest)
         if x.error is not None:
             error = error + np.abs(multiply_out(np.abs(x.value) + x.error) - np.abs(value))
         return self.rounded(value, error, underflows=True)

@@ -52,6 +52,10 @@ class Rounding:
         # below 1e-150 is lost here.
         self.smallest = max(float(np.finfo(dtype).tiny), 1e-150)
         self.largest = float(np.finfo(dtype).max)
+        self.limit = float(np.finfo(np.float64).max)
+        """A result has no bound if a value on the way to it is larger than this."""
+        self.leaning = 0
+        """With 1 or -1, an ordering that rounding leaves open is decided as if its left side were larger or smaller."""
 
     def make(self, value: Array, error: Array = None) -> Bounded:
         return Bounded(value, error, self)  # type: ignore[arg-type]
@@ -72,14 +76,14 @@ class Rounding:
     def rounded(self, value: Array, inherited: Array, underflows: bool = False) -> Bounded:
         """A result: the error that its operands caused, and one rounding."""
         error = np.abs(value)
-        in_range = error.max(initial=0) <= self.largest
+        in_range = error.max(initial=0) <= self.limit
         error *= self.unit
         if underflows:
             error += self.smallest
         if inherited is not None:
             error += inherited
         if not in_range:
-            overflowed = np.where(np.abs(value) > self.largest, np.inf, error)
+            overflowed = np.where(np.abs(value) > self.limit, np.inf, error)
             error = np.where(np.isfinite(value), overflowed, 0.0)
         return self.make(value, error)
 
@@ -196,8 +200,8 @@ class Rounding:
             own += inherited
         # No partial sum is larger than the terms' L1 norm, which is at most this many times `size`.
         reach = 1 if self.worst_case else np.sqrt(np.max(length, initial=1))
-        if not size.max(initial=0) * reach <= self.largest:
-            own = np.where(np.isfinite(total), np.where(size * reach > self.largest, np.inf, own), 0.0)
+        if not size.max(initial=0) * reach <= self.limit:
+            own = np.where(np.isfinite(total), np.where(size * reach > self.limit, np.inf, own), 0.0)
         return self.make(total, own)
 
     def accumulated(self, x: Bounded, accumulate: Callable[[Array], Array], length: Array) -> Bounded:

@@ -1,0 +1,81 @@
+"""Arithmetic with wider bounds, each for one way in which a valid kernel can be further off than usual."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from harness.ops.arrays import Array
+
+from .array import Bounded
+from .functions import Arithmetic, scatter
+
+_SCALES = (1.0, 1.1, 1.27, 1.43, 1.61, 1.83)
+"""Scaled terms round otherwise but repeat as before, so these sample the sum's rounding."""
+
+
+class Cubing(Arithmetic):
+    """The gradient of a quotient, a root or a power may pass through a cube. No bound is left where that overflows."""
+
+    def _through_cube(self, result: Bounded, *bases: Array) -> Bounded:
+        cubes = [np.abs(self.operand(base).value) ** 3 for base in bases]
+        lost = [(cube > 0) & ((cube < self.smallest) | (cube * self.smallest > 1)) for cube in cubes]
+        return self.make(result.value, np.where(sum(lost) > 0, np.inf, result.bound()))
+
+    def divide(self, a: Array, b: Array) -> Bounded:
+        return self._through_cube(super().divide(a, b), b)
+
+    def power(self, base: Array, exponent: Array) -> Bounded:
+        return self._through_cube(super().power(base, exponent), base)
+
+
+class AddedInOrder(Arithmetic):
+    """Each sum is also made in float32, term by term, and the error that this shows joins its bound.
+
+    The usual bound takes a sum's roundings for a random walk. Where terms repeat, are too small for the total, or
+    come sorted by sign, they fall alike.
+    """
+
+    def _widened(self, total: Bounded, add_up: Callable[[float], Array]) -> Bounded:
+        shown = np.max([np.abs(add_up(scale) / np.float64(scale) - total.value) for scale in _SCALES], axis=0)
+        is_aligned = np.isfinite(shown) & (shown > total.bound())
+        return self.make(total.value, np.where(is_aligned, total.bound() + shown, total.bound()))
+
+    def sum(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+        total = super().sum(x, axis, keepdims)
+        if not isinstance(x, Bounded) or not x.ndim:
+            return total
+        axes = range(x.ndim) if axis is None else np.sort(np.ravel(axis).astype(int) % x.ndim)
+        terms = np.moveaxis(x.value, list(axes), range(len(axes))).reshape(-1, *total.shape)
+        return self._widened(total, lambda scale: np.cumsum(_stored(terms, scale), axis=0)[-1])
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        total = super().cumsum(x, axis)
+        if not isinstance(x, Bounded):
+            return total
+        return self._widened(total, lambda scale: np.cumsum(_stored(x.value, scale), axis=axis))
+
+    def scattered(self, target: Bounded, index: Any, terms: Bounded) -> Bounded:
+        def add_up(scale: float) -> Array:
+            return scatter(_stored(target.value, scale), index, _stored(terms.value, scale))
+
+        return self._widened(super().scattered(target, index, terms), add_up)
+
+    def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
+        a, b = self.operand(a), self.operand(b)
+        total = super().bilinear(function, a, b, length)
+        if function is not np.matmul:
+            return self.make(total.value, np.maximum(total.bound(), function(a, b).bound()))
+        rows, columns = np.atleast_2d(a.value), b.value[:, None] if b.ndim == 1 else b.value
+
+        def add_up(scale: float) -> Array:
+            left, right, partial = _stored(rows, scale), _stored(columns, 1), np.float32(0)
+            for term in range(length):
+                partial = partial + left[..., term, None] * right[..., None, term, :]
+            return partial.reshape(total.shape)
+
+        return self._widened(total, add_up)
+
+
+def _stored(values: Array, scale: float) -> Array:
+    return np.array(values * scale, np.float32)

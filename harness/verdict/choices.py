@@ -1,0 +1,47 @@
+"""The other ways in which an op may choose at a kink or a tie, when its input is known only up to rounding."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from harness.ops import Op
+from harness.ops.arrays import Array
+
+from .bounded import Bounded
+from .measure import SAFETY
+
+
+def nudged(side: Array, x: Array, *others: Array) -> Array:
+    """Just past a kink, also one whose place the framework has rounded, or has worked out from the other inputs."""
+    if not isinstance(x, Bounded):
+        return x
+    alike = [each for each in (x, *others) if isinstance(each, Bounded) and each.shape == x.shape]
+    size = np.nan_to_num(functools.reduce(np.maximum, (np.abs(each.value) for each in alike)), posinf=0)
+    hidden = np.nan_to_num(sum(each.bound() for each in alike), posinf=0)
+    step = size * (2 * np.finfo(x.xp.constants).eps) + SAFETY * hidden + x.xp.smallest
+    return x.xp.make(x.value + side * step, x.bound() + step)
+
+
+def with_jumps(
+    op: Op, inputs: list[Array], usual: Mapping[str, Array], compute: Callable[[list[Array]], Mapping[str, Array]]
+) -> dict[str, Array]:
+    """The `usual` results of `compute`, with bounds that take in every jump that another choice would make."""
+    jumps = {name: np.zeros(each.shape) for name, each in usual.items() if isinstance(each, Bounded)}
+    for sides in _sides(op, inputs[0]):
+        for name, other in compute([nudged(sides, *inputs), *inputs[1:]]).items():
+            if name in jumps and isinstance(other, Bounded):
+                moved = np.abs(other.value - usual[name].value)
+                jumps[name] = np.fmax(jumps[name], np.where(moved > SAFETY * other.bound(), moved, 0))
+    widened = {name: usual[name].xp.make(usual[name].value, usual[name].bound() + jumps[name]) for name in jumps}
+    return {**usual, **widened}
+
+
+def _sides(op: Op, x: Array) -> Iterator[Array]:
+    if op.has_kinks:
+        yield from (-1, 1)
+    if op.has_ties:
+        # Any two places differ in some bit, so each of two tied elements wins once. The ramp lets the last win.
+        places = np.arange(x.size).reshape(x.shape)
+        patterns = [places / x.size, *((places >> bit & 1) * 2 - 1 for bit in range((x.size - 1).bit_length()))]
+        yield from (sign * pattern for pattern in patterns for sign in (-1, 1))

@@ -1,0 +1,47 @@
+"""Which elements of a tensor are computed from a NaN or an infinity."""
+
+import numpy as np
+from scipy import ndimage
+
+from harness.ops.arrays import Array
+
+from .bounded.array import value_of
+from .checks import DOES_NOT_APPLY, Check
+from .hypotheses import TRUTH, Probe
+
+_STAND_INS = (-7.3, 0.37, 9.1)
+"""On either side of the usual gates, and inside them."""
+_DRAWS, _DRAWS_WITH_TIES = 6, 40
+
+
+def reached(check: Check, wanted: Array) -> Array:
+    """The elements that move when numbers stand in for the NaNs and infinities among the operands.
+
+    A closed gate or a mask passes nothing on, though a formula may multiply by it. So the other operands are
+    drawn anew several times, or until the `wanted` elements are reached.
+    """
+    found = np.zeros(wanted.shape, bool)
+    spreads = any(op.weighs_by_zero for op in check.ops)
+    for draw in range(_DRAWS_WITH_TIES if any(op.has_ties for op in check.ops) else _DRAWS):
+        try:
+            probes = (TRUTH.but(probe=Probe(draw, stand_in, masks_too=spreads)) for stand_in in _STAND_INS)
+            first, *others = (value_of(check.expect(probe)) for probe in probes)
+            for other in others:
+                found |= (other != first) & ~(np.isnan(other) & np.isnan(first))
+        except DOES_NOT_APPLY:
+            continue
+        if found[wanted].all():
+            break
+    return found
+
+
+def with_neighbours(check: Check, elements: Array) -> Array:
+    """Also those that a filter may weigh by zero: the whole plane for a convolution, else the next few."""
+    if elements.ndim < 3:
+        return elements
+    x, *weights = check.operands()
+    if weights and any(op.name.startswith("conv") for op in check.ops):
+        plane = elements.any(axis=tuple(range(2, elements.ndim)), keepdims=True)
+        return np.broadcast_to(plane, elements.shape)
+    scales = (-(-size // given) for size, given in zip(elements.shape[2:], x.shape[2:], strict=False))
+    return ndimage.maximum_filter(elements, (1, 1, *(4 * scale + 1 for scale in scales)), mode="constant")
