@@ -1,7 +1,7 @@
 """Crosses faults with exemptions: where a row of the table is in use, a fault anywhere else must still be found."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -46,7 +46,7 @@ SCENARIOS: dict[Reason, Scenario] = {
     Reason.ZERO_WEIGHT: Scenario({"op": "interpolate", "mode": "linear", "size": 12}, [np.nan], "y",
                                  lambda row: [np.nan] * 4, shape=(4, 1, 6)),
     Reason.OVERFLOW: Scenario({"op": "hardswish"}, [6.4e37], "y", lambda row: [np.inf]),
-    Reason.WIDE: Scenario({"op": "layer_norm", "elementwise_affine": False}, 1e7 + np.arange(6.0), "y"),
+    Reason.WIDE: Scenario({"op": "layer_norm", "elementwise_affine": False}, [1e7 + each for each in range(6)], "y"),
     Reason.EARLIER_FAULT: Scenario({"op": "sin"}, [0.0], "x.grad", lambda row: [5.0]),
     Reason.HIDDEN: Scenario({"op": "neg"}, [], "x.grad", keys=lambda x: {"expect": {"y": (-x).tolist()}}),
     Reason.KINK: Scenario({"op": "abs"}, [0.0], "x.grad", lambda row: [0.5]),
@@ -54,7 +54,7 @@ SCENARIOS: dict[Reason, Scenario] = {
     Reason.HIDDEN_CHOICE: Scenario({"op": "abs"}, [0.0], "x.grad", lambda row: [-1.0], only_plain=True,
                                    before=[{"op": "neg"}]),
     Reason.SUM_ORDER: Scenario({"op": "sum", "dim": 1, "keepdim": True}, [0.1] * _LONG, "y",
-                               lambda row: np.cumsum(row)[-1:], shape=(2, _LONG)),
+                               lambda row: [np.cumsum(row)[-1]], shape=(2, _LONG)),
     Reason.LOOSENED: Scenario({"op": "neg"}, [], "x.grad", lambda row: [-1.00001],
                               keys=lambda x: {"loosen": {"x.grad": {"factor": 100, "reason": "a coarse kernel"}}}),
 }  # fmt: skip
@@ -185,5 +185,5 @@ class _SpoiledTrainer(Trainer):
             spoil(self.job, record)
         return record
 
-    def weights(self) -> Mapping[str, Array]:
+    def weights(self) -> dict[str, Array]:
         return self.honest.weights()

@@ -210,7 +210,7 @@ class UpdateChecks:
         slack = np.spacing(size).astype(np.float64) * (roundings / 2)
 
         # Each row of a sparse gradient may be added to the parameter on its own, and rounded there.
-        grad, additions = self._moment.record.gradients[path], 1
+        grad, additions = self._moment.record.gradients[path], np.ones((), int)
         if isinstance(grad, SparseRows):
             additions = np.maximum(np.bincount(grad.rows, minlength=grad.height), 1)[:, None]
 
