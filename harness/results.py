@@ -38,6 +38,8 @@ class Known(Stored):
     link: str | None = None
     new_version: bool = False
     """The framework is newer than any release on which the entry was tried."""
+    fixed_in: str | None = None
+    """A later release of the framework that was tried and does not have it."""
 
 
 class Finding(Stored):
@@ -178,7 +180,7 @@ class Result(Stored):
     unjudged: list[str] = Field(default_factory=list)
     """A sentence for each whole part of the cell, such as its updates, that could not be judged."""
     fixed: list[str] = Field(default_factory=list)
-    """The ids of recorded differences that this case shows on other releases of the framework, and not on this one."""
+    """The ids of recorded differences that this case shows on an earlier release, and not on this one."""
     notes: list[str] = Field(default_factory=list)
     loosened: list[str] = Field(default_factory=list)
     """The tensors whose allowance the case widened. `notes` gives the reasons."""

@@ -20,6 +20,7 @@ from .summary import (
     transition,
     values_tally,
     verdict_line,
+    version_notes,
 )
 
 MAX_ITEMS = 40
@@ -39,6 +40,7 @@ def render(report: Report) -> str:
         blocks += ["### Environment", _table(rows[:MAX_ITEMS], ["setting", "before", "after"])]
     blocks += [*_results(grid), comparisons_tally(report.run), _text(values_tally(report.run))]
     lists = {
+        "Versions": version_notes(report.run),
         "Judged in part": judged_in_part(report.run, grid),
         "Loosened": loosened_notes(report.run),
         "Not run": not_run(report.run, grid),

@@ -52,6 +52,7 @@ def render(report: Report) -> str:
         changed_settings=summary.changed_settings(baseline, run) if baseline else [],
         coverage=overview.coverage(run, grid),
         known=overview.known_by_cause(run),
+        version_notes=summary.version_notes(run),
         trend=overview.trend(report),
         data=page_data(report, grid),
     )

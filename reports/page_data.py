@@ -120,7 +120,7 @@ def _case_view(case: CaseInfo, results: Sequence[Result | None], detail: Detail)
 
 
 def _cell_view(result: Result, reference: Result | None, stride: int, detail: Detail) -> Json:
-    plain = {"reason", "notes", "stderr", "command", "framework_version", "cached"}
+    plain = {"reason", "notes", "stderr", "command", "framework_version", "cached", "fixed"}
     view = result.model_dump(include=plain)
     view["seconds"] = round(result.seconds, 2)
     view["worst_ratio"] = _number(result.worst_ratio, 2)

@@ -132,6 +132,17 @@ def judged_in_part(run: Run, grid: Grid) -> list[str]:
     return [f"{case} on {', '.join(labels)}: {text}" for (case, text), labels in groups.items()]
 
 
+def version_notes(run: Run) -> list[str]:
+    """Which recorded differences a framework has mended, and which releases are newer than the record."""
+    fixed, untried = [], []
+    for result in run.results:
+        release = f"{result.adapter} {result.framework_version}"
+        fixed += [f"Fixed: {name}. On {release}, {result.case} no longer shows it." for name in result.fixed]
+        if any(finding.known and finding.known.new_version for finding in result.findings):
+            untried.append(f"{release} is newer than any release tried. Its known differences behave as recorded.")
+    return list(dict.fromkeys([*fixed, *untried]))
+
+
 def comparisons_tally(run: Run) -> str:
     outcomes = [entry.passed for result in run.results for entry in result.comparisons]
     return f"Direct comparisons: {sum(outcomes):,} of {len(outcomes):,} hold." if outcomes else ""
@@ -149,7 +160,8 @@ def account(result: Result) -> Iterator[str]:
             yield f"The same fault is in {', '.join(finding.other_nodes)}."
         if finding.known:
             link = f" ({finding.known.link})" if finding.known.link else ""
-            yield f"Known as {finding.known.id}: {finding.known.reason}{link}"
+            remedy = f" It is fixed in {finding.known.fixed_in}." if finding.known.fixed_in else ""
+            yield f"Known as {finding.known.id}: {finding.known.reason}{link}{remedy}"
     for comparison in result.comparisons:
         yield f"Comparison: {comparison_sentence(comparison)}"
     yield from (sentence for sentence in result.unjudged if sentence not in (result.reason or ""))

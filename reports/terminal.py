@@ -24,6 +24,7 @@ from .summary import (
     transition,
     values_tally,
     verdict_line,
+    version_notes,
 )
 
 STDERR_LINES = 8
@@ -37,6 +38,7 @@ def render(report: Report) -> str:
     blocks += [_lines(not_run(report.run, grid)), _lines(loosened_notes(report.run))]
     blocks += [_lines(judged_in_part(report.run, grid)), comparisons_tally(report.run)]
     blocks += map(_lines, _known_stories(report.run, grid, strict))
+    blocks += [_lines(version_notes(report.run))]
     # The unexpected comes last, where it stays on the screen.
     blocks += [_lines(_story(cell, grid, strict)) for cell in report.run.results if cell.is_unexpected()]
     about_the_run = [change for change in report.judgement.changes if change.cell is None]

@@ -90,6 +90,36 @@ jobs:
         with:
           path: parity-report/
 
+  releases:
+    # Each release under `tried` in cases/known_differences/releases.yaml, and the newest of both frameworks.
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.12", torch: "2.11.0", paddle: "3.2.2" }
+          - { python: "3.11", torch: "2.13.0", paddle: "3.3.1" }
+          - { python: "3.11", torch: "2.14.1", paddle: "3.3.0" }
+          - { python: "3.13", torch: "*", paddle: "*" }
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - name: Install these releases
+        env:
+          TORCH: ${{ matrix.torch != '*' && format('torch=={0}', matrix.torch) || 'torch' }}
+          PADDLE: ${{ matrix.paddle != '*' && format('paddlepaddle=={0}', matrix.paddle) || 'paddlepaddle' }}
+        run: python -m pip install --no-cache-dir -e ".[dev,torch,paddle]" "$TORCH" "$PADDLE"
+      - run: parity run --tags basics,models,differences --adapters torch,paddle --no-cache --timeout 900
+      - name: Hold the record against these releases, and confirm it by scripts
+        if: ${{ !cancelled() }}
+        run: pytest tests/repro/test_record.py -n auto -m nightly
+      - name: Publish the summary
+        if: ${{ !cancelled() && hashFiles('parity-report/summary.md') != '' }}
+        run: cat parity-report/summary.md >> "$GITHUB_STEP_SUMMARY"
+
   pages:
     needs: cpu
     if: ${{ !cancelled() && needs.cpu.outputs.page == 'success' && github.ref_name == 'main' }}

@@ -22,7 +22,8 @@ __all__ = ["Dygraph", "Sot", "Static", "ToStatic"]
 
 class Dygraph(Adapter):
     framework = "paddle"
-    install = 'pip install "paddlepaddle==3.3.1" setuptools'
+    install = 'pip install "paddlepaddle>=3.1" setuptools'
+    oldest_version = "3.1"
     siblings: ClassVar[Mapping[str, str]] = {
         "dygraph": "paddle",
         "static": "paddle-static",

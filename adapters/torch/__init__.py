@@ -16,7 +16,8 @@ from .script import EagerScript, GraphScript
 
 class Eager(Adapter):
     framework = "torch"
-    install = 'pip install "torch==2.13.0"'
+    install = 'pip install "torch>=2.9"'
+    oldest_version = "2.9"
     siblings: ClassVar[Mapping[str, str]] = {
         "dygraph": "torch",
         "static": "torch-export",

@@ -146,6 +146,8 @@ class Adapter(ABC):
     """The top-level module that it needs. Adapters of one framework share a worker."""
     install: ClassVar[str] = ""
     """The command that installs the framework."""
+    oldest_version: ClassVar[str | None] = None
+    """The first release of the framework that it works with. An older one ends the run with a message."""
     mode: ClassVar[str] = "dygraph"
     siblings: ClassVar[Mapping[str, str]] = {}
     """The adapter that runs a phase, for each other `mode` that a phase may ask for."""

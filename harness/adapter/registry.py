@@ -8,6 +8,7 @@ from typing import get_args
 
 from harness.case.training import Mode
 from harness.errors import InputError, unknown_name
+from harness.support.releases import release_of
 
 from .protocol import FEATURES, Adapter
 
@@ -20,6 +21,10 @@ class BrokenAdapterError(InputError):
     def __init__(self, name: str, package: str | None, problem: str) -> None:
         source = f" of the package {package}" if package else ""
         super().__init__(f"the adapter {name!r}{source} is broken: {problem}")
+
+
+class OldFrameworkError(InputError):
+    """The framework is older than its adapter can drive, so no result on it would mean anything."""
 
 
 @functools.cache
@@ -87,7 +92,17 @@ def _checked(adapter_class: object) -> Adapter:
         for name in names:
             if name not in valid:
                 raise ValueError(unknown_name(kind, name, valid))
+    if adapter.oldest_version is not None and release_of(adapter.oldest_version) is None:
+        raise ValueError("`oldest_version` is not a version that pip can compare")
     return adapter
+
+
+def require_supported(adapter: Adapter, version: str | None) -> None:
+    release, oldest = release_of(version), release_of(adapter.oldest_version)
+    if release and oldest and release < oldest:
+        needed = f"the adapter {adapter.name} needs {adapter.oldest_version} or newer"
+        advice = f"; run: {adapter.install}" if adapter.install else ""
+        raise OldFrameworkError(f"{adapter.framework} {version} is too old: {needed}{advice}")
 
 
 def missing_framework(adapter: Adapter) -> str | None:

@@ -33,7 +33,8 @@ def _propose(results: Path, record: Path | None) -> None:
     from harness.verdict.known_file import append, record_text
     from harness.verdict.proposals import propose
 
-    entries, refusals = propose(read_run(results))
+    run = read_run(results)
+    entries, refusals = propose(run)
     if record is None:
         click.echo(record_text(entries), nl=False)
         summary = f"Entries proposed: {len(entries):,}."
@@ -44,6 +45,9 @@ def _propose(results: Path, record: Path | None) -> None:
     for refusal in refusals:
         case, adapter, device = refusal.result.cell
         click.echo(f"Cannot record {case} on {adapter} ({device}): {refusal.why}.\n  {refusal.problem}", err=True)
+    for result in run.results:
+        for name in result.fixed:
+            click.echo(f"Fixed on {result.adapter} {result.framework_version}: {name}.", err=True)
     click.echo(summary + (" Replace each reason that starts with EDIT." if entries else ""), err=True)
 
 
@@ -51,10 +55,13 @@ def _list(named: tuple[Path, ...]) -> None:
     from harness.runner.suite import default_paths, known_files
     from harness.verdict.known import KnownDifferences
 
-    entries = KnownDifferences.load(known_files(default_paths(), named)).differences
+    record = KnownDifferences.load(known_files(default_paths(), named))
+    entries = record.differences
     for entry in entries:
         where = ", ".join(entry.op or entry.when.features)
         devices = f" on {', '.join(entry.devices)}" if entry.devices else ""
         click.echo(f"{entry.id}\n  {', '.join(entry.adapters)} {entry.versions}{devices}; {where}: ", nl=False)
         click.echo(f"{entry.variant or entry.status}\n  {' '.join(entry.reason.split())}")
+        if history := record.histories.get(entry.id):
+            click.echo(f"  Seen in {history}.")
     click.echo(f"Entries in force: {len(entries):,}.")

@@ -7,6 +7,7 @@ from enum import Enum
 
 from harness.gate.coverage import ran
 from harness.results import Finding, Result
+from harness.support.releases import release_of
 
 GROWTH_FACTOR = 2.0
 GROWTH_FLOOR = 0.01
@@ -92,6 +93,11 @@ def judge_against(before: Result | None, after: Result, strict: bool) -> tuple[K
         return (Kind.NEW_KNOWN, why(after)) if after.status == "known" else (Kind.GAINED, "passes")
 
     was_known, is_known = _known_symptoms(before), _known_symptoms(after)
+    if mended := _mended(before, after):
+        others = [finding for finding in before.findings if not (finding.known and finding.known.id in mended)]
+        rest = before.model_copy(update={"findings": others, "status": before.status if others else "pass"})
+        change = judge_against(rest, after, strict)
+        return change if change and change[0].blocks else (Kind.FIXED, f"the framework has fixed {', '.join(mended)}")
     if was_known and not is_known:
         return Kind.KNOWN_GONE, f"update its record; it was: {why(before)}"
     if was_known - is_known or (before.status == "known" and is_known - was_known):
@@ -106,6 +112,17 @@ def judge_against(before: Result | None, after: Result, strict: bool) -> tuple[K
     if old is not None and new is not None and new > GROWTH_FLOOR and new >= GROWTH_FACTOR * old:
         return Kind.GREW, f"the worst error went from {old:.2g} to {new:.2g} of its allowance"
     return None
+
+
+def _mended(before: Result, after: Result) -> list[str]:
+    """The known differences that are gone because the framework has fixed them, so that no record is out of date."""
+    release, remaining = release_of(after.framework_version), {each.known.id for each in after.findings if each.known}
+    gone = {each.known.id: each.known for each in before.findings if each.known and each.known.id not in remaining}
+    return [
+        name
+        for name, known in gone.items()
+        if name in after.fixed or (release and (fixed_in := release_of(known.fixed_in)) and release >= fixed_in)
+    ]
 
 
 def _judge_failure(before: Result | None, after: Result) -> tuple[Kind, str]:

@@ -1,6 +1,7 @@
 """What a framework supplies so that its models can be compared. Names and layouts are PyTorch's."""
 
 import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
+from harness.adapter.registry import adapter_names, load_adapter, require_supported
 from harness.errors import InputError
 
 if TYPE_CHECKING:
@@ -166,6 +168,8 @@ def model_class(model: object) -> type[Model]:
     for base in type(model).__mro__:
         package = base.__module__.partition(".")[0]
         if package in frameworks.names and callable(model):
+            if package in adapter_names():
+                require_supported(load_adapter(package), getattr(sys.modules[package], "__version__", None))
             found: type[Model] = frameworks[package].load()
             return found
     names = " or ".join(sorted(frameworks.names))

@@ -3,19 +3,19 @@
 import functools
 
 from harness.results import Finding, Known, Phase
-from harness.verdict.known import Difference, KnownDifferences
+from harness.verdict.known import KnownDifferences
 
 from .framework import Model
 from .variants import Departure
 
 
 @functools.cache
-def _entries() -> list[Difference]:
-    return KnownDifferences.load().differences
+def _record() -> KnownDifferences:
+    return KnownDifferences.load()
 
 
 def recorded(phase: Phase, departure: Departure, model: Model) -> Known | None:
-    for entry in _entries():
+    for entry in _record().differences:
         if (
             entry.is_about(model.framework, model.version, "cpu")
             and entry.variant == departure.key
@@ -27,7 +27,7 @@ def recorded(phase: Phase, departure: Departure, model: Model) -> Known | None:
             and departure.needing.issuperset(entry.when.with_gradient)
             and departure.needing.isdisjoint(entry.when.without_gradient)
         ):
-            return Known(id=entry.id, reason=entry.reason, link=entry.link)
+            return _record().label(entry, model.version)
     return None
 
 

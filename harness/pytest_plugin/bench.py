@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from harness.adapter.registry import adapter_names
+from harness.adapter.registry import OldFrameworkError, adapter_names
 from harness.results import CaseInfo, Result
 from harness.runner.cells import Cell, cells_of
 from harness.runner.command import repeat_command
 from harness.runner.environment import new_run
 from harness.runner.pool import Pool
 from harness.runner.suite import Entry, known_files, load_entries
-from harness.runner.targets import Target, default_labels
+from harness.runner.targets import Home, Target, default_labels, home_of
 from harness.verdict.known import KnownDifferences
 
 from .options import Options, warn
@@ -34,6 +34,7 @@ class Bench:
         self._targets = self._pool.targets(self.labels)
         self._limits = options.tag_adapters(adapter_names())
         self._owners: dict[str, Path] = {}
+        self._too_old: dict[Home, str] = {}
         self._header = None
         if options.paths("report"):
             self._header = new_run(self._pool.settings, self.labels, ",".join(self.devices), options.strict)
@@ -46,7 +47,15 @@ class Bench:
         return [cell for device in self.devices for cell in cells_of(entry.origin, entry.info, targets, device)]
 
     def run(self, cell: Cell) -> Result:
-        (result,) = self._pool.run_cells([cell])
+        home = home_of(cell.target.label)
+        if home in self._too_old:
+            return cell.result("skipped", self._too_old[home])
+        try:
+            (result,) = self._pool.run_cells([cell])
+        except OldFrameworkError as error:
+            # One failing test says it, and the project's other tests still run.
+            self._too_old[home] = str(error)
+            return cell.result("error", str(error))
         report = next(iter(self.options.paths("report")), None)
         result.command = repeat_command(cell, self._pool.settings, self._known, self.options.strict, report)
         return result

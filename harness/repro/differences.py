@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from harness.adapter.registry import adapter_names, load_adapter
 from harness.verdict.known import Difference, KnownDifferences
+from harness.verdict.known_history import History
 
 WITHOUT_SCRIPT: dict[str, str] = {}
 """The entries that no script confirms, and why. The nightly tests hold this to be exact."""
@@ -20,8 +21,9 @@ This page lists the [shipped record](known-differences.md): {total} entries, {co
 framework does on the CPU in place of what [the op reference](ops.md) defines. Some are bugs, and some are conventions
 that no argument can change.
 
-Each entry has a case in `cases/differences/`. For {confirmed}, the nightly tests write a script that
-uses only NumPy and the framework, run it, and see the difference. To get one:
+Each entry has a case in `cases/differences/`, and "Releases" names those of the releases tried on which that case
+shows it. For {confirmed}, the nightly tests write a script that uses only NumPy and the framework, run it, and see
+the difference. To get one:
 
 ```
 parity repro cases/differences/batch_norm_running_variance.yaml --adapter paddle
@@ -37,11 +39,12 @@ def adapters_of(entry: Difference) -> list[str]:
 
 
 def page() -> str:
-    record = KnownDifferences.load().differences
+    known = KnownDifferences.load()
+    record, histories = known.differences, known.histories
     sections: dict[str, list[Difference]] = defaultdict(list)
     for entry in record:
         framework = load_adapter(adapters_of(entry)[0]).framework
-        sections[f"{_TITLES.get(framework, framework)} {entry.versions.removeprefix('==')}"].append(entry)
+        sections[_TITLES.get(framework, framework)].append(entry)
     opening = _OPENING.format(
         total=len(record),
         counts=" and ".join(f"{len(entries)} for {title}" for title, entries in sorted(sections.items())),
@@ -49,18 +52,22 @@ def page() -> str:
     )
     parts = [opening]
     for title, entries in sorted(sections.items()):
-        parts.append(f"## {title}\n\n{_table(sorted(map(_row, entries)), 'Op', 'Kind', 'What happens', 'Where', 'Id')}")
+        tried = ", ".join(map(str, histories[entries[0].id].tried))
+        rows = sorted(_row(entry, histories.get(entry.id)) for entry in entries)
+        table = _table(rows, "Op", "Kind", "What happens", "Where", "Releases", "Id")
+        parts.append(f"## {title}\n\nReleases tried: {tried}.\n\n{table}")
     if WITHOUT_SCRIPT:
         rows = [(f"`{name}`", why) for name, why in WITHOUT_SCRIPT.items()]
         parts.append(f"## Not confirmed by a script\n\n{_table(rows, 'Id', 'Why')}")
     return "\n".join(parts)
 
 
-def _row(entry: Difference) -> tuple[str, ...]:
+def _row(entry: Difference, history: History | None) -> tuple[str, ...]:
     ops = ", ".join(f"`{op}`" for op in entry.op or ()) or f"any, with {', '.join(entry.when.features)}"
     exact = [name for name in entry.adapters if "*" not in name]
     where = ", ".join(exact or entry.modes or ())
-    return ops, entry.status or "result", entry.reason.replace("|", "\\|"), where, f"`{entry.id}`"
+    releases = str(history or entry.versions)
+    return ops, entry.status or "result", entry.reason.replace("|", "\\|"), where, releases, f"`{entry.id}`"
 
 
 def _table(rows: Sequence[tuple[str, ...]], *headers: str) -> str:

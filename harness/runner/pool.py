@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterable, Sequence
 from typing import Self
 from weakref import WeakKeyDictionary
 
+from harness.adapter.registry import require_supported
 from harness.case.load import build_case
 from harness.case.model import Case
 from harness.documents import DocumentError
@@ -93,7 +94,10 @@ class Pool:
     def _settled(self, schedule: Schedule, suspects: dict[Cell, Result]) -> list[Result]:
         results = []
         for attempt in schedule.advance():
+            adapter = attempt.cell.target.adapter
+            require_supported(adapter, attempt.result.framework_version)
             result = self._classified(attempt)
+            result.fixed = self.known.fixed(result, attempt.cell.origin, adapter)
             if attempt.cell not in suspects:
                 self.loaded[attempt.cell] = attempt.loaded
             if attempt.worker and attempt.worker in self._crew.workers and self._damages_memory(attempt.cell, result):

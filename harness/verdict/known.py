@@ -4,24 +4,27 @@ import fnmatch
 import hashlib
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StrictStr, model_validator
 
 from harness.adapter import FEATURES, Adapter, Case, Node
 from harness.case.graph import all_nodes
 from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, shipped_suite
+from harness.case.model import Origin
 from harness.case.schema import Keys, Names
 from harness.case.training import Mode, Step
 from harness.documents import Document, DocumentError, validate
 from harness.errors import unknown_name
 from harness.results import Finding, Known, Phase, Result
+from harness.support.releases import release_of
 
 from .faults import stage_at
+from .known_history import History
 
 FORMAT = 1
 UNDEFINED = "undefined"
@@ -34,6 +37,11 @@ Cut = Collection[tuple[str, str]]
 
 def _specifier(text: str) -> str:
     SpecifierSet(text)
+    return text
+
+
+def _version(text: str) -> str:
+    Version(text)
     return text
 
 
@@ -67,12 +75,22 @@ class When(Keys):
     """The op's labels may hold its `ignore_index`."""
 
 
+class ShownBy(Keys):
+    """The cell that tells whether a release has the difference."""
+
+    case: str
+    adapter: str
+    device: str = "cpu"
+
+
 class Difference(Keys):
     id: str
     adapters: Annotated[Names, Field(min_length=1)]
     """Names, or patterns such as `paddle*`."""
     versions: Annotated[str, AfterValidator(_specifier)]
-    """Of the framework, as pip writes them: `==3.3.1`."""
+    """Of the framework, as pip writes them: `>=3.1,<3.3.1`."""
+    shown_by: ShownBy | None = None
+    """It was run on each release that the record lists under `tried`, and `versions` holds those that showed it."""
     modes: list[Mode] | None = None
     devices: Names | None = None
     op: Names | None = None
@@ -112,11 +130,12 @@ class Difference(Keys):
     def is_about(self, adapter: str, framework_version: str | None, device: str) -> bool:
         """Whether it is about this adapter, version and device at all."""
         try:
-            version = Version(framework_version or "")
+            version = release_of(framework_version) if self.shown_by else Version(framework_version or "")
         except InvalidVersion:
             return False
         return (
-            any(fnmatch.fnmatchcase(adapter, pattern) for pattern in self.adapters)
+            version is not None
+            and any(fnmatch.fnmatchcase(adapter, pattern) for pattern in self.adapters)
             and SpecifierSet(self.versions).contains(version, prereleases=True)
             and (self.devices is None or device in self.devices)
         )
@@ -215,10 +234,12 @@ def _cut_by(entries: Iterable[Difference], adapter: Adapter) -> Cut:
 
 class _File(Keys):
     format: Literal[1] = 1
+    tried: dict[str, Annotated[list[Annotated[StrictStr, AfterValidator(_version)]], Field(min_length=1)]] = {}
+    """For a name or pattern of adapters, the releases of their framework. It holds for every file of the folder."""
     differences: list[Difference]
 
 
-def differences_in(document: Document) -> list[Difference]:
+def _file_of(document: Document) -> _File:
     with document.locating():
         version = document.data.get("format") if isinstance(document.data, dict) else None
         if isinstance(version, int) and version > FORMAT:
@@ -226,34 +247,88 @@ def differences_in(document: Document) -> list[Difference]:
                 ("format",),
                 f"format {version} is newer than this release's {FORMAT}; upgrade parity-harness",
             )
-        entries = validate(_File, document.data).differences
-        for position, entry in enumerate(entries):
-            if any(entry.id == other.id for other in entries[:position]):
+        file = validate(_File, document.data)
+        for position, entry in enumerate(file.differences):
+            if any(entry.id == other.id for other in file.differences[:position]):
                 raise DocumentError(("differences", position), f"the id {entry.id!r} is used twice")
-    return entries
+    return file
 
 
-def _files(paths: Iterable[Path]) -> Iterator[Path]:
-    for path in paths:
-        yield from (sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES) if path.is_dir() else [path])
+def differences_in(document: Document) -> list[Difference]:
+    return _file_of(document).differences
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES) if path.is_dir() else [path]
+
+
+def _history(entry: Difference, position: int, neighbours: Sequence[_File], folder: Path) -> History | None:
+    if entry.shown_by is None:
+        return None
+    tried = {
+        Version(release)
+        for file in neighbours
+        for pattern, releases in file.tried.items()
+        if fnmatch.fnmatchcase(entry.shown_by.adapter, pattern)
+        for release in releases
+    }
+    suite = folder.parent if folder.name == KNOWN_DIFFERENCES else folder
+    history = History(tuple(sorted(tried)), SpecifierSet(entry.versions), suite)
+    if not history.showing:
+        problem = f"`shown_by` needs a release of {entry.shown_by.adapter} under `tried` that `versions` admits"
+        raise DocumentError(("differences", position, "shown_by"), problem)
+    return history
 
 
 class KnownDifferences:
-    def __init__(self, differences: Iterable[Difference] = ()) -> None:
+    def __init__(self, differences: Iterable[Difference] = (), histories: Mapping[str, History] | None = None) -> None:
         self.differences = list(differences)
+        self.histories = dict(histories or {})
+        """By the entry's id, for those with `shown_by`."""
 
     @classmethod
     def load(cls, extra_files: Iterable[Path] = ()) -> "KnownDifferences":
         """The shipped record, then these files or folders. A later entry replaces one with its id."""
         shipped = shipped_suite() / KNOWN_DIFFERENCES
+        paths = [file for path in [*filter(Path.exists, [shipped]), *extra_files] for file in _files(path)]
+        documents = [(path.resolve().parent, Document.read(path)) for path in paths]
+        files = [(folder, document, _file_of(document)) for folder, document in documents]
         differences: dict[str, Difference] = {}
-        for path in _files([*filter(Path.exists, [shipped]), *extra_files]):
-            differences |= {entry.id: entry for entry in differences_in(Document.read(path))}
-        return cls(differences.values())
+        histories: dict[str, History | None] = {}
+        for folder, document, file in files:
+            neighbours = [other for beside, _, other in files if beside == folder]
+            with document.locating():
+                for position, entry in enumerate(file.differences):
+                    differences[entry.id], histories[entry.id] = entry, _history(entry, position, neighbours, folder)
+        return cls(differences.values(), {name: history for name, history in histories.items() if history})
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256("".join(entry.model_dump_json() for entry in self.differences).encode()).hexdigest()
+        parts = [*(entry.model_dump_json() for entry in self.differences), repr(self.histories)]
+        return hashlib.sha256("".join(parts).encode()).hexdigest()
+
+    def label(self, entry: Difference, version: str | None) -> Known:
+        known = Known(id=entry.id, reason=entry.reason, link=entry.link)
+        if history := self.histories.get(entry.id):
+            known.new_version = history.is_new(version)
+            known.fixed_in = str(history.fixed_in) if history.fixed_in else None
+        return known
+
+    def fixed(self, result: Result, origin: Origin, adapter: Adapter) -> list[str]:
+        """The entries that this cell shows on an earlier release, and whose op it now finds nothing wrong with."""
+        if result.status not in ("pass", "known") or any(finding.check == "fault" for finding in result.findings):
+            return []
+        cell = ShownBy(case=result.case, adapter=adapter.name, device=result.device)
+        return [
+            entry.id
+            for entry in self.differences
+            if entry.shown_by == cell
+            and (history := self.histories.get(entry.id))
+            and history.may_be_fixed_in(result.framework_version)
+            and origin.path.resolve().is_relative_to(history.suite)
+            and not any(entry.op is None or finding.op in entry.op for finding in result.findings)
+            and not any(finding.known and finding.known.id == entry.id for finding in result.findings)
+        ]
 
     def damages_memory(self, result: Result, adapter: Adapter, ops: Collection[str], case: Callable[[], Case]) -> bool:
         """Whether the cell met such a difference, or could have crashed of one and did not."""
@@ -273,7 +348,7 @@ class KnownDifferences:
         cut = _cut_by(entries, adapter)
         for finding in result.findings:
             if entry := next((each for each in entries if each.matches(finding, result, case, adapter, cut)), None):
-                finding.known = Known(id=entry.id, reason=entry.reason, link=entry.link)
+                finding.known = self.label(entry, result.framework_version)
         if unknown := [finding for finding in result.findings if not finding.known]:
             if all(finding.check != "fault" for finding in unknown):
                 result.status, result.reason = "fail", unknown[0].message

@@ -61,6 +61,7 @@ function outcomeCard(column, status, cell, change) {
     html("h3", { class: "chips" }, `${column.label}: ${statusWord(status)}`, tagsOf(facts)),
     change && html("p", {}, html("b", {}, "Since the baseline: "), `${change.kind} (${change.transition})`, news && `: ${news}`),
     reason && html("p", { class: "prose" }, reason),
+    cell?.fixed.length > 0 && html("p", {}, html("b", {}, "Fixed: "), `an earlier release shows ${cell.fixed.join(", ")} here.`),
     status.flaky && html("p", {}, "The failure did not repeat when the cell ran again."),
     cell?.stderr && html("details", { open: "" }, html("summary", {}, "End of standard error"), html("pre", { tabindex: 0 }, cell.stderr)),
     cell?.command && commandBox(cell.command),
@@ -89,6 +90,8 @@ function findingCard(finding, status, first) {
     finding.other_nodes.length > 0 && html("p", {}, `The same fault is in ${finding.other_nodes.join(", ")}.`),
     also.length > 0 && html("p", { class: "quiet" }, `The same cause spoils ${also.join(", ")}.`),
     known && html("p", {}, html("b", {}, "Known as "), html("code", {}, known.id), ` ${known.reason} `, source),
+    known?.fixed_in && html("p", {}, `It is fixed in ${known.fixed_in}.`),
+    known?.new_version && html("p", { class: "quiet" }, "This version is newer than any release tried. It behaves as recorded."),
     worst.length > 0 &&
       html(
         "details",

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness.case import load_cases
 from harness.case.load import shipped_suite
@@ -14,15 +15,18 @@ from harness.repro import differences
 from harness.repro.trial import reproduce
 from harness.runner.pool import Pool, Settings
 from harness.shrink.moves import Witness
+from harness.support.releases import release_of
 from harness.verdict.known import KnownDifferences
 from support.scripts import script_for, status_in_torch
 
-RECORD = KnownDifferences.load().differences
+ROOT = Path(__file__).parents[2]
+KNOWN = KnownDifferences.load()
+RECORD = KNOWN.differences
 PATIENCE = 900
 
 
 def test_the_page_is_current():
-    page = (Path(__file__).parents[2] / "docs" / "framework-differences.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "framework-differences.md").read_text(encoding="utf-8")
     is_current = page == differences.page()
     assert is_current, "run: python -m harness.repro.differences > docs/framework-differences.md"
     assert all(f"`{entry.id}`" in page for entry in RECORD)
@@ -44,6 +48,36 @@ def run():
 
         result_of.cases = cases
         yield result_of
+
+
+def test_each_entry_names_the_case_that_shows_it(run):
+    for entry in RECORD:
+        assert entry.shown_by, f"{entry.id} needs `shown_by`; see docs/known-differences.md"
+        assert entry.shown_by.case in run.cases
+        assert entry.shown_by.adapter in differences.adapters_of(entry)
+
+
+def test_the_nightly_workflow_runs_every_release_tried():
+    workflow = yaml.safe_load((ROOT / ".github/workflows/nightly.yml").read_text())
+    rows = workflow["jobs"]["releases"]["strategy"]["matrix"]["include"]
+    for entry in RECORD:
+        framework = entry.shown_by.adapter.partition("-")[0]
+        assert {row[framework] for row in rows} - {"*"} == set(map(str, KNOWN.histories[entry.id].tried))
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("entry", RECORD, ids=lambda entry: entry.id)
+def test_its_case_shows_it_in_exactly_the_recorded_releases(run, entry):
+    result, history = run(entry.shown_by.case, entry.shown_by.adapter), KNOWN.histories[entry.id]
+    release = release_of(result.framework_version)
+    if release not in history.tried:
+        pytest.skip(f"{result.adapter} {result.framework_version} is not among the releases tried")
+    assert not result.is_unexpected(), result.reason
+    assert shows(result, entry) == (release in history.showing)
+
+
+def shows(result, entry):
+    return any(each.known and each.known.id == entry.id for each in result.findings)
 
 
 def names_in(case):
@@ -71,6 +105,8 @@ def witnesses(run, entry):
 def test_a_script_confirms_it(run, entry, tmp_path):
     pytest.importorskip("torch")
     pytest.importorskip("paddle")
+    if not shows(run(entry.shown_by.case, entry.shown_by.adapter), entry):
+        pytest.skip("this release does not have it")
     outcomes = []
     for witness in witnesses(run, entry):
         try:

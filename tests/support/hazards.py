@@ -86,6 +86,7 @@ class Elsewhere(Hazardous):
 
     framework = "elsewhere"
     install = "pip install elsewhere"
+    oldest_version = "1.0"
 
     def version(self):
         import elsewhere
