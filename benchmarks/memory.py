@@ -1,6 +1,8 @@
 """Peak memory of one cell against the estimate that `parity check` holds a case to.
 
 python benchmarks/memory.py ADAPTER[,ADAPTER...] [NAME-OR-FILE...]
+
+The adapters `wrong` and `wrong-plain` show what the search for a cause takes. They are slow on large cases.
 """
 
 import resource

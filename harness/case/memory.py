@@ -14,17 +14,23 @@ from .model import Case
 from .sources import Fixed, Table
 from .training import Stage
 
-# Bytes for one element. An element is held by the framework, by the record, and by the referee as a float64 with its
-# bound, each with a gradient; the search for a cause and the float64 rerun hold it again. `benchmarks/memory.py`
-# sets these against real peaks.
-_VALUE = 100
+# Bytes for one element. It is held by the framework, by the record, and by the referee as a float64 with its bound,
+# each with a gradient. The search for a fault's cause holds it several times more. `benchmarks/memory.py` sets these
+# figures against real peaks.
+_VALUE = 120
+_WORKING = 60
+"""Of a kernel's working space, and of the gradient that each reader of a tensor sends to it."""
+_IN_USE = 150
+"""More for the one node that is being checked."""
 _WEIGHT = 200
-_WORKING = 50
-_IN_USE = 100
-"""More for the one node, or weight, that is being checked."""
+_UPDATE = 250
+"""More for a weight that an optimizer trains."""
+_UPDATE_IN_USE = 600
+"""More for the one weight whose update is being checked."""
 _KEPT = 8
 
-_TENSOR = 20_000
+# Bytes of Python objects.
+_TENSOR = 40_000
 _STEP = 500
 _SAMPLE = 100
 
@@ -81,19 +87,21 @@ def _of_step(case: Case, specs: Mapping[str, Spec], places: int, nodes: Mapping[
         yield Share(places * (_VALUE * specs[name].size + _TENSOR), f"input {name!r}", ("inputs", name))
         in_use.append(Share(_IN_USE * specs[name].size, f"input {name!r}", ("inputs", name)))
     counted: set[str] = set()
+    optimizers = [each.optimizer for stage in case.stages for each in stage.objectives if each.optimizer]
+    trained = {path for optimizer in optimizers for path in optimizer.parameters}
     for node in all_nodes(case.model):
         subject, location = f"node {node.name!r} ({node.op.name})", nodes.get(node.name, ())
         inputs = [specs[path] for path in node.inputs]
         working, output = node.op.working_elements(*inputs), specs[node.name].size
         weights = [specs[path].size for path in node.weights.values() if path not in counted]
         shared = [specs[path].size for path in node.weights.values() if path in counted]
+        updated = [specs[path].size for path in node.weights.values() if path in trained and path not in counted]
         counted.update(node.weights.values())
-        # Each use of a tensor has a gradient of its own.
         held = _VALUE * output + _WORKING * (working + sum(each.size for each in inputs) + sum(shared))
-        held += _WEIGHT * sum(weights) + _TENSOR * (1 + len(node.weights))
+        held += _WEIGHT * sum(weights) + _UPDATE * sum(updated) + _TENSOR * (1 + len(node.weights))
         yield Share(places * held, subject, location)
         largest = max([working, output, *weights, *(each.size for each in inputs)])
-        in_use.append(Share(_IN_USE * largest, subject, location))
+        in_use.append(Share(max(_IN_USE * largest, _UPDATE_IN_USE * max(updated, default=0)), subject, location))
     yield max(in_use, key=lambda share: share.size)
 
 
