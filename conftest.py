@@ -1,4 +1,4 @@
-"""The cases under cases/ become tests through the plug-in in harness/pytest_plugin."""
+"""The cases under cases/ become tests through the plug-in in pytest_entry."""
 
 import pytest
 

@@ -12,6 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from .errors import InputError, unknown_name
+from .text import printable
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 40
@@ -106,7 +107,7 @@ class Document:
             raise self._refusal(self._line_of(error.location), f"{context}{error}") from None
 
     def _refusal(self, line: int, problem: str) -> InputError:
-        return InputError(f"{self.label}:{line}: {problem}")
+        return InputError(printable(f"{self.label}:{line}: {problem}"))
 
     def _line_of(self, location: Location) -> int:
         line, value = 1, self.data

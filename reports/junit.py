@@ -6,8 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from harness.gate.changes import why
 from harness.results import Result
 from harness.store import Report
+from harness.text import printable
 
-from .summary import Grid, account, printable
+from .summary import Grid, account
 
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

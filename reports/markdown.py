@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from tabulate import tabulate
 
 from harness.store import Report
+from harness.text import printable
 
 from .summary import (
     Grid,
@@ -15,7 +16,6 @@ from .summary import (
     judged_in_part,
     loosened_notes,
     not_run,
-    printable,
     status_word,
     transition,
     values_tally,

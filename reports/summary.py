@@ -1,7 +1,6 @@
 """The shapes and sentences that every format shares."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -23,9 +22,6 @@ STATUSES: tuple[Status, ...] = (
     "unsupported",
     "skipped",
 )
-
-# Control characters, the marks that reorder text, and what XML cannot hold.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class Column(NamedTuple):
@@ -58,11 +54,6 @@ class Grid:
     def place(self, cell: tuple[str, str, str]) -> str:
         case, adapter, device = cell
         return f"{case} on {self.label(adapter, device)}"
-
-
-def printable(text: str) -> str:
-    """One line in which no character can move a cursor or reorder its neighbours."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -161,7 +152,7 @@ def account(result: Result) -> Iterator[str]:
         if finding.known:
             link = f" ({finding.known.link})" if finding.known.link else ""
             remedy = f" It is fixed in {finding.known.fixed_in}." if finding.known.fixed_in else ""
-            yield f"Known as {finding.known.id}: {finding.known.reason}{link}{remedy}"
+            yield f"Known as {finding.known.id}: {' '.join(finding.known.reason.split())}{link}{remedy}"
     for comparison in result.comparisons:
         yield f"Comparison: {comparison_sentence(comparison)}"
     yield from (sentence for sentence in result.unjudged if sentence not in (result.reason or ""))

@@ -9,6 +9,7 @@ from harness.errors import InputError
 from harness.gate.changes import Kind, why
 from harness.results import Result, Run
 from harness.store import Report
+from harness.text import printable
 
 from .summary import (
     Grid,
@@ -19,7 +20,6 @@ from .summary import (
     judged_in_part,
     loosened_notes,
     not_run,
-    printable,
     status_word,
     transition,
     values_tally,
@@ -93,7 +93,7 @@ def _cell(result: Result | None, strict: bool) -> str:
 
 def _story(result: Result, grid: Grid, strict: bool) -> Iterator[str]:
     yield f"{grid.place(result.cell)}: {_cell(result, strict)}"
-    yield from (f"  {line}" for sentence in account(result) for line in sentence.splitlines())
+    yield from (f"  {sentence}" for sentence in account(result))
     if result.is_unexpected(strict):
         yield from (f"  | {line}" for line in (result.stderr or "").splitlines()[-STDERR_LINES:])
         if result.command:

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.documents import Document, DocumentError, validate
 from harness.errors import InputError
 from harness.ops.arrays import Array
+from harness.text import is_unicode, printable
 
 from . import checks, matrix, memory
 from .comparisons import comparison_of
@@ -76,6 +77,9 @@ def find_case_files(paths: Iterable[Path]) -> list[Path]:
 
 def load_cases(path: Path, data_dir: Path | None = None) -> list[Case]:
     """The case in a file, or each of its variants. Bad input raises `InputError` with the file and line."""
+    for given in filter(None, [path, data_dir]):
+        if not is_unicode(str(given)):
+            raise InputError(f"{printable(str(given))}: the name is not UTF-8, so no report could hold it; rename it")
     document = Document.read(path)
     with document.locating():
         if not isinstance(document.data, dict):

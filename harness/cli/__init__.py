@@ -1,12 +1,17 @@
 """The `parity` command. Each module here that defines `command` is a subcommand."""
 
 import importlib
+import itertools
 import pkgutil
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any
 
 import click
 
+from harness.cli._ending import safe_output, stoppable
 from harness.errors import InputError, unknown_name
+from harness.text import printable
 
 
 class _BadInput(click.ClickException):
@@ -14,6 +19,15 @@ class _BadInput(click.ClickException):
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        with safe_output(), stoppable():
+            return super().main(*args, **options)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Click would turn an interrupt into the status 1, so it must be caught further in, here and in `invoke`.
+        with stoppable():
+            return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_")
 
@@ -27,13 +41,30 @@ class _Commands(click.Group):
         # Click takes its suggestions from the commands that it has loaded, and here that is none.
         if not ctx.resilient_parsing and args[0] not in self.list_commands(ctx):
             ctx.fail(unknown_name("command", args[0], self.list_commands(ctx)))
+        _refuse_spaced_adapters(args)
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with stoppable():
+                return super().invoke(ctx)
         except InputError as error:
-            raise _BadInput(str(error)) from None
+            raise _BadInput("\n".join(map(printable, str(error).split("\n")))) from None
+
+
+def _refuse_spaced_adapters(args: list[str]) -> None:
+    """Or else the second name would be taken for a path, or for a stray argument."""
+    words = [part for word in args for part in (word.split("=", 1) if word.startswith("--adapters=") else [word])]
+    for at in (index + 1 for index, word in enumerate(words[:-1]) if word == "--adapters"):
+        more = list(itertools.takewhile(_names_an_adapter, words[at + 1 :]))
+        if more or any(" " in name.strip() for name in words[at].split(",")):
+            joined = ",".join(" ".join([words[at], *more]).replace(",", " ").split())
+            raise InputError(f"--adapters takes one list with commas and no spaces: --adapters {joined}")
+
+
+def _names_an_adapter(word: str) -> bool:
+    name = word.partition(",")[0].partition("@")[0]
+    return name in entry_points(group="parity_harness.adapters").names and not Path(word).exists()
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -13,6 +13,7 @@ import click
 from harness.cli._options import PATH, POSITIVE, data_dir_option, device_option, known_option, timeout_option
 from harness.errors import InputError, UnsupportedError, unknown_name
 from harness.runner.settings import Settings
+from harness.text import printable
 
 if TYPE_CHECKING:
     from harness.runner.pool import Pool
@@ -76,7 +77,7 @@ class Request:
         with Pool(Settings(timeout=self.timeout, rerun=False), known) as pool:
             pool.warm([self.adapter])
             witness = self._witness(pool)
-            click.echo(f"{witness.case.name} on {self.adapter}: {witness.finding.message}")
+            click.echo(printable(f"{witness.case.name} on {self.adapter}: {witness.finding.message}"))
             yield pool, witness
 
     def shrunk(self, pool: "Pool", witness: "Witness") -> "Witness":

@@ -4,10 +4,10 @@ import contextlib
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import click
 
+from harness.cli._ending import INTERRUPTED, on_stop_signals
 from harness.errors import InputError
 from harness.gate import Kind, judge
 from harness.results import Run
@@ -16,22 +16,16 @@ from harness.runner.session import Plan, Session
 from harness.runner.targets import find_targets
 from harness.runner.watch import Watcher
 from harness.store import check_writable, render, write_report
-
-INTERRUPTED = 130
+from harness.text import printable
 
 
 def warn(message: str) -> None:
-    click.secho(f"Warning: {message}", err=True, fg="yellow", bold=True)
+    click.secho(f"Warning: {printable(message)}", err=True, fg="yellow", bold=True)
 
 
 def run_once(plan: Plan, crew: Crew, *, warm: bool, finish: Callable[[Run], Run] | None = None) -> int:
     """`finish` adds to the run before it is judged."""
-    try:
-        with on_stop_signals(signal.default_int_handler):
-            return _carry_out(Session(plan, crew, warn, warm=warm), plan, finish)
-    except KeyboardInterrupt:
-        click.echo("Interrupted before anything ran.", err=True)
-        return INTERRUPTED
+    return _carry_out(Session(plan, crew, warn, warm=warm), plan, finish)
 
 
 def run_on_edits(plan: Plan, crew: Crew) -> int:
@@ -85,17 +79,6 @@ def _tell(run: Run, session: Session, plan: Plan) -> None:
         warn(f"interrupted after {len(run.results):,} of {len(session.cells):,} cells; --resume goes on.")
     elif not run.results:
         warn("this shard has no case.")
-
-
-@contextlib.contextmanager
-def on_stop_signals(handler: Any) -> Iterator[None]:
-    """A CI system cancels a job with SIGTERM, which deserves the same partial report as Ctrl-C."""
-    before = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli._options import PATH, data_dir_option
+from harness.text import printable
 
 if TYPE_CHECKING:
     from harness.case import Case
@@ -41,5 +42,7 @@ def _outline(case: "Case") -> str:
         held = ", ".join(f"{name} {list(case.specs[path].shape)}" for name, path in weights)
         rows.append((item.name, item.op.name if isinstance(item, Node) else "cond", str(case.specs[item.name]), held))
     steps = sum(stage.length for stage in case.stages)
-    table = tabulate(rows, ("node", "op", "shape", "weights"), disable_numparse=True)
-    return "\n".join([f"{case.name}: {steps:,} step{'s' * (steps > 1)}", table, *case.notes])
+    table = tabulate(
+        [list(map(printable, row)) for row in rows], ("node", "op", "shape", "weights"), disable_numparse=True
+    )
+    return "\n".join([f"{printable(case.name)}: {steps:,} step{'s' * (steps > 1)}", table, *map(printable, case.notes)])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from harness.cli._ending import INTERRUPTED
 from harness.cli._options import PATH, POSITIVE, device_option, jobs_option, known_option, strict_option, timeout_option
 from harness.errors import InputError
 from harness.runner.settings import Settings, default_jobs
@@ -37,7 +38,7 @@ def command(
     that no case exercised, or whose cases were mostly unsupported, is a failure.
     """
     from harness.adapter.registry import load_adapter, missing_framework
-    from harness.cli._running import INTERRUPTED, run_once
+    from harness.cli._running import run_once
     from harness.conformance import conformance_suite, judged_cases, with_shortfalls
     from harness.results import Run
     from harness.runner.crew import Crew

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from harness.cli._ending import INTERRUPTED, on_stop_signals
 from harness.cli._options import (
     PATH,
     POSITIVE,
@@ -71,7 +72,7 @@ def command(
 
 
 def _carry_out(plan: "Plan", crew: Crew, named: list[str]) -> int:
-    from harness.cli._running import INTERRUPTED, on_stop_signals, warn
+    from harness.cli._running import warn
     from harness.fuzz.campaign import Campaign
     from harness.fuzz.summary import summary
     from harness.gate import Kind, judge
@@ -84,7 +85,7 @@ def _carry_out(plan: "Plan", crew: Crew, named: list[str]) -> int:
     pool.warm(plan.adapters)
     check_writable(plan.out)
     campaign, complete = Campaign(plan, pool, functools.partial(click.echo, err=True)), False
-    with contextlib.suppress(KeyboardInterrupt), on_stop_signals(signal.default_int_handler):
+    with contextlib.suppress(KeyboardInterrupt):
         campaign.explore()
         complete = True
     with on_stop_signals(signal.SIG_IGN):

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from harness.cli._options import PATH
+from harness.text import printable
 
 
 @click.command()
@@ -44,7 +45,8 @@ def _propose(results: Path, record: Path | None) -> None:
         entries = added
     for refusal in refusals:
         case, adapter, device = refusal.result.cell
-        click.echo(f"Cannot record {case} on {adapter} ({device}): {refusal.why}.\n  {refusal.problem}", err=True)
+        click.echo(printable(f"Cannot record {case} on {adapter} ({device}): {refusal.why}."), err=True)
+        click.echo(f"  {printable(refusal.problem)}", err=True)
     for result in run.results:
         for name in result.fixed:
             click.echo(f"Fixed on {result.adapter} {result.framework_version}: {name}.", err=True)

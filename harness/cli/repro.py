@@ -7,6 +7,7 @@ import click
 
 from harness.cli._finding import Request, finding_options
 from harness.errors import UnsupportedError
+from harness.text import printable
 
 
 @click.command(context_settings={"show_default": True})
@@ -33,4 +34,4 @@ def command(no_shrink: bool, **options: Any) -> None:
     if not reproduction.shows:
         outcome = "did not end in time" if reproduction.shows is None else f"gave:\n{reproduction.output}"
         raise click.ClickException(f"{out} is written, but is not seen to show the finding. It {outcome}")
-    click.echo(f"{out} shows it:\n{reproduction.output}")
+    click.echo("\n".join(map(printable, [f"{out} shows it:", *reproduction.output.split("\n")])))

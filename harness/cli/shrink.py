@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from harness.cli._finding import Request, finding_options
+from harness.text import printable
 
 
 @click.command(context_settings={"show_default": True})
@@ -23,4 +24,4 @@ def command(**options: Any) -> None:
     if shrunk is witness:
         raise click.ClickException("no other form of the case gave the finding, so nothing was written")
     write_file(out, witness_text(shrunk))
-    click.echo(f"{out}: {shrunk.finding.message}")
+    click.echo(printable(f"{out}: {shrunk.finding.message}"))

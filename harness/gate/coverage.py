@@ -3,10 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from harness.results import CaseInfo, Count, Result
+from harness.results import CaseInfo, Count, Reason, Result
 
-LOOSENED = "loosened"
-"""The reason under which values are counted that pass only thanks to `loosen`."""
 _DEVIATIONS = 3
 
 
@@ -54,7 +52,7 @@ def _fewer_values(before: Result, after: Result) -> Iterator[str]:
                 # A case that was made smaller may keep as many such values, and a larger one their share.
                 usual = was * max(1, new.total / old.total)
                 # Other rounding moves some values onto a kink or a tie, and others off it, as chance would.
-                chance = _DEVIATIONS * math.sqrt(usual) if other_bits and reason != LOOSENED else 0
+                chance = _DEVIATIONS * math.sqrt(usual) if other_bits and reason != Reason.LOOSENED else 0
                 if count > usual + chance:
                     yield (
                         f"{count:,} of {new.total:,} {phase} values are not judged ({reason}), "

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from harness.results import Finding, Result
+from harness.text import printable
 
 from .framework import Layer
 from .passes import INPUT, LOSS, OUTPUT
@@ -68,4 +69,4 @@ def summary(result: Result) -> str:
     for number, finding in enumerate(result.findings, 1):
         mark = f" [known: {finding.known.id}]" if finding.known else ""
         lines.append(f"{number}. step {finding.step}, {finding.phase}{mark}: {finding.message}")
-    return "\n".join([*lines, *(f"note: {note}" for note in result.notes)])
+    return "\n".join(map(printable, [*lines, *(f"note: {note}" for note in result.notes)]))

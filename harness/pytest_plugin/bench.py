@@ -3,23 +3,25 @@
 import dataclasses
 from collections.abc import Generator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from harness.adapter.registry import OldFrameworkError, adapter_names
-from harness.results import CaseInfo, Result
+from harness.errors import InputError
+from harness.results import Result, Run
 from harness.runner.cells import Cell, cells_of
 from harness.runner.command import repeat_command
-from harness.runner.environment import new_run
+from harness.runner.environment import new_run, required_names
 from harness.runner.pool import Pool
-from harness.runner.suite import Entry, known_files, load_entries
+from harness.runner.suite import Entry, case_files, known_files, load_entries
 from harness.runner.targets import Home, Target, default_labels, home_of
 from harness.verdict.known import KnownDifferences
+from parity_pytest.hooks import PAYLOAD
 
 from .options import Options, warn
-from .report import PAYLOAD
 
-RESULTS = pytest.StashKey[tuple[list[Result], dict[str, CaseInfo]]]()
+RESULTS = pytest.StashKey[Run]()
 """Where a test leaves what it adds to the report."""
 
 
@@ -32,12 +34,23 @@ class Bench:
         config.add_cleanup(self._pool.close)
         self.labels = options.adapters() or default_labels(warn)
         self._targets = self._pool.targets(self.labels)
-        self._limits = options.tag_adapters(adapter_names())
+        self._limits = options.tag_adapters(adapter_names(), self.labels)
+        for tag in self._limits:
+            # Against every case, since pytest may collect only a few.
+            if not any(self._has_tag(file, tag) for file in case_files(folders)):
+                raise InputError(f"parity_tag_adapters: no case has the tag {tag!r}")
         self._owners: dict[str, Path] = {}
         self._too_old: dict[Home, str] = {}
-        self._header = None
-        if options.paths("report"):
-            self._header = new_run(self._pool.settings, self.labels, ",".join(self.devices), options.strict)
+        self._header = new_run(self._pool.settings, self.labels, ",".join(self.devices), options.strict)
+
+    def _has_tag(self, file: Path, tag: str) -> bool:
+        try:
+            # A file that lacks the word need not be loaded.
+            entries = load_entries(file, self._data_dir, {}) if tag.encode() in file.read_bytes() else []
+        except (InputError, OSError):
+            # It fails as a test of its own, and may well have the tag.
+            return True
+        return any(tag in entry.info.tags for entry in entries)
 
     def load(self, file: Path) -> list[Entry]:
         return load_entries(self.options.shortest(file), self._data_dir, self._owners)
@@ -60,6 +73,13 @@ class Bench:
         result.command = repeat_command(cell, self._pool.settings, self._known, self.options.strict, report)
         return result
 
+    def required(self, cell: Cell, tags: Sequence[str]) -> list[str]:
+        """What the settings ask for by name in this cell, as `Run.required` has it."""
+        label, limits = cell.target.label, [self._limits[tag] for tag in tags if tag in self._limits]
+        if not all(label in limit for limit in limits):
+            return []
+        return required_names([label] if limits or self.options.adapters() else [], cell.device)
+
     def _limited(self, target: Target, tags: Sequence[str]) -> Target:
         for tag in tags:
             if tag in self._limits and target.label not in self._limits[tag]:
@@ -67,19 +87,16 @@ class Bench:
                 return dataclasses.replace(target, missing=reason)
         return target
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
+    # The newer `wrapper=True` needs a pluggy that pytest 7 may not have.
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
         if call.when != "call" or RESULTS not in item.stash:
-            return report
-        results, cases = item.stash[RESULTS]
+            return
+        part = item.stash[RESULTS]
         del item.stash[RESULTS]
         if isinstance(report.longrepr, tuple):
             # A skip is placed at the case, not at the line here that raised it.
             report.longrepr = (str(item.path), 1, report.longrepr[2])
-        if self._header:
-            part = self._header.model_copy(update={"results": results, "cases": cases})
-            setattr(report, PAYLOAD, part.model_dump_json())
-        return report
+        whole = self._header.model_copy(update={key: getattr(part, key) for key in part.model_fields_set})
+        setattr(report, PAYLOAD, whole.model_dump_json())

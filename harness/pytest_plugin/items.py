@@ -9,8 +9,9 @@ import pytest
 
 from harness.case.load import is_case_file
 from harness.errors import InputError
-from harness.results import CaseInfo, Result
+from harness.results import CaseInfo, Result, Run
 from harness.runner.cells import Cell
+from harness.text import printable
 
 from .bench import RESULTS, Bench
 
@@ -64,12 +65,12 @@ class CaseFile(pytest.File):
             entries = bench.load(self.path)
         except InputError as error:
             # A test that fails, because an error in collection would stop all the others.
-            yield BadInput.from_parent(self, name=self.path.stem, bench=bench, problem=str(error))
+            yield BadInput.from_parent(self, name=printable(self.path.stem), bench=bench, problem=str(error))
             return
         for entry in entries:
             markers = [self._marker(tag) for tag in entry.info.tags]
             for cell in bench.cells(entry):
-                name = f"{cell.origin.name}[{cell.target.label}-{cell.device}]"
+                name = printable(f"{cell.origin.name}[{cell.target.label}-{cell.device}]")
                 item = CellTest.from_parent(self, name=name, bench=bench, cell=cell, info=entry.info)
                 for marker in markers:
                     item.add_marker(marker)
@@ -102,13 +103,13 @@ class BadInput(_Test):
     def runtest(self) -> None:
         if self._bench:
             # Named by its path, as its stem may be another case's name.
-            name = self.nodeid.partition("::")[0]
+            name = printable(self.nodeid.partition("::")[0])
             results = [
                 Result(case=name, adapter=label, device=device, status="error", reason=self._problem)
                 for device in self._bench.devices
                 for label in self._bench.labels
             ]
-            self.stash[RESULTS] = results, {name: CaseInfo(path=name)}
+            self.stash[RESULTS] = Run(results=results, cases={name: CaseInfo(path=name)})
         pytest.fail(self._problem)
 
 
@@ -119,11 +120,14 @@ class CellTest(_Test):
 
     def runtest(self) -> None:
         result = self._bench.run(self._cell)
-        self.stash[RESULTS] = [result], {result.case: self._info}
+        required = self._bench.required(self._cell, self._info.tags)
+        self.stash[RESULTS] = Run(results=[result], cases={result.case: self._info}, required=required)
+        if self._cell.target.missing and any(name != result.device for name in required):
+            pytest.fail(f"{result.adapter} was asked for, but cannot run: {result.reason}")
         if result.is_unexpected(self._bench.options.strict):
             pytest.fail(_failure(result))
         if result.status == "known":
-            pytest.xfail(result.reason or "a known difference")
+            pytest.xfail(" ".join((result.reason or "a known difference").split()))
         if result.status != "pass":
             pytest.skip(f"{'unsupported: ' if result.status == 'unsupported' else ''}{result.reason}")
 
@@ -132,9 +136,11 @@ def _failure(result: Result) -> str:
     sentences = [finding.message for finding in result.findings]
     if result.reason and not any(result.reason in sentence for sentence in sentences):
         sentences.insert(0, result.reason)
-    lines = [f"{result.status}: " + "\n".join(sentences)]
+    lines = [f"{result.status}: " + "\n".join(map(printable, sentences))]
+    if result.total_count.not_judged:
+        lines.append(f"{result.total_count.text}.")
     if result.flaky:
         lines.append("Flaky: it did not repeat.")
     if result.status in ("crash", "timeout"):
-        lines += [f"| {line}" for line in (result.stderr or "").splitlines()[-_STDERR_LINES:]]
-    return "\n".join([*lines, f"Repeat with: {result.command}"])
+        lines += [f"| {printable(line)}" for line in (result.stderr or "").splitlines()[-_STDERR_LINES:]]
+    return "\n".join([*lines, printable(f"Repeat with: {result.command}")])

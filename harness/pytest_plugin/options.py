@@ -66,14 +66,18 @@ class Options:
             threads = next(map(int, self._values("threads")), 1)
         except ValueError as error:
             raise InputError(f"the timeout and the threads are numbers: {error}") from None
-        return Settings(
+        settings = Settings(
             threads=threads,
             timeout=timeout,
             memory_limit=next(map(parse_size, self._values("memory_limit")), None),
             pythons=parse_pythons(self._values("python")),
         )
+        # Adapters on the command line may well be fewer than the file's interpreters are for.
+        if self._config.getoption("parity_python") or not self._config.getoption("parity_adapters"):
+            settings.refuse_unused_pythons(self.adapters())
+        return settings
 
-    def tag_adapters(self, installed: Sequence[str]) -> dict[str, list[str]]:
+    def tag_adapters(self, installed: Sequence[str], running: Sequence[str]) -> dict[str, list[str]]:
         """The adapters that each tag is limited to. Naming adapters on the command line lifts the limits."""
         limits = {}
         for line in self._config.getini("parity_tag_adapters"):
@@ -84,7 +88,12 @@ class Options:
             for label in limits[tag.strip()]:
                 if split_label(label)[0] not in installed:
                     raise InputError(f"parity_tag_adapters: {unknown_name('adapter', label, installed)}")
-        return {} if self._config.getoption("parity_adapters") else limits
+        if self._config.getoption("parity_adapters"):
+            return {}
+        if idle := [label for labels in limits.values() for label in labels if label not in running]:
+            problem = f"{idle[0]} is not among the adapters that run; add it to parity_adapters"
+            raise InputError(f"parity_tag_adapters: {problem}")
+        return limits
 
     def _values(self, name: str) -> list[str]:
         value = self._config.getoption(f"parity_{name}") or self._config.getini(f"parity_{name}") or []

@@ -1,4 +1,4 @@
-"""Joins the results that arrive inside pytest's reports, from this process or from xdist's workers."""
+"""Joins and judges the results that arrive in pytest's reports, from this process or from xdist's workers."""
 
 from __future__ import annotations
 
@@ -8,34 +8,35 @@ import pytest
 
 from harness.case.load import SUFFIXES
 from harness.errors import InputError
-from harness.gate import merge_runs
+from harness.gate import Kind, judge, merge_runs
 from harness.results import Result, Run
 from harness.store import check_writable, write_report
+from harness.text import printable
+from parity_pytest.hooks import PAYLOAD, typed
 
 from .options import Options
 
-PAYLOAD = "parity_run"
-"""The attribute of a test's report that holds its part of the run, as JSON."""
+_NARROWING = ("-k", "-m", "--deselect", "--lf", "--last-failed", "--sw", "--stepwise")
+_NOT_RUNNING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
 class Reporter:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        (self._out,) = Options(config).paths("report")
+        self._idle = any(config.getoption(name, False) for name in _NOT_RUNNING)
+        self._out = next(iter(Options(config).paths("report")), None)
         self._headers: dict[str, Run] = {}
         self._results: dict[tuple[str, str, str], tuple[Run, Result]] = {}
         self._lost = False
         self._remark: str | None = None
+        self._gaps: list[str] = []
+        if self._out and not self._idle:
+            try:
+                check_writable(self._out)
+            except InputError as error:
+                raise pytest.UsageError(str(error)) from None
 
-    def pytest_sessionstart(self) -> None:
-        if self._config.getoption("collectonly"):
-            return
-        try:
-            check_writable(self._out)
-        except InputError as error:
-            raise pytest.UsageError(str(error)) from None
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    def add(self, report: pytest.TestReport) -> None:
         payload = vars(report).pop(PAYLOAD, None)
         if payload is None:
             # A case that ended with no result: its xdist worker died, or something else skipped it.
@@ -50,25 +51,39 @@ class Reporter:
             if earlier is None or not earlier[1].is_unexpected(part.strict):
                 self._results[result.cell] = header, result
 
-    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if self._config.getoption("collectonly"):
+    def finish(self, session: pytest.Session) -> None:
+        """Write the report, and fail a session whose tests were all green but checked less than was asked for."""
+        if self._idle:
             return
-        if not self._results:
-            self._remark = f"no case ran, so no report was written to {self._out}"
-            return
-        finished = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        try:
-            run = self._merged()
-            run.complete = finished and not (self._lost or session.shouldfail or session.shouldstop)
-            write_report(run, self._out)
-            self._remark = f"the report is {self._out / 'index.html'}"
-        except InputError as error:
-            self._remark = f"no report was written: {error}"
-            session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        if self._results:
+            try:
+                self._conclude(session)
+            except InputError as error:
+                self._remark = f"no report was written: {error}"
+                session.exitstatus = pytest.ExitCode.USAGE_ERROR
+        else:
+            self._remark = self._out and f"no case ran, so no report was written to {self._out}"
+            if (options := typed(self._config, "--parity-")) and not typed(self._config, *_NARROWING):
+                self._gaps = [f"{options[0]} was given, but no case ran"]
+        if self._gaps and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def _conclude(self, session: pytest.Session) -> None:
+        run = self._merged()
+        finished = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        run.complete = finished and not (self._lost or session.shouldfail or session.shouldstop)
+        judgement = judge(run)
+        gaps = (change for change in judgement.changes if change.kind in (Kind.NOTHING_RAN, Kind.MISSING))
+        self._gaps = [f"{change.kind.singular}: {change.message}" for change in gaps]
+        if self._out:
+            write_report(run, self._out, judgement=judgement)
+            self._remark = f"the report is {self._out / 'index.html'}"
+
+    def summarize(self, terminal: pytest.TerminalReporter) -> None:
+        for gap in self._gaps:
+            terminal.write_line(f"parity: FAILED: {printable(gap)}", red=True, bold=True)
         if self._remark:
-            terminalreporter.write_sep("-", f"parity: {self._remark}")
+            terminal.write_sep("-", f"parity: {self._remark}")
 
     def _merged(self) -> Run:
         parts = list(self._headers.values())

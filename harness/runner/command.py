@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.text import is_unicode, printable
+
 from .cells import Cell
 from .settings import DEFAULT_TIMEOUT, MIB, Settings, split_label
 
@@ -30,4 +32,5 @@ def repeat_command(cell: Cell, settings: Settings, known: Sequence[Path], strict
     words = ["parity", "run", f"./{path}" if path.startswith("-") else path]
     words += [word for option, value in options if value for word in (option, str(value))]
     flags = [flag for flag, given in (("--sweep", origin.swept), ("--strict", strict)) if given]
-    return shlex.join([*words, *flags, "--no-cache"])
+    command = shlex.join([*words, *flags, "--no-cache"])
+    return command if is_unicode(command) else printable(command)

@@ -12,6 +12,7 @@ from pydantic import JsonValue
 
 from harness.ops import OPS, RULES
 from harness.results import Run
+from harness.text import printable
 
 from .settings import Settings
 
@@ -32,7 +33,7 @@ def describe_environment(settings: Settings, device: str) -> dict[str, JsonValue
         "device": device,
         "threads": settings.threads,
     }
-    if variables := {name: value for name, value in sorted(os.environ.items()) if _VARIABLES.match(name)}:
+    if variables := {name: printable(value) for name, value in sorted(os.environ.items()) if _VARIABLES.match(name)}:
         environment["variables"] = dict(variables)
     if settings.pythons:
         environment["interpreters"] = dict(settings.pythons)

@@ -63,7 +63,7 @@ def test_each_status_becomes_its_outcome_and_a_bad_file_fails_alone(project):
 
 
 def test_tags_are_markers_and_can_limit_the_adapters(project):
-    configure(project, adapters="dygraph, static, elsewhere", tag_adapters="slow: dygraph elsewhere")
+    configure(project, adapters="dygraph, static, elsewhere", tag_adapters="slow: dygraph")
     project.write("odd", "tags: [skip, 'two words', _x, 'a:b(c)', 慢, slow]\nmatrix: {seed: [1, 2]}\nseed: $seed\n")
     project.write("plain")
     arguments = (
@@ -82,7 +82,6 @@ def test_tags_are_markers_and_can_limit_the_adapters(project):
         "odd[seed=1][elsewhere-cpu]": "skip",
     }
     assert "tagged slow" in outcomes["odd[seed=1][static-cpu]"][1]
-    assert "pip install elsewhere" in outcomes["odd[seed=1][elsewhere-cpu]"][1]
     assert [result.status for result in project.report("out").results] == ["pass", "skipped", "skipped"]
     test = "cases/odd.yaml::odd[seed=2][static-cpu]"
     assert kinds(run_pytest(project, test, "--parity-adapters=static")[2]) == {"odd[seed=2][static-cpu]": "passed"}
@@ -106,15 +105,40 @@ def test_a_bad_setting_fails_the_cases_with_its_message(project):
     assert (status, "did you mean 'torch'" in output, "Traceback" in output) == (1, True, False)
 
 
-def test_an_unrelated_project_is_left_alone(project):
-    project.write("fixture", text="request: GET /\nstatus: 200\n")
-    (project.root / "test_own.py").write_text(
-        "import sys\n"
-        "def test_own():\n"
-        "    loaded = {name for name in sys.modules if name.startswith(('harness', 'numpy', 'pydantic'))}\n"
-        "    assert loaded == {'harness', 'harness.pytest_plugin'}\n"
-    )
-    status, _, outcomes = run_pytest(project)
+def test_a_named_adapter_or_device_that_is_missing_fails(project):
+    configure(project, adapters="dygraph, elsewhere", devices="cpu, cuda")
+    project.write("a")
+    project.environment["CUDA_VISIBLE_DEVICES"] = ""
+    status, _, outcomes = run_pytest(project, "-k", "elsewhere-cpu")
+    assert (status, kinds(outcomes)) == (1, {"a[elsewhere-cpu]": "failure"})
+    assert "pip install elsewhere" in outcomes["a[elsewhere-cpu]"][1]
+    status, output, outcomes = run_pytest(project, "-k", "dygraph")
+    assert kinds(outcomes) == {"a[dygraph-cpu]": "passed", "a[dygraph-cuda]": "skip"}
+    assert (status, "dygraph/cuda was asked for" in output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "said"),
+    [
+        ({"cases": "tests/partiy"}, [], "partiy is not a folder"),
+        ({"cases": "cases site"}, [], "site holds no .yaml case"),
+        ({"tag_adapters": "slo: dygraph"}, [], "no case has the tag 'slo'"),
+        ({"tag_adapters": "slow: to-static"}, [], "not among the adapters that run"),
+        ({}, ["test_own.py", "--parity-report=out"], "no case ran"),
+    ],
+)
+def test_a_setting_that_matches_nothing_is_not_green(project, settings, arguments, said):
+    configure(project, **settings)
+    project.write("a", "tags: [slow]\n")
+    (project.root / "test_own.py").write_text("def test_own(): pass\n")
+    status, output, _ = run_pytest(project, *arguments)
+    assert (status != 0, said in output) == (True, True), output
+
+
+def test_selecting_only_the_project_s_own_tests_is_no_failure(project):
+    project.write("a")
+    (project.root / "test_own.py").write_text("def test_own(): pass\n")
+    status, _, outcomes = run_pytest(project, "-k", "test_own", "--parity-report=out")
     assert (status, kinds(outcomes)) == (0, {"test_own": "passed"})
 
 

@@ -6,6 +6,7 @@ import pty
 import resource
 import signal
 
+from harness.case import load_cases
 from support.projects import PATIENCE, are_gone, wait_for
 
 RUN = ("run", "--adapters", "hazardous", "-j", "1")
@@ -109,3 +110,17 @@ def test_the_parent_imports_no_framework_and_broken_ones_spare_the_others(projec
         assert parent.wait(PATIENCE) == 1
     assert str(parent.pid) not in (project.root / "importers").read_text().split()
     assert [result.status for result in project.report().results[:4]] == ["pass", "pass", "error", "error"]
+
+
+def test_sigterm_leaves_no_checkpoint_in_the_temporary_folder(project):
+    phases = "[{name: first, steps: 1, save: {as: checkpoint}}, {name: second, steps: 3, load: {from: first}}]"
+    load_cases(project.write("family_hang", f"phases: {phases}\n"))
+    temporary = project.root / "temporary"
+    temporary.mkdir()
+    project.environment["TMPDIR"] = str(temporary)
+    with project.spawn(*RUN) as parent:
+        project.family()
+        assert any(path.is_file() for path in temporary.rglob("*"))
+        parent.terminate()
+        assert parent.wait(PATIENCE) == 130
+    assert list(temporary.iterdir()) == []

@@ -1,0 +1,16 @@
+"""Names come from files and frameworks, and may hold anything."""
+
+import re
+
+# Control characters, the marks that reorder text, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """One line in which no character can move a cursor or reorder its neighbours."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def is_unicode(text: str) -> bool:
+    """False for a file name or a variable with bytes that the system's encoding lacks, which JSON cannot hold."""
+    return not re.search("[\ud800-\udfff]", text)
