@@ -10,6 +10,7 @@ from .sources import seeded
 
 DIGIT_SAMPLES = 8192
 SMALLEST_DIGIT = 7
+LARGEST_VOCABULARY = 1 << 22
 _TOKENS = 50_000
 _GLYPHS = (
     "111 101 101 101 111",

@@ -98,6 +98,8 @@ class Inputs:
         if keys.text or keys.generate == "tokens":
             if keys.high is None or keys.high > MAX_ELEMENTS or len(spec.shape) != 2:
                 raise DataError("tokens need `high`, the size of the vocabulary, and a shape [batch, time]")
+            if not file and keys.high > generated.LARGEST_VOCABULARY:
+                raise DataError(f"generated tokens have a vocabulary of at most {generated.LARGEST_VOCABULARY:,}")
             stream = self._files.tokens(file, keys.high) if file else generated.tokens(seed, keys.high)
             return Rows(_windows(stream, keys.shift, *spec.shape))
         if file:

@@ -21,10 +21,12 @@ def command(paths: tuple[Path, ...], data_dir: Path | None, quiet: bool) -> None
     """
     from harness.case.load import build_case
     from harness.runner.suite import default_paths, known_files, load_suite
-    from harness.verdict.known import KnownDifferences
 
     given = list(paths) or default_paths()
     entries = load_suite(given, data_dir)
+    # Only now, so that a bad case is refused without the wait for SciPy.
+    from harness.verdict.known import KnownDifferences
+
     KnownDifferences.load(known_files(given))
     for entry in () if quiet else entries:
         click.echo(_outline(build_case(entry.origin)) + "\n")

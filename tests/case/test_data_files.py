@@ -69,6 +69,11 @@ def test_values_must_fit(tmp_path, keys, values, said):
         loaded(tmp_path, f"x: {{shape: [2], file: x.npy, {keys}}}", x=np.array(values))
 
 
+def test_a_vocabulary_too_large_to_generate_is_refused(tmp_path):
+    with pytest.raises(InputError, match="a vocabulary of at most"):
+        loaded(tmp_path, "x: {shape: [2, 2], generate: tokens, high: 100000000}")
+
+
 def test_numbers_may_be_hexadecimal_or_octal():
     case = case_from("seed: 0xfF\ninputs: {x: {values: [0x10, 0o10, 010, -0x1]}}\nmodel: [relu]\ndescription: '0x10'")
     assert (case.seed, case.description, case.inputs["x"].source.values.tolist()) == (255, "0x10", [16, 8, 10, -1])
