@@ -40,7 +40,8 @@ def adapters_of(entry: Difference) -> list[str]:
 
 def page() -> str:
     known = KnownDifferences.load()
-    record, histories = known.differences, known.histories
+    histories = known.histories
+    record = [entry for entry in known.differences if entry.id in histories]
     sections: dict[str, list[Difference]] = defaultdict(list)
     for entry in record:
         framework = load_adapter(adapters_of(entry)[0]).framework
@@ -56,6 +57,9 @@ def page() -> str:
         rows = sorted(_row(entry, histories.get(entry.id)) for entry in entries)
         table = _table(rows, "Op", "Kind", "What happens", "Where", "Releases", "Id")
         parts.append(f"## {title}\n\nReleases tried: {tried}.\n\n{table}")
+    if unseen := sorted(_row(entry, None) for entry in known.differences if entry.id not in histories):
+        table = _table(unseen, "Op", "Kind", "What happens", "Where", "Releases", "Id")
+        parts.append(f"## On CUDA\n\nThese further entries come from the source, and were not run.\n\n{table}")
     if WITHOUT_SCRIPT:
         rows = [(f"`{name}`", why) for name, why in WITHOUT_SCRIPT.items()]
         parts.append(f"## Not confirmed by a script\n\n{_table(rows, 'Id', 'Why')}")

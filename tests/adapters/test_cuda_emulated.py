@@ -11,6 +11,7 @@ from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
 from harness.errors import SkippedError
 from harness.verdict import judge
+from harness.verdict.known import KnownDifferences
 from support.cases import case_from
 
 NOT_THE_CPU = "cpu:0"
@@ -143,6 +144,9 @@ def test_a_sixth_in_float32_is_named_and_known_on_cuda_only(torch, monkeypatch, 
     adapter = load_adapter("torch")
     result = judge(case, adapter, NOT_THE_CPU)
     assert result.findings[0].variant == "float32_sixth_in_output"
+    for device, status in [("cuda", "known"), ("cpu", "fail")]:
+        moved = result.model_copy(update={"device": device})
+        assert KnownDifferences.load().classify(moved, case, adapter).status == status
 
 
 def test_a_paddle_model_is_compared_on_the_cpu_where_the_gpu_is_the_default(paddle, monkeypatch):

@@ -21,7 +21,8 @@ from support.scripts import script_for, status_in_torch
 
 ROOT = Path(__file__).parents[2]
 KNOWN = KnownDifferences.load()
-RECORD = KNOWN.differences
+RECORD = [entry for entry in KNOWN.differences if "cpu" in (entry.devices or ["cpu"])]
+"""The entries that can be tried without a GPU."""
 PATIENCE = 900
 
 
@@ -29,7 +30,7 @@ def test_the_page_is_current():
     page = (ROOT / "docs" / "framework-differences.md").read_text(encoding="utf-8")
     is_current = page == differences.page()
     assert is_current, "run: python -m harness.repro.differences > docs/framework-differences.md"
-    assert all(f"`{entry.id}`" in page for entry in RECORD)
+    assert all(f"`{entry.id}`" in page for entry in KNOWN.differences)
 
 
 def test_only_recorded_entries_are_excused():
