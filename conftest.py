@@ -1,4 +1,4 @@
-"""The cases under cases/ become tests through the plug-in in pytest_entry."""
+"""The cases under cases/ become tests through the plug-in in parity_pytest."""
 
 import pytest
 

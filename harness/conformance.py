@@ -19,7 +19,7 @@ from harness.gate.coverage import is_cut_short, was_checked
 from harness.ops import OPS, RULES
 from harness.results import Run
 from harness.shrink.drafts import IN_EVAL_MODE
-from harness.shrink.files import write_file
+from harness.shrink.files import is_free, numbered, write_file
 from harness.support.yaml_text import case_text
 
 _ATTEMPTS = 300
@@ -46,6 +46,7 @@ def conformance_suite(adapter: Adapter, folder: Path, seed: int, count: int) -> 
     """The shipped cases that the adapter supports, and `count` new ones for each op and optimizer.
 
     The new ones are written into `folder`, so that the report can give the command that repeats each.
+    If that would replace other files, they go into a numbered folder beside it.
     """
     _check_declared(adapter)
     files: dict[str, Path] = {}
@@ -57,11 +58,14 @@ def conformance_suite(adapter: Adapter, folder: Path, seed: int, count: int) -> 
             else:
                 left_out += 1
     subjects = {_name(each, number): each for each in (*adapter.ops, *adapter.optimizers) for number in range(count)}
-    generated = {}
-    for case in generated_cases(adapter, seed, count):
-        generated[case.name] = subjects[case.name]
-        files[case.name] = folder / f"{case.name}.yaml"
-        write_file(files[case.name], case_text(case.origin.document))
+    texts = {case.name: case_text(case.origin.document) for case in generated_cases(adapter, seed, count)}
+    for place in numbered(folder):
+        if all(is_free(place / f"{name}.yaml", text) for name, text in texts.items()):
+            break
+    for name, text in texts.items():
+        files[name] = place / f"{name}.yaml"
+        write_file(files[name], text)
+    generated = {name: subjects[name] for name in texts}
     return Suite(list(dict.fromkeys(files.values())), list(files), generated, left_out)
 
 
@@ -140,6 +144,8 @@ def judged_cases(run: Run) -> set[str]:
 
 def with_shortfalls(adapter: Adapter, suite: Suite, run: Run) -> Run:
     """The run, saying which of the adapter's ops and optimizers it left untried, or nearly so."""
+    if not run.complete:
+        return run
     judged = judged_cases(run)
     exercised = {name for case in judged for name in (*run.cases[case].ops, *run.cases[case].optimizers)}
     never = [name for name in (*sorted(adapter.ops), *sorted(adapter.optimizers)) if name not in exercised]

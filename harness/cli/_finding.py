@@ -1,7 +1,6 @@
 """How `parity shrink` and `parity repro` get from a case file to one finding."""
 
 import contextlib
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -60,9 +59,10 @@ class Request:
 
     def destination(self, ending: str, suffix: str) -> Path:
         """Only a file that was named is written over, and never the case itself."""
+        from harness.shrink.files import is_free, numbered
+
         if self.out is None:
-            names = (f"{self.path.stem}_{ending}{f'_{count}' * (count > 1)}{suffix}" for count in itertools.count(1))
-            return next(Path(name) for name in names if not Path(name).exists())
+            return next(filter(is_free, numbered(Path(f"{self.path.stem}_{ending}{suffix}"))))
         if self.out.is_dir() or self.out.resolve() == self.path.resolve():
             raise InputError(f"--out: {self.out} is {'a folder' if self.out.is_dir() else 'the case itself'}")
         return self.out

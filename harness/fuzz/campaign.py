@@ -17,7 +17,7 @@ from harness.runner.cells import cells_of
 from harness.runner.command import repeat_command
 from harness.runner.environment import new_run
 from harness.runner.pool import Pool
-from harness.shrink.files import witness_text, write_file
+from harness.shrink.files import is_free, numbered, witness_text, write_file
 from harness.shrink.moves import Witness
 from harness.shrink.search import shrink
 from harness.shrink.symptom import Symptom
@@ -95,7 +95,10 @@ class Campaign:
         number = 1 + sum(bool(each.files) for each in self.tally.groups.values())
         words = (self._plan.seed, number, witness.result.adapter, finding.op or "model", finding.phase)
         name = re.sub(r"\W", "_", "finding_" + "_".join(map(str, words)))
-        path, text = self._plan.out / "findings" / f"{name}.yaml", witness_text(witness)
+        # An earlier run's finding, or the user's work on it, is not written over.
+        paths = numbered(self._plan.out / "findings" / f"{name}.yaml")
+        path = next(each for each in paths if is_free(each) and is_free(each.with_suffix(".py")))
+        name, text = path.stem, witness_text(witness)
         write_file(path, text)
         case = build_case(dataclasses.replace(witness.case.origin, name=name, path=path, text=text))
         self.tally.keep(case, witness.result.model_copy(update={"case": name}))
@@ -124,8 +127,9 @@ class Campaign:
             case = self.tally.cases[result.case]
             origin = case.origin
             if not origin.text:
-                path = plan.out / "cases" / f"{case.name}.yaml"
-                origin = dataclasses.replace(origin, path=path, text=case_text(origin.document))
+                text = case_text(origin.document)
+                path = next(each for each in numbered(plan.out / "cases" / f"{case.name}.yaml") if is_free(each, text))
+                origin = dataclasses.replace(origin, path=path, text=text)
             infos[case.name] = dataclasses.replace(case, origin=origin).info
             if result.findings or result.is_unexpected():
                 write_file(origin.path, origin.text)

@@ -62,7 +62,7 @@ class Reporter:
                 self._remark = f"no report was written: {error}"
                 session.exitstatus = pytest.ExitCode.USAGE_ERROR
         else:
-            self._remark = self._out and f"no case ran, so no report was written to {self._out}"
+            self._remark = f"no case ran, so no report was written to {self._out}" if self._out else None
             if (options := typed(self._config, "--parity-")) and not typed(self._config, *_NARROWING):
                 self._gaps = [f"{options[0]} was given, but no case ran"]
         if self._gaps and session.exitstatus == pytest.ExitCode.OK:

@@ -16,7 +16,7 @@ import harness.adapter
 from harness.adapter.registry import load_adapter
 from harness.case.load import shipped_suite
 from harness.cli import main
-from harness.conformance import generated_cases
+from harness.conformance import conformance_suite, generated_cases
 from harness.ops import OPS, RULES
 from harness.store import RENDERED_FILES
 from support.projects import forget_adapters
@@ -160,6 +160,16 @@ def test_any_op_can_be_declared_alone_and_any_optimizer_with_two_ops():
     for rule, ending in zip(RULES, itertools.cycle(["cross_entropy", "mean", "mse_loss"])):
         *_, case = generated_cases(declaring(["linear", ending], [rule]), 0, 1)
         assert (case.ops, case.optimizers) == (sorted(["linear", ending]), [rule])
+
+
+def test_generated_cases_replace_no_other_file(tmp_path, few_shipped):
+    def written():
+        return conformance_suite(declaring(["add"]), tmp_path / "generated", 0, 1).files[-1]
+
+    first = written()
+    assert written() == first
+    first.write_text("# mine\n")
+    assert (written().parent.name, first.read_text()) == ("generated_2", "# mine\n")
 
 
 def test_the_seed_decides_the_cases():
