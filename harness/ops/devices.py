@@ -1,10 +1,17 @@
-"""Functions that CuPy has, but computes otherwise than NumPy."""
+"""What a kernel does otherwise on a device than on the host."""
 
 from typing import Any
 
 from .arrays import Array, namespace
 
-_ON_HOST = ("numpy", "bounded")
+# The array modules of NumPy, of the referee, and of a plan that is being rewritten as NumPy calls.
+_READABLE = ("numpy", "bounded")
+_ON_HOST = (*_READABLE, "traced")
+
+
+def may_be_any(mask: Array) -> bool:
+    """False only if no element is set. It does not look where that would wait for a device or end a trace."""
+    return namespace(mask).__name__ not in _READABLE or bool(mask.any())
 
 
 def scatter_add(shape: tuple[int, ...], index: Any, terms: Array) -> Array:

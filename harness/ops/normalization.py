@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from .arrays import Array, namespace, unbroadcast
 from .definition import Fraction, Positive, Size
+from .devices import may_be_any
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Proposal, Shape, Slot, Spec, require
 
@@ -56,10 +57,11 @@ class Norm(Op):
         variance = self.variance(grouped, mean, centred, axes)
         inverse = 1 / self.deviation(variance, self.epsilon(x))
         xp = namespace(x)
-        if xp.any(overflowed := xp.isinf(variance)):
+        if may_be_any(overflowed := xp.isinf(variance)):
             # The squares may overflow where the deviation does not. Beside these, eps is nothing.
-            small = (centred * _SHRINK) * (centred * _SHRINK)
-            inverse = xp.where(overflowed, _SHRINK / xp.sqrt(small.mean(axis=axes, keepdims=True)), inverse)
+            small = centred * _SHRINK
+            shrunk = xp.where(overflowed, (small * small).mean(axis=axes, keepdims=True), 1)
+            inverse = xp.where(overflowed, _SHRINK / xp.sqrt(shrunk), inverse)
         call.saved = Standardized(centred * inverse, variance, inverse)
         return call.saved.values.reshape(x.shape), mean, variance
 

@@ -14,6 +14,7 @@ from harness import engine
 from harness.adapter.driver import Driver
 from harness.case.load import load_cases
 from harness.errors import InputError, SkippedError
+from harness.ops import OPS, Spec
 from harness.ops.devices import scatter_add
 from harness.verdict.fingerprints import digest
 from parity_adapters import own
@@ -123,6 +124,13 @@ def test_a_remainder_on_a_device_is_that_of_the_host(dtype):
         assert strict_array.NAMESPACE.remainder(x.data, 0.1).get()[0] < 0
         np.testing.assert_array_equal((x % y).data.get(), values[:, None] % values, strict=True)
         np.testing.assert_array_equal((x % 0.1).data.get(), values[:, None] % 0.1, strict=True)
+
+
+def test_a_norm_whose_squares_overflow_is_right_on_a_device():
+    x = engine.Tensor(np.array([[-3e30, 3e30], [-1, 1]], "float32"), place=StandIn())
+    layer = engine.OpLayer(OPS["layer_norm"](normalized_shape=2), Spec((2, 2), "float32")).to(StandIn())
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(layer(x).data.get(), [[-1, 1], [-1, 1]], rtol=1e-4)
 
 
 class OnStandIn:
