@@ -47,7 +47,7 @@ def estimate(case: Case) -> int:
 
 def data_sizes(case: Case) -> dict[int, int]:
     """The bytes of each array that the case holds, by its identity, since variants share arrays."""
-    sources = [each.source for each in (*case.inputs.values(), *case.weights.values())]
+    sources = [each.source for each in case.inputs.values()] + [each.source for each in case.weights.values()]
     arrays = [each.rows.values for each in sources if isinstance(each, Table)]
     arrays += [each.values for each in sources if isinstance(each, Fixed)]
     owners = [array.base if isinstance(array.base, np.ndarray) else array for array in arrays]

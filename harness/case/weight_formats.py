@@ -53,7 +53,8 @@ def read_state_dict(content: bytes, most_bytes: int) -> StateDict:
     """The format is told from the content. Raises `DataError`."""
     try:
         if content[8:9] == b"{":
-            return StateDict({name: _safetensor(name, view) for name, view in safetensors.deserialize(content)})
+            views = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
+            return StateDict({name: _safetensor(name, view) for name, view in views})
         if content.startswith(b"PK"):
             return StateDict(_tensors_in(_torch_archive(content, most_bytes)))
         if content.startswith(pickle.PROTO):

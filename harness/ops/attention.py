@@ -10,7 +10,6 @@ from .op import Call, Gradients, Op, register, require_float
 from .specs import Draw, Proposal, Shape, Spec, require
 
 SOURCES = ("query", "key", "value")
-SCORE_COPIES = 1
 
 
 class Attention(Op):
@@ -154,7 +153,7 @@ class ScaledDotProductAttention(Attention):
         return Spec((*query.shape[:-1], value.shape[-1]), query.dtype)
 
     def working_elements(self, query: Spec, key: Spec, *others: Spec) -> int:
-        return SCORE_COPIES * math.prod(query.shape[:-1]) * key.shape[-2]
+        return math.prod(query.shape[:-1]) * key.shape[-2]
 
     def factor(self, features: int) -> float:
         return super().factor(features) if self.scale is None else self.scale

@@ -4,7 +4,7 @@ import random
 from typing import Any, Literal
 
 from .arrays import Array, namespace, unbroadcast
-from .attention import SCORE_COPIES, SOURCES, Attention
+from .attention import SOURCES, Attention
 from .definition import Size, variant
 from .op import Call, Gradients, register
 from .specs import Draw, Proposal, Shape, Slot, Spec, require
@@ -69,8 +69,8 @@ class MultiHeadAttention(Attention):
         return slots
 
     def working_elements(self, *inputs: Spec) -> int:
-        (batch, queries, features), keys = inputs[0].shape, self.sources(inputs)[1].shape[1]
-        return batch * (SCORE_COPIES * self.num_heads * queries * keys + 2 * (queries + keys) * features)
+        (batch, queries, features), keys = inputs[0].shape, int(self.sources(inputs)[1].shape[1])
+        return batch * (self.num_heads * queries * keys + 2 * (queries + keys) * features)
 
     def projections(self, weights: dict[str, Array]) -> list[Array]:
         if "in_proj_weight" not in weights:
