@@ -10,6 +10,7 @@ from .arrays import Array, namespace, unbroadcast
 from .broadcasting import broadcast
 from .definition import Integer, NonNegative, Positive, Real, variant
 from .op import Call, Gradients, Op, register, require_float
+from .overflow import p_norm, without_overflow
 from .specs import Draw, Proposal, Shape, Spec, normal_axis, require
 
 
@@ -56,7 +57,7 @@ class CosineSimilarity(Distance):
     def forward(self, call: Call, x1: Array, x2: Array) -> Array:
         xp, shape = namespace(x1), broadcast(x1.shape, x2.shape)
         vectors = [xp.broadcast_to(x, shape) for x in (x1, x2)]
-        norms = [xp.sqrt(self.dot(vector, vector)) for vector in vectors]
+        norms = [without_overflow(lambda x: xp.sqrt(self.dot(x, x)), vector, self.dim) for vector in vectors]
         similarity = self.dot(*vectors) / self.divisor(norms)
         call.saved = vectors, norms, similarity
         return similarity.squeeze(self.dim)
@@ -112,7 +113,7 @@ class PairwiseDistance(Distance):
 
     def forward(self, call: Call, x1: Array, x2: Array) -> Array:
         difference = x1 - x2 + self.eps
-        distance = (abs(difference) ** self.p).sum(axis=-1, keepdims=True) ** (1 / float(self.p))
+        distance = p_norm(difference, self.p, -1)
         call.saved = difference, distance
         return distance if self.keepdim else distance.squeeze(-1)
 

@@ -8,9 +8,9 @@ from .arrays import Array, namespace, unbroadcast
 from .definition import Fraction, Positive, Size
 from .devices import may_be_any
 from .op import Call, Gradients, Op, register, require_float
+from .overflow import without_overflow
 from .specs import Proposal, Shape, Slot, Spec, require
 
-_SHRINK = 2.0**-80
 _RUNNING = ("running_mean", "running_var")
 
 
@@ -58,10 +58,9 @@ class Norm(Op):
         inverse = 1 / self.deviation(variance, self.epsilon(x))
         xp = namespace(x)
         if may_be_any(overflowed := xp.isinf(variance)):
-            # The squares may overflow where the deviation does not. Beside these, eps is nothing.
-            small = centred * _SHRINK
-            shrunk = xp.where(overflowed, (small * small).mean(axis=axes, keepdims=True), 1)
-            inverse = xp.where(overflowed, _SHRINK / xp.sqrt(shrunk), inverse)
+            # Beside such squares, eps is nothing.
+            root = without_overflow(lambda x: xp.sqrt((x * x).mean(axis=axes, keepdims=True)), centred, axes)
+            inverse = xp.where(overflowed, 1 / xp.where(overflowed, root, 1.0), inverse)
         call.saved = Standardized(centred * inverse, variance, inverse)
         return call.saved.values.reshape(x.shape), mean, variance
 

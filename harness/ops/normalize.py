@@ -8,6 +8,7 @@ from pydantic import Field
 from .arrays import Array, namespace
 from .definition import Integer, Positive, Real, variant
 from .op import Call, Gradients, Op, register, require_float
+from .overflow import p_norm
 from .specs import Proposal, Shape, Spec, normal_axis, require
 
 
@@ -28,7 +29,7 @@ class Normalize(Op):
         return x
 
     def norm(self, x: Array) -> Array:
-        return (abs(x) ** self.p).sum(axis=self.dim, keepdims=True) ** (1 / float(self.p))
+        return p_norm(x, self.p, self.dim)
 
     def divisor(self, norm: Array) -> tuple[Array, Array]:
         """What x is divided by, and its slope against the norm."""

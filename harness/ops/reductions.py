@@ -12,6 +12,7 @@ from .arrays import Array, namespace
 from .axes import Integers, axes_of, axis_of, listed, propose_dim, propose_dims
 from .definition import Count, Integer, Real, variant
 from .op import Call, Gradients, Op, register, require_float
+from .overflow import p_norm, without_overflow
 from .specs import Proposal, Shape, Spec, require
 from .unary import only_where
 
@@ -269,7 +270,7 @@ class Std(Spread):
     name = "std"
 
     def reduce(self, x: Array) -> Array:
-        return namespace(x).sqrt(self.variance(x))
+        return without_overflow(lambda x: namespace(x).sqrt(self.variance(x)), x, self.axes(x.ndim))
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         return grad / (namespace(x).where(y == 0, 1, y) * self.divisor(x)) * self.centred(x)
@@ -321,7 +322,7 @@ class Norm(Reduction):
     p: Annotated[Real, Field(ge=1)] = 2.0
 
     def reduce(self, x: Array) -> Array:
-        return self.total(abs(x) ** self.p) ** (1 / float(self.p))
+        return p_norm(x, self.p, self.axes(x.ndim))
 
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         xp = namespace(x)

@@ -198,7 +198,7 @@ class _Search:
         check, base = self._check, self._base
         due = value_of(_expected(check, base))
         outcomes = ((change, value_of(_expected(check, base.adding(change)))) for change in variants)
-        active = [change for change, outcome in outcomes if outcome is not None and not np.array_equal(outcome, due)]
+        active = [change for change, outcome in outcomes if outcome is not None and not _same(outcome, due)]
         partial = [hypothesis for hypothesis in map(base.adding, active) if not fits(check, hypothesis)]
         for slip in check.slips():
             if isinstance(slip, Distortion):
@@ -241,6 +241,10 @@ class _Search:
                 if telling or _is_round(rounded, usual):
                     yield having(rounded)
                 return
+
+
+def _same(first: Array, second: Array) -> bool:
+    return second is not None and np.array_equal(first, second, equal_nan=True)
 
 
 def _comes_close(check: Check, hypothesis: Hypothesis) -> bool:

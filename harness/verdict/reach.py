@@ -21,6 +21,9 @@ def reached(check: Check, wanted: Array) -> Array:
     drawn anew several times, or until the `wanted` elements are reached.
     """
     found = np.zeros(wanted.shape, bool)
+    for operand in check.operands():
+        if operand.shape == wanted.shape and len(check.ops) == 1:
+            found |= ~(operand < np.inf)
     spreads = any(op.weighs_by_zero for op in check.ops)
     for draw in range(_DRAWS_WITH_TIES if any(op.has_ties for op in check.ops) else _DRAWS):
         try:

@@ -278,3 +278,23 @@ def test_an_expectation_of_a_hidden_tensor_is_counted_as_not_judged(expected, st
     )
     result = judge(case, adapter_running(spoil=lambda step, record: record.places[0].values.pop("y", None)))
     assert (result.status, result.counts["forward"].not_judged) == (status, {"hidden": 2})
+
+
+@pytest.mark.parametrize("adapter", ["dygraph", "static"])
+@pytest.mark.parametrize(
+    "node",
+    ["std", "norm", "{op: norm, p: 3, dim: 1}", "normalize", "batch_norm", "{op: group_norm, num_groups: 1}"]
+    + [f"{{op: {op}, inputs: [x, z]}}" for op in ("cosine_similarity", "pairwise_distance")],
+)
+def test_our_own_norms_are_right_where_their_squares_overflow(adapter, node):
+    case = case_from(f"inputs: {{x: {{values: [[1, -1e30, 2], [3, 4, 5]]}}, z: {{shape: [2, 3]}}}}\nmodel: [{node}]")
+    assert judge(case, load_adapter(adapter)).findings == []
+
+
+@pytest.mark.parametrize(
+    ("adapter", "model"), [("torch", "{op: max_pool1d, kernel_size: 1}"), ("paddle", "floor, square")]
+)
+def test_a_gradient_at_a_nan_may_be_passed_on_or_not(adapter, model):
+    pytest.importorskip(adapter)
+    case = case_from(f"inputs: {{x: {{values: [[[1.5, .nan, 2.5]]], requires_grad: true}}}}\nmodel: [{model}]")
+    assert judge(case, load_adapter(adapter)).findings == []
