@@ -1,4 +1,15 @@
-from .cli import main
+"""`parity` and `python -m harness` start here."""
+
+from .ending import stoppable
+
+
+def main() -> None:
+    # Ctrl-C may come while the commands are still being imported.
+    with stoppable():
+        from . import cli
+
+        cli.main(prog_name="parity")
+
 
 if __name__ == "__main__":
-    main(prog_name="parity")
+    main()

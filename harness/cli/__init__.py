@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from harness.cli._ending import safe_output, stoppable
+from harness.ending import safe_output, stoppable
 from harness.errors import InputError, unknown_name
 from harness.text import printable
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from harness.cli._ending import INTERRUPTED, on_stop_signals
+from harness.ending import INTERRUPTED, on_stop_signals
 from harness.errors import InputError
 from harness.gate import Kind, judge
 from harness.results import Run

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from harness.cli._ending import INTERRUPTED
 from harness.cli._options import PATH, POSITIVE, device_option, jobs_option, known_option, strict_option, timeout_option
+from harness.ending import INTERRUPTED
 from harness.errors import InputError
 from harness.runner.settings import Settings, default_jobs
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from harness.cli._ending import INTERRUPTED, on_stop_signals
 from harness.cli._options import (
     PATH,
     POSITIVE,
@@ -20,6 +19,7 @@ from harness.cli._options import (
     memory_limit_option,
     timeout_option,
 )
+from harness.ending import INTERRUPTED, on_stop_signals
 from harness.runner.crew import Crew
 from harness.runner.settings import Settings, default_jobs, parse_names, parse_size
 
