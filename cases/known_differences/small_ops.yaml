@@ -193,3 +193,10 @@ differences:
     reason: >-
       PyTorch's cumprod divides the products by each element for its gradient. Once a product underflows or overflows,
       a gradient that is well in range becomes 0, infinite or NaN.
+  - id: paddle-gather-smaller-index
+    adapters: paddle*
+    versions: '>=3.1'
+    devices: [cpu]
+    op: gather
+    variant: other_axes_flattened
+    reason: Paddle's take_along_axis reads the wrong elements if the index is smaller than the input along another axis.

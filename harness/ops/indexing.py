@@ -1,11 +1,12 @@
 """Ops that take some of their input's elements."""
 
+import math
 import random
 from typing import Any
 
 from .arrays import Array, namespace
 from .axes import along, axis_of, propose_dim, replaced
-from .definition import Integer, Size
+from .definition import Integer, Size, variant
 from .devices import scatter_add
 from .op import Call, Gradients, Op, register
 from .specs import Draw, IndexRange, Proposal, Shape, Spec, require
@@ -134,6 +135,19 @@ class Gather(Lookup):
         used = shape if rng.random() < 0.7 else tuple(rng.randint(1, size) for size in shape)
         index = Draw(replaced(used, dim, rng.randint(1, 4)), "int64", indices=IndexRange(shape[dim]))
         return Proposal({"dim": dim}, (index,))
+
+
+@variant("other_axes_flattened", "the axes on each side of dim are flattened, which misplaces an index smaller than x")
+class _OtherAxesFlattened(Gather):
+    def place(self, x: Array, index: Array) -> Any:
+        xp, axis = namespace(index), self.dim % x.ndim
+
+        def positions(used: Shape, sizes: Shape, later_axes: int) -> list[Array]:
+            flat = xp.arange(math.prod(used)).reshape((*used, *[1] * later_axes))
+            return [flat // math.prod(sizes[each + 1 :]) % size for each, size in enumerate(sizes)]
+
+        before = positions(index.shape[:axis], x.shape[:axis], x.ndim - axis)
+        return (*before, index, *positions(index.shape[axis + 1 :], x.shape[axis + 1 :], 0))
 
 
 @register

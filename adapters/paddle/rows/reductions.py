@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 from harness.errors import UnsupportedError
 from harness.ops import Spec
-from harness.ops.reductions import LogSumExp, Std
+from harness.ops.reductions import LogSumExp, Std, Var
 
+from ...spelling import Spelling, function
 from ...table import Arguments, function_row
 from ..reading import calling
 
@@ -12,6 +15,13 @@ def _std(op: Std, x: Spec) -> Arguments:
     return {"dim": op.dim, "unbiased": op.correction == 1, "keepdim": op.keepdim}
 
 
+def _var(op: Var, x: Spec) -> Spelling:
+    if op.correction <= 1:
+        return function("paddle.var", axis=op.dim, unbiased=op.correction == 1, keepdim=op.keepdim)
+    spelling = function("paddle.var", axis=op.dim, correction=op.correction, keepdim=op.keepdim)
+    return replace(spelling, recent_arguments={"correction": "paddle.var"})
+
+
 def _logsumexp(op: LogSumExp, x: Spec) -> Arguments:
     if len(x.shape) > 4:
         raise UnsupportedError("Paddle's logsumexp takes at most four axes")
@@ -19,9 +29,10 @@ def _logsumexp(op: LogSumExp, x: Spec) -> Arguments:
 
 
 ROWS = {
-    **{name: calling(name, dim="axis") for name in "amax amin cumsum max mean min prod sum var".split()},
+    **{name: calling(name, dim="axis") for name in "amax amin cumsum max mean min prod sum".split()},
     "cumprod": calling("cumprod"),
     "logsumexp": calling("logsumexp", _logsumexp, dim="axis"),
     "norm": calling("linalg.vector_norm", dim="axis"),
     "std": function_row("paddle.std", _std, renamed={"dim": "axis"}),
+    "var": calling("var", dim="axis")._replace(spell=_var),
 }
