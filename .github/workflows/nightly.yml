@@ -98,7 +98,10 @@ jobs:
       fail-fast: false
       matrix:
         include:
+          - { python: "3.13", torch: "2.9.1", paddle: "3.1.0" }
+          - { python: "3.12", torch: "2.10.0", paddle: "3.1.1" }
           - { python: "3.12", torch: "2.11.0", paddle: "3.2.2" }
+          - { python: "3.11", torch: "2.12.1", paddle: "3.2.0" }
           - { python: "3.11", torch: "2.13.0", paddle: "3.3.1" }
           - { python: "3.11", torch: "2.14.1", paddle: "3.3.0" }
           - { python: "3.13", torch: "*", paddle: "*" }
