@@ -131,7 +131,9 @@ class PaddleModel(Model):
             stack.enter_context(paddle.enable_grad())
             if chance is not None:
                 for owner, name, replacement in self._redirections(chance):
-                    stack.enter_context(patch.object(owner, name, partial(replacement, getattr(owner, name))))
+                    # Older releases lack some, such as `dropout1d`.
+                    if original := getattr(owner, name, None):
+                        stack.enter_context(patch.object(owner, name, partial(replacement, original)))
             if observer is not None:
                 self._observe(stack, observer)
             yield self._root

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
 
 from harness.errors import InputError
 from harness.port.draft import Draft
@@ -201,6 +201,14 @@ def _restore_compilation(model: Any, duplicate: Any) -> bool:
     return is_compiled
 
 
+def _backward(tensors: Any, gradient: Any = None, **options: Any) -> None:
+    """`Tensor.backward` or `autograd.backward`, without handing the call to the mode that is on."""
+    options.setdefault("grad_tensors", gradient)
+    # `torch.overrides.redispatch_function` does this, but only from PyTorch 2.13 on.
+    with patch.object(torch.autograd, "has_torch_function", return_value=False):
+        torch.autograd.backward(tensors, **options)
+
+
 class _Redirected(TorchFunctionMode):  # type: ignore[misc]
     """Hands random functions to `chance`, and keeps a float64 model from casting to float32."""
 
@@ -213,7 +221,7 @@ class _Redirected(TorchFunctionMode):  # type: ignore[misc]
         if name == "backward":
             # A mode is off while it handles a call, but checkpointing runs the model's code inside this one.
             with self:
-                return redispatch_function(function, types, args, kwargs)
+                return _backward(*args, **kwargs)
         if function is torch.Tensor.float:
             return args[0].to(self._dtype)
         args = [self._dtype if value is torch.float32 else value for value in args]
