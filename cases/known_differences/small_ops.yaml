@@ -47,7 +47,7 @@ differences:
     reason: Paddle's CELU gradient computes e^(x / alpha) for positive x too, and is NaN where that overflows.
   - id: paddle-hardshrink-keeps-boundary
     adapters: paddle*
-    versions: '>=3.1'
+    versions: '>3.1.0'
     shown_by: {case: hardshrink_at_boundary, adapter: paddle}
     devices: [cpu]
     op: hardshrink
@@ -195,7 +195,8 @@ differences:
       a gradient that is well in range becomes 0, infinite or NaN.
   - id: paddle-gather-smaller-index
     adapters: paddle*
-    versions: '>=3.1'
+    versions: '>=3.1,<3.3.0'
+    shown_by: {case: gather_smaller_index, adapter: paddle}
     devices: [cpu]
     op: gather
     variant: other_axes_flattened

@@ -471,3 +471,11 @@ def test_differences_that_give_the_same_values_keep_their_own_entries(name, entr
     (case,), adapter = load_cases(shipped_suite() / "differences" / f"{name}.yaml"), load_adapter(DYGRAPH)
     result = KnownDifferences.load().classify(judge(case, adapter), case, adapter)
     assert result.findings[0].known.id == entry
+
+
+@pytest.mark.parametrize("adapter", [DYGRAPH, "paddle-static"])
+def test_a_release_whose_train_takes_no_argument_works(monkeypatch, adapter):
+    layer = import_paddle().nn.Layer
+    train = layer.train
+    monkeypatch.setattr(layer, "train", lambda self: train(self))
+    assert outcome(MODEL, adapter)[0] == "pass"

@@ -49,3 +49,14 @@ def test_without_a_gpu_cuda_is_skipped_with_the_reason(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     result = judge(case_from(NET.replace("PLACES", "")), load_adapter("torch"), "cuda")
     assert (result.status, "no CUDA device" in result.reason) == ("skipped", True)
+
+
+@pytest.mark.parametrize(("bias", "status"), [("true", "pass"), ("false", "unsupported")])
+def test_a_release_without_the_bias_argument_runs_what_it_can(monkeypatch, bias, status):
+    class Older(torch.nn.GroupNorm):
+        def __init__(self, num_groups, num_channels, eps=1e-5, affine=True):
+            super().__init__(num_groups, num_channels, eps, affine)
+
+    monkeypatch.setattr(torch.nn, "GroupNorm", Older)
+    case = case_from(f"inputs: {{x: {{shape: [3, 4]}}}}\nmodel: [{{op: group_norm, num_groups: 1, bias: {bias}}}]")
+    assert judge(case, load_adapter("torch")).status == status
