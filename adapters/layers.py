@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from harness.adapter import SAVED_LAYER, Case, Graph, SparseRows, UnsupportedError
-from harness.case.graph import all_nodes
+from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
 
 from .source import spell_layers

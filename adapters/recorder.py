@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.adapter import Job, Trace
-from harness.case.graph import all_nodes
+from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
 
 from .source import Source

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from harness.adapter import SAVED_LAYER, Feed, Graph, Optimizer, Scene, Step, UnsupportedError, numbers
-from harness.case.graph import all_nodes, weights_of
+from harness.graph.nodes import all_nodes, weights_of
 from harness.ops.arrays import Array
 
 from .source import Dialect, Source, Taps, spell_layers, write_model

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from harness.adapter import SAVED_LAYER, Block, Branch, Case, Graph, Node, edge
-from harness.case.graph import all_nodes, differentiable_inputs, free_inputs, read_more_than_once
+from harness.graph.nodes import all_nodes, differentiable_inputs, free_inputs, read_more_than_once
 from harness.ops import OPS, Spec
 
 from .spelling import Spelling, invocation, placeholders

@@ -112,6 +112,7 @@ class Reason(StrEnum):
     WIDE = "wide"
     EARLIER_FAULT = "earlier_fault"
     HIDDEN = "hidden"
+    OPAQUE = "opaque"
     KINK = "kink"
     TIE = "tie"
     HIDDEN_CHOICE = "hidden_choice"
@@ -127,6 +128,7 @@ REASON_TEXTS: dict[str, str] = {
     Reason.WIDE: "with rounding as large as the values",
     Reason.EARLIER_FAULT: "spoiled by an earlier finding",
     Reason.HIDDEN: "under `expect` but hidden by this mode",
+    Reason.OPAQUE: "from code that has no definition",
     Reason.KINK: "at a kink, with another valid slope",
     Reason.TIE: "at a tie, split in another valid way",
     Reason.HIDDEN_CHOICE: "that depend on how a tie or a kink was decided out of sight",

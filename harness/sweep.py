@@ -9,10 +9,10 @@ import numpy as np
 
 from harness.case import matrix
 from harness.case.feeds import Feeds
-from harness.case.graph import Node, all_nodes
 from harness.case.load import build_case
 from harness.case.model import Case
 from harness.documents import DocumentError
+from harness.graph.nodes import Node, all_nodes
 from harness.shrink.drafts import IN_EVAL_MODE
 from harness.shrink.flat import MOST_LITERALS, Plain, literal, plain
 from harness.shrink.resizing import linked_axes, resized

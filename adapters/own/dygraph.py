@@ -10,7 +10,7 @@ import numpy as np
 
 from harness import engine
 from harness.adapter import Branch, Feed, Graph, Job, Record, Step, Trace
-from harness.case.graph import needed_for
+from harness.graph.nodes import needed_for
 
 from ..source import Source, Taps
 from .trainer import PLAIN_IF, OwnTrainer, on_host

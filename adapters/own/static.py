@@ -12,7 +12,7 @@ import numpy as np
 
 from harness import engine
 from harness.adapter import Feed, Graph, Job, Record, Step, Trace, edge
-from harness.case.graph import all_nodes, free_inputs
+from harness.graph.nodes import all_nodes, free_inputs
 
 from .trainer import WITH_COND, OwnTrainer
 

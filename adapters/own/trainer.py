@@ -20,9 +20,9 @@ from harness.adapter import (
     Trace,
     Trainer,
 )
-from harness.case.graph import all_nodes
 from harness.case.training import Save
 from harness.engine import data
+from harness.graph.nodes import all_nodes
 from harness.ops import OPS, Op, Spec
 from harness.ops.arrays import Array
 

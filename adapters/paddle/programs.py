@@ -9,7 +9,7 @@ import paddle
 from paddle.base import unique_name
 
 from harness.adapter import SAVED_LAYER, Job, Node, edge
-from harness.case.graph import free_inputs, needing_gradient
+from harness.graph.nodes import free_inputs, needing_gradient
 
 from ..layers import Weights, build_layers, set_training
 from ..source import Taps, write_model

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from harness.adapter import Optimizer, UnsupportedError
-from harness.case.graph import weights_of
+from harness.graph.nodes import weights_of
 
 from ..script import Lines, Script, SteppingScript
 from ..source import write_model

@@ -10,7 +10,7 @@ from paddle.base import unique_name
 
 from harness.adapter import Epoch, Feed, Job, Record, Samples, Step, Trace, Trainer
 from harness.case.feeds import Feeds
-from harness.case.graph import weights_of
+from harness.graph.nodes import weights_of
 from harness.ops.arrays import Array
 
 from ..layers import Weights, build_layers

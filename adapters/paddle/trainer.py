@@ -9,7 +9,7 @@ import paddle
 from paddle.base import unique_name
 
 from harness.adapter import SAVED_LAYER, Epoch, Job, Samples
-from harness.case.graph import weights_of
+from harness.graph.nodes import weights_of
 
 from ..layers import build_layers
 from ..stepping import SteppingTrainer, whole_graph

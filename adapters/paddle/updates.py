@@ -7,7 +7,7 @@ import paddle
 from paddle.base import unique_name
 
 from harness.adapter import Case, Optimizer, Record, Step, UnsupportedError
-from harness.case.graph import all_nodes
+from harness.graph.nodes import all_nodes
 from harness.ops import Clip, Rule
 from harness.ops.arrays import Array
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from harness.adapter import Job, Step, UnsupportedError
-from harness.case.graph import all_nodes
+from harness.graph.nodes import all_nodes
 from harness.ops.recurrent import Recurrent
 
 from ..stepping import Forward, Hooked, Probed

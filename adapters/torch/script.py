@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from harness.adapter import Optimizer, UnsupportedError
-from harness.case.graph import all_nodes
+from harness.graph.nodes import all_nodes
 from harness.ops.recurrent import Recurrent
 
 from ..script import Lines, SteppingScript

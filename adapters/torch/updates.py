@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from harness.adapter import Case, Optimizer, Record, Step, UnsupportedError
-from harness.case.graph import all_nodes
+from harness.graph.nodes import all_nodes
 
 from ..layers import Weights
 from .optimizers import clip_source, optimizer_source, schedule_source

@@ -1,13 +1,14 @@
 """The adapter protocol, and all that an adapter needs to read a case."""
 
-from harness.case.feeds import Feed, Samples
-from harness.case.graph import SAVED_LAYER, Block, Branch, Graph, Node, edge
+from harness.case.feeds import Samples
 from harness.case.model import Case
-from harness.case.training import Optimizer, Stage, Step
+from harness.case.training import Stage, Step
 from harness.errors import SkippedError, UnsupportedError
+from harness.graph import Feed, Optimizer, Record, Trace
+from harness.graph.nodes import SAVED_LAYER, Block, Branch, Graph, Node, edge
 from harness.ops import SparseRows
 
-from .protocol import FEATURES, Adapter, Epoch, Job, Record, Trace, Trainer
+from .protocol import FEATURES, Adapter, Epoch, Job, Trainer
 from .scene import Reading, Scene, numbers
 
 __all__ = [

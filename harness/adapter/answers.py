@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
-from harness.case.graph import free_inputs, needed_for, weights_of
 from harness.case.model import Case
 from harness.case.training import Stage, Step
+from harness.graph import Record, Trace
+from harness.graph.nodes import free_inputs, needed_for, weights_of
 from harness.ops import SparseRows
 from harness.ops.arrays import Array
 
-from .protocol import Adapter, Job, Record, Trace, Trainer
+from .protocol import Adapter, Job, Trainer
 from .registry import BrokenAdapterError
 
 _FLAGS = TypeAdapter(dict[str, JsonValue])

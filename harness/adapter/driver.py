@@ -1,6 +1,8 @@
 """Takes an adapter through a case, stage by stage and step by step."""
 
 import dataclasses
+import functools
+import itertools
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -10,43 +12,38 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from harness.case.feeds import Feed, Feeds
-from harness.case.graph import needed_for, weights_of
+from harness.case.feeds import Feeds
 from harness.case.model import Case
 from harness.case.training import Stage, Step
 from harness.errors import SkippedError, UnsupportedError
+from harness.graph import Conditions, Feed, Record, RecordedStep, Start, Tensors, Trace, Update
+from harness.graph.nodes import needed_for, weights_of
+from harness.graph.recording import Weights
 from harness.ops.arrays import Array
+from harness.ops.dtypes import FLOATS
 from harness.results import Phase
 from harness.scratch import scratch_folder
 
 from .answers import Answers
 from .forward_only import refuse_training, without_gradients
-from .protocol import Adapter, Job, Record, Trace, Trainer
+from .protocol import Adapter, Job, Trainer
 from .registry import BrokenAdapterError, load_related
 
 Announce: TypeAlias = Callable[[int, str | None, Phase], None]
-Weights: TypeAlias = Mapping[str, Array]
+_NEARBY_BATCHES = 8
 
 
-@dataclass(frozen=True)
-class Moment:
-    """One step as it was asked for, and as it went."""
+@dataclass(frozen=True, kw_only=True)
+class CaseStep(RecordedStep):
+    """A recorded step, with its place in the case's schedule."""
 
     stage: Stage
     step: Step
-    feeds: list[Feed]
-    record: Record
-    before: Weights
-    after: Weights
-    due: Weights | None = None
-    """At a stage's first step: what `before` should be."""
-    loader_problem: str | None = None
 
     @property
-    def loss(self) -> float | None:
+    def loss_value(self) -> float | None:
         """The mean over places, if the last node has one element."""
-        path = self.stage.objectives[self.step.objective].loss
-        values = [trace.values[path] for trace in self.record.places]
+        values = [trace.values[self.loss] for trace in self.record.places]
         return float(np.mean(values, dtype=np.float64)) if np.size(values[0]) == 1 else None
 
     def tensor(self, path: str) -> Array:
@@ -60,7 +57,7 @@ class Moment:
 class FrameworkError(Exception):
     """The framework raised `__cause__`."""
 
-    def __init__(self, step: int, node: str | None, phase: Phase, unfinished: Moment | None) -> None:
+    def __init__(self, step: int, node: str | None, phase: Phase, unfinished: CaseStep | None) -> None:
         super().__init__()
         self.step, self.node, self.phase, self.unfinished = step, node, phase, unfinished
 
@@ -99,9 +96,9 @@ class Driver:
             case = without_gradients(case)
         self.case, self.adapter, self.device, self.announce = case, adapter, device, announce or _silent
         self._where: tuple[int, str | None, Phase] = (0, None, "forward")
-        self._unfinished: Moment | None = None
+        self._unfinished: CaseStep | None = None
 
-    def moments(self, recorded: bool, initial: Weights | None = None) -> Generator[Moment, None, None]:
+    def steps(self, recorded: bool, initial: Weights | None = None) -> Generator[CaseStep, None, None]:
         """Run the case. Close the generator to stop early."""
         initial = initial or self.case.initial_weights()
         saved: dict[str | None, tuple[Path, Weights]] = {}
@@ -109,10 +106,10 @@ class Driver:
             with ExitStack() as folders:
                 for stage in self.case.stages:
                     self._note(stage.first_step, None, "state" if stage.load else "forward")
-                    job, due = self._job(stage, recorded, initial, saved)
+                    job, start = self._job(stage, recorded, initial, saved)
                     answers = Answers(adapter_for(self.adapter, stage))
                     with closing(answers.start(job)) as trainer:
-                        last = yield from self._steps(trainer, answers, job, due)
+                        last = yield from self._stage_steps(trainer, answers, job, start)
                         if stage.save:
                             self._note(self._where[0], None, "state")
                             temporary = tempfile.TemporaryDirectory(prefix="parity-", dir=scratch_folder())
@@ -124,6 +121,13 @@ class Driver:
         except Exception as error:
             raise FrameworkError(*self._where, self._unfinished) from error
 
+    @property
+    def conditions(self) -> Conditions:
+        case = self.case
+        loosened = {path: each.factor for path, each in case.loosened.items()}
+        length = sum(stage.length for stage in case.stages)
+        return Conditions(FLOATS[case.dtype], self.adapter.constants, self.device, case.tf32, loosened, length)
+
     def announce_again(self) -> None:
         self.announce(*self._where)
 
@@ -133,7 +137,7 @@ class Driver:
 
     def _job(
         self, stage: Stage, recorded: bool, initial: Weights, saved: Mapping[str | None, tuple[Path, Weights]]
-    ) -> tuple[Job, Weights]:
+    ) -> tuple[Job, Start]:
         given, due, folder = dict(initial), dict(initial), None
         if stage.load:
             folder, stored = saved[stage.load.stage]
@@ -147,12 +151,17 @@ class Driver:
             self._note(self._where[0], node, phase)
 
         copies = {path: np.array(value) for path, value in given.items()}
-        return Job(self.case, stage, self.device, copies, recorded, folder, announce), due
+        resumes = stage.load.stage if stage.load and stage.load.kind == "checkpoint" else None
+        start = Start(due, given if stage.load else None, resumes)
+        return Job(self.case, stage, self.device, copies, recorded, folder, announce), start
 
-    def _steps(self, trainer: Trainer, answers: Answers, job: Job, due: Weights) -> Generator[Moment, None, Weights]:
+    def _stage_steps(
+        self, trainer: Trainer, answers: Answers, job: Job, start: Start
+    ) -> Generator[CaseStep, None, Weights]:
         stage = job.stage
         feeds, weights = Feeds(self.case, stage), answers.weights(trainer, self.case, stage)
         carried: list[dict[str, Array]] = [{} for _ in range(stage.places)]
+        describe = _describer(self.case, stage, feeds)
         with closing(_Batches(trainer, stage, feeds)) as batches:
             for step in stage.steps():
                 self._note(step.index, None, "forward")
@@ -160,7 +169,7 @@ class Driver:
                 for feed, values in zip(drawn, carried, strict=True):
                     feed.inputs.update(values)
                 handed = [batches.handed(feed, step, place) for place, feed in enumerate(drawn)]
-                asked = Moment(stage, step, drawn, Record([], {}), weights, weights, None if step.position else due)
+                asked = describe(step, drawn, weights, None if step.position else start)
                 try:
                     record = trainer.step(step, handed)
                 except Exception:
@@ -175,6 +184,42 @@ class Driver:
 
     def _carried(self, trace: Trace) -> dict[str, Array]:
         return {name: trace.values[given.carry] for name, given in self.case.inputs.items() if given.carry}
+
+
+def _describer(case: Case, stage: Stage, feeds: Feeds) -> Callable[[Step, list[Feed], Weights, Start | None], CaseStep]:
+    """Gives a step as it is asked for, with nothing recorded yet."""
+    buffers = tuple(path for path, weight in case.weights.items() if weight.is_buffer)
+    tensors = Tensors(case.specs, tuple(case.inputs), stage.parameters, buffers)
+    needy_inputs = {name for name, given in case.inputs.items() if given.requires_grad}
+    graphs = [case.graph_for(stage, objective) for objective in range(len(stage.objectives))]
+
+    def nearby(step: Step) -> Iterator[Feed]:
+        batches = range(max(step.batch - _NEARBY_BATCHES, 0), step.batch + _NEARBY_BATCHES + 1)
+        for batch, place in itertools.product(dict.fromkeys([*batches, 0]), range(stage.places)):
+            yield feeds.at(dataclasses.replace(step, batch=batch), place)
+
+    def describe(step: Step, drawn: list[Feed], weights: Weights, start: Start | None) -> CaseStep:
+        objective = stage.objectives[step.objective]
+        return CaseStep(
+            index=step.index,
+            graph=graphs[step.objective],
+            tensors=tensors,
+            loss=objective.loss,
+            needs_gradient=step.trainable | needy_inputs,
+            feeds=drawn,
+            record=Record([], {}),
+            before=weights,
+            after=weights,
+            training=step.training,
+            update=Update(objective.optimizer, step.objective, step.lr, step.updates) if objective.optimizer else None,
+            stage_name=stage.name,
+            start=start,
+            other_feeds=functools.partial(nearby, step),
+            stage=stage,
+            step=step,
+        )
+
+    return describe
 
 
 class _Batches:

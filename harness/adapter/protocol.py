@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import JsonValue
 
-from harness.case.feeds import Feed, Samples
-from harness.case.graph import SAVED_LAYER, Graph, Node, SavedModel, free_inputs, needed_for
+from harness.case.feeds import Samples
 from harness.case.model import Case
 from harness.case.training import Stage, Step
 from harness.errors import UnsupportedError
+from harness.graph import Feed, Record, Trace
+from harness.graph.nodes import SAVED_LAYER, Graph, Node, SavedModel, free_inputs, needed_for
 from harness.ops.arrays import Array
 from harness.results import Phase
 
@@ -21,33 +22,6 @@ from .scene import Scene
 FEATURES = frozenset(
     "accumulate alternate branches clip events groups load loader losses_outside places save schedule shared".split()
 )
-
-
-@dataclass
-class Trace:
-    """What one place computed in one step, as NumPy arrays that nothing changes afterwards.
-
-    A path that is left out was not seen; the referee then judges the stretch around it as a whole.
-    """
-
-    values: dict[str, Array] = field(default_factory=dict)
-    """Inputs as the model got them, and node outputs."""
-    gradients: dict[str, Array] = field(default_factory=dict)
-    """Of inputs and node outputs, and optionally of `edge`s. None says that no gradient arrived."""
-
-
-@dataclass
-class Record:
-    """One step. Arrays have the case's layouts, and keep the dtype that the framework gave them."""
-
-    places: list[Trace]
-    gradients: dict[str, Array]
-    """Of each parameter, averaged over places, with what has accumulated, and before any clipping.
-    An array, a `SparseRows`, or None for no gradient."""
-    clipped: dict[str, Array] = field(default_factory=dict)
-    """The gradients after clipping, where they can be seen."""
-    optimizer_state: dict[str, dict[str, Array]] = field(default_factory=dict)
-    """By parameter, then by the rule's name for it, after the update. The referee keeps its own of the rest."""
 
 
 def _ignore(node: str | None, phase: Phase) -> None:

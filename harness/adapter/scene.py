@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from harness.case.feeds import Feed
 from harness.case.training import Step
+from harness.graph import Feed
 from harness.ops.arrays import Array
 
 if TYPE_CHECKING:

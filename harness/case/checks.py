@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from harness.documents import DocumentError, Location
+from harness.graph.nodes import Node, all_nodes, free_inputs, needed_for, weights_of
 from harness.ops import ShapeError
 
-from .graph import Node, all_nodes, free_inputs, needed_for, weights_of
 from .literals import check_size
 from .model import Case
 from .training import Stage

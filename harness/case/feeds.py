@@ -1,25 +1,13 @@
 """The batches that the harness draws for a case, the same for every adapter."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
+from harness.graph import Feed
 from harness.ops.arrays import Array
 
 from .model import Case
 from .sources import Source, seeded
 from .training import Stage, Step
-
-
-@dataclass(frozen=True)
-class Feed:
-    """What one place gets at one step."""
-
-    inputs: dict[str, Any]
-    """Every input and dropout mask: NumPy arrays, or what the adapter's own loader gave."""
-    upstream: Array = None
-    """The gradient to feed to a last node that is not a scalar."""
 
 
 class Samples:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.documents import DocumentError, Location
+from harness.graph.nodes import all_nodes
 from harness.ops import Spec
 
-from .graph import all_nodes
 from .limits import GIB
 from .model import Case
 from .sources import Fixed, Table

@@ -10,12 +10,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from harness.graph.nodes import Branch, Graph, all_nodes, needed_for, needing_gradient
+from harness.graph.shapes import infer_specs
 from harness.ops import Spec
 from harness.ops.arrays import Array
 from harness.results import CaseInfo
 
-from .graph import Branch, Graph, all_nodes, needed_for, needing_gradient
-from .shapes import infer_specs
 from .sources import Source, seeded
 from .training import Stage, Step
 

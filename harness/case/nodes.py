@@ -7,16 +7,16 @@ from typing import Any
 
 from harness.documents import DocumentError, Location, validate
 from harness.errors import unknown_name
+from harness.graph.nodes import Block, Branch, Node
+from harness.graph.shapes import mask_of
 from harness.ops import OPS, Op, ShapeError, Spec
 from harness.ops.specs import normal_axis
 
-from .graph import Block, Branch, Node
 from .limits import MAX_NODES
 from .literals import check_name, check_size
 from .memory import check_working_space
 from .model import Input, Weight
 from .schema import COMPOUNDS, CondKeys, LayerKeys, SequentialKeys, UnrollKeys
-from .shapes import mask_of
 from .sources import Random
 from .weights import weight_of
 

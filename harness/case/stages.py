@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from harness.documents import DocumentError, Location, validate
 from harness.errors import unknown_name
+from harness.graph import Group, Optimizer
 from harness.ops import CLIPS, RULES, SCHEDULES
 from harness.ops.definition import Definition
 from harness.ops.schedules import OneCycle
@@ -13,7 +14,7 @@ from .limits import MAX_STEPS
 from .nodes import GraphBuilder
 from .paths import Paths
 from .schema import CaseKeys, Choice, Keys, Names, ObjectiveKeys, OptimizerKeys, PhaseKeys, TrainKeys
-from .training import Event, Group, Load, Loader, Objective, Optimizer, Save, Stage
+from .training import Event, Load, Loader, Objective, Save, Stage
 
 _Chosen = TypeVar("_Chosen", bound=Definition)
 _IN_PLACE_OF = {

@@ -8,11 +8,11 @@ import numpy as np
 
 from harness.documents import DocumentError
 from harness.errors import unknown_name
+from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
 
 from .data_error import DataError
 from .files import DataFiles
-from .graph import all_nodes
 from .nodes import GraphBuilder
 from .sources import Fixed
 

@@ -36,7 +36,7 @@ def command(paths: tuple[Path, ...], data_dir: Path | None, quiet: bool) -> None
 def _outline(case: "Case") -> str:
     from tabulate import tabulate
 
-    from harness.case.graph import Node, all_items
+    from harness.graph.nodes import Node, all_items
 
     rows = [(name, "input", str(case.specs[name]), "") for name in case.inputs]
     for item in all_items(case.model):

@@ -29,7 +29,11 @@ class Call:
 
 
 class Op(Definition):
-    """Kernels take inputs by position, and parameters and buffers by keyword. They never write to either."""
+    """Kernels take inputs by position, and parameters and buffers by keyword. They never write to either.
+
+    An op with several outputs gives a tuple from `infer` and `forward`. Its `backward` gets a tuple of gradients,
+    with None for an output that got none.
+    """
 
     inputs: ClassVar[tuple[str, ...]] = ("x",)
     optional_inputs: ClassVar[tuple[str, ...]] = ()

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from .dtypes import FLOATS
+
 Shape: TypeAlias = tuple[int, ...]
 OBJECT_ELEMENTS = 4
 """In `working_elements`, what counts for a position that is kept in a Python list or tuple."""
@@ -17,11 +19,11 @@ class ShapeError(ValueError):
 class Spec:
     shape: Shape
     dtype: str
-    """float32, float64, int64 or bool. From integers alone, `infer` gives "float": see `with_floats`."""
+    """One of `FLOATS`, int64 or bool. From integers alone, `infer` gives "float": see `with_floats`."""
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.startswith("float")
+        return self.dtype in FLOATS or self.dtype == "float"
 
     @property
     def size(self) -> int:

@@ -9,9 +9,9 @@ from safetensors.numpy import save_file
 
 from harness import ops
 from harness.case import Case, load_cases, memory
-from harness.case.graph import all_nodes
 from harness.case.limits import DEFAULT_MEMORY_GIB, GIB, MAX_MEMORY_GIB
 from harness.errors import InputError
+from harness.graph.nodes import all_nodes
 from harness.staging import staged
 from harness.support.yaml_text import case_text
 

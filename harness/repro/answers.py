@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.adapter import Adapter, Case, Reading, Trace, UnsupportedError
-from harness.adapter.driver import Moment
+from harness.adapter.driver import CaseStep, Driver
 from harness.ops.arrays import Array
+from harness.referee import Audit
+from harness.referee.hypotheses import TRUTH
+from harness.referee.measure import allowance_of
 from harness.results import Finding
-from harness.verdict.audit import Audit
-from harness.verdict.hypotheses import TRUTH
-from harness.verdict.measure import allowance_of
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,19 @@ def readings(case: Case, finding: Finding) -> Iterator[Reading]:
         yield Reading("change", next(each for each in spoiled if each in case.weights))
 
 
-def answer(case: Case, adapter: Adapter, device: str, moments: Sequence[Moment], reading: Reading) -> Answer:
+def answer(case: Case, adapter: Adapter, device: str, case_steps: Sequence[CaseStep], reading: Reading) -> Answer:
     """By the referee, at the last of these steps.
 
     A script shows nothing on the way, so the allowance is that of the whole pass as one stretch, once for each step.
     """
-    last, path = moments[-1], reading.path
+    last, path = case_steps[-1], reading.path
     if reading.kind == "is_sparse":
         return Answer(np.array(True))
     if reading.kind == "start":
-        return Answer(last.before[path], len(moments) * np.spacing(np.abs(last.before[path])))
-    audit = Audit(case, adapter, device)
-    for moment in moments[:-1]:
-        audit.step(moment, judged=False)
+        return Answer(last.before[path], len(case_steps) * np.spacing(np.abs(last.before[path])))
+    audit = Audit(Driver(case, adapter, device).conditions)
+    for case_step in case_steps[:-1]:
+        audit.step(case_step, judged=False)
     (trace,), bare = last.record.places, Trace()
     if reading.kind == "value" and path in trace.values:
         bare.values[path] = trace.values[path]
@@ -68,7 +68,9 @@ def answer(case: Case, adapter: Adapter, device: str, moments: Sequence[Moment],
         "state": ("update", f"{path}.{reading.state}"),
     }[reading.kind]
     with np.errstate(all="ignore"):
-        checks = audit.checks(dataclasses.replace(last, record=record, due=None))
+        checks = audit.checks(
+            dataclasses.replace(last, record=record, start=last.start and dataclasses.replace(last.start, weights={}))
+        )
         check = next((check for check in checks if (check.phase, check.tensor) == wanted), None)
         if check is None:
             raise UnsupportedError("the referee has no value for that tensor")
@@ -77,4 +79,4 @@ def answer(case: Case, adapter: Adapter, device: str, moments: Sequence[Moment],
         if (expected := check.expected(TRUTH)) is None:
             return Answer(None)
         value = np.asarray(getattr(expected, "value", expected))
-        return Answer(value, len(moments) * allowance_of(expected, value))
+        return Answer(value, len(case_steps) * allowance_of(expected, value))

@@ -9,14 +9,14 @@ import numpy as np
 from harness.adapter import Adapter, Case, Job, Reading, Scene, UnsupportedError, numbers
 from harness.adapter.driver import FrameworkError, adapter_for
 from harness.adapter.registry import load_adapter
-from harness.case.graph import needed_for, weights_of
 from harness.case.sources import Fixed
 from harness.case.training import Stage
+from harness.graph.nodes import needed_for, weights_of
 from harness.ops.arrays import Array
 from harness.runner.settings import split_label
 from harness.shrink.flat import MOST_LITERALS
 from harness.shrink.moves import Witness
-from harness.shrink.reference import own_moments
+from harness.shrink.reference import own_steps
 from harness.verdict.faults import fault_text, stage_at
 
 from .answers import Answer, answer, readings
@@ -64,10 +64,10 @@ class _Writer:
         if (count := _numbers_needed(case, witness.finding.step + 1)) > MOST_LITERALS:
             raise UnsupportedError(f"it would hold {count:,} numbers, and the limit is {MOST_LITERALS:,}")
         try:
-            moments = list(own_moments(case, witness.finding.step))
+            case_steps = list(own_steps(case, witness.finding.step))
         except FrameworkError as error:
             raise UnsupportedError(f"the project's own engine cannot run the case: {error.__cause__}") from None
-        self._moments = [each for each in moments if each.stage.name in (stage.name for stage in self._stages)]
+        self._case_steps = [each for each in case_steps if each.stage.name in (stage.name for stage in self._stages)]
 
     def script(self, reading: Reading | None) -> str:
         body = [self._stage(stage, reading) for stage in self._stages]
@@ -84,7 +84,7 @@ class _Writer:
         if reading is None:
             closing = ['print("It ran to the end, as it should.")']
         else:
-            right = answer(self._case, self._adapter, self._result.device, self._moments, reading)
+            right = answer(self._case, self._adapter, self._result.device, self._case_steps, reading)
             closing = [f"# `got` is {_SUBJECTS[reading.kind]}.", *self._check(reading, right)]
         text = "\n".join([*self._heading(), *opening, "\n\n".join(body), "", *closing]) + "\n"
         return re.sub(r"\n{4,}", "\n\n\n", text)
@@ -95,7 +95,7 @@ class _Writer:
         if stage.load:
             weights = _not_yet_loaded(self._case, stage, weights)
         job = Job(self._case, stage, self._result.device, weights, recorded=False)
-        steps = [(each.step, each.feeds[0]) for each in self._moments if each.stage.name == stage.name]
+        steps = [(each.step, each.feeds[0]) for each in self._case_steps if each.stage.name == stage.name]
         saves = stage.save is not None and (not is_last or (reading is None and self._finding.phase == "state"))
         return adapter_for(self._adapter, stage).script(Scene(job, steps, reading if is_last else None, saves))
 

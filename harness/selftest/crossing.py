@@ -107,7 +107,7 @@ def crossings(reason: Reason, seed: int) -> Iterator[Crossing]:
 
 
 def all_crossings(seeds: int) -> list[Crossing]:
-    return [each for reason, seed in itertools.product(Reason, range(seeds)) for each in crossings(reason, seed)]
+    return [each for reason, seed in itertools.product(SCENARIOS, range(seeds)) for each in crossings(reason, seed)]
 
 
 def _case(scenario: Scenario, x: Array, seed: int) -> Case:

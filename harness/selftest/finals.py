@@ -20,7 +20,7 @@ _REFERENCE = "dygraph"
 
 def _finals(case: Case, adapter: Adapter) -> list[Array]:
     """The last loss and the weights. A case that does not train has its gradients instead."""
-    (last,) = collections.deque(Driver(case, adapter, "cpu").moments(recorded=False), maxlen=1)
+    (last,) = collections.deque(Driver(case, adapter, "cpu").steps(recorded=False), maxlen=1)
     results = [array for path, array in outcome(case, last) if not (case.optimizers and path.endswith(".grad"))]
     return [np.zeros(()) if array is None else array for array in results]
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 from tabulate import tabulate
 
-from harness.verdict.fitting import number_text
+from harness.referee.fitting import number_text
 
 from .crossing import Crossing, Place
 from .finals import TOLERANCES

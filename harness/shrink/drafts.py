@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from harness.case.graph import weights_of
 from harness.case.load import build_case
 from harness.case.model import Case, Origin
 from harness.documents import DocumentError
+from harness.graph.nodes import weights_of
 from harness.ops.specs import Shape
 
 from .flat import Plain, plain

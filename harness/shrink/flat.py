@@ -5,12 +5,13 @@ from typing import Any, TypeAlias
 
 from harness.case import matrix
 from harness.case.files import DataFiles
-from harness.case.graph import Branch, Graph, Node, all_items
 from harness.case.limits import DEFAULT_MEMORY_GIB, GIB
 from harness.case.model import Case
-from harness.case.shapes import mask_of
 from harness.case.sources import Random
-from harness.case.training import Event, Objective, Optimizer, Stage
+from harness.case.training import Event, Objective, Stage
+from harness.graph import Optimizer
+from harness.graph.nodes import Branch, Graph, Node, all_items
+from harness.graph.shapes import mask_of
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition
 

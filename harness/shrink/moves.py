@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from harness.adapter.driver import Moment
+from harness.adapter.driver import CaseStep
 from harness.case.model import Case
 from harness.case.sources import Table
 from harness.ops.arrays import Array
@@ -15,7 +15,7 @@ from harness.results import Finding, Result
 
 from .drafts import IN_EVAL_MODE, SIDES, entries, objectives, stages
 from .flat import MOST_LITERALS, Plain, literal, plain
-from .isolation import input_keys, moment_at, stand_in
+from .isolation import input_keys, own_step, stand_in
 from .resizing import linked_axes, resized, without_axes
 
 _STRUCTURE = ("op", "name", "inputs", "if", "type", "values", "shape", "init", *SIDES)
@@ -30,8 +30,8 @@ class Witness:
     finding: Finding
 
     @functools.cached_property
-    def moment(self) -> Moment | None:
-        return moment_at(self.case, self.finding.step)
+    def case_step(self) -> CaseStep | None:
+        return own_step(self.case, self.finding.step)
 
     def copy(self) -> Plain:
         document: Plain = plain(self.case.origin.document)
@@ -72,10 +72,10 @@ def fewer_nodes(witness: Witness) -> Iterator[Plain]:
     for path, entry in reversed(nodes):
         for side in SIDES if entry["op"] == "cond" else ():
             yield _inlined(witness.copy(), entry["name"], side)
-        for recorded in (False, True) if witness.moment else ():
-            assert witness.moment
+        for recorded in (False, True) if witness.case_step else ():
+            assert witness.case_step
             document = _replaced(witness.copy(), entry["name"], entry["name"])
-            document["inputs"][entry["name"]] = stand_in(witness.case, witness.moment, path, recorded)
+            document["inputs"][entry["name"]] = stand_in(witness.case, witness.case_step, path, recorded)
             yield document
         for source in dict.fromkeys(entry["inputs"]):
             yield _replaced(witness.copy(), entry["name"], source)
@@ -113,12 +113,12 @@ def _inlined(document: Plain, name: str, side: str) -> Plain:
 
 
 def no_data_files(witness: Witness) -> Iterator[Plain]:
-    for recorded in (False, True) if witness.moment else ():
-        assert witness.moment
+    for recorded in (False, True) if witness.case_step else ():
+        assert witness.case_step
         document = witness.copy()
         for name, given in witness.case.inputs.items():
             if isinstance(given.source, Table):
-                document["inputs"][name] = stand_in(witness.case, witness.moment, name, recorded)
+                document["inputs"][name] = stand_in(witness.case, witness.case_step, name, recorded)
         yield document
 
 
@@ -184,15 +184,15 @@ def _settings(document: Plain) -> list[tuple[Any, Any]]:
 
 def with_literals(witness: Witness) -> Iterator[Plain]:
     """The values that were drawn, written out: short ones first. Literals stay the same when a shape is cut."""
-    case, moment = witness.case, witness.moment
-    if not moment or sum(case.specs[path].size for path in (*case.inputs, *case.weights)) > MOST_LITERALS:
+    case, case_step = witness.case, witness.case_step
+    if not case_step or sum(case.specs[path].size for path in (*case.inputs, *case.weights)) > MOST_LITERALS:
         return
     weights = case.initial_weights()
     for digits in (2, 4, None):
         document = witness.copy()
         for name, keys in document["inputs"].items():
             if not keys.get("carry"):
-                value = _rounded(moment.feeds[0].inputs[name], digits)
+                value = _rounded(case_step.feeds[0].inputs[name], digits)
                 document["inputs"][name] = input_keys(case.specs[name], value, case.inputs[name].requires_grad)
         for path, entry, _ in entries(document["model"]):
             own = [weight for weight in weights if weight.startswith(f"{path}.") and entry["op"] != "cond"]

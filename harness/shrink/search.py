@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness.case.graph import all_items
 from harness.case.model import Case
 from harness.case.sources import Table
 from harness.errors import UnsupportedError
+from harness.graph.nodes import all_items
 from harness.runner.pool import Pool
 
 from .drafts import mended
@@ -82,7 +82,7 @@ class _Search:
 
     def run(self) -> None:
         given = self.best
-        alone = isolated(given.case, given.finding, given.moment) if given.moment else ()
+        alone = isolated(given.case, given.finding, given.case_step) if given.case_step else ()
         nodes, steps = Size.of(given.case)[:2]
         if not (self._take(alone, (nodes, steps + 1)) or self._take([Flat(given.case).document()])):
             return

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from harness.referee.defects import VARYING
 from harness.results import Finding, Phase, Result
 from harness.verdict.faults import fault_text
-from harness.verdict.ledger import VARYING
 
 _SIZES_AND_NUMBERS = re.compile(r"\[[^\]]*\]|0x[0-9a-f]+|(?<![A-Za-z])-?\d+(\.\d+)?")
 _LONGEST_FAULT = 160

@@ -1,4 +1,4 @@
-"""The float64 audit: allowances, causes, expectations."""
+"""Judges a case: makes its runs, hands them to the referee, and holds them to the case's own expectations."""
 
 from .cell import judge
 

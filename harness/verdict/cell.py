@@ -10,21 +10,22 @@ import numpy as np
 
 from harness.adapter import Adapter, Case, SkippedError, UnsupportedError
 from harness.adapter.answers import Answers
-from harness.adapter.driver import Announce, Driver, FrameworkError, Moment, Weights, check_supported
+from harness.adapter.driver import Announce, CaseStep, Driver, FrameworkError, check_supported
 from harness.adapter.registry import load_related, missing_framework
 from harness.case.sources import seeded
 from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
+from harness.graph.recording import Weights
 from harness.ops.arrays import Array
+from harness.referee import Audit
+from harness.referee.defects import Defect
 from harness.results import Drift, Finding, Phase, Reason, Result
 
 from . import expectations
-from .audit import Audit
 from .comparisons import Comparisons
 from .consequences import can_spoil
 from .faults import fault_finding
 from .fingerprints import digest, outcome, sketch
-from .ledger import Entry
 from .plain_run import plain_run
 from .rerun import settled
 
@@ -71,10 +72,10 @@ def judge(
 class _Cell:
     def __init__(self, driver: Driver, result: Result) -> None:
         self._driver, self._case, self._result = driver, driver.case, result
-        self._audit = Audit(self._case, driver.adapter, driver.device, alive=driver.announce_again)
+        self._audit = Audit(driver.conditions, alive=driver.announce_again)
         self._comparisons = Comparisons(driver)
         self._digests: list[bytes] = []
-        self._entries: list[Entry] = []
+        self._defects: list[Defect] = []
         self._misses: list[expectations.Miss] = []
         self._expected: set[Phase] = set()
         self._first_step: dict[str, Array] = {}
@@ -88,8 +89,8 @@ class _Cell:
             failure = error
             if error.unfinished:
                 audit.unfinished_step(error.unfinished)
-        self._entries = sorted(settled(audit, self._driver, recorded=True), key=lambda entry: entry.order)
-        result.findings = [entry.finding for entry in self._entries]
+        self._defects = sorted(settled(audit, self._driver, recorded=True), key=lambda defect: defect.order)
+        result.findings = [defect.finding for defect in self._defects]
         self._add_misses()
         if failure:
             self._add_failure(failure, "")
@@ -107,7 +108,7 @@ class _Cell:
     def _further_runs(self, nudge: bool) -> None:
         during = "without recording, "
         try:
-            digests, findings = plain_run(self._driver, self._audit, self._entries, self._digests, self._first_step)
+            digests, findings = plain_run(self._driver, self._audit, self._defects, self._digests, self._first_step)
             self._result.findings += findings
             during = "in the run that it is compared with, "
             self._twin_run(digests)
@@ -120,31 +121,31 @@ class _Cell:
 
     def _recorded_run(self) -> None:
         result, after = self._result, {}
-        with closing(self._driver.moments(recorded=True)) as moments:
-            for moment in moments:
-                self._audit.step(moment)
-                self._comparisons.see(moment)
-                self._digests.append(digest(self._case, moment))
-                if (loss := moment.loss) is not None:
+        with closing(self._driver.steps(recorded=True)) as case_steps:
+            for case_step in case_steps:
+                self._audit.step(case_step)
+                self._comparisons.see(case_step)
+                self._digests.append(digest(self._case, case_step))
+                if (loss := case_step.loss_value) is not None:
                     result.losses.append(loss)
-                if moment.step.index == 0:
-                    self._see_first_step(moment)
-                after = dict(moment.after)
+                if case_step.index == 0:
+                    self._see_first_step(case_step)
+                after = dict(case_step.after)
         result.digest = hashlib.sha256(b"".join(self._digests)).hexdigest()[:16]
         result.sketch = self._sketch(after)
 
-    def _see_first_step(self, moment: Moment) -> None:
+    def _see_first_step(self, case_step: CaseStep) -> None:
         case, audit = self._case, self._audit
-        self._misses = list(expectations.misses(case, moment, audit.maths))
-        hidden = expectations.unseen(case, moment)
+        self._misses = list(expectations.misses(case, case_step, audit.maths))
+        hidden = expectations.unseen(case, case_step)
         for path, values in case.expect.items():
             phase = expectations.locate(case, path)[2]
             if path in hidden:
                 audit.counts.add(phase, path, values.size, {Reason.HIDDEN: values.size})
             else:
                 self._expected.add(phase)
-        if audit.ledger.entries or audit.provisional.entries:
-            self._first_step = dict(outcome(case, moment))
+        if audit.certain.found or audit.faint.found:
+            self._first_step = dict(outcome(case, case_step))
 
     def _sketch(self, weights: Weights) -> list[float]:
         trained = self._case.stages[-1].parameters if self._case.optimizers else ()
@@ -156,16 +157,16 @@ class _Cell:
         ours, twin = self._driver, load_related(self._driver.adapter, self._driver.adapter.twin)
         stages = tuple(dataclasses.replace(stage, sorted_gradients=True) for stage in self._case.stages)
         theirs = Driver(dataclasses.replace(self._case, stages=stages), twin, ours.device, ours.announce)
-        with closing(theirs.moments(recorded=False)) as moments:
-            pairs = zip(moments, digests, strict=True)
-            differing = next((moment for moment, own in pairs if digest(self._case, moment) != own), None)
+        with closing(theirs.steps(recorded=False)) as case_steps:
+            pairs = zip(case_steps, digests, strict=True)
+            differing = next((case_step for case_step, own in pairs if digest(self._case, case_step) != own), None)
         if differing:
             self._result.findings.append(self._twin_finding(differing, twin.name))
 
-    def _twin_finding(self, theirs: Moment, twin: str) -> Finding:
+    def _twin_finding(self, theirs: CaseStep, twin: str) -> Finding:
         step = theirs.step.index
-        with closing(self._driver.moments(recorded=False)) as moments:
-            ours = next(moment for moment in moments if moment.step.index == step)
+        with closing(self._driver.steps(recorded=False)) as case_steps:
+            ours = next(case_step for case_step in case_steps if case_step.index == step)
         why = f"It must equal {twin} bit for bit."
         for (path, got), (_, expected) in zip(outcome(self._case, ours), outcome(self._case, theirs), strict=True):
             if not (measure := expectations.within(got, expected, 0, 0)).passes:
@@ -183,10 +184,10 @@ class _Cell:
             for path, value in case.initial_weights().items()
         }
         losses, after = [], {}
-        with closing(self._driver.moments(False, weights)) as moments:
-            for moment in moments:
-                losses += [] if moment.loss is None else [moment.loss]
-                after = dict(moment.after)
+        with closing(self._driver.steps(False, weights)) as case_steps:
+            for case_step in case_steps:
+                losses += [] if case_step.loss_value is None else [case_step.loss_value]
+                after = dict(case_step.after)
         result.nudge_drift = Drift(
             loss=loss_drift(result.losses, losses) or 0.0,
             parameters=parameter_drift(result.sketch, self._sketch(after)) or 0.0,
@@ -194,8 +195,8 @@ class _Cell:
 
     def _cause_of(self, miss: Finding) -> Finding | None:
         """The first of the audit's findings that can have changed the tensor."""
-        spoiling = (entry for entry in self._entries if can_spoil(self._case, entry, miss.tensor, miss.step))
-        return next((entry.finding for entry in spoiling), None)
+        spoiling = (defect for defect in self._defects if can_spoil(self._case, defect, miss.tensor, miss.step))
+        return next((defect.finding for defect in spoiling), None)
 
     def _add_misses(self) -> None:
         for miss in self._misses:
@@ -224,7 +225,7 @@ class _Cell:
             # Some frameworks put a traceback first and the reason last.
             text = f"{text[:_LONGEST_ERROR]} ... {text[-_LONGEST_ERROR:]}"
         problem = f"{during}the framework raised {type(raised).__name__}: {text}"
-        if any(entry.is_misshapen and entry.finding.step == failure.step for entry in self._entries):
+        if any(defect.is_misshapen and defect.finding.step == failure.step for defect in self._defects):
             self._audit.notes[f"the wrong shape ended the run: {problem}"] = None
             return
         result.findings.append(fault_finding(self._case, failure.step, failure.node, failure.phase, problem))

@@ -7,16 +7,16 @@ from contextlib import closing
 from harness import results
 from harness.adapter import Case
 from harness.adapter.comparable import can_make, check_comparisons
-from harness.adapter.driver import Driver, Moment
+from harness.adapter.driver import CaseStep, Driver
 from harness.adapter.registry import load_adapter
 from harness.case.load import build_case
 from harness.case.model import Comparison, Origin
 from harness.ops.arrays import Array
 from harness.ops.sparse import dense
+from harness.referee.measure import Measure
 
 from .expectations import difference_text, mismatch, within
 from .faults import stage_at
-from .measure import Measure
 
 REFERENCE = "dygraph"
 
@@ -28,14 +28,14 @@ class Watch:
         self.comparison, self._stage = comparison, stage
         self.kept: list[tuple[int, dict[str, Array]]] = []
 
-    def see(self, moment: Moment) -> None:
+    def see(self, case_step: CaseStep) -> None:
         at, paths = self.comparison.at, self.comparison.tensors
-        if self._stage not in (None, moment.stage.name) or (self.kept and at in ("start", "first")):
+        if self._stage not in (None, case_step.stage.name) or (self.kept and at in ("start", "first")):
             return
-        values = {path: moment.before.get(path) if at == "start" else moment.tensor(path) for path in paths}
+        values = {path: case_step.before.get(path) if at == "start" else case_step.tensor(path) for path in paths}
         if at == "last":
             self.kept.clear()
-        self.kept.append((moment.step.index, values))
+        self.kept.append((case_step.index, values))
 
 
 class Comparisons:
@@ -53,9 +53,9 @@ class Comparisons:
             run = (variant.name if variant else own[0], other or own[1])
             (self._watching if run == own else self._other_runs.setdefault(run, [])).append(theirs)
 
-    def see(self, moment: Moment) -> None:
+    def see(self, case_step: CaseStep) -> None:
         for watch in self._watching:
-            watch.see(moment)
+            watch.see(case_step)
 
     def outcomes(self) -> list[tuple[results.Comparison, list[results.Finding]]]:
         """Make the other runs, then compare. Each outcome comes with the first miss of each tensor."""
@@ -74,10 +74,10 @@ class Comparisons:
 
     def _run(self, variant: Origin | None, adapter: str, device: str, watches: list[Watch]) -> None:
         case = build_case(variant) if variant else self._driver.case
-        with closing(Driver(case, load_adapter(adapter), device, self._driver.announce).moments(True)) as moments:
-            for moment in moments:
+        with closing(Driver(case, load_adapter(adapter), device, self._driver.announce).steps(True)) as case_steps:
+            for case_step in case_steps:
                 for watch in watches:
-                    watch.see(moment)
+                    watch.see(case_step)
 
 
 def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.Comparison, list[results.Finding]]:

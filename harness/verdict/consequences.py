@@ -4,14 +4,13 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 
 from harness.adapter import Branch, Case
-from harness.case.graph import all_items, all_nodes
+from harness.graph.nodes import all_items, all_nodes
 from harness.ops.arrays import Array
+from harness.referee.checks import Check
+from harness.referee.defects import Defect
 
-from .checks import Check
-from .ledger import Entry
 
-
-def spoiled_in_its_pass(case: Case, entry: Entry) -> set[str]:
+def spoiled_in_its_pass(case: Case, defect: Defect) -> set[str]:
     """The values, buffers and gradients of one step that are computed from a tensor that has failed."""
     reads = {
         item.name: [*item.inputs, item.then.result, item.otherwise.result]
@@ -19,42 +18,42 @@ def spoiled_in_its_pass(case: Case, entry: Entry) -> set[str]:
         else [*item.inputs, *item.weights.values()]
         for item in all_items(case.model)
     }
-    values = {tensor for phase, _, tensor in entry.keys if phase == "forward" or entry.is_about_what_is_given}
+    values = {tensor for phase, _, tensor in defect.keys if phase == "forward" or defect.is_about_what_is_given}
     for name, operands in reads.items():
         if not values.isdisjoint(operands):
             values.add(name)
-    gradients = {tensor.removesuffix(".grad") for phase, _, tensor in entry.keys if phase == "backward"}
+    gradients = {tensor.removesuffix(".grad") for phase, _, tensor in defect.keys if phase == "backward"}
     for name, operands in reversed(reads.items()):
         if name in gradients:
             gradients.update(operands)
-    buffers = {tensor for phase, _, tensor in entry.keys if phase == "state"}
+    buffers = {tensor for phase, _, tensor in defect.keys if phase == "state"}
     for node in all_nodes(case.model):
         if not values.isdisjoint(node.inputs):
             buffers.update(path for path in node.weights.values() if case.weights[path].is_buffer)
     return values | buffers | {f"{path}.grad" for path in (case.specs if values else gradients)}
 
 
-def _misupdated(case: Case, entry: Entry) -> set[str]:
+def _misupdated(case: Case, defect: Defect) -> set[str]:
     """The parameters whose change, optimizer state or clipped gradient has failed."""
-    tensors = {tensor for phase, _, tensor in entry.keys if phase == "update"}
+    tensors = {tensor for phase, _, tensor in defect.keys if phase == "update"}
     return {tensor if tensor in case.weights else tensor.rpartition(".")[0] for tensor in tensors}
 
 
-def can_spoil(case: Case, entry: Entry, path: str, step: int) -> bool:
+def can_spoil(case: Case, defect: Defect, path: str, step: int) -> bool:
     """Whether the finding can have changed a tensor as it is after this step."""
-    first = entry.finding.step
+    first = defect.finding.step
     if first > step:
         return False
-    spoiled = spoiled_in_its_pass(case, entry)
+    spoiled = spoiled_in_its_pass(case, defect)
     steps = [each for stage in case.stages for each in stage.steps() if first <= each.index <= step]
-    weights = _misupdated(case, entry)
+    weights = _misupdated(case, defect)
     if any(each.updates for each in steps):
         weights |= {name for each in steps for name in each.trainable if f"{name}.grad" in spoiled}
         if any(
             objective.optimizer and objective.optimizer.clip for stage in case.stages for objective in stage.objectives
         ):
             weights |= {name for each in steps for name in each.trainable if weights}
-    if path in spoiled or path in weights or entry.finding.op == "loader":
+    if path in spoiled or path in weights or defect.finding.op == "loader":
         return True
     # Later passes read the parameters, and in eval mode the buffers.
     reads_buffers = any(not each.training for each in steps[1:]) and not spoiled.isdisjoint(case.weights)
@@ -66,14 +65,14 @@ def can_spoil(case: Case, entry: Entry, path: str, step: int) -> bool:
 class EarlierFaults:
     """What the recorded run's findings spoil in a run without recording, where the referee cannot compute them."""
 
-    def __init__(self, case: Case, entries: Iterable[Entry], first_step: Mapping[str, Array]) -> None:
+    def __init__(self, case: Case, defects: Iterable[Defect], first_step: Mapping[str, Array]) -> None:
         """`first_step` is what the recorded run gave at step 0."""
         self._recorded = first_step
         self._spoiled: set[str] = set()
         self._misupdated: set[str] = set()
-        for entry in entries:
-            self._spoiled |= spoiled_in_its_pass(case, entry)
-            self._misupdated |= _misupdated(case, entry)
+        for defect in defects:
+            self._spoiled |= spoiled_in_its_pass(case, defect)
+            self._misupdated |= _misupdated(case, defect)
 
     def marked(self, check: Check, step: int) -> Check:
         if check.phase == "update":

@@ -7,19 +7,18 @@ import numpy as np
 
 from harness import results
 from harness.adapter import Case, Record, Trace
-from harness.adapter.driver import Moment
-from harness.case.graph import all_nodes
+from harness.adapter.driver import CaseStep
 from harness.errors import InputError
+from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
 from harness.ops.sparse import dense
+from harness.referee.bounded.array import value_of
+from harness.referee.hypotheses import TRUTH, Hypothesis, Maths
+from harness.referee.measure import Measure
+from harness.referee.pass_checks import PassChecks
+from harness.referee.sentences import place_text
+from harness.referee.update_checks import History, UpdateChecks
 from harness.results import Finding, Phase
-
-from .bounded.array import value_of
-from .hypotheses import TRUTH, Hypothesis, Maths
-from .ledger import place_text
-from .measure import Measure
-from .pass_checks import PassChecks
-from .update_checks import History, UpdateChecks
 
 RTOL, ATOL = 1e-4, 1e-6
 
@@ -95,25 +94,25 @@ class Miss:
     """Whether the referee, on its own from the case's weights and batch, meets the expectation."""
 
 
-def unseen(case: Case, moment: Moment) -> list[str]:
+def unseen(case: Case, case_step: CaseStep) -> list[str]:
     """The expected tensors that this run does not show."""
-    trace = moment.record.places[0]
+    trace = case_step.record.places[0]
     shown = {
         *trace.values,
-        *moment.after,
-        *(f"{path}.grad" for path in (*trace.gradients, *moment.record.gradients)),
+        *case_step.after,
+        *(f"{path}.grad" for path in (*trace.gradients, *case_step.record.gradients)),
     }
     return [path for path in case.expect if path not in shown]
 
 
-def misses(case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths]) -> Iterator[Miss]:
+def misses(case: Case, case_step: CaseStep, maths: Callable[[Hypothesis], Maths]) -> Iterator[Miss]:
     """A tensor that the mode hides is held against the referee's value, which at least tests the expectation."""
-    hidden = unseen(case, moment)
+    hidden = unseen(case, case_step)
     for path, expected in case.expect.items():
-        if path not in hidden and (measure := within(dense(moment.tensor(path)), expected, RTOL, ATOL)).passes:
+        if path not in hidden and (measure := within(dense(case_step.tensor(path)), expected, RTOL, ATOL)).passes:
             continue
         with np.errstate(all="ignore"):
-            due = _by_the_maths(case, moment, maths, path)
+            due = _by_the_maths(case, case_step, maths, path)
         if due is None and path in hidden:
             raise InputError(f"expect: {path} can never be evaluated: the first step does not compute it")
         by_maths = within(due, expected, RTOL, ATOL)
@@ -124,23 +123,25 @@ def misses(case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths]) -> 
             continue
         else:
             measure, why = by_maths, "This mode hides the tensor, so that value is the referee's: check `expect`."
-        yield Miss(mismatch(case, moment.step.index, moment.stage.name, path, measure, "expect", why), by_maths.passes)
+        yield Miss(mismatch(case, case_step.index, case_step.stage.name, path, measure, "expect", why), by_maths.passes)
 
 
-def _by_the_maths(case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths], path: str) -> Array:
-    blank = Record([Trace() for _ in moment.feeds], dict.fromkeys(moment.stage.parameters))
-    unrecorded = dataclasses.replace(moment, record=blank, before=moment.due or moment.before)
-    passes = PassChecks(case, unrecorded, maths, {}, False)
+def _by_the_maths(case: Case, case_step: CaseStep, maths: Callable[[Hypothesis], Maths], path: str) -> Array:
+    blank = Record([Trace() for _ in case_step.feeds], dict.fromkeys(case_step.stage.parameters))
+    unrecorded = dataclasses.replace(
+        case_step, record=blank, before=case_step.start.weights if case_step.start else case_step.before
+    )
+    passes = PassChecks(unrecorded, maths, {}, False)
     replay, base = passes.replay(0, TRUTH), path.removesuffix(".grad")
     if base not in (*case.weights, *case.inputs, *replay.nodes) or (base != path and base not in replay.needing):
         return None
     if base not in case.weights:
         if base != path:
             return value_of(replay.gradient(base))
-        return value_of(replay.output(replay.nodes[path])) if path in replay.nodes else moment.feeds[0].inputs.get(path)
+        return value_of(replay.output(path)) if path in replay.nodes else case_step.feeds[0].inputs.get(path)
     if case.weights[base].is_buffer:
         return value_of(replay.buffer(base))
     blank.gradients = {check.tensor.removesuffix(".grad"): value_of(check.expect(TRUTH)) for check in passes.backward()}
     if base != path:
         return blank.gradients[base]
-    return unrecorded.before[path] - UpdateChecks(case, unrecorded, maths, History()).updated(path, TRUTH)[0].value
+    return unrecorded.before[path] - UpdateChecks(unrecorded, maths, History()).updated(path, TRUTH)[0].value

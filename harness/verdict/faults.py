@@ -1,11 +1,10 @@
 """Findings for a run that did not finish."""
 
-from harness.case.graph import all_nodes
 from harness.case.model import Case
 from harness.case.training import Stage
+from harness.graph.nodes import all_nodes
+from harness.referee.sentences import place_text
 from harness.results import Finding, Phase
-
-from .ledger import place_text
 
 
 def stage_at(case: Case, step: int) -> Stage:

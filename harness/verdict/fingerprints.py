@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from harness.adapter import Case
-from harness.adapter.driver import Moment
+from harness.adapter.driver import CaseStep
 from harness.case.sources import seeded
 from harness.ops.arrays import Array
 from harness.ops.sparse import SparseRows
@@ -14,22 +14,21 @@ from harness.ops.sparse import SparseRows
 _SKETCH_SIZE = 32
 
 
-def outcome(case: Case, moment: Moment) -> Iterator[tuple[str, Array]]:
+def outcome(case: Case, case_step: CaseStep) -> Iterator[tuple[str, Array]]:
     """What every run shows of a step, recorded or not, in the order in which it is computed."""
-    loss = moment.stage.objectives[moment.step.objective].loss
-    yield from ((loss, trace.values[loss]) for trace in moment.record.places)
-    for path in reversed(moment.stage.parameters):
-        grad = moment.record.gradients.get(path)
+    yield from ((case_step.loss, trace.values[case_step.loss]) for trace in case_step.record.places)
+    for path in reversed(case_step.stage.parameters):
+        grad = case_step.record.gradients.get(path)
         yield f"{path}.grad", grad.dense() if isinstance(grad, SparseRows) else grad
     for name, given in case.inputs.items():
         if given.requires_grad:
-            yield from ((f"{name}.grad", trace.gradients.get(name)) for trace in moment.record.places)
-    yield from ((path, moment.after.get(path)) for path in case.weights)
+            yield from ((f"{name}.grad", trace.gradients.get(name)) for trace in case_step.record.places)
+    yield from ((path, case_step.after.get(path)) for path in case.weights)
 
 
-def digest(case: Case, moment: Moment) -> bytes:
+def digest(case: Case, case_step: CaseStep) -> bytes:
     hashed = hashlib.sha256()
-    for _, array in outcome(case, moment):
+    for _, array in outcome(case, case_step):
         hashed.update(b"-" if array is None else np.ascontiguousarray(array).data)
     return hashed.digest()[:16]
 

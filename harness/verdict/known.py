@@ -13,13 +13,13 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, Field, StrictStr, model_validator
 
 from harness.adapter import FEATURES, Adapter, Case, Node
-from harness.case.graph import all_nodes
 from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, shipped_suite
 from harness.case.model import Origin
 from harness.case.schema import Keys, Names
 from harness.case.training import Mode, Step
 from harness.documents import Document, DocumentError, validate
 from harness.errors import unknown_name
+from harness.graph.nodes import all_nodes
 from harness.results import Finding, Known, Phase, Result
 from harness.support.releases import release_of
 

@@ -14,8 +14,8 @@ import pytest
 from harness.adapter import Job, SkippedError, SparseRows
 from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
-from harness.case.graph import all_nodes
 from harness.case.load import load_cases, shipped_suite
+from harness.graph.nodes import all_nodes
 from harness.verdict import judge
 from harness.verdict.known import KnownDifferences
 from parity_adapters.paddle.parallel import OPT_IN

@@ -34,7 +34,7 @@ def test_export_runs_a_graph_in_place_of_the_layers(monkeypatch):
 def test_two_places_are_two_processes_that_end_with_the_run():
     case = case_from(NET.replace("PLACES", "places: 2"))
     assert judge(case, load_adapter("torch")).status == "pass"
-    counts = [len(multiprocessing.active_children()) for _ in Driver(case, load_adapter("torch"), "cpu").moments(True)]
+    counts = [len(multiprocessing.active_children()) for _ in Driver(case, load_adapter("torch"), "cpu").steps(True)]
     assert (counts, multiprocessing.active_children()) == ([2] * 4, [])
 
 

@@ -152,6 +152,6 @@ def test_static_equals_dygraph_on_a_device_bit_for_bit(file):
         case, runs = dataclasses.replace(case, stages=stages), []
         for mode in (own.Dygraph, own.Static):
             driver = Driver(case, type("Adapter", (OnStandIn, mode), {})(), "cpu")
-            with contextlib.closing(driver.moments(recorded=False)) as moments:
-                runs.append([digest(case, moment) for moment in itertools.islice(moments, 3)])
+            with contextlib.closing(driver.steps(recorded=False)) as case_steps:
+                runs.append([digest(case, case_step) for case_step in itertools.islice(case_steps, 3)])
         assert runs[0] == runs[1] != []

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness.ops import OPS
-from harness.verdict.bounded import Arithmetic, Bounded
+from harness.referee.bounded import Arithmetic, Bounded
 from support.operands import differing, examples, forward, harsher, output_gradient, run, stream
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from harness.errors import UnsupportedError
 from harness.ops import CLIPS, RULES, SCHEDULES, SparseRows
 from harness.ops.sparse import dense
-from harness.verdict.bounded import Arithmetic
+from harness.referee.bounded import Arithmetic
 from parity_adapters.paddle.optimizers import STATE_NAMES, group_options
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.ops import OPS, Call, ShapeError, Spec
-from harness.verdict.bounded import Arithmetic
+from harness.referee.bounded import Arithmetic
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 INF = math.inf

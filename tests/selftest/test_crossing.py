@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
+from harness.referee import exemptions
 from harness.results import Reason
 from harness.selftest import scorecard
 from harness.selftest.crossing import crossings
-from harness.verdict import exemptions
 
 
-@pytest.mark.parametrize("reason", Reason)
+@pytest.mark.parametrize("reason", [reason for reason in Reason if reason is not Reason.OPAQUE])
 @pytest.mark.parametrize("seed", range(3))
 def test_an_exemption_hides_no_fault_in_other_elements_tensors_or_runs(reason, seed):
+    """A case has no opaque node; the tests of recordings cross that reason."""
     for crossing in crossings(reason, seed):
         assert crossing.is_exempt, (crossing.clean.reason, crossing.clean.counts)
         assert crossing.is_found, crossing.place

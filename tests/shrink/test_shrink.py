@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from harness.case import find_case_files, load_cases
-from harness.case.graph import all_nodes
 from harness.case.load import shipped_suite
+from harness.graph.nodes import all_nodes
 from harness.runner.pool import Pool, Settings
 from harness.shrink.drafts import mended
 from harness.shrink.flat import Flat

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 
-from harness.case.graph import all_nodes
+from harness.graph.nodes import all_nodes
 from parity_adapters.own import Dygraph
 
 ADAPTERS = {"faulty": "faulty:Faulty"}

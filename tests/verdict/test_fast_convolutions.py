@@ -10,9 +10,9 @@ from harness.engine import Place
 from harness.ops import OPS
 from harness.ops.convolution import Conv
 from harness.ops.op import Call
+from harness.referee.bounded import Arithmetic
+from harness.referee.measure import measure
 from harness.verdict import judge
-from harness.verdict.bounded import Arithmetic
-from harness.verdict.measure import measure
 from parity_adapters.own import Dygraph
 from support import fast_convolutions as fast
 from support.cases import case_from

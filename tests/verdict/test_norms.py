@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.verdict.bounded.norms import norm_of_terms
+from harness.referee.bounded.norms import norm_of_terms
 
 
 def operands():

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.adapter import Feed, Node, Trace, edge
-from harness.case.graph import Graph, differentiable_inputs, taken_nodes
-from harness.ops import Call, Op
+from harness.graph import Feed, Node, Trace, edge
+from harness.graph.nodes import Graph, differentiable_inputs, taken_nodes
+from harness.ops import Call, Op, Spec
 from harness.ops.arrays import Array
+from harness.ops.dtypes import FLOATS
 from harness.ops.sparse import dense
 
 from .bounded import Bounded
@@ -35,7 +36,7 @@ class Pass:
     training: bool
     sources: frozenset[str]
     """The inputs and parameters that need a gradient."""
-    floats: frozenset[str]
+    specs: Mapping[str, Spec]
     weights: Mapping[str, Array]
     feed: Feed
     trace: Trace
@@ -48,6 +49,8 @@ class Replay:
     def __init__(self, given: Pass, maths: Maths) -> None:
         self.given, self.maths = given, maths
         self.nodes: dict[str, Node] = {}
+        self.producers: dict[str, Node] = {}
+        """By the path of each output."""
         self.readers: dict[str, list[Reader]] = {}
         self.needing = set(given.sources)
         self.writers: dict[str, list[Node]] = {}
@@ -65,23 +68,25 @@ class Replay:
     def _add(self, node: Node) -> None:
         self._order[node.name] = len(self.nodes)
         self.nodes[node.name] = node
+        self.producers |= dict.fromkeys(node.outputs, node)
+        floats = [path for path in node.outputs if self.given.specs[path].is_float]
         uses = [(path, name, edge(node.name, position)) for position, name, path in differentiable_inputs(node)]
         for path, operand, key in [*uses, *((path, name, None) for name, path in node.weights.items())]:
-            if path in self.needing and node.name in self.given.floats:
+            if path in self.needing and floats:
                 self.readers.setdefault(path, []).append(Reader(node, operand, key))
-                self.needing.add(node.name)
+                self.needing.update(floats)
         for path in node.weights.values():
             self.writers.setdefault(path, []).append(node)
 
-    def output(self, node: Node) -> Array:
-        for earlier in self.forward_stretch([node], self._calls):
-            self._forward(earlier)
-        return self._calls[node.name][1].output
+    def output(self, path: str) -> Array:
+        node = self.producers[path]
+        output = self._called(node)[1].output
+        return output[node.outputs.index(path)] if node.further_outputs else output
 
     def buffer(self, path: str) -> Array:
         """A buffer after the last node that uses it."""
         for node in self.writers.get(path, ()):
-            self.output(node)
+            self._called(node)
         return self._weight(path)
 
     def share(self, reader: Reader) -> Array:
@@ -100,7 +105,7 @@ class Replay:
         if path == self.given.loss:
             upstream = self.given.feed.upstream
             shares.append(self.maths.xp.exact(np.ones(self._value(path).shape) if upstream is None else upstream))
-        return self.total(shares)
+        return self.total([self._stored(path, share) for share in shares] if len(shares) > 1 else shares)
 
     def total(self, shares: Iterable[Array]) -> Array:
         present = [share for share in shares if share is not None]
@@ -109,14 +114,14 @@ class Replay:
         # As one sum, so that the bound holds for any order of adding them.
         return self.maths.xp.stack(present).sum(axis=0)
 
-    def upstream(self, node: Node) -> Array:
+    def upstream(self, path: str) -> Array:
+        """The gradient that a node is given for one of its outputs."""
         recorded = self.given.trace.gradients
-        return self.maths.operand(recorded[node.name]) if node.name in recorded else self.gradient(node.name)
+        return self.maths.operand(recorded[path]) if path in recorded else self._stored(path, self.gradient(path))
 
     def applied(self, node: Node) -> tuple[Op, list[Array], dict[str, Array]]:
         """The op, inputs and weights that a node was computed with."""
-        self.output(node)
-        op, _, inputs, weights = self._calls[node.name]
+        op, _, inputs, weights = self._called(node)
         return op, inputs, weights
 
     def unrecorded_readers(self, path: str) -> list[Reader]:
@@ -131,11 +136,25 @@ class Replay:
         return sorted(_reached(nodes, self._hidden_readers, done), key=self._position, reverse=True)
 
     def _hidden_inputs(self, node: Node) -> list[Node]:
-        return [self.nodes[path] for path in node.inputs if path in self.nodes and path not in self.given.trace.values]
+        recorded = self.given.trace.values
+        return [self.producers[path] for path in node.inputs if path in self.producers and path not in recorded]
 
     def _hidden_readers(self, node: Node) -> list[Node]:
-        recorded = node.name in self.given.trace.gradients
-        return [] if recorded else [reader.node for reader in self.unrecorded_readers(node.name)]
+        hidden = (path for path in node.outputs if path not in self.given.trace.gradients)
+        return [reader.node for path in hidden for reader in self.unrecorded_readers(path)]
+
+    def _called(self, node: Node) -> tuple[Op, Call, list[Array], dict[str, Array]]:
+        if node.name not in self._calls:
+            for earlier in self.forward_stretch([node], self._calls):
+                self._forward(earlier)
+        return self._calls[node.name]
+
+    def _stored(self, path: str, result: Array) -> Array:
+        """A result that the run does not show was rounded to its dtype all the same."""
+        storage = FLOATS.get(self.given.specs[path].dtype)
+        if not isinstance(result, Bounded) or storage is None or storage.bits >= result.xp.dtype.bits:
+            return result
+        return result.xp.make(result.value, result.bound() + storage.unit * (np.abs(result.value) + storage.smallest))
 
     def _position(self, node: Node) -> int:
         return self._order[node.name]
@@ -143,7 +162,7 @@ class Replay:
     def _value(self, path: str) -> Array:
         if path not in self._operands:
             given = self.given.trace.values.get(path, self.given.feed.inputs.get(path))
-            self._operands[path] = self.output(self.nodes[path]) if given is None else self.maths.operand(given)
+            self._operands[path] = self._stored(path, self.output(path)) if given is None else self.maths.operand(given)
         return self._operands[path]
 
     def _weight(self, path: str) -> Array:
@@ -152,55 +171,48 @@ class Replay:
         return self._operands[path]
 
     def _forward(self, node: Node) -> None:
-        op = self.maths.definition(node.op, node.layer)
-        inputs = [self._value(path) for path in node.inputs]
-        if op.has_kinks and self.maths.hypothesis.nudge:
-            inputs[0] = nudged(self.maths.hypothesis.nudge, *inputs)
-        weights = {name: self._weight(path) for name, path in node.weights.items()}
+        maths = self.maths.computing_in(node.precision)
+        op = maths.definition(node.op, node.layer)
+        inputs = [maths.taken(self._value(path)) for path in node.inputs]
+        if op.has_kinks and maths.hypothesis.nudge:
+            inputs[0] = nudged(maths.hypothesis.nudge, *inputs)
+        weights = {name: maths.taken(self._weight(path)) for name, path in node.weights.items()}
         needs = {name for _, name, path in differentiable_inputs(node) if path in self.needing}
         needs.update(name for name, path in node.weights.items() if path in self.needing)
         call = Call(self.given.training, needs)
-        call.output = op.forward(call, *inputs, **weights)
-        if node.name in self.given.floats:
-            call.output = self._as_supposed(op, call, inputs, weights, self.maths.xp.operand(call.output))
+
+        def outputs(call: Call, inputs: list[Array]) -> dict[str, Array]:
+            output = op.forward(call, *inputs, **weights)
+            named = zip(node.outputs, output if node.further_outputs else [output], strict=True)
+            return {path: maths.result(each) if self.given.specs[path].is_float else each for path, each in named}
+
+        results = outputs(call, inputs)
+        if maths.hypothesis.undecided and op.has_kinks:
+            results = with_jumps(op, inputs, results, lambda moved: outputs(Call(call.training), moved))
+        call.output = tuple(results.values()) if node.further_outputs else results[node.name]
         for name, value in (call.buffers or {}).items():
             self._operands[node.weights[name]] = value
         self._calls[node.name] = op, call, inputs, weights
 
     def _backward(self, node: Node) -> None:
-        shares = {}
-        if (grad := self.upstream(node)) is not None:
-            self.output(node)
-            op, call, inputs, weights = self._calls[node.name]
-            shares = _densely(op.backward(call, grad, *inputs, **weights))
+        maths = self.maths.computing_in(node.precision)
+        grads = [maths.taken(self.upstream(path)) for path in node.outputs]
+        if all(grad is None for grad in grads):
+            self._shares[node.name] = {}
+            return
+        op, call, inputs, weights = self._called(node)
 
-            def again(moved: list[Array]) -> dict[str, Array]:
-                other = Call(call.training, call.needs)
-                other.output = op.forward(other, *moved, **weights)
-                return _densely(op.backward(other, self.maths.xp.exact(value_of(grad)), *moved, **weights))
-
-            if self.maths.hypothesis.undecided:
-                shares = with_jumps(op, inputs, shares, again)
-        self._shares[node.name] = shares
-
-    def _as_supposed(
-        self, op: Op, call: Call, inputs: list[Array], weights: dict[str, Array], output: Bounded
-    ) -> Array:
-        hypothesis = self.maths.hypothesis
-        if hypothesis.probe:
-            # A NaN may also arise inside a stretch.
-            return self.maths.xp.exact(hypothesis.probe.filled(output.value))
-        if not hypothesis.undecided or not op.has_kinks:
-            return output
+        def shares(call: Call, grads: list[Array], inputs: list[Array]) -> dict[str, Array]:
+            given = op.backward(call, tuple(grads) if node.further_outputs else grads[0], *inputs, **weights)
+            return {name: dense(share) for name, share in given.items()}
 
         def again(moved: list[Array]) -> dict[str, Array]:
-            return {"output": op.forward(Call(call.training), *moved, **weights)}
+            other = Call(call.training, call.needs)
+            other.output = op.forward(other, *moved, **weights)
+            return shares(other, [grad if grad is None else maths.xp.exact(value_of(grad)) for grad in grads], moved)
 
-        return with_jumps(op, inputs, {"output": output}, again)["output"]
-
-
-def _densely(shares: Mapping[str, Array]) -> dict[str, Array]:
-    return {name: dense(share) for name, share in shares.items()}
+        usual = shares(call, grads, inputs)
+        self._shares[node.name] = with_jumps(op, inputs, usual, again) if maths.hypothesis.undecided else usual
 
 
 def _reached(nodes: Iterable[Node], neighbours: Callable[[Node], list[Node]], done: Container[str]) -> list[Node]:

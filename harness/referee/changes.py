@@ -9,7 +9,7 @@ import numpy as np
 from harness.ops import OPS, RULES, Op, Rule
 from harness.ops.definition import Definition
 
-from .checks import Suspect
+from .checks import Check, Suspect
 from .fitting import number_text
 from .hypotheses import Cause, Change, Hypothesis
 
@@ -28,9 +28,12 @@ def scopes_of(suspects: Sequence[Suspect]) -> list[tuple[Definition, str | None]
     return scopes
 
 
-def variants_of(definition: Definition, layer: str | None) -> Iterator[Change]:
-    for variant in definition.variants():
-        yield Change(Cause(variant.key, variant.cause), definition.name, layer, variant=variant)
+def variants_of(check: Check) -> list[Change]:
+    return [
+        Change(Cause(variant.key, variant.cause), definition.name, layer, variant=variant)
+        for definition, layer in scopes_of(check.suspects())
+        for variant in definition.variants()
+    ]
 
 
 def _argument_text(value: Any) -> str:

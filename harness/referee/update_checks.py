@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from harness.adapter import Case, Optimizer
-from harness.adapter.driver import Moment
-from harness.case.training import Group
+from harness.graph import Group, Optimizer, RecordedStep
 from harness.ops import Rule
 from harness.ops.arrays import Array
 from harness.ops.rule import State
@@ -16,7 +14,7 @@ from harness.ops.sparse import SparseRows, dense
 
 from .bounded import Bounded
 from .bounded.array import value_of
-from .checks import Check, Suspect
+from .checks import Check, Suspect, dtype_problem
 from .distortions import NO_UPDATE, ROWS_LOST, is_row_lost, lost_rows
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 
@@ -39,27 +37,27 @@ class History:
 
 
 class UpdateChecks:
-    def __init__(self, case: Case, moment: Moment, maths: Callable[[Hypothesis], Maths], history: History) -> None:
-        self._case, self._moment, self._maths, self._history = case, moment, maths, history
-        step = moment.step
-        self._optimizer = moment.stage.objectives[step.objective].optimizer if step.updates else None
-        self._site = f"..optimizer {step.objective}"
+    def __init__(self, step: RecordedStep, maths: Callable[[Hypothesis], Maths], history: History) -> None:
+        self._step, self._maths, self._history = step, maths, history
+        self._specs, self._loosened = step.tensors.specs, maths(TRUTH).conditions.loosened
+        self._optimizer = step.update.optimizer if step.update and step.update.is_due else None
+        self._site = f"..optimizer {step.update.index if step.update else 0}"
         self._groups: dict[str, Group] = {
             path: group
             for group in (self._optimizer.groups if self._optimizer else ())
             for path in group.parameters
-            if moment.record.gradients.get(path) is not None
+            if step.record.gradients.get(path) is not None
         }
         # Not `functools.cache` on a method: that is a cycle, which would keep the whole step alive.
         self._last_clipped: tuple[Hypothesis, dict[str, Array]] | None = None
         self._last_updated: tuple[tuple[str, Hypothesis], tuple[Bounded, State]] | None = None
 
     def checks(self) -> Iterator[Check]:
-        record = self._moment.record
+        record = self._step.record
         if self._optimizer and self._optimizer.clip:
             yield from (self._clip_check(self._optimizer, path) for path in self._groups if path in record.clipped)
-        for path in self._moment.stage.parameters:
-            if path not in self._moment.after:
+        for path in self._step.tensors.parameters:
+            if path not in self._step.after:
                 continue
             yield self._change_check(path)
             if path in self._groups:
@@ -74,8 +72,8 @@ class UpdateChecks:
             return
         states = {}
         for path, group in self._groups.items():
-            shown = self._moment.record.optimizer_state.get(path, {})
-            shape = self._case.specs[path].shape
+            shown = self._step.record.optimizer_state.get(path, {})
+            shape = self._specs[path].shape
             shown = {
                 name: dense(value)
                 for name, value in shown.items()
@@ -92,7 +90,7 @@ class UpdateChecks:
     def updated(self, path: str, hypothesis: Hypothesis) -> tuple[Bounded, State]:
         """What is subtracted from a parameter, and its new state."""
         if path not in self._groups:
-            return self._maths(hypothesis).xp.exact(np.zeros(self._case.specs[path].shape)), {}
+            return self._maths(hypothesis).xp.exact(np.zeros(self._specs[path].shape)), {}
         key = path, hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
         if self._last_updated is None or self._last_updated[0] != key:
             self._last_updated = key, self._update(*key)
@@ -103,7 +101,7 @@ class UpdateChecks:
         if ROWS_LOST not in hypothesis.causes:
             return state
         other_change, other = self._update(path, hypothesis.but(distortion=None), with_gradient=False)
-        is_lost = is_row_lost(self._moment.before[path] - self._moment.after[path], other_change, change)
+        is_lost = is_row_lost(self._step.before[path] - self._step.after[path], other_change, change)
         return {name: change.xp.where(is_lost, other[name], value) for name, value in state.items()}
 
     def _clipped(self, hypothesis: Hypothesis) -> dict[str, Array]:
@@ -113,9 +111,10 @@ class UpdateChecks:
 
     def _rule(self, path: str, hypothesis: Hypothesis) -> Rule:
         """The parameter's rule, with the rate in force as its `lr`."""
-        optimizer, group = self._optimizer, self._groups[path]
-        assert optimizer
-        rate = optimizer.base_rate(group, self._moment.step.lr)
+        update, group = self._step.update, self._groups[path]
+        assert update
+        optimizer = update.optimizer
+        rate = optimizer.base_rate(group, update.lr)
         if optimizer.schedule:
             rate = (
                 self._maths(hypothesis)
@@ -125,18 +124,18 @@ class UpdateChecks:
         return group.rule.model_copy(update={"lr": float(rate)})
 
     def _clip(self, hypothesis: Hypothesis) -> dict[str, Array]:
-        maths, gradients = self._maths(hypothesis), self._moment.record.gradients
+        maths, gradients = self._maths(hypothesis), self._step.record.gradients
         grads = [maths.operand(gradients[path]) for path in self._groups]
         if self._optimizer and self._optimizer.clip:
             grads = maths.definition(self._optimizer.clip, self._site).apply(grads)
         return dict(zip(self._groups, grads, strict=True))
 
     def _update(self, path: str, hypothesis: Hypothesis, with_gradient: bool = True) -> tuple[Bounded, State]:
-        maths, recorded = self._maths(hypothesis), self._moment.record.clipped.get(path)
+        maths, recorded = self._maths(hypothesis), self._step.record.clipped.get(path)
         rule = maths.definition(self._rule(path, hypothesis), self._site)
         grad = self._clipped(hypothesis)[path] if recorded is None else maths.operand(recorded)
         grad = grad if with_gradient else maths.xp.zeros(grad.shape)
-        parameter = maths.operand(self._moment.before[path])
+        parameter = maths.operand(self._step.before[path])
         kept = {} if hypothesis.afresh else self._history.states.get(path, {})
         state = {
             name: maths.xp.operand(kept[name]) if name in kept else maths.xp.ones(parameter.shape) * start
@@ -149,35 +148,34 @@ class UpdateChecks:
         return maths.xp.operand(change), state
 
     def _check(self, path: str, tensor: str, got: Array, expect: Callable[[Hypothesis], Array]) -> Check:
-        optimizer = self._moment.stage.objectives[self._moment.step.objective].optimizer
+        optimizer = self._step.update.optimizer if self._step.update else None
         node = path.rpartition(".")[0]
         op = optimizer.rule.name if optimizer else "optimizer"
 
         def suspects() -> list[Suspect]:
             if not optimizer or path not in self._groups:
                 return []
-            clip = None if path in self._moment.record.clipped else optimizer.clip
+            clip = None if path in self._step.record.clipped else optimizer.clip
             definitions = (optimizer.schedule, self._rule(path, TRUTH), clip)
             return [Suspect(node, self._site, definition) for definition in definitions if definition]
 
         def operands() -> list[Array]:
-            gradients = self._moment.record.gradients
+            gradients = self._step.record.gradients
             read = self._groups if optimizer and optimizer.clip else [path] if path in self._groups else []
             state = self._history.states.get(path, {}).values()
             return [
-                self._moment.before[path],
+                self._step.before[path],
                 *(dense(gradients[each]) for each in read),
                 *map(value_of, state),
             ]
 
-        loosened = self._case.loosened.get(path)
-        widen = loosened.factor if loosened else 1
+        widen = self._loosened.get(path, 1)
         return Check("update", tensor, node, op, self._site, got, expect, suspects, operands=operands, widen=widen)
 
     def _clip_check(self, optimizer: Optimizer, path: str) -> Check:
         clip = optimizer.clip
         assert clip
-        got = dense(self._moment.record.clipped[path])
+        got = dense(self._step.record.clipped[path])
         check = self._check(path, f"{path}.grad", got, lambda hypothesis: self._clipped(hypothesis)[path])
         return dataclasses.replace(
             check,
@@ -188,7 +186,7 @@ class UpdateChecks:
         )
 
     def _state_check(self, path: str, name: str) -> Check:
-        got = dense(self._moment.record.optimizer_state[path][name])
+        got = dense(self._step.record.optimizer_state[path][name])
         check = self._check(path, f"{path}.{name}", got, lambda hypothesis: self.updated(path, hypothesis)[1][name])
         return dataclasses.replace(
             check, slips=lambda: [_STATE_LOST, *self._lost_rows(path, check, lambda _, state: state[name])]
@@ -196,12 +194,12 @@ class UpdateChecks:
 
     def _lost_rows(self, path: str, check: Check, part: Callable[[Bounded, State], Array]) -> Iterator[Distortion]:
         """`part` picks what the check is about from an update."""
-        if isinstance(self._moment.record.gradients[path], SparseRows):
+        if isinstance(self._step.record.gradients[path], SparseRows):
             yield lost_rows(check, part(*self._update(path, TRUTH, with_gradient=False)))
 
     def _change_check(self, path: str) -> Check:
         """An update is judged by the change it made, which may be far smaller than the parameter."""
-        before, after = self._moment.before[path], self._moment.after[path]
+        before, after = self._step.before[path], self._step.after[path]
         if path not in self._groups:
             check = self._check(path, path, after, lambda _: before)
             return dataclasses.replace(check, subject=f"{path}, which has no update due,")
@@ -210,7 +208,7 @@ class UpdateChecks:
         slack = np.spacing(size).astype(np.float64) * (roundings / 2)
 
         # Each row of a sparse gradient may be added to the parameter on its own, and rounded there.
-        grad, additions = self._moment.record.gradients[path], np.ones((), int)
+        grad, additions = self._step.record.gradients[path], np.ones((), int)
         if isinstance(grad, SparseRows):
             additions = np.maximum(np.bincount(grad.rows, minlength=grad.height), 1)[:, None]
 
@@ -223,11 +221,10 @@ class UpdateChecks:
 
         got = np.subtract(after, before, dtype=np.float64)
         check = self._check(path, path, got, expect)
-        problem = None if after.dtype == self._case.dtype else f"is {after.dtype}, expected {self._case.dtype}"
         return dataclasses.replace(
             check,
             slips=lambda: [_IDLE, _STATE_LOST, *self._lost_rows(path, check, lambda change, _: stored(change))],
             slack=slack,
             subject=f"the change of {path}",
-            problem=problem,
+            problem=dtype_problem(after, self._specs[path].dtype),
         )

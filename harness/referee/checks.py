@@ -8,11 +8,12 @@ import numpy as np
 from harness.ops import Op
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition
+from harness.ops.dtypes import Dtype
 from harness.ops.recurrent import Recurrent
 from harness.results import Phase, Reason
 
 from .bounded import Bounded
-from .hypotheses import SHAKE, Distortion, Hypothesis
+from .hypotheses import SHAKE, Cause, Distortion, Hypothesis
 from .measure import Measure, measure
 
 GIVEN = ("input", "init", "load")
@@ -33,6 +34,18 @@ class Suspect:
 
 
 @dataclass(frozen=True)
+class Problem:
+    text: str
+    cause: Cause
+
+
+def dtype_problem(got: Array, due: str) -> Problem | None:
+    if got is None or got.dtype == due:
+        return None
+    return Problem(f"is {got.dtype}, expected {due}", Cause("dtype", "the dtype is wrong"))
+
+
+@dataclass(frozen=True)
 class Check:
     phase: Phase
     tensor: str
@@ -50,10 +63,12 @@ class Check:
     """The valid subgradient nearest to `got`, where the op has ties."""
     slack: Array = None
     """The rounding of the parameter that an update is stored in."""
-    problem: str | None = None
+    problem: Problem | None = None
     """What is wrong whatever the values are."""
     subject: str | None = None
     """What a sentence calls it, if not `tensor`."""
+    storage: Dtype | None = None
+    """The dtype that it is rounded to at the end, if that is narrower than its arithmetic."""
     widen: float = 1
     follows_a_fault: bool = False
     """In a run without recording: its value passes through a finding that the referee cannot compute."""
@@ -83,14 +98,14 @@ class Check:
     def expected(self, hypothesis: Hypothesis) -> Array:
         maths = hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
         expected = self.expect(maths)
-        if isinstance(expected, Bounded) and expected.xp.dtype == "float64" and self.is_chain:
+        if isinstance(expected, Bounded) and not expected.xp.dtype.wider and self.is_chain:
             expected = self._capped(expected, maths)
         if hypothesis.distortion and hypothesis.distortion.target == self.op and expected is not None:
             return hypothesis.distortion.apply(expected)
         return expected
 
     def against(self, expected: Array) -> Measure:
-        measured = measure(self.got, expected)
+        measured = measure(self.got, expected, self.storage)
         for reason, covered in self.undefined.items() if measured.error is not None else ():
             measured = measured.without(reason, covered)
         return measured

@@ -1,7 +1,6 @@
 """Which elements of a tensor are computed from a NaN or an infinity."""
 
 import numpy as np
-from scipy import ndimage
 
 from harness.ops.arrays import Array
 
@@ -40,6 +39,9 @@ def reached(check: Check, wanted: Array) -> Array:
 
 def with_neighbours(check: Check, elements: Array) -> Array:
     """Also those that a filter may weigh by zero: the whole plane for a convolution, else the next few."""
+    # Here, since it takes longer to import than a small case takes to run.
+    from scipy import ndimage
+
     if elements.ndim < 3:
         return elements
     x, *weights = check.operands()

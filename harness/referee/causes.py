@@ -48,8 +48,7 @@ def fits(check: Check, hypothesis: Hypothesis, thorough: bool = False) -> bool:
 
 
 def fits_a_variant(check: Check, base: Hypothesis = TRUTH) -> bool:
-    changes = (change for scope in scopes_of(check.suspects()) for change in variants_of(*scope))
-    return any(fits(check, base.adding(change)) for change in changes)
+    return any(fits(check, base.adding(change)) for change in variants_of(check))
 
 
 def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]) -> Hypothesis | None:
@@ -116,7 +115,7 @@ def rivals(check: Check, why: Hypothesis, related: Sequence[Check]) -> list[Hypo
     if len(why.causes) != 1 or not why.changes or check.is_stretch:
         return []
     explained = [check, *(other for other in related[:_MOST_RELATED] if fits(other, why))]
-    others = [TRUTH.adding(change) for scope in scopes_of(check.suspects()) for change in variants_of(*scope)]
+    others = [TRUTH.adding(change) for change in variants_of(check)]
     others = [other for other in others if other.causes != why.causes and other.changes[0].layer is None]
     return [other for other in others if all(fits(each, other) for each in explained)]
 
@@ -161,7 +160,7 @@ class _Search:
     def candidates(self) -> Iterator[Hypothesis]:
         """Fixed maths first, then what has a free number, then the far-fetched."""
         check, base = self._check, self._base
-        variants = [change for scope in self._scopes for change in variants_of(*scope)]
+        variants = variants_of(check)
         yield from map(base.adding, variants)
         # Where the case's own formula overflows, any variant of it would fit by having no bound.
         overflowing = base.but(overflows=True, own_cause=OVERFLOW)
@@ -186,8 +185,8 @@ class _Search:
         if self._measure and self._measure.error is not None and check.got.dtype.kind == "f":
             yield from self._with_a_number()
         yield overflowing
-        for bits, name in distortions.NARROW_TYPES.items():
-            yield base.but(narrowed=bits, own_cause=distortions.precision_cause(name))
+        for dtype in distortions.NARROW_TYPES:
+            yield base.but(narrowed=dtype.bits, own_cause=distortions.precision_cause(dtype))
         if is_small and check.is_stretch:
             yield from pairs
         if len(check.suspects()) <= MOST_LAYERS_TRIED_ALONE and check.phase != "backward":

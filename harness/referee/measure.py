@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness.ops.arrays import Array
+from harness.ops.dtypes import Dtype
 from harness.results import Element, Reason
 
 from .bounded import Bounded
@@ -113,8 +114,11 @@ def _overall(ratios: Array, largest: float) -> float:
     return float(max(largest, 2 * min(root_mean_square(ratios), largest)))
 
 
-def measure(got: Array, expected: Array) -> Measure:
-    """A `Bounded` value has its allowance; a plain array must be met exactly; None is a missing gradient."""
+def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measure:
+    """A `Bounded` value has its allowance; a plain array must be met exactly; None is a missing gradient.
+
+    With a narrower `storage`, the result must be the rounding of some value within the allowance.
+    """
     if got is None or expected is None:
         if got is expected:
             return AGREES
@@ -128,6 +132,10 @@ def measure(got: Array, expected: Array) -> Measure:
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))
     np.abs(error, out=error)
+    largest = expected.xp.dtype.largest if isinstance(expected, Bounded) else math.inf
+    if storage and isinstance(expected, Bounded) and storage.bits < expected.xp.dtype.bits:
+        half_ulp = np.ldexp(storage.unit, np.frexp(np.fmax(np.abs(value), storage.smallest))[1] - 1)
+        error, largest = np.asarray(np.maximum(error - half_ulp, 0)), storage.largest
     allowance = allowance_of(expected, value)
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
@@ -135,8 +143,7 @@ def measure(got: Array, expected: Array) -> Measure:
         agrees = (got == value) | (np.isnan(value) & np.isnan(got))
         # A finite error is kept even where nothing bounds it, so that it raises a doubt.
         agrees |= (allowance == np.inf) & ~np.isfinite(error)
-        if isinstance(expected, Bounded):
-            agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > expected.xp.largest)
+        agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > largest)
         error = np.where(agrees, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(agrees, 0.0, error / allowance)
         ratio = float(ratios.max())

@@ -139,13 +139,13 @@ class Arithmetic(Rounding):
 
     def result_type(self, x: Bounded) -> Any:
         """The dtype whose arithmetic is being bounded."""
-        return np.dtype(self.dtype)
+        return np.dtype(self.dtype.name)
 
     def floor_divide(self, a: Array, b: Array) -> Bounded:
         """A quotient just below a whole number may be rounded up to it before the floor is taken."""
         a, b = self.operand(a), self.operand(b)
         exact = a.value // b.value
-        return self.make(exact, np.abs(np.floor(np.asarray(a.value / b.value, self.dtype)) - exact))
+        return self.make(exact, np.abs(np.floor(np.asarray(a.value / b.value, self.dtype.name)) - exact))
 
     def remainder(self, a: Array, b: Array) -> Bounded:
         a, b = self.operand(a), self.operand(b)

@@ -7,17 +7,26 @@ from typing import TypeAlias
 
 from harness.ops import OPS, Op
 
+from .precision import Precision
+
 
 @dataclass(frozen=True)
 class Node:
     name: str
-    """The path of its output."""
+    """The path of its first output."""
     op: Op
     inputs: tuple[str, ...]
     layer: str
     """The layer that it applies. The copies of an unrolled node share one."""
     weights: Mapping[str, str] = field(default_factory=dict)
     """The path of each parameter and buffer, by the op's name for it. Tied layers give the same path."""
+    further_outputs: tuple[str, ...] = ()
+    precision: Precision | None = None
+    """None is the run's dtype, for storage and arithmetic alike."""
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.name, *self.further_outputs
 
 
 @dataclass(frozen=True)
@@ -40,10 +49,14 @@ class Branch:
         """The condition, then each tensor from outside that either block reads."""
         read = [self.condition]
         for block in (self.then, self.otherwise):
-            inside = {item.name for item in block.nodes}
+            inside = {path for item in block.nodes for path in item.outputs}
             wanted = [path for item in block.nodes for path in item.inputs] + [block.result]
             read += [path for path in wanted if path not in inside]
         return tuple(dict.fromkeys(read))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.name,)
 
     def outcome(self, block: Block) -> Node:
         """The node that hands a block's result on."""
@@ -51,6 +64,13 @@ class Branch:
 
 
 Graph: TypeAlias = tuple[Node | Branch, ...]
+
+
+class Opaque(Op):
+    """Code that no definition describes, such as an outside kernel. Its results are taken as given, and counted."""
+
+    name = "opaque"
+    variadic = True
 
 
 class SavedModel(Op):
@@ -96,7 +116,7 @@ def needed_for(graph: Graph, outputs: Iterable[str], given: Collection[str] = ()
     """The part of a graph that computes `outputs` from its inputs and the tensors in `given`."""
     wanted, kept = set(outputs), []
     for item in reversed(graph):
-        if item.name in wanted and item.name not in given:
+        if any(path in wanted and path not in given for path in item.outputs):
             kept.append(item)
             wanted.update(item.inputs)
     return tuple(reversed(kept))
@@ -104,7 +124,7 @@ def needed_for(graph: Graph, outputs: Iterable[str], given: Collection[str] = ()
 
 def free_inputs(graph: Graph) -> tuple[str, ...]:
     """The tensors that a graph reads and does not compute, in the order of their first use."""
-    computed = {item.name for item in graph}
+    computed = {path for item in graph for path in item.outputs}
     return tuple(dict.fromkeys(path for item in graph for path in item.inputs if path not in computed))
 
 
@@ -139,6 +159,6 @@ def needing_gradient(
             for block in (item.then, item.otherwise):
                 needing = needing_gradient(block.nodes, needing, is_float, cut)
             operands = [item.then.result, item.otherwise.result]
-        if is_float(item.name) and not needing.isdisjoint(operands):
-            needing.add(item.name)
+        if not needing.isdisjoint(operands):
+            needing.update(filter(is_float, item.outputs))
     return needing

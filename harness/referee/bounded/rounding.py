@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from harness.ops.arrays import Array, erf
+from harness.ops.dtypes import FLOAT32, FLOAT64, Dtype
 
 from .array import Bounded
 from .norms import norm_of_terms
 from .tiles import transformed_terms
 
-# A float64 run has no wider precision to be rerun in, so its unit takes in the whole range of doubt.
-_UNITS = {"float32": 2.0**-24, "float64": 16 * 2.0**-53}
+_DOUBT = 16
+"""The widest dtype has none to be rerun in, so its unit takes in the whole range of doubt."""
 _TF32_UNIT = 2.0**-10
 
 
@@ -36,23 +37,22 @@ class Rounding:
 
     def __init__(
         self,
-        dtype: str,
+        dtype: Dtype,
         constants: str | None = None,
         worst_case: bool = False,
         tf32: bool = False,
         tiled: bool = False,
     ) -> None:
         self.tiled = tiled
-        self.tf32 = tf32 and dtype == "float32"
+        self.tf32 = tf32 and dtype == FLOAT32
         self.dtype = dtype
-        self.unit = _UNITS[dtype]
-        self.constants = np.dtype(constants or dtype).type
-        self.worst_case = worst_case or dtype == "float64"
+        self.unit = dtype.unit * (1 if dtype.wider else _DOUBT)
+        self.constants = np.dtype(constants or dtype.name).type
+        self.worst_case = worst_case or not dtype.wider
         # Results below the smallest normal number may be flushed to zero, and the square of an error
         # below 1e-150 is lost here.
-        self.smallest = max(float(np.finfo(dtype).tiny), 1e-150)
-        self.largest = float(np.finfo(dtype).max)
-        self.limit = float(np.finfo(np.float64).max)
+        self.smallest = max(dtype.smallest, 1e-150)
+        self.limit = FLOAT64.largest
         """A result has no bound if a value on the way to it is larger than this."""
         self.leaning = 0
         """With 1 or -1, an ordering that rounding leaves open is decided as if its left side were larger or smaller."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from harness.adapter import Node, Trace
+from harness.graph import Node, Trace
 from harness.ops.arrays import Array
 from harness.ops.windows import Spatial, batch_first
 

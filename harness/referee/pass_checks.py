@@ -6,45 +6,45 @@ from typing import Any
 
 import numpy as np
 
-from harness.adapter import Branch, Case, Node, SparseRows
-from harness.adapter.driver import Moment
-from harness.case.graph import all_nodes, edge
+from harness.graph import Branch, Node, RecordedStep
+from harness.graph.nodes import all_nodes, edge
 from harness.ops.arrays import Array
-from harness.ops.sparse import dense
+from harness.ops.dtypes import FLOATS
+from harness.ops.sparse import SparseRows, dense
 from harness.results import Phase
 
 from .bounded.array import value_of
-from .checks import Check, Suspect
+from .checks import Check, Problem, Suspect, dtype_problem
 from .distortions import MISSING_GRADIENT
-from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
+from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths, with_numpy_dtype
 from .layout import for_windows
 from .replay import Pass, Reader, Replay
 
-DENSE_FOR_SPARSE = "is a dense table, expected rows and values"
+_DENSE_FOR_SPARSE = Problem(
+    "is a dense table, expected rows and values", Cause("dense_gradient", "the gradient is dense")
+)
 _REPLAYS_KEPT = 3
 
 
 class PassChecks:
     def __init__(
         self,
-        case: Case,
-        moment: Moment,
+        step: RecordedStep,
         maths: Callable[[Hypothesis], Maths],
         previous: Mapping[str, Array],
         accumulating: bool,
     ) -> None:
         """`previous` has the step before's parameter gradients, which count if `accumulating`."""
-        self.case, self.moment, self.maths = case, moment, maths
+        self._step, self.maths = step, maths
         self._previous, self._accumulating = previous, accumulating
-        step, stage = moment.step, moment.stage
-        graph = case.graph_for(stage, step.objective)
+        self._loosened = maths(TRUTH).conditions.loosened
+        graph, tensors = step.graph, step.tensors
+        self._weights = {*tensors.parameters, *tensors.buffers}
         self._branches = {item.name: item for item in graph if isinstance(item, Branch)}
-        sources = step.trainable | {name for name, given in case.inputs.items() if given.requires_grad}
-        floats = frozenset(path for path, spec in case.specs.items() if spec.is_float)
-        loss = stage.objectives[step.objective].loss
+        given = graph, step.loss, step.training, step.needs_gradient, tensors.specs, step.before
         self._passes = [
-            Pass(graph, loss, step.training, sources, floats, moment.before, feed, for_windows(trace, all_nodes(graph)))
-            for feed, trace in zip(moment.feeds, moment.record.places, strict=False)
+            Pass(*given, feed, for_windows(trace, all_nodes(graph)))
+            for feed, trace in zip(step.feeds, step.record.places, strict=False)
         ]
         self._truth = [Replay(given, maths(TRUTH)) for given in self._passes]
         self._others: dict[tuple[int, Hypothesis], Replay] = {}
@@ -60,14 +60,10 @@ class PassChecks:
 
     def forward(self) -> Iterator[Check]:
         for place, truth in enumerate(self._truth):
-            for node in truth.nodes.values():
-                if node.name in truth.given.trace.values:
-                    yield self._output(place, node)
+            yield from (self._output(place, path) for path in truth.producers if path in truth.given.trace.values)
 
     def state(self) -> Iterator[Check]:
-        for path, weight in self.case.weights.items():
-            if weight.is_buffer and path in self.moment.after:
-                yield self._buffer(path)
+        yield from (self._buffer(path) for path in self._step.tensors.buffers if path in self._step.after)
 
     def backward(self) -> Iterator[Check]:
         """In the order of the backward pass: each node's shares, then the sum that its input gets."""
@@ -75,23 +71,26 @@ class PassChecks:
         for node in reversed(self._truth[0].nodes.values()):
             for place, truth in enumerate(self._truth):
                 recorded = truth.given.trace.gradients
-                if node.name in recorded and node.name in truth.needing:
-                    yield self._gradient(place, node.name)
+                for path in node.outputs:
+                    if path in recorded and path in truth.needing:
+                        yield self._gradient(place, path)
                 for position, path in enumerate(node.inputs):
                     if (key := edge(node.name, position)) in recorded:
                         yield from (
                             self._share(place, path, each) for each in truth.readers.get(path, ()) if each.edge == key
                         )
             for path in node.weights.values():
-                if path in self.moment.record.gradients and path not in seen:
+                if path in self._step.record.gradients and path not in seen:
                     seen.add(path)
                     yield self._parameter_gradient(path)
         for place, truth in enumerate(self._truth):
-            others = [name for name in truth.nodes if name not in self._truth[0].nodes and name in truth.needing]
-            for name in (*others, *self.case.inputs):
+            others = [
+                path for path in truth.producers if path not in self._truth[0].producers and path in truth.needing
+            ]
+            for name in (*others, *self._step.tensors.inputs):
                 if name in truth.given.trace.gradients:
                     yield self._gradient(place, name)
-        yield from (self._parameter_gradient(path) for path in self.moment.record.gradients if path not in seen)
+        yield from (self._parameter_gradient(path) for path in self._step.record.gradients if path not in seen)
 
     def _check(
         self,
@@ -106,12 +105,11 @@ class PassChecks:
         **more: Any,
     ) -> Check:
         base = path.removesuffix(".grad")
-        due = self.case.specs[base].dtype
-        if got is not None and got.dtype != due and "problem" not in more:
-            more["problem"] = f"is {got.dtype}, expected {due}"
+        due = self._step.tensors.specs[base].dtype
+        more.setdefault("problem", dtype_problem(got, due))
         if place:
             more["subject"] = f"{more.get('subject') or path} on place {place}"
-        owner = base.rpartition(".")[0] if base in self.case.weights else base
+        owner = base.rpartition(".")[0] if base in self._weights else base
         op = "cond" if blamed and blamed.name in self._branches else blamed.op.name if blamed else "gradient_sum"
         truth = self._truth[place]
 
@@ -122,10 +120,14 @@ class PassChecks:
             found = []
             for node in stretch():
                 _, inputs, weights = truth.applied(node)
-                found += [*inputs, *weights.values(), truth.upstream(node) if phase == "backward" else None]
+                found += [
+                    *inputs,
+                    *weights.values(),
+                    *(map(truth.upstream, node.outputs) if phase == "backward" else ()),
+                ]
                 # Infinities may meet inside a node, and its gradient is then computed from NaN.
                 if phase == "backward" and any(np.any(value_of(each) == np.inf) for each in inputs):
-                    found.append(truth.output(node))
+                    found += map(truth.output, node.outputs)
             return [value_of(array) for array in found if array is not None]
 
         def all_slips() -> list[Distortion | Hypothesis]:
@@ -135,31 +137,30 @@ class PassChecks:
             ]
             return [*flips, *slips]
 
-        loosened = self.case.loosened.get(path)
         return Check(
             phase,
             path,
             blamed.name if blamed else owner,
             op,
             blamed.layer if blamed else owner,
-            got,
+            with_numpy_dtype(got),
             expect,
             functools.cache(suspects),
             all_slips,
             operands,
-            widen=loosened.factor if loosened else 1,
+            storage=FLOATS.get(due),
+            widen=self._loosened.get(path, 1),
             **more,
         )
 
-    def _output(self, place: int, node: Node) -> Check:
+    def _output(self, place: int, path: str) -> Check:
         truth = self._truth[place]
+        node, got = truth.producers[path], truth.given.trace.values[path]
 
         def expect(hypothesis: Hypothesis) -> Array:
-            replay = self.replay(place, hypothesis)
-            return replay.output(replay.nodes[node.name])
+            return self.replay(place, hypothesis).output(path)
 
-        got = truth.given.trace.values[node.name]
-        return self._check("forward", node.name, node, got, expect, lambda: truth.forward_stretch([node]), place)
+        return self._check("forward", path, node, got, expect, lambda: truth.forward_stretch([node]), place)
 
     def _buffer(self, path: str) -> Check:
         truth = self._truth[0]
@@ -168,7 +169,7 @@ class PassChecks:
             "state",
             path,
             users[-1] if users else None,
-            self.moment.after[path],
+            self._step.after[path],
             lambda hypothesis: self.replay(0, hypothesis).buffer(path),
             lambda: truth.forward_stretch(users),
         )
@@ -186,7 +187,7 @@ class PassChecks:
             replay = self.replay(place, hypothesis)
             _, inputs, _ = replay.applied(reader.node)
             op = replay.maths.changed(reader.node.op, reader.node.layer)
-            arrays = map(value_of, (replay.upstream(reader.node), *inputs))
+            arrays = map(value_of, (replay.upstream(reader.node.name), *inputs))
             return op.nearest_subgradient(reader.operand, got.astype(np.float64), *arrays)
 
         return nearest
@@ -221,7 +222,7 @@ class PassChecks:
 
     def _parameter_gradient(self, path: str) -> Check:
         truth, places = self._truth[0], range(len(self._truth))
-        got, previous = self.moment.record.gradients[path], dense(self._previous.get(path))
+        got, previous = self._step.record.gradients[path], dense(self._previous.get(path))
         users = truth.writers.get(path, [])
 
         def expect(hypothesis: Hypothesis) -> Array:
@@ -237,7 +238,7 @@ class PassChecks:
         problems = {}
         is_sparse = bool(users) and all(node.op.arguments.get("sparse") for node in users)
         if is_sparse and got is not None and not isinstance(got, SparseRows):
-            problems["problem"] = DENSE_FOR_SPARSE
+            problems["problem"] = _DENSE_FOR_SPARSE
         slips = self._slips(path, previous, users[-1].op.name) if users else []
         blamed = users[-1] if users else None
         return self._check("backward", f"{path}.grad", blamed, dense(got), expect, stretch, 0, slips, **problems)

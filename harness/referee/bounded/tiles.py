@@ -8,7 +8,6 @@ The library does not say where its tiles lie, so each plane is taken to be as lo
 import math
 
 import numpy as np
-from scipy.ndimage import uniform_filter
 
 from harness.ops.arrays import Array
 
@@ -57,6 +56,9 @@ def _squares(x: Array) -> tuple[Array, float]:
 
 def _loudest_tile(squares: Array) -> Array:
     """The largest mean of any tile, for each plane. A spike counts for more, as B weighs some places above others."""
+    # Here, since a run on the CPU should not wait for its import.
+    from scipy.ndimage import uniform_filter
+
     tile = [1, 1, *(min(_TILE, length) for length in squares.shape[2:])]
     spikes = squares / math.prod(math.ceil(length / 2) for length in tile)
     return np.maximum(uniform_filter(squares, tile, mode="constant"), spikes).max(axis=tuple(range(2, squares.ndim)))

@@ -1,15 +1,16 @@
-"""Collects failed checks into findings: one for each root cause."""
+"""Merges failed checks into findings, one for each root cause, and the findings of several runs into one list."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from harness.adapter.driver import Moment
+from harness.graph import RecordedStep
 from harness.ops import Clip
 from harness.results import Finding
 
 from .checks import GIVEN, Check, Suspect
 from .hypotheses import Cause, Hypothesis
 from .measure import Measure
+from .sentences import sentence
 
 VARYING = " (other values elsewhere)"
 """Ends a cause whose number is not the same wherever it showed."""
@@ -22,11 +23,12 @@ _FAR_REACHING = frozenset(
     {"dtype", "first_place_only", "not_accumulated", "not_cleared", "other_branch", "places_summed"}
 )
 """These are one cause, whichever ops they reach."""
-_PHASES = {"forward": "forward pass", "backward": "backward pass", "state": "state", "update": "update"}
 
 
 @dataclass(eq=False)
-class Entry:
+class Defect:
+    """A finding, and the failed checks that it stands for."""
+
     finding: Finding
     cause: Cause | None
     sites: set[str]
@@ -53,7 +55,7 @@ class Entry:
     def goes_on(self, step: int, check: Check) -> bool:
         return check.key in self.keys and self.finding.step < step <= self.last_step + 1
 
-    def began_with(self, other: "Entry") -> bool:
+    def began_with(self, other: "Defect") -> bool:
         together = (self.finding.step, self.finding.phase) == (other.finding.step, other.finding.phase)
         return together and not self.sites.isdisjoint(other.sites)
 
@@ -86,20 +88,20 @@ class Entry:
             finding.other_nodes.append(node)
 
 
-class Ledger:
+class Defects:
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
+        self.found: list[Defect] = []
 
     def add(
         self,
-        moment: Moment,
+        recorded: RecordedStep,
         position: int,
         check: Check,
         measure: Measure,
         why: Hypothesis | Cause | None,
         rivals: Sequence[Cause] = (),
     ) -> None:
-        step, suspects = moment.step.index, check.suspects()
+        step, suspects = recorded.index, check.suspects()
         sites = {check.site, *(suspect.layer for suspect in suspects if check.phase != "update")}
         causes = why.causes if isinstance(why, Hypothesis) else [why]
         for cause in causes:
@@ -107,18 +109,18 @@ class Ledger:
             node, op = (culprit.node, culprit.definition.name) if culprit else (check.node, check.op)
             if culprit and isinstance(culprit.definition, Clip):
                 op = f"clip_{op}"
-            if entry := self._same_cause(step, check, op, cause, sites) or self._outgrown(step, check, cause):
-                entry.borne_out |= cause == entry.cause and step > entry.finding.step
-                entry.extend(step, check, node)
-                entry.sites |= sites
+            if defect := self._same_cause(step, check, op, cause, sites) or self._outgrown(step, check, cause):
+                defect.borne_out |= cause == defect.cause and step > defect.finding.step
+                defect.extend(step, check, node)
+                defect.sites |= sites
                 if cause:
-                    entry.narrow(cause, op, rivals)
-                if cause and entry.cause and cause.key == entry.cause.key and cause.text != entry.cause.text:
-                    entry.finding.cause = entry.cause.text + VARYING
+                    defect.narrow(cause, op, rivals)
+                if cause and defect.cause and cause.key == defect.cause.key and cause.text != defect.cause.text:
+                    defect.finding.cause = defect.cause.text + VARYING
                 continue
             finding = Finding(
                 step=step,
-                stage=moment.stage.name,
+                stage=recorded.stage_name,
                 node=node,
                 op=op,
                 phase=check.phase,
@@ -128,48 +130,85 @@ class Ledger:
                 ratio=measure.ratio,
                 worst=measure.worst(),
             )
-            finding.message = _sentence(finding, check, measure, () if culprit else suspects)
+            finding.message = sentence(finding, check, measure, () if culprit else suspects)
             others = list(rivals) if len(causes) == 1 else []
             finding.other_variants = [each.key for each in others]
-            entry = Entry(finding, cause, sites, (step, position), step, {check.key}, others)
-            entry.is_misshapen = measure.is_misshapen
-            self.entries.append(entry)
+            defect = Defect(finding, cause, sites, (step, position), step, {check.key}, others)
+            defect.is_misshapen = measure.is_misshapen
+            self.found.append(defect)
 
-    def _outgrown(self, step: int, check: Check, cause: Cause | None) -> Entry | None:
-        """The entry for a fault that goes on, though the number that described it at first no longer does."""
+    def _outgrown(self, step: int, check: Check, cause: Cause | None) -> Defect | None:
+        """The defect for a fault that goes on, though the number that described it at first no longer does."""
         if cause and not cause.fitted:
             return None
-        tentative = [entry for entry in self.entries if entry.is_tentative]
-        entry = next((entry for entry in tentative if entry.goes_on(step, check)), None)
-        if entry and entry.finding.steps == 1:
+        tentative = [defect for defect in self.found if defect.is_tentative]
+        defect = next((defect for defect in tentative if defect.goes_on(step, check)), None)
+        if defect and defect.finding.steps == 1:
             for other in tentative:
-                if other is not entry and other.began_with(entry):
-                    entry.keys |= other.keys
-                    self.entries.remove(other)
-            entry.withdraw_cause()
-        return entry
+                if other is not defect and other.began_with(defect):
+                    defect.keys |= other.keys
+                    self.found.remove(other)
+            defect.withdraw_cause()
+        return defect
 
-    def _same_cause(self, step: int, check: Check, op: str, cause: Cause | None, sites: set[str]) -> Entry | None:
-        for entry in self.entries:
-            near, known = not entry.sites.isdisjoint(sites), entry.cause
-            alike = op == entry.finding.op and check.phase == entry.finding.phase
+    def _same_cause(self, step: int, check: Check, op: str, cause: Cause | None, sites: set[str]) -> Defect | None:
+        for defect in self.found:
+            near, known = not defect.sites.isdisjoint(sites), defect.cause
+            alike = op == defect.finding.op and check.phase == defect.finding.phase
             if cause is None and known is None:
-                same = near or (alike and step == entry.finding.step)
+                same = near or (alike and step == defect.finding.step)
             elif cause is None or known is None:
-                spread = known is not None and known.key in _SPREADING and entry.finding.phase == "forward"
+                spread = known is not None and known.key in _SPREADING and defect.finding.phase == "forward"
                 follows = (
-                    cause is not None and cause.key in _FOLLOWING and entry.finding.phase == "forward" != check.phase
+                    cause is not None and cause.key in _FOLLOWING and defect.finding.phase == "forward" != check.phase
                 )
                 same = near and (known is None or spread) and (cause is None or cause.fitted or follows)
             elif cause.key != known.key:
-                same = near and (cause in entry.rivals or {known.key, cause.key} <= _SPREADING)
+                same = near and (cause in defect.rivals or {known.key, cause.key} <= _SPREADING)
             elif near or cause.key in _FAR_REACHING:
                 same = True
             else:
                 same = alike and cause.text == known.text
             if same:
-                return entry
+                return defect
         return None
+
+
+def merged(defects: Iterable[Defect], more: Iterable[Defect]) -> list[Defect]:
+    """Of two that have one root, the earlier stays."""
+    defects = list(defects)
+    for defect in more:
+        twin = next((other for other in defects if _same_root(defect, other)), None)
+        first, later = (defect, twin) if twin is None or defect.order < twin.order else (twin, defect)
+        if later and later.finding.op == first.finding.op:
+            nodes = [first.finding.node, *first.finding.other_nodes, later.finding.node, *later.finding.other_nodes]
+            first.finding.other_nodes = list(dict.fromkeys(nodes))[1:]
+        defects = [other for other in defects if other is not twin] + [first]
+    return defects
+
+
+def _same_root(first: Defect, second: Defect) -> bool:
+    """A tensor that failed for certain may show a second, fixed difference; anything else is the first again."""
+    causes = [defect.cause for defect in (first, second)]
+    if causes[0] and causes[1] and causes[0].key == causes[1].key:
+        return first.finding.op == second.finding.op or not first.sites.isdisjoint(second.sites)
+    vague = [cause is None or cause.fitted for cause in causes]
+    return not first.sites.isdisjoint(second.sites) and (all(vague) or (any(vague) and first.keys <= second.keys))
+
+
+def is_among(defect: Defect, others: Sequence[Defect]) -> bool:
+    """The same cause at another node, or with another number, is another fault."""
+
+    def is_same(cause: Cause | None) -> bool:
+        return bool(
+            cause and defect.cause and cause.key == defect.cause.key and (cause == defect.cause or not cause.fitted)
+        )
+
+    return any(
+        any(map(is_same, (other.cause, *other.rivals)))
+        and (other.finding.op == defect.finding.op or not other.sites.isdisjoint(defect.sites))
+        for other in others
+    )
 
 
 def _culprit(suspects: Iterable[Suspect], why: Hypothesis | Cause | None, cause: Cause | None) -> Suspect | None:
@@ -183,37 +222,3 @@ def _culprit(suspects: Iterable[Suspect], why: Hypothesis | Cause | None, cause:
             ):
                 return suspect
     return None
-
-
-def place_text(step: int, stage: str | None, node: str, op: str, phase: str) -> str:
-    when = f"At step {step}" + (f" (phase {stage})" if stage else "")
-    return f"{when}, in the {_PHASES[phase]} of {node} ({op})"
-
-
-def _sentence(finding: Finding, check: Check, measure: Measure, suspects: Iterable[Suspect]) -> str:
-    subject = check.subject or check.tensor
-    if measure.problem or not finding.worst:
-        what = f"{subject} {measure.problem}"
-    else:
-        worst, size = finding.worst[0], measure.error.size
-        digits = _digits_to_tell(worst.value, worst.expected)
-        allowance = "must be exact" if worst.allowance < 1e-300 else f"allowance {worst.allowance:.2g}"
-        what = f"{subject}{f' at {worst.index}' if size > 1 else ''} is {worst.value:.{digits}g}"
-        what += f", expected {worst.expected:.{digits}g} ({allowance}"
-        if size > 1:
-            outside = measure.outside()
-            what += (
-                f"; {outside:,} of {size:,} elements are outside it"
-                if outside
-                else "; the errors are too large on average"
-            )
-        what += ")"
-    sentence = f"{place_text(finding.step, finding.stage, finding.node, finding.op, finding.phase)}: {what}."
-    nodes = list(dict.fromkeys(suspect.node for suspect in suspects))
-    if len(nodes) > 1:
-        sentence += f" The nodes from {nodes[0]} to {nodes[-1]} could only be judged together."
-    return sentence + (f" Cause: {finding.cause}." if finding.cause else "")
-
-
-def _digits_to_tell(first: float, second: float) -> int:
-    return next((digits for digits in range(7, 17) if f"{first:.{digits - 1}g}" != f"{second:.{digits - 1}g}"), 17)

@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from harness.graph import Conditions, Precision
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition, Variant
 from harness.ops.sparse import SparseRows
 
-from .bounded import Arithmetic
+from .bounded import Arithmetic, Bounded
 from .bounded.strains import AddedInOrder, Cubing
 
 _Definition = TypeVar("_Definition", bound=Definition)
@@ -138,22 +139,41 @@ def narrowed(values: Array, bits: int) -> Array:
     return np.ldexp(np.round(mantissa * 2.0**bits), exponent - bits)
 
 
+def with_numpy_dtype(array: Array) -> Array:
+    """NumPy does not take bfloat16 for a float. Float32 holds it exactly."""
+    return array.astype(np.float32) if array is not None and array.dtype.kind == "V" else array
+
+
 class Maths:
     """The arithmetic and the definitions that a hypothesis stands for."""
 
-    def __init__(self, hypothesis: Hypothesis, dtype: str, constants: str | None, tf32: bool, tiled: bool) -> None:
-        self.hypothesis = hypothesis
+    def __init__(self, hypothesis: Hypothesis, conditions: Conditions) -> None:
+        self.hypothesis, self.conditions = hypothesis, conditions
+        on_device = conditions.device != "cpu"
         arithmetic = Cubing if hypothesis.cubes else AddedInOrder if hypothesis.in_order else Arithmetic
-        self.xp = arithmetic(dtype, constants, hypothesis.worst_case, tf32, tiled)
+        self.xp = arithmetic(
+            conditions.dtype, conditions.constants, hypothesis.worst_case, conditions.tf32 and on_device, on_device
+        )
         self.xp.leaning = hypothesis.nudge
         if hypothesis.overflows:
-            self.xp.limit = self.xp.largest
+            self.xp.limit = conditions.dtype.largest
+
+    def computing_in(self, precision: Precision | None) -> "Maths":
+        if precision is None or precision.compute == self.conditions.dtype:
+            return self
+        return Maths(self.hypothesis, dataclasses.replace(self.conditions, dtype=precision.compute))
+
+    def taken(self, array: Array) -> Array:
+        """A result of another node's arithmetic, as an operand of this one."""
+        is_foreign = isinstance(array, Bounded) and array.xp is not self.xp
+        return self.xp.make(array.value, array.error) if is_foreign else array
 
     def operand(self, array: Array) -> Array:
         """A recorded array as the kernels take it."""
         if isinstance(array, SparseRows):
             # A repeated row is a sum that the framework has yet to make, and rounds in its own way.
             return SparseRows(array.rows, self.operand(array.values), array.height).dense()
+        array = with_numpy_dtype(array)
         if self.hypothesis.probe and array is not None and array.dtype.kind in "bf":
             array = self.hypothesis.probe.operand(array)
         if array is None or array.dtype.kind != "f":
@@ -163,6 +183,11 @@ class Maths:
         if self.hypothesis.shaken:
             array = array * (1 + self.hypothesis.shaken * np.random.default_rng(0).uniform(-SHAKE, SHAKE, array.shape))
         return self.xp.exact(array)
+
+    def result(self, array: Array) -> Array:
+        """A node's float output. A NaN may also arise inside a stretch, where a probe must find it."""
+        result = self.xp.operand(array)
+        return self.xp.exact(self.hypothesis.probe.filled(result.value)) if self.hypothesis.probe else result
 
     def changed(self, definition: _Definition, layer: str) -> _Definition:
         name = definition.name

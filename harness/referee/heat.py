@@ -10,14 +10,24 @@ _LARGEST = 1e30
 
 
 class HeatMap:
-    def __init__(self, steps: int) -> None:
-        self._span = math.ceil(steps / _COLUMNS)
-        self._columns = math.ceil(steps / self._span)
+    def __init__(self, steps: int | None) -> None:
+        self._span = math.ceil((steps or 1) / _COLUMNS)
+        self._columns = math.ceil((steps or 1) / self._span)
         self._rows: dict[Phase, dict[str, list[float | None]]] = {}
 
     def add(self, phase: Phase, row: str, step: int, ratio: float) -> None:
+        while step // self._span >= self._columns:
+            self._grow()
         cells = self._rows.setdefault(phase, {}).setdefault(row, [None] * self._columns)
         cells[step // self._span] = max(cells[step // self._span] or 0.0, min(ratio, _LARGEST))
+
+    def _grow(self) -> None:
+        """A run of unknown length gains a column, or once it has all of them, joins them in pairs."""
+        joined = 1 if self._columns < _COLUMNS else 2
+        for cells in (cells for rows in self._rows.values() for cells in rows.values()):
+            spans = (cells[start : start + joined] for start in range(0, self._columns, joined))
+            cells[:] = [*(max((cell for cell in span if cell is not None), default=None) for span in spans), None]
+        self._span, self._columns = self._span * joined, self._columns // joined + 1
 
     def finished(self) -> dict[Phase, Heat]:
         """A model with too many nodes keeps those with the largest errors."""

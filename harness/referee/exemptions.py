@@ -9,10 +9,11 @@ import numpy as np
 
 from harness.ops import Op
 from harness.ops.arrays import Array
+from harness.ops.dtypes import FLOAT32
 from harness.results import Reason
 
 from .bounded import Bounded
-from .changes import scopes_of, variants_of
+from .changes import variants_of
 from .checks import DOES_NOT_APPLY, Check
 from .hypotheses import TRUTH, Hypothesis, has_floats
 from .measure import MANY, SAFETY, Measure, root_mean_square
@@ -109,11 +110,10 @@ def _infinities_meet(attempt: Attempt) -> Array:
 
 def _is_a_variant(check: Check) -> bool:
     """A gate that multiplies an infinite gradient by zero, say, is a difference with a name."""
-    for scope in () if check.phase == "forward" else scopes_of(check.suspects()):
-        for change in variants_of(*scope):
-            with contextlib.suppress(*DOES_NOT_APPLY):
-                if check.against(check.expected(TRUTH.adding(change))).passes:
-                    return True
+    for change in () if check.phase == "forward" else variants_of(check):
+        with contextlib.suppress(*DOES_NOT_APPLY):
+            if check.against(check.expected(TRUTH.adding(change))).passes:
+                return True
     return False
 
 
@@ -138,7 +138,7 @@ def _overflow(attempt: Attempt) -> Array:
         return False
     terms = np.abs(expected.value) + expected.bound() / expected.xp.unit
     overflowed = ~np.isfinite(attempt.measure.got)
-    covered = overflowed & np.isfinite(expected.value) & (terms > expected.xp.largest / _HEADROOM)
+    covered = overflowed & np.isfinite(expected.value) & (terms > expected.xp.dtype.largest / _HEADROOM)
     if check.phase == "forward" and not check.is_chain:
         return covered
     covered |= ~np.isfinite(attempt.under(overflows=True).bound())
@@ -219,7 +219,7 @@ def _is_slightly_scaled(attempt: Attempt) -> bool:
 
 def _roundings_fall_alike(attempt: Attempt) -> Array:
     """Only where adding the same terms in float32, one by one, shows an error of that size."""
-    if attempt.expected.xp.dtype != "float32":
+    if attempt.expected.xp.dtype != FLOAT32:
         return False
     # Adding one by one is slow, and nothing past the worst case can come of it.
     is_possible = attempt.nearer(attempt.under(worst_case=True))

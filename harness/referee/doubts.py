@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.ops.arrays import Array
+from harness.ops.dtypes import FLOAT32
 from harness.results import Reason
 
 from .checks import GIVEN, Check
 from .hypotheses import Hypothesis
 from .measure import MANY, Measure
 
-_UNIT = 2.0**-24
+_UNIT = FLOAT32.unit
 _QUIET_NORM = 128 * _UNIT
 _QUIET_ELEMENT = 512 * _UNIT
 """A tensor that passes with a larger relative error owes it to a wide allowance, which could hide a fault."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from harness.ops.arrays import Array
+from harness.ops.dtypes import FLOAT16, FLOATS, Dtype
 
 from .bounded import Bounded
 from .bounded.array import value_of
@@ -15,8 +16,7 @@ from .checks import Check
 from .fitting import number_text
 from .hypotheses import Cause, Distortion, narrowed
 
-NARROW_TYPES = {8: "bfloat16", 11: "float16 or TF32", 24: "float32"}
-"""By their significant bits."""
+NARROW_TYPES = [dtype for dtype in FLOATS.values() if dtype.wider]
 MISSING_GRADIENT = Cause("missing_gradient", "the gradient is missing")
 ROWS_LOST = Cause("rows_lost", "some rows of the sparse gradient are lost")
 NO_UPDATE = Cause("no_update", "the parameter is not updated")
@@ -123,26 +123,27 @@ def narrow_results(check: Check) -> Iterator[Distortion]:
     got = check.got
     if got is None or got.dtype.kind != "f":
         return
-    for bits, name in NARROW_TYPES.items():
+    for dtype in NARROW_TYPES:
         # A small change of a parameter has few bits anyway.
-        telling = got if check.slack is None else got[np.abs(got) * 2.0**-bits > 4 * check.slack]
+        telling = got if check.slack is None else got[np.abs(got) * dtype.unit > 4 * check.slack]
         if np.count_nonzero(np.unique(telling)) < _FEWEST_TO_TELL:
             return
-        if bits < np.finfo(got.dtype).nmant and np.array_equal(narrowed(got, bits), got):
-            yield Distortion(precision_cause(name), check.op, functools.partial(_coarse, bits=bits, got=got))
+        if dtype.bits < np.finfo(got.dtype).nmant and np.array_equal(narrowed(got, dtype.bits), got):
+            yield Distortion(precision_cause(dtype), check.op, functools.partial(_coarse, dtype=dtype, got=got))
             return
 
 
-def precision_cause(name: str) -> Cause:
+def precision_cause(dtype: Dtype) -> Cause:
+    name = "float16 or TF32" if dtype == FLOAT16 else dtype.name
     return Cause("lower_precision", f"it is computed in lower precision ({name})")
 
 
-def _coarse(expected: Array, bits: int, got: Array) -> Array:
+def _coarse(expected: Array, dtype: Dtype, got: Array) -> Array:
     if not isinstance(expected, Bounded):
-        return narrowed(expected, bits)
-    if not np.array_equal(narrowed(got, bits), got):
+        return narrowed(expected, dtype.bits)
+    if not np.array_equal(narrowed(got, dtype.bits), got):
         return expected
     own = np.maximum(expected.bound(), np.abs(expected.value) * expected.xp.unit)
-    # float16 keeps fewer bits of numbers below 2^-14.
-    floor = 2.0**-24 if bits == 11 else 0
-    return expected.xp.make(expected.value, own * (2.0**-bits / expected.xp.unit) + floor)
+    # Below the smallest normal number, fewer bits are kept.
+    spacing = 2 * dtype.unit * dtype.smallest
+    return expected.xp.make(expected.value, own * (dtype.unit / expected.xp.unit) + spacing)

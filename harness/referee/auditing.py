@@ -7,8 +7,8 @@ from collections.abc import Callable, Container, Iterator, Sequence
 
 import numpy as np
 
-from harness.adapter import Adapter, Case
-from harness.adapter.driver import Moment
+from harness.graph import Conditions, Opaque, RecordedStep, Recording
+from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
 from harness.results import Finding, Reason
 
@@ -16,15 +16,15 @@ from . import data_checks
 from .bounded.array import value_of
 from .causes import diagnose, fits, plain_distortions, rivals, tried, without_spare_changes
 from .checks import GIVEN, Check
-from .consequences import EarlierFaults
 from .counts import BUFFERS, GRADIENTS, LOSS, OUTPUTS, UPDATES, WEIGHT_GRADIENTS, Counts, Part
+from .defects import Defect, Defects, merged
 from .doubts import Doubts, Key
 from .exemptions import judged, not_judged
 from .heat import HeatMap
 from .hypotheses import TRUTH, Cause, Change, Hypothesis, Maths
-from .ledger import Entry, Ledger, place_text
 from .measure import Measure
-from .pass_checks import DENSE_FOR_SPARSE, PassChecks
+from .pass_checks import PassChecks
+from .sentences import place_text
 from .update_checks import History, UpdateChecks
 
 _MOST_REMEMBERED = 24
@@ -35,109 +35,116 @@ _MOST_SEARCHES = 4
 class Audit:
     def __init__(
         self,
-        case: Case,
-        adapter: Adapter,
-        device: str,
+        conditions: Conditions,
         established: Sequence[Hypothesis] = (),
         alive: Callable[[], None] = lambda: None,
-        earlier: EarlierFaults | None = None,
+        mark: Callable[[Check, int], Check] | None = None,
         counts: Counts | None = None,
     ) -> None:
-        """`alive` is called as the work goes on, so that a long search for a cause is not taken for a hang."""
+        """`alive` is called as the work goes on, so that a long search for a cause is not taken for a hang.
+
+        `mark` tells of each check, at each step, what another run has found to spoil it.
+        """
         self._alive = alive
-        self.case = case
-        self.ledger, self.provisional = Ledger(), Ledger()
+        self._can_be_rerun = conditions.dtype.wider is not None
+        self.certain, self.faint = Defects(), Defects()
+        """The faint ones are close to rounding, so that a rerun in float64 may name them better."""
         self.doubts = Doubts()
-        self.heat = HeatMap(sum(stage.length for stage in case.stages))
+        self.heat = HeatMap(conditions.length)
         self.notes: dict[str, None] = {}
         self.worst_ratio = 0.0
-        self.earlier, self.counts = earlier, counts or Counts()
+        self.mark, self.counts = mark, counts or Counts()
         self.largest_errors: dict[Key, float] = {}
         """Of each failed check, relative to its values."""
         self.given = established
         """What an audit of another run of the case has established."""
         self.established = list(established)
         """Hypotheses that have explained something. Later steps are held against them first."""
-        tf32 = case.tf32 and device != "cpu"
-        self._maths = functools.lru_cache(16)(
-            functools.partial(Maths, dtype=case.dtype, constants=adapter.constants, tf32=tf32, tiled=device != "cpu")
-        )
+        self._maths = functools.lru_cache(16)(functools.partial(Maths, conditions=conditions))
         self._searches: dict[Key, int] = {}
         self._histories: dict[str | None, dict[int, History]] = {}
         self._previous: dict[str, Array] = {}
         self._accumulating = False
 
+    @property
+    def findings(self) -> list[Finding]:
+        """One for each root cause so far, in the order in which they first showed."""
+        defects = merged(self.certain.found, self.faint.found)
+        return [defect.finding for defect in sorted(defects, key=lambda defect: defect.order)]
+
     def maths(self, hypothesis: Hypothesis) -> Maths:
         self._alive()
         return self._maths(hypothesis)
 
-    def step(self, moment: Moment, judged: bool = True, only: Container[Key] | None = None) -> None:
+    def step(self, step: RecordedStep, judged: bool = True, only: Container[Key] | None = None) -> None:
         """Take the next step, or `only` some of its checks. One that is not judged moves the optimizers' history on."""
         with np.errstate(all="ignore"):
-            updates = UpdateChecks(self.case, moment, self.maths, self._history(moment))
+            updates = UpdateChecks(step, self.maths, self._history(step))
             followed: dict[str, Hypothesis] = {}
             if judged:
-                followed = self._judge_all(moment, self.checks(moment, updates), only)
+                followed = self._judge_all(step, self.checks(step, updates), only)
             updates.advance(lambda path: followed.get(path, TRUTH))
-        self._previous = moment.record.gradients
-        self._accumulating = not moment.step.updates and moment.stage.accumulate > 1
+        self._previous = step.record.gradients
+        self._accumulating = step.update is not None and not step.update.is_due
 
-    def checks(self, moment: Moment, updates: UpdateChecks | None = None) -> list[Check]:
+    def checks(self, step: RecordedStep, updates: UpdateChecks | None = None) -> list[Check]:
         """What the next step is held to, in the order of its tensors."""
-        updates = updates or UpdateChecks(self.case, moment, self.maths, self._history(moment))
-        passes = PassChecks(self.case, moment, self.maths, self._previous, self._accumulating)
-        checks = [*self._opening(moment, passes), *passes.state(), *passes.backward(), *updates.checks()]
-        return [self.earlier.marked(check, moment.step.index) for check in checks] if self.earlier else checks
+        updates = updates or UpdateChecks(step, self.maths, self._history(step))
+        passes = PassChecks(step, self.maths, self._previous, self._accumulating)
+        checks = [*self._opening(step, passes), *passes.state(), *passes.backward(), *updates.checks()]
+        return [self.mark(check, step.index) for check in checks] if self.mark else checks
 
-    def unfinished_step(self, moment: Moment) -> None:
+    def unfinished_step(self, step: RecordedStep) -> None:
         """Judge the part of a forward pass that ran before the framework raised."""
         with np.errstate(all="ignore"):
-            self._judge_all(moment, self._opening(moment, PassChecks(self.case, moment, self.maths, {}, False)))
+            self._judge_all(step, self._opening(step, PassChecks(step, self.maths, {}, False)))
 
-    def _opening(self, moment: Moment, passes: PassChecks) -> list[Check]:
-        given = (*data_checks.starting_weights(self.case, moment), *data_checks.batches(self.case, moment))
+    def _opening(self, step: RecordedStep, passes: PassChecks) -> list[Check]:
+        given = (*data_checks.starting_weights(step), *data_checks.batches(step))
         return [*given, *passes.forward()]
 
-    def _history(self, moment: Moment) -> History:
-        stage = moment.stage
-        if moment.step.position == 0:
-            resumed = self._histories[stage.load.stage] if stage.load and stage.load.kind == "checkpoint" else {}
-            self._histories[stage.name] = {index: history.resumed() for index, history in resumed.items()}
+    def _history(self, step: RecordedStep) -> History:
+        if step.start:
+            resumed = self._histories[step.start.resumes] if step.start.resumes else {}
+            self._histories[step.stage_name] = {index: history.resumed() for index, history in resumed.items()}
             self._previous, self._accumulating = {}, False
-        return self._histories[stage.name].setdefault(moment.step.objective, History())
+        histories = self._histories.setdefault(step.stage_name, {})
+        return histories.setdefault(step.update.index, History()) if step.update else History()
 
     def _judge_all(
-        self, moment: Moment, checks: list[Check], only: Container[Key] | None = None
+        self, step: RecordedStep, checks: list[Check], only: Container[Key] | None = None
     ) -> dict[str, Hypothesis]:
-        if moment.loader_problem:
-            self._loader_finding(moment, moment.loader_problem)
+        if step.loader_problem:
+            self._loader_finding(step, step.loader_problem)
         followed = {}
         misshapen = False
+        has_opaque_nodes = any(isinstance(node.op, Opaque) for node in all_nodes(step.graph))
         for position, check in enumerate(checks):
             if only is not None and check.key not in only:
                 continue
             if check.problem:
-                key = "dense_gradient" if check.problem == DENSE_FOR_SPARSE else "dtype"
-                cause = Cause(key, "the gradient is dense" if key == "dense_gradient" else "the dtype is wrong")
-                self.ledger.add(moment, position, check, Measure(math.inf, check.problem), cause)
+                self.certain.add(step, position, check, Measure(math.inf, check.problem.text), check.problem.cause)
+            if has_opaque_nodes and any(isinstance(op, Opaque) for op in check.ops):
+                self._count(step, check, {Reason.OPAQUE: _size(check)})
+                continue
             # After a tensor of a wrong shape, the maths of later nodes may not apply at all.
             if misshapen and not _applies(check):
                 is_explained = any(fits(check, hypothesis) for hypothesis in self.established)
-                self._count(moment, check, {} if is_explained else {Reason.EARLIER_FAULT: _size(check)})
+                self._count(step, check, {} if is_explained else {Reason.EARLIER_FAULT: _size(check)})
                 continue
             measure = self._measured(check)
             if measure.problem and check.follows_a_fault:
-                self._count(moment, check, {Reason.EARLIER_FAULT: _size(check)})
+                self._count(step, check, {Reason.EARLIER_FAULT: _size(check)})
                 continue
-            self._count(moment, check, not_judged(check, measure))
+            self._count(step, check, not_judged(check, measure))
             if measure.passes:
-                self._passed(moment, check, measure)
+                self._passed(step, check, measure)
                 continue
             misshapen |= measure.problem is not None and check.got is not None
-            if (why := self._failed(moment, position, check, measure, checks)) and check.phase == "update":
+            if (why := self._failed(step, position, check, measure, checks)) and check.phase == "update":
                 followed[check.tensor] = why
-        if self.case.dtype == "float32":
-            self.doubts.note_update(moment.step.index, [check for check in checks if check.slack is not None])
+        if self._can_be_rerun:
+            self.doubts.note_update(step.index, [check for check in checks if check.slack is not None])
         return followed
 
     def _measured(self, check: Check) -> Measure:
@@ -148,36 +155,35 @@ class Audit:
                 return plain
         return judged(check, TRUTH)
 
-    def _count(self, moment: Moment, check: Check, reasons: dict[Reason, int]) -> None:
-        self.counts.add(check.phase, check.tensor, _size(check), reasons, self._parts(moment, check))
+    def _count(self, step: RecordedStep, check: Check, reasons: dict[Reason, int]) -> None:
+        self.counts.add(check.phase, check.tensor, _size(check), reasons, self._parts(step, check))
 
-    def _parts(self, moment: Moment, check: Check) -> list[Part]:
+    def _parts(self, step: RecordedStep, check: Check) -> list[Part]:
         """What is given, or does not move, says nothing about a phase."""
-        objective, path = moment.stage.objectives[moment.step.objective], check.tensor.removesuffix(".grad")
+        path = check.tensor.removesuffix(".grad")
         if check.op in GIVEN:
             return []
         if check.phase == "forward":
-            return [OUTPUTS, LOSS] if path == objective.loss and objective.optimizer else [OUTPUTS]
+            return [OUTPUTS, LOSS] if path == step.loss and step.update else [OUTPUTS]
         if check.phase == "backward":
-            return [GRADIENTS] * (path != objective.loss) + [WEIGHT_GRADIENTS] * (path in self.case.weights)
+            return [GRADIENTS] * (path != step.loss) + [WEIGHT_GRADIENTS] * (path in step.tensors.parameters)
         return [BUFFERS] if check.phase == "state" else [UPDATES] * (check.slack is not None)
 
     def _row(self, check: Check) -> str:
         return check.node if check.site.startswith("..") else check.site
 
-    def _passed(self, moment: Moment, check: Check, measure: Measure) -> None:
+    def _passed(self, step: RecordedStep, check: Check, measure: Measure) -> None:
         self.worst_ratio = max(self.worst_ratio, measure.ratio)
         if check.op not in GIVEN:
-            self.heat.add(check.phase, self._row(check), moment.step.index, measure.ratio)
-        if self.case.dtype == "float32" and check.widen == 1:
-            self.doubts.note_pass(moment.step.index, check, measure)
+            self.heat.add(check.phase, self._row(check), step.index, measure.ratio)
+        if self._can_be_rerun and check.widen == 1:
+            self.doubts.note_pass(step.index, check, measure)
 
     def _failed(
-        self, moment: Moment, position: int, check: Check, measure: Measure, checks: list[Check]
+        self, step: RecordedStep, position: int, check: Check, measure: Measure, checks: list[Check]
     ) -> Hypothesis | None:
         why = self._explain(check, checks)
-        step = moment.step.index
-        faint = self.case.dtype == "float32" and self.doubts.is_faint(step, check, measure, why)
+        faint = self._can_be_rerun and self.doubts.is_faint(step.index, check, measure, why)
         cause: Hypothesis | Cause | None = why
         if why is None and measure.problem and check.got is not None and check.expected(TRUTH) is None:
             zero = not np.any(check.got)
@@ -188,8 +194,8 @@ class Audit:
             else []
         )
         also_fitting = [each.causes[0] for each in alike if each.changes and fits(check, each)]
-        (self.provisional if faint else self.ledger).add(moment, position, check, measure, cause, also_fitting)
-        self.heat.add(check.phase, self._row(check), step, measure.ratio)
+        (self.faint if faint else self.certain).add(step, position, check, measure, cause, also_fitting)
+        self.heat.add(check.phase, self._row(check), step.index, measure.ratio)
         relative = measure.relative(check.slack)[1]
         self.largest_errors[check.key] = max(self.largest_errors.get(check.key, 0), relative)
         return why
@@ -229,13 +235,13 @@ class Audit:
         remade = (each for base in bases for each in plain_distortions(check, base))
         return next((each for each in remade if each.causes[-1] in causes and fits(check, each)), None)
 
-    def _loader_finding(self, moment: Moment, problem: str) -> None:
-        if any(entry.finding.op == "loader" for entry in self.ledger.entries):
+    def _loader_finding(self, step: RecordedStep, problem: str) -> None:
+        if any(defect.finding.op == "loader" for defect in self.certain.found):
             return
-        step, stage = moment.step.index, moment.stage.name
-        message = f"{place_text(step, stage, 'loader', 'loader', 'forward')}: {problem}."
+        index, stage = step.index, step.stage_name
+        message = f"{place_text(index, stage, 'loader', 'loader', 'forward')}: {problem}."
         finding = Finding(
-            step=step,
+            step=index,
             stage=stage,
             node="loader",
             op="loader",
@@ -245,7 +251,15 @@ class Audit:
             cause="the loader gives a wrong number of batches",
             variant="loader_length",
         )
-        self.ledger.entries.append(Entry(finding, None, {"..data"}, (step, -1), step))
+        self.certain.found.append(Defect(finding, None, {"..data"}, (index, -1), index))
+
+
+def audit(recording: Recording) -> Audit:
+    """Judge every step. The result has the `findings`, and the `counts` of what was judged."""
+    result = Audit(recording.conditions)
+    for step in recording.steps:
+        result.step(step)
+    return result
 
 
 _UNASKED = Cause("unasked_gradient", "a gradient arrives where none should")

@@ -1,0 +1,13 @@
+"""The precision that a node works in."""
+
+from dataclasses import dataclass
+
+from harness.ops.dtypes import Dtype
+
+
+@dataclass(frozen=True)
+class Precision:
+    storage: Dtype
+    """Of its float outputs."""
+    compute: Dtype
+    """Of its arithmetic. A good half-precision kernel computes in float32, and rounds once."""

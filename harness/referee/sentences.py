@@ -1,0 +1,44 @@
+"""A finding in words. Nothing is decided here, or by reading these."""
+
+from collections.abc import Iterable
+
+from harness.results import Finding
+
+from .checks import Check, Suspect
+from .measure import Measure
+
+_PHASES = {"forward": "forward pass", "backward": "backward pass", "state": "state", "update": "update"}
+
+
+def place_text(step: int, stage: str | None, node: str, op: str, phase: str) -> str:
+    when = f"At step {step}" + (f" (phase {stage})" if stage else "")
+    return f"{when}, in the {_PHASES[phase]} of {node} ({op})"
+
+
+def sentence(finding: Finding, check: Check, measure: Measure, suspects: Iterable[Suspect]) -> str:
+    subject = check.subject or check.tensor
+    if measure.problem or not finding.worst:
+        what = f"{subject} {measure.problem}"
+    else:
+        worst, size = finding.worst[0], measure.error.size
+        digits = _digits_to_tell(worst.value, worst.expected)
+        allowance = "must be exact" if worst.allowance < 1e-300 else f"allowance {worst.allowance:.2g}"
+        what = f"{subject}{f' at {worst.index}' if size > 1 else ''} is {worst.value:.{digits}g}"
+        what += f", expected {worst.expected:.{digits}g} ({allowance}"
+        if size > 1:
+            outside = measure.outside()
+            what += (
+                f"; {outside:,} of {size:,} elements are outside it"
+                if outside
+                else "; the errors are too large on average"
+            )
+        what += ")"
+    text = f"{place_text(finding.step, finding.stage, finding.node, finding.op, finding.phase)}: {what}."
+    nodes = list(dict.fromkeys(suspect.node for suspect in suspects))
+    if len(nodes) > 1:
+        text += f" The nodes from {nodes[0]} to {nodes[-1]} could only be judged together."
+    return text + (f" Cause: {finding.cause}." if finding.cause else "")
+
+
+def _digits_to_tell(first: float, second: float) -> int:
+    return next((digits for digits in range(7, 17) if f"{first:.{digits - 1}g}" != f"{second:.{digits - 1}g}"), 17)
