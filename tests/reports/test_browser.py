@@ -157,3 +157,14 @@ def test_every_view_fits_a_phone_and_follows_the_colour_scheme(page, address):
     assert page.evaluate(background) != light
     page.get_by_label("Switch between light and dark").click()
     assert page.evaluate(background) == light
+
+
+def test_a_cell_tells_of_fixes_and_of_a_new_version(browser, tmp_path):
+    known = Known(id="stays", reason="It stays.", new_version=True)
+    result = cell("known", findings=[finding(known=known)], fixed=["went"], framework_version="9.0")
+    write_report(run_of(result), tmp_path)
+    with browser.new_page(offline=True) as page:
+        page.goto((tmp_path / "index.html").as_uri())
+        page.locator("#matrix .known").click()
+        expect(page.locator("#case")).to_contain_text("Fixed: an earlier release shows went here.")
+        expect(page.locator("#case .finding")).to_contain_text("newer than any release tried")
