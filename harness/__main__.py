@@ -1,6 +1,6 @@
 """`parity` and `python -m harness` start here."""
 
-from .ending import stoppable
+from harness.support.ending import stoppable
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from harness.gate.changes import why
 from harness.results import Result
 from harness.store import Report
-from harness.text import printable
+from harness.support.text import printable
 
 from .summary import Grid, account
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from tabulate import tabulate
 
 from harness.store import Report
-from harness.text import printable
+from harness.support.text import printable
 
 from .summary import (
     Grid,

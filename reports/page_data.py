@@ -11,10 +11,10 @@ import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
-from harness.drift import loss_drift, loss_gaps, parameter_drift
 from harness.gate import Change
 from harness.gate.changes import why
 from harness.results import CaseInfo, Count, Finding, Heat, Phase, Result
+from harness.results.drift import loss_drift, loss_gaps, parameter_drift
 from harness.store import Report
 
 from .overview import web_link

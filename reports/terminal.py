@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tabulate import tabulate
 
-from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
 from harness.gate.changes import Kind, why
 from harness.results import Result, Run
+from harness.results.drift import loss_drift, parameter_drift
 from harness.store import Report
-from harness.text import printable
+from harness.support.text import printable
 
 from .summary import (
     Grid,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.staging import locked, staged, write_file, write_files
+from harness.support.staging import locked, staged, write_file, write_files
 
 OLD = {"a": b"old a", "c": b"old c", "mine": b"mine"}
 NEW = {"a": b"new", "b": b"new", "c": b"new"}

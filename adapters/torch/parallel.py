@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from harness.adapter import Epoch, Job, Samples, Trainer
-from harness.scratch import scratch_folder
+from harness.support.scratch import scratch_folder
 
 from ..ranks import Group
 from . import cuda, loading

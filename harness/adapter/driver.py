@@ -22,7 +22,7 @@ from harness.graph.recording import Weights
 from harness.ops.arrays import Array
 from harness.ops.dtypes import FLOATS
 from harness.results import Phase
-from harness.scratch import scratch_folder
+from harness.support.scratch import scratch_folder
 
 from .answers import Answers
 from .forward_only import refuse_training, without_gradients

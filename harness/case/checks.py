@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from harness.documents import DocumentError, Location
 from harness.graph.nodes import Node, all_nodes, free_inputs, needed_for, weights_of
 from harness.ops import ShapeError
+from harness.support.documents import DocumentError, Location
 
 from .literals import check_size
 from .model import Case

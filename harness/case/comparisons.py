@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from harness.documents import DocumentError, Location
 from harness.errors import unknown_name
+from harness.support.documents import DocumentError, Location
 
 from . import matrix
 from .model import Case, Comparison, Origin

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from harness.documents import DocumentError, Location
 from harness.ops import Spec
 from harness.ops.arrays import Array
+from harness.support.documents import DocumentError, Location
 
 from . import generated
 from .data_checks import check_range, check_rows, check_whole

@@ -1,4 +1,4 @@
-"""The stated limits of a case. Those on the YAML text itself are in `harness.documents`."""
+"""The stated limits of a case. Those on the YAML text itself are in `harness.support.documents`."""
 
 MAX_STEPS = 1_000_000
 MAX_NODES = 20_000

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from harness.documents import DocumentError, Location
 from harness.ops import Spec
 from harness.ops.arrays import Array
+from harness.support.documents import DocumentError, Location
 
 from .limits import MAX_AXES, MAX_ELEMENTS
 

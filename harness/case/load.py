@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from harness.documents import Document, DocumentError, validate
 from harness.errors import InputError
 from harness.ops.arrays import Array
-from harness.text import is_unicode, printable
+from harness.support.documents import Document, DocumentError, validate
+from harness.support.text import is_unicode, printable
 
 from . import checks, matrix, memory
 from .comparisons import comparison_of

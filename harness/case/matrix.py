@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from harness.documents import DocumentError, Location
 from harness.errors import unknown_name
+from harness.support.documents import DocumentError, Location
 
 from .limits import MAX_VARIANTS
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.documents import DocumentError, Location
 from harness.graph.nodes import all_nodes
 from harness.ops import Spec
+from harness.support.documents import DocumentError, Location
 
 from .limits import GIB
 from .model import Case

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from harness.documents import DocumentError, Location, validate
 from harness.errors import unknown_name
 from harness.graph.nodes import Block, Branch, Node
 from harness.graph.shapes import mask_of
 from harness.ops import OPS, Op, ShapeError, Spec
 from harness.ops.specs import normal_axis
+from harness.support.documents import DocumentError, Location, validate
 
 from .limits import MAX_NODES
 from .literals import check_name, check_size

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from harness.documents import DocumentError, Location
 from harness.errors import unknown_name
+from harness.support.documents import DocumentError, Location
 
 from .nodes import GraphBuilder
 

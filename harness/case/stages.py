@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from harness.documents import DocumentError, Location, validate
 from harness.errors import unknown_name
 from harness.graph import Group, Optimizer
 from harness.ops import CLIPS, RULES, SCHEDULES
 from harness.ops.definition import Definition
 from harness.ops.schedules import OneCycle
+from harness.support.documents import DocumentError, Location, validate
 
 from .limits import MAX_STEPS
 from .nodes import GraphBuilder

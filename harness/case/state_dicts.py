@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from harness.documents import DocumentError
 from harness.errors import unknown_name
 from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
+from harness.support.documents import DocumentError
 
 from .data_error import DataError
 from .files import DataFiles

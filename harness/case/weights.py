@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from harness.documents import DocumentError, Location, validate
 from harness.ops.definition import NonNegative, Real
 from harness.ops.specs import Slot
+from harness.support.documents import DocumentError, Location, validate
 
 from .literals import literal_array
 from .model import Weight

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from harness.ending import safe_output, stoppable
 from harness.errors import InputError, unknown_name
-from harness.text import printable
+from harness.support.ending import safe_output, stoppable
+from harness.support.text import printable
 
 
 class _BadInput(click.ClickException):

@@ -12,7 +12,7 @@ import click
 from harness.cli._options import PATH, POSITIVE, data_dir_option, device_option, known_option, timeout_option
 from harness.errors import InputError, UnsupportedError, unknown_name
 from harness.runner.settings import Settings
-from harness.text import printable
+from harness.support.text import printable
 
 if TYPE_CHECKING:
     from harness.runner.pool import Pool
@@ -69,9 +69,9 @@ class Request:
 
     @contextlib.contextmanager
     def found(self) -> Iterator[tuple["Pool", "Witness"]]:
+        from harness.known.record import KnownDifferences
         from harness.runner.pool import Pool
         from harness.runner.suite import known_files
-        from harness.verdict.known import KnownDifferences
 
         known = KnownDifferences.load(known_files([self.path], self.known))
         with Pool(Settings(timeout=self.timeout, rerun=False), known) as pool:
@@ -93,8 +93,8 @@ class Request:
 
     def _witness(self, pool: "Pool") -> "Witness":
         from harness.case import load_cases
+        from harness.fuzz.sweep import sweeps
         from harness.shrink.moves import Witness
-        from harness.sweep import sweeps
 
         cases = load_cases(self.path, self.data_dir)
         if self.variant is not None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from harness.ending import INTERRUPTED, on_stop_signals
 from harness.errors import InputError
 from harness.gate import Kind, judge
 from harness.results import Run
@@ -16,7 +15,8 @@ from harness.runner.session import Plan, Session
 from harness.runner.targets import find_targets
 from harness.runner.watch import Watcher
 from harness.store import check_writable, render, write_report
-from harness.text import printable
+from harness.support.ending import INTERRUPTED, on_stop_signals
+from harness.support.text import printable
 
 
 def warn(message: str) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli._options import PATH, data_dir_option
-from harness.text import printable
+from harness.support.text import printable
 
 if TYPE_CHECKING:
     from harness.case import Case
@@ -25,7 +25,7 @@ def command(paths: tuple[Path, ...], data_dir: Path | None, quiet: bool) -> None
     given = list(paths) or default_paths()
     entries = load_suite(given, data_dir)
     # Only now, so that a bad case is refused without the wait for SciPy.
-    from harness.verdict.known import KnownDifferences
+    from harness.known.record import KnownDifferences
 
     KnownDifferences.load(known_files(given))
     for entry in () if quiet else entries:

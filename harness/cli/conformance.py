@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from harness.cli._options import PATH, POSITIVE, device_option, jobs_option, known_option, strict_option, timeout_option
-from harness.ending import INTERRUPTED
 from harness.errors import InputError
 from harness.runner.settings import Settings, default_jobs
+from harness.support.ending import INTERRUPTED
 
 
 @click.command(context_settings={"show_default": True})
@@ -39,7 +39,7 @@ def command(
     """
     from harness.adapter.registry import load_adapter, missing_framework
     from harness.cli._running import run_once
-    from harness.conformance import conformance_suite, judged_cases, with_shortfalls
+    from harness.fuzz.conformance import conformance_suite, judged_cases, with_shortfalls
     from harness.results import Run
     from harness.runner.crew import Crew
     from harness.runner.session import Plan

@@ -19,9 +19,9 @@ from harness.cli._options import (
     memory_limit_option,
     timeout_option,
 )
-from harness.ending import INTERRUPTED, on_stop_signals
 from harness.runner.crew import Crew
 from harness.runner.settings import Settings, default_jobs, parse_names, parse_size
+from harness.support.ending import INTERRUPTED, on_stop_signals
 
 if TYPE_CHECKING:
     from harness.fuzz.campaign import Plan
@@ -76,10 +76,10 @@ def _carry_out(plan: "Plan", crew: Crew, named: list[str]) -> int:
     from harness.fuzz.campaign import Campaign
     from harness.fuzz.summary import summary
     from harness.gate import Kind, judge
+    from harness.known.record import KnownDifferences
     from harness.runner.environment import required_names
     from harness.runner.pool import Pool
     from harness.store import check_writable, write_report
-    from harness.verdict.known import KnownDifferences
 
     pool = Pool(known=KnownDifferences.load(plan.known), crew=crew)
     pool.warm(plan.adapters)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from harness.cli._options import PATH
-from harness.text import printable
+from harness.support.text import printable
 
 
 @click.command()
@@ -30,9 +30,9 @@ def command(results: Path | None, record: Path | None, known: tuple[Path, ...]) 
 
 
 def _propose(results: Path, record: Path | None) -> None:
+    from harness.known.proposals import propose
+    from harness.known.writing import append, record_text
     from harness.store import read_run
-    from harness.verdict.known_file import append, record_text
-    from harness.verdict.proposals import propose
 
     run = read_run(results)
     entries, refusals = propose(run)
@@ -54,8 +54,8 @@ def _propose(results: Path, record: Path | None) -> None:
 
 
 def _list(named: tuple[Path, ...]) -> None:
+    from harness.known.record import KnownDifferences
     from harness.runner.suite import default_paths, known_files
-    from harness.verdict.known import KnownDifferences
 
     record = KnownDifferences.load(known_files(default_paths(), named))
     entries = record.differences

@@ -8,6 +8,6 @@ def command(name: str | None) -> None:
 
     It gives the maths, arguments and known variants of each op, optimizer, schedule and clip.
     """
-    from harness import reference
+    from harness.ops import reference
 
     click.echo(reference.page() if name is None else reference.entries(name), nl=False)

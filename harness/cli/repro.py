@@ -7,7 +7,7 @@ import click
 
 from harness.cli._finding import Request, finding_options
 from harness.errors import UnsupportedError
-from harness.text import printable
+from harness.support.text import printable
 
 
 @click.command(context_settings={"show_default": True})

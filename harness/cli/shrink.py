@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from harness.cli._finding import Request, finding_options
-from harness.text import printable
+from harness.support.text import printable
 
 
 @click.command(context_settings={"show_default": True})

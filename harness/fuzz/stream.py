@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from harness.case.model import Case
 from harness.ops import OPS, RULES
-from harness.sweep import possible_sweeps, swept
 
 from .models import case_of, random_document
+from .sweep import possible_sweeps, swept
 
 _ARGUMENTS_A_TURN = 3
 

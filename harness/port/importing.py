@@ -12,7 +12,7 @@ from harness.case import Case, load_cases, memory
 from harness.case.limits import DEFAULT_MEMORY_GIB, GIB, MAX_MEMORY_GIB
 from harness.errors import InputError
 from harness.graph.nodes import all_nodes
-from harness.staging import staged
+from harness.support.staging import staged
 from harness.support.yaml_text import case_text
 
 from .arguments import batch_of, training_flag

@@ -2,8 +2,8 @@
 
 import functools
 
+from harness.known.record import KnownDifferences
 from harness.results import Finding, Known, Phase
-from harness.verdict.known import KnownDifferences
 
 from .framework import Model
 from .variants import Departure

@@ -8,10 +8,10 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save
 
-from harness import staging
 from harness.errors import InputError
 from harness.results import CaseInfo, Result, Run
 from harness.store import RESULTS_FILE, read_run, write_report
+from harness.support import staging
 
 from .framework import Array
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from harness.results import Finding, Result
-from harness.text import printable
+from harness.support.text import printable
 
 from .framework import Layer
 from .passes import INPUT, LOSS, OUTPUT

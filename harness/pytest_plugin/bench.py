@@ -9,6 +9,7 @@ import pytest
 
 from harness.adapter.registry import OldFrameworkError, adapter_names
 from harness.errors import InputError
+from harness.known.record import KnownDifferences
 from harness.results import Result, Run
 from harness.runner.cells import Cell, cells_of
 from harness.runner.command import repeat_command
@@ -16,7 +17,6 @@ from harness.runner.environment import new_run, required_names
 from harness.runner.pool import Pool
 from harness.runner.suite import Entry, case_files, known_files, load_entries
 from harness.runner.targets import Home, Target, default_labels, home_of
-from harness.verdict.known import KnownDifferences
 from parity_pytest.hooks import PAYLOAD
 
 from .options import Options, warn

@@ -11,7 +11,7 @@ from harness.case.load import is_case_file
 from harness.errors import InputError
 from harness.results import CaseInfo, Result, Run
 from harness.runner.cells import Cell
-from harness.text import printable
+from harness.support.text import printable
 
 from .bench import RESULTS, Bench
 

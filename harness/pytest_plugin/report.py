@@ -11,7 +11,7 @@ from harness.errors import InputError
 from harness.gate import Kind, judge, merge_runs
 from harness.results import Result, Run
 from harness.store import check_writable, write_report
-from harness.text import printable
+from harness.support.text import printable
 from parity_pytest.hooks import PAYLOAD, typed
 
 from .options import Options

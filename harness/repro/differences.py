@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from harness.adapter.registry import adapter_names, load_adapter
-from harness.verdict.known import Difference, KnownDifferences
-from harness.verdict.known_history import History
+from harness.known.history import History
+from harness.known.record import Difference, KnownDifferences
 
 WITHOUT_SCRIPT: dict[str, str] = {}
 """The entries that no script confirms, and why. The nightly tests hold this to be exact."""

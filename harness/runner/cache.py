@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from harness import staging
 from harness.results import Result
+from harness.support import staging
 
 from .cells import Cell
 from .fingerprint import package_stamp

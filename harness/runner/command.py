@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.text import is_unicode, printable
+from harness.support.text import is_unicode, printable
 
 from .cells import Cell
 from .settings import DEFAULT_TIMEOUT, MIB, Settings, split_label

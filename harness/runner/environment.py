@@ -12,7 +12,7 @@ from pydantic import JsonValue
 
 from harness.ops import OPS, RULES
 from harness.results import Run
-from harness.text import printable
+from harness.support.text import printable
 
 from .settings import Settings
 

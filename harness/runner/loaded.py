@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.scratch import scratch_folder
+from harness.support.scratch import scratch_folder
 
 from .stamps import digest, stamps
 

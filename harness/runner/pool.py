@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 from harness.adapter.registry import require_supported
 from harness.case.load import build_case
 from harness.case.model import Case
-from harness.documents import DocumentError
+from harness.known.record import KnownDifferences
 from harness.results import Result
+from harness.support.documents import DocumentError
 from harness.verdict.faults import fault_finding
-from harness.verdict.known import KnownDifferences
 
 from .cells import Cell, cells_of
 from .crew import Crew

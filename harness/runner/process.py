@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import psutil
 
-from harness import scratch
 from harness.errors import InputError
+from harness.support import scratch
 
 from .loaded import Batch, Loaded
 from .protocol import BEACON_SIZE, BEGAN, BROKEN, DONE, LOADED, READY, Beacon

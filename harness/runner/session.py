@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import InputError
+from harness.known.record import KnownDifferences
 from harness.results import Result, Run, Shard
-from harness.verdict.known import KnownDifferences
 
 from .cache import Keys, Shelf, can_be_keyed, is_cacheable
 from .cells import Cell, cells_of

@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.scratch import scratch_folder
+from harness.support.scratch import scratch_folder
 
 from .loaded import Recorder
 from .protocol import BEGAN, BROKEN, DONE, LOADED, READY, Beacon

@@ -8,9 +8,9 @@ import numpy as np
 
 from harness.case.load import build_case
 from harness.case.model import Case, Origin
-from harness.documents import DocumentError
 from harness.graph.nodes import weights_of
 from harness.ops.specs import Shape
+from harness.support.documents import DocumentError
 
 from .flat import Plain, plain
 

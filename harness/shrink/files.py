@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness import staging
 from harness.errors import InputError
+from harness.support import staging
 from harness.support.yaml_text import case_text
 
 if TYPE_CHECKING:

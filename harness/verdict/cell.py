@@ -13,13 +13,13 @@ from harness.adapter.answers import Answers
 from harness.adapter.driver import Announce, CaseStep, Driver, FrameworkError, check_supported
 from harness.adapter.registry import load_related, missing_framework
 from harness.case.sources import seeded
-from harness.drift import loss_drift, parameter_drift
 from harness.errors import InputError
 from harness.graph.recording import Weights
 from harness.ops.arrays import Array
 from harness.referee import Audit
 from harness.referee.defects import Defect
 from harness.results import Drift, Finding, Phase, Reason, Result
+from harness.results.drift import loss_drift, parameter_drift
 
 from . import expectations
 from .comparisons import Comparisons

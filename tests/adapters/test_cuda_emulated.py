@@ -10,8 +10,8 @@ from harness.adapter import Job, Scene
 from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
 from harness.errors import SkippedError
+from harness.known.record import KnownDifferences
 from harness.verdict import judge
-from harness.verdict.known import KnownDifferences
 from support.cases import case_from
 
 NOT_THE_CPU = "cpu:0"

@@ -16,8 +16,8 @@ from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
 from harness.case.load import load_cases, shipped_suite
 from harness.graph.nodes import all_nodes
+from harness.known.record import KnownDifferences
 from harness.verdict import judge
-from harness.verdict.known import KnownDifferences
 from parity_adapters.paddle.parallel import OPT_IN
 from parity_adapters.paddle.settings import import_paddle
 from support.cases import case_from

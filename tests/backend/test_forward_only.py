@@ -71,7 +71,7 @@ def test_missing_gradients_are_an_error_unless_declared():
     ],
 )
 def test_conformance(name, status, ending, project, monkeypatch):
-    monkeypatch.setattr("harness.conformance.shipped_suite", lambda: shipped_suite() / "basics")
+    monkeypatch.setattr("harness.fuzz.conformance.shipped_suite", lambda: shipped_suite() / "basics")
     shutil.copy(Path(runtimes.__file__), project.site)
     project.install("runtimes", {"runtime": f"runtimes:{name}"})
     outcome = CliRunner().invoke(main, ["conformance", "runtime", "--count", "4", "-j", "1"])

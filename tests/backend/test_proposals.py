@@ -6,11 +6,11 @@ import pytest
 from click.testing import CliRunner
 
 from harness.cli import main
-from harness.documents import Document
+from harness.known.proposals import propose
+from harness.known.record import KnownDifferences, differences_in
 from harness.results import CaseInfo, Finding, Result, Run
+from harness.support.documents import Document
 from harness.verdict import judge
-from harness.verdict.known import KnownDifferences, differences_in
-from harness.verdict.proposals import propose
 from support.cases import adapter_running, case_from
 from support.projects import CASE, KNOWN_CRASH
 

@@ -16,7 +16,7 @@ import harness.adapter
 from harness.adapter.registry import load_adapter
 from harness.case.load import shipped_suite
 from harness.cli import main
-from harness.conformance import conformance_suite, generated_cases
+from harness.fuzz.conformance import conformance_suite, generated_cases
 from harness.ops import OPS, RULES
 from harness.store import RENDERED_FILES
 from support.projects import forget_adapters
@@ -55,7 +55,7 @@ def tiny(project, installed):
 
 @pytest.fixture
 def few_shipped(monkeypatch):
-    monkeypatch.setattr("harness.conformance.shipped_suite", lambda: shipped_suite() / "basics")
+    monkeypatch.setattr("harness.fuzz.conformance.shipped_suite", lambda: shipped_suite() / "basics")
 
 
 def plant(project, file, right, wrong):

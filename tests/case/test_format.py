@@ -13,8 +13,8 @@ from harness.case import find_case_files, load_cases
 from harness.case.feeds import Feeds
 from harness.case.load import shipped_suite
 from harness.cli import main
-from harness.documents import Document
 from harness.graph.nodes import all_nodes
+from harness.support.documents import Document
 from support.cases import case_from
 
 PLAIN = "inputs:\n  x: {shape: [2, 3]}\nmodel:\n  - {op: linear, name: fc, out_features: 1}\n  - mean\n"

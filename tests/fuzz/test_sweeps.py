@@ -3,8 +3,8 @@ import pytest
 
 from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
+from harness.fuzz.sweep import sweeps
 from harness.store import read_run
-from harness.sweep import sweeps
 from harness.verdict import judge
 from support.scripts import case_from, parity
 

@@ -1,6 +1,6 @@
 import math
 
-from harness.drift import loss_drift, loss_gaps, parameter_drift
+from harness.results.drift import loss_drift, loss_gaps, parameter_drift
 
 
 def test_loss_drift_is_the_worst_shared_step():

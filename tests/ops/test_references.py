@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from harness.errors import UnsupportedError
+from harness.known.record import KnownDifferences
 from harness.ops import OPS
-from harness.verdict.known import KnownDifferences
 from support.operands import differing, examples, run
 from support.references import CrashError, Reference
 

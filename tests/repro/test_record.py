@@ -11,12 +11,12 @@ import yaml
 from harness.case import load_cases
 from harness.case.load import shipped_suite
 from harness.errors import UnsupportedError
+from harness.known.record import KnownDifferences
 from harness.repro import differences
 from harness.repro.trial import reproduce
 from harness.runner.pool import Pool, Settings
 from harness.shrink.moves import Witness
 from harness.support.releases import release_of
-from harness.verdict.known import KnownDifferences
 from support.scripts import script_for, status_in_torch
 
 ROOT = Path(__file__).parents[2]

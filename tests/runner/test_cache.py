@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from harness.case import load_cases
+from harness.known.record import KnownDifferences
 from harness.runner.cache import Keys, Shelf
 from harness.runner.cells import Cell
 from harness.runner.crew import Crew
@@ -16,7 +17,6 @@ from harness.runner.environment import describe_environment
 from harness.runner.process import inherited_variables
 from harness.runner.settings import Settings
 from harness.runner.targets import find_targets, fingerprints
-from harness.verdict.known import KnownDifferences
 from support.projects import CASE, KNOWN_CRASH
 
 RUN = ("--adapters", "hazardous", "-j", "1")

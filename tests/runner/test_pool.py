@@ -13,10 +13,10 @@ import pytest
 from harness.case import load_cases
 from harness.case.load import build_case
 from harness.case.model import Origin
+from harness.known.record import Difference, KnownDifferences
 from harness.runner import process
 from harness.runner.pool import Pool, Settings
 from harness.runner.protocol import BEACON_SIZE, Beacon
-from harness.verdict.known import Difference, KnownDifferences
 from support.projects import CASE, are_gone, wait_for
 
 ONCE = Settings(rerun=False)

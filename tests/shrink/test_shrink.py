@@ -7,7 +7,7 @@ from harness.graph.nodes import all_nodes
 from harness.runner.pool import Pool, Settings
 from harness.shrink.drafts import mended
 from harness.shrink.flat import Flat
-from harness.shrink.reference import own_moments
+from harness.shrink.reference import own_steps
 from harness.shrink.search import Size, shrink
 from harness.shrink.symptom import Symptom
 from harness.support.yaml_text import case_text
@@ -77,7 +77,7 @@ def test_a_flat_case_trains_as_the_original_does(project):
     case = nested(project)
     flat = mended(Flat(case).document(), case.origin)
     assert {entry["op"] for entry in flat.origin.document["model"]}.isdisjoint({"unroll", "sequential"})
-    assert [each.loss for each in own_moments(flat, 7)] == [each.loss for each in own_moments(case, 7)]
+    assert [each.loss for each in own_steps(flat, 7)] == [each.loss for each in own_moments(case, 7)]
 
 
 def test_every_shipped_model_and_difference_has_a_flat_form():

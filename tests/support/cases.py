@@ -9,7 +9,7 @@ from harness.adapter import Trainer
 from harness.adapter.registry import load_adapter
 from harness.case.load import build_case
 from harness.case.model import Origin
-from harness.documents import Document
+from harness.support.documents import Document
 
 
 def case_from(text, name="case"):

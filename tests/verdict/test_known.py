@@ -1,8 +1,8 @@
 import pytest
 
 from harness.errors import InputError
+from harness.known.record import KnownDifferences
 from harness.verdict import judge
-from harness.verdict.known import KnownDifferences
 from support.cases import adapter_running, case_from, node
 
 CASE = """

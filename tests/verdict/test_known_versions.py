@@ -12,10 +12,10 @@ from harness.cli import main
 from harness.errors import InputError
 from harness.gate import Kind
 from harness.gate import judge as gate
+from harness.known.record import KnownDifferences
 from harness.results import Known
 from harness.store import render
 from harness.verdict import judge
-from harness.verdict.known import KnownDifferences
 from support.cases import adapter_running, case_from, node
 from support.runs import BIASED, cell, finding, run_of, save
 

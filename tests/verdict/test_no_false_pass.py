@@ -6,9 +6,9 @@ import pytest
 from harness.adapter.registry import load_adapter
 from harness.case.load import load_cases
 from harness.errors import InputError
-from harness.sweep import sweeps
+from harness.fuzz.sweep import sweeps
+from harness.known.record import KnownDifferences
 from harness.verdict import judge
-from harness.verdict.known import KnownDifferences
 from support.cases import adapter_running, case_from
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

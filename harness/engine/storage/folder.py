@@ -16,7 +16,7 @@ from pydantic import Field, ValidationError
 
 from harness.errors import InputError
 from harness.ops.arrays import Array
-from harness.staging import locked, staged, write_file
+from harness.support.staging import locked, staged, write_file
 
 from . import files
 from .graph import Stored, StoredGraph, StoredInput

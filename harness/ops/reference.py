@@ -9,9 +9,10 @@ from typing import Any
 
 from tabulate import tabulate
 
-from .errors import InputError, unknown_name
-from .ops import CLIPS, OPS, RULES, SCHEDULES, Op, Spec
-from .ops.definition import Definition
+from harness.errors import InputError, unknown_name
+
+from . import CLIPS, OPS, RULES, SCHEDULES, Op, Spec
+from .definition import Definition
 
 _INTRODUCTION = """\
 # Op reference

@@ -6,12 +6,12 @@ from typing import Any
 
 import yaml
 
-from harness.documents import Document
 from harness.errors import InputError
-from harness.staging import locked, write_file
+from harness.support.documents import Document
+from harness.support.staging import locked, write_file
 from harness.support.yaml_text import yaml_line
 
-from .known import FORMAT, Difference, differences_in
+from .record import FORMAT, Difference, differences_in
 
 _HEAD = f"format: {FORMAT}\ndifferences:"
 

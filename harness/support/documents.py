@@ -11,7 +11,8 @@ from typing import Any, TypeAlias, TypeVar, get_args
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from .errors import InputError, unknown_name
+from harness.errors import InputError, unknown_name
+
 from .text import printable
 
 MAX_BYTES = 1 << 20

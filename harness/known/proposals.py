@@ -12,9 +12,9 @@ from packaging.version import InvalidVersion, Version
 from harness.referee.defects import VARYING
 from harness.results import CaseInfo, Finding, Result, Run
 from harness.runner.settings import split_label
+from harness.verdict.faults import fault_text
 
-from .faults import fault_text
-from .known import Difference
+from .record import Difference
 
 _TOLD_APART_BY_CAUSE = ("argument:", "factor", "offset", "lower_precision", "reversed", "transposed")
 """The variants whose cause holds a number, a type or an axis that the key does not."""

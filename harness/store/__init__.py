@@ -16,7 +16,7 @@ from harness.errors import InputError, unknown_name
 from harness.gate import Judgement, judge
 from harness.gate.merge import refuse_repeated_cells
 from harness.results import FORMAT, Run
-from harness.staging import locked, write_files
+from harness.support.staging import locked, write_files
 
 __all__ = ["Report", "check_writable", "read_run", "render", "write_report"]
 

@@ -17,14 +17,14 @@ from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, shipped_suite
 from harness.case.model import Origin
 from harness.case.schema import Keys, Names
 from harness.case.training import Mode, Step
-from harness.documents import Document, DocumentError, validate
 from harness.errors import unknown_name
 from harness.graph.nodes import all_nodes
 from harness.results import Finding, Known, Phase, Result
+from harness.support.documents import Document, DocumentError, validate
 from harness.support.releases import release_of
+from harness.verdict.faults import stage_at
 
-from .faults import stage_at
-from .known_history import History
+from .history import History
 
 FORMAT = 1
 UNDEFINED = "undefined"

@@ -11,11 +11,11 @@ from harness.case import matrix
 from harness.case.feeds import Feeds
 from harness.case.load import build_case
 from harness.case.model import Case
-from harness.documents import DocumentError
 from harness.graph.nodes import Node, all_nodes
 from harness.shrink.drafts import IN_EVAL_MODE
 from harness.shrink.flat import MOST_LITERALS, Plain, literal, plain
 from harness.shrink.resizing import linked_axes, resized
+from harness.support.documents import DocumentError
 from harness.support.yaml_text import case_text
 
 __all__ = ["sweeps"]

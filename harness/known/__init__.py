@@ -1,0 +1,1 @@
+"""Known differences: their record, and the one matcher that holds a finding against it."""
