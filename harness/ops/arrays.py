@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 Array: TypeAlias = Any
 """An array of any of those modules. They share no static type."""
+HostArray: TypeAlias = NDArray[Any]
+"""A NumPy array, in the host's memory."""
 
 _NUMPY = (np.ndarray, np.generic)
 
