@@ -14,7 +14,7 @@ from harness.results import CaseInfo, Finding, Result, Run
 from harness.runner.settings import split_label
 from harness.verdict.faults import fault_text
 
-from .record import Difference
+from .difference import Difference
 
 _TOLD_APART_BY_CAUSE = ("argument:", "factor", "offset", "lower_precision", "reversed", "transposed")
 """The variants whose cause holds a number, a type or an axis that the key does not."""

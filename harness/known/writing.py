@@ -11,7 +11,8 @@ from harness.support.documents import Document
 from harness.support.staging import locked, write_file
 from harness.support.yaml_text import yaml_line
 
-from .record import FORMAT, Difference, differences_in
+from .difference import Difference
+from .record import FORMAT, differences_in
 
 _HEAD = f"format: {FORMAT}\ndifferences:"
 

@@ -2,6 +2,7 @@
 
 import functools
 
+from harness.known.matching import Symptoms, Use, has_symptoms, is_about_use
 from harness.known.record import KnownDifferences
 from harness.results import Finding, Known, Phase
 
@@ -15,17 +16,13 @@ def _record() -> KnownDifferences:
 
 
 def recorded(phase: Phase, departure: Departure, model: Model) -> Known | None:
+    seen = Symptoms(phase, [departure.key])
+    use = Use(departure.definition.name, departure.definition.arguments, departure.needing, departure.needing)
     for entry in _record().differences:
         if (
             entry.is_about(model.framework, model.version, "cpu")
-            and entry.variant == departure.key
-            and departure.definition.name in (entry.op or ())
-            and entry.phase in (None, phase)
-            and "dygraph" in (entry.modes or ["dygraph"])
-            and not entry.when.features
-            and entry.has_arguments(departure.definition.arguments)
-            and departure.needing.issuperset(entry.when.with_gradient)
-            and departure.needing.isdisjoint(entry.when.without_gradient)
+            and has_symptoms(entry, seen)
+            and is_about_use(entry, use)
         ):
             return _record().label(entry, model.version)
     return None

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from harness.adapter.registry import adapter_names, load_adapter
+from harness.known.difference import Difference
 from harness.known.history import History
-from harness.known.record import Difference, KnownDifferences
+from harness.known.record import KnownDifferences
 
 WITHOUT_SCRIPT: dict[str, str] = {}
 """The entries that no script confirms, and why. The nightly tests hold this to be exact."""

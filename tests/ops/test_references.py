@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from harness.errors import UnsupportedError
+from harness.known.matching import has_arguments
 from harness.known.record import KnownDifferences
 from harness.ops import OPS
 from support.operands import differing, examples, run
@@ -39,7 +40,7 @@ def recorded_for(example, framework, record):
         for entry in record
         if example.op.name in (entry.op or ())
         and any(fnmatch.fnmatchcase(framework, pattern) for pattern in entry.adapters)
-        and entry.has_arguments(example.op.arguments)
+        and has_arguments(entry, example.op.arguments)
         and entry.when.training in (None, example.training)
         and entry.when.dtype != "float32"
         and not entry.when.features

@@ -13,7 +13,8 @@ import pytest
 from harness.case import load_cases
 from harness.case.load import build_case
 from harness.case.model import Origin
-from harness.known.record import Difference, KnownDifferences
+from harness.known.difference import Difference
+from harness.known.record import KnownDifferences
 from harness.runner import process
 from harness.runner.pool import Pool, Settings
 from harness.runner.protocol import BEACON_SIZE, Beacon

@@ -1,0 +1,76 @@
+"""Holds what was seen against an entry. Whatever found it describes it in these terms."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harness.results import Phase, Status
+
+from .difference import Difference
+
+
+@dataclass(frozen=True)
+class Symptoms:
+    """What went wrong, and in what kind of run. None stands for what the finder cannot tell."""
+
+    phase: Phase
+    variants: Collection[str | None] = ()
+    """The keys of the causes that fit."""
+    cause: str | None = None
+    fault: tuple[Status, str] | None = None
+    """For a run that did not finish: how it ended, and the message."""
+    mode: str = "dygraph"
+    features: Collection[str] = ()
+    dtype: str | None = None
+    training: bool | None = None
+
+
+@dataclass(frozen=True)
+class Use:
+    """One use of an op, an optimizer, a schedule or a clip."""
+
+    name: str
+    arguments: Mapping[str, Any]
+    needing: Collection[str] = ()
+    """The operands that need a gradient."""
+    getting: Collection[str] = ()
+    """Those of them that the framework is not known to cut off from it."""
+    axes: int | None = None
+    may_ignore_labels: bool = True
+
+
+def has_symptoms(entry: Difference, seen: Symptoms) -> bool:
+    if seen.fault:
+        is_same = entry.status == seen.fault[0] and bool(re.search(entry.message or "", seen.fault[1]))
+    else:
+        is_same = entry.variant is not None and entry.variant in seen.variants and entry.cause in (None, seen.cause)
+    return (
+        is_same
+        and entry.phase in (None, seen.phase)
+        and (entry.modes is None or seen.mode in entry.modes)
+        and set(entry.when.features).issubset(seen.features)
+        and (seen.dtype is None or entry.when.dtype in (None, seen.dtype))
+        and (seen.training is None or entry.when.training in (None, seen.training))
+    )
+
+
+def is_about_use(entry: Difference, use: Use) -> bool:
+    when = entry.when
+    return (
+        use.name in (entry.op or ())
+        and has_arguments(entry, use.arguments)
+        and (use.axes is None or use.axes >= when.min_axes)
+        and set(when.with_gradient).issubset(use.needing)
+        and set(when.without_gradient).isdisjoint(use.getting)
+        and (use.may_ignore_labels or not when.ignored_labels)
+    )
+
+
+def has_arguments(entry: Difference, arguments: Mapping[str, Any]) -> bool:
+    for name, wanted in entry.when.arguments.items():
+        value = arguments.get(name)
+        value = list(value) if isinstance(value, tuple) else value
+        if value == wanted["not"] if isinstance(wanted, dict) and "not" in wanted else value != wanted:
+            return False
+    return True
