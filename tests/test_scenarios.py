@@ -50,7 +50,7 @@ def test_loader_workers_has_25_batches_an_epoch():
 @pytest.mark.parametrize("adapter", ["dygraph", "static"])
 def test_ptb_rnn_starts_near_20_7_with_a_gradient_of_rows(adapter):
     sparse, dense = (next(case_steps(case, adapter)) for case in variants("ptb_rnn"))
-    assert sparse.loss == pytest.approx(20.7, abs=0.1)
+    assert sparse.loss_value == pytest.approx(20.7, abs=0.1)
     gradient = sparse.tensor("embed.weight.grad")
     assert isinstance(gradient, SparseRows)
     assert gradient.values.shape == (12, 10)

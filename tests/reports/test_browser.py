@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness.results import CaseInfo, Comparison, Drift, Element, Heat, Known
+from harness.results import CaseInfo, Comparison, Count, Drift, Element, Heat, Known
 from harness.store import write_report
 from support.runs import BIASED, cell, finding, run_of
 
@@ -29,6 +29,7 @@ def sample_run():
         cell(
             adapter="static",
             **training,
+            counts={"backward": Count(judged=1200, not_judged={"kink": 3})},
             notes=["fc.weight is loosened: a long sum"],
             comparisons=[Comparison(description="equals dygraph", tolerance="exact", passed=True)],
         ),
@@ -168,3 +169,11 @@ def test_a_cell_tells_of_fixes_and_of_a_new_version(browser, tmp_path):
         page.locator("#matrix .known").click()
         expect(page.locator("#case")).to_contain_text("Fixed: an earlier release shows went here.")
         expect(page.locator("#case .finding")).to_contain_text("newer than any release tried")
+
+
+def test_a_cell_shows_what_was_not_judged(page):
+    expect(page.locator("#values")).to_contain_text("1,200 values judged, 3 not judged")
+    page.locator("#matrix").get_by_role("link", name="pass (in part)").click()
+    expect(page.locator(".counts tbody tr > *")).to_have_text(
+        ["backward", "1,200", "3", "3 at a kink, with another valid slope"]
+    )

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.gate import judge
-from harness.results import CaseInfo, Comparison
+from harness.results import CaseInfo, Comparison, Count
 from harness.store import Report, render
 from parity_reports import overview
 from parity_reports.summary import Grid
@@ -135,3 +135,20 @@ def test_ten_thousand_cells_fit():
     assert len(run.results) == 10_000
     assert len(render("html", run).encode()) < 20_000_000
     assert len(render("markdown", run).encode()) < 1_000_000
+
+
+@pytest.mark.parametrize("name", ["terminal", "markdown"])
+def test_what_was_not_judged_is_shown_for_green_cells_too(name):
+    counts = {"forward": Count(judged=1200, not_judged={"hidden": 2}), "update": Count(judged=30)}
+    text = render(name, run_of(cell(counts=counts), cell(adapter="static", counts={"forward": Count(judged=5)})))
+    text = text.replace("\\", "")
+    assert "pass (in part)" in text
+    assert "cnn on torch: 1,230 values judged, 2 not judged: 2 under `expect` but hidden by this mode" in text
+    assert "1,235 values judged, 2 not judged" in text
+
+
+def test_an_unjudged_cell_is_red_in_every_format():
+    run = run_of(cell("unjudged", reason="No value of the updates could be judged."))
+    assert "UNJUDGED" in render("terminal", run)
+    assert "❌" in render("markdown", run)
+    assert ElementTree.fromstring(render("junit", run)).get("failures") == "1"

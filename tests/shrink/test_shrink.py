@@ -77,7 +77,7 @@ def test_a_flat_case_trains_as_the_original_does(project):
     case = nested(project)
     flat = mended(Flat(case).document(), case.origin)
     assert {entry["op"] for entry in flat.origin.document["model"]}.isdisjoint({"unroll", "sequential"})
-    assert [each.loss for each in own_steps(flat, 7)] == [each.loss for each in own_moments(case, 7)]
+    assert [each.loss_value for each in own_steps(flat, 7)] == [each.loss_value for each in own_steps(case, 7)]
 
 
 def test_every_shipped_model_and_difference_has_a_flat_form():
