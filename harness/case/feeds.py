@@ -4,6 +4,7 @@ import numpy as np
 
 from harness.graph import Feed
 from harness.ops.arrays import Array
+from harness.support.shuffling import draw_from_buffer
 
 from .model import Case
 from .sources import Source, seeded
@@ -49,10 +50,7 @@ class Feeds:
             if shuffle is True:
                 order = rng.permutation(len(indices)).tolist()
             else:
-                # Here, since it imports the whole engine, which a framework's worker has no other use for.
-                from harness.engine.data.sampling import buffered_shuffle
-
-                order = list(buffered_shuffle(indices, shuffle, rng) if shuffle else indices)
+                order = list(draw_from_buffer(indices, shuffle, rng) if shuffle else indices)
             self._order = {epoch: order}
         return self._order[epoch]
 

@@ -10,6 +10,7 @@ from harness.support.pytree import Nest
 
 from .mode import BUILDER
 from .operators import named_op
+from .static.builder import current_builder
 from .tensor import Operand, apply
 
 Branch = Callable[[], Any]
@@ -30,9 +31,8 @@ def case(choices: Sequence[tuple[Any, Branch]], default: Branch | None = None) -
         raise InputError("case needs at least one (condition, branch) pair")
     conditions = [condition for condition, _ in choices]
     branches = [*(branch for _, branch in choices), default or _nothing]
-    builder = BUILDER.get()
-    if builder is not None:
-        return builder.choose(conditions, branches)
+    if BUILDER.get() is not None:
+        return current_builder().choose(conditions, branches)
     taken = next((position for position, condition in enumerate(conditions) if condition), -1)
     nest, tensors = Nest.of(branches[taken](), Operand | np.ndarray)
     # As in a program, each result is a tensor of its own. Its gradient is summed before it is passed on.

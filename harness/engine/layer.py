@@ -12,6 +12,7 @@ from harness.support.pytree import children
 from .checks import define
 from .mode import BUILDER, next_seed
 from .place import Place
+from .static.builder import current_builder
 from .tensor import Buffer, Parameter, Weight, apply
 
 
@@ -24,10 +25,9 @@ class Layer:
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
-        builder = BUILDER.get()
-        if builder is None:
+        if BUILDER.get() is None:
             return self.forward(*inputs, **keywords)
-        return builder.call(self, inputs, keywords)
+        return current_builder().call(self.forward, self.named_weights, inputs, keywords)
 
     def members(self) -> Iterator[tuple[str, "Layer | Weight"]]:
         """The layers and weights directly inside this one."""

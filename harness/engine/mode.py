@@ -2,28 +2,36 @@
 
 import contextlib
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from harness.errors import InputError
+from harness.ops import Op
 
-if TYPE_CHECKING:
-    from .static.builder import Builder
 
-BUILDER: "ContextVar[Builder | None]" = ContextVar("builder", default=None)
+class ConversionError(InputError):
+    """Python code needs a tensor's value while a program is being built."""
+
+
+class OpRecorder(Protocol):
+    """What a tensor needs of the builder of a static program."""
+
+    converts: Callable[[Any], Any] | None
+    refused: ConversionError | None
+
+    def record(self, op: Op, inputs: Sequence[Any], weights: Mapping[str, Any], training: bool) -> object: ...
+
+
+BUILDER: ContextVar[OpRecorder | None] = ContextVar("builder", default=None)
 """What records ops in static mode. None is dygraph mode."""
 GRAD_ENABLED = ContextVar("grad_enabled", default=True)
 
 _Setting = TypeVar("_Setting")
 _seeds = np.random.default_rng(0)
-
-
-class ConversionError(InputError):
-    """Python code needs a tensor's value while a program is being built."""
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from .checks import define
 from .mode import BUILDER
 from .place import keep_heap_warm, to_host
 from .static.backward import append_backward
+from .static.builder import current_builder
 from .static.executor import Scope
 from .static.program import GradientOf
 from .tensor import Parameter
@@ -58,13 +59,13 @@ class Optimizer:
 
     def minimize(self, loss: Any, grad: Any = None, *, keep_graph: bool = False) -> GradientOf | None:
         """Differentiate `loss` and step. Static mode appends ops for both, and gives the gradients."""
-        builder = BUILDER.get()
-        if builder is None:
+        if BUILDER.get() is None:
             self.zero_grad()
             loss.backward(grad, keep_graph=keep_graph)
             self.step()
             return None
-        self._static = self._updater_named(builder.name_optimizer(self, self._static.name if self._static else None))
+        builder, earlier = current_builder(), self._static.name if self._static else None
+        self._static = self._updater_named(builder.name_optimizer(self, self.rule.name, earlier))
         gradients = append_backward(loss, grad)
         builder.update(self._static, self._starting_values(self._static), self.parameters, gradients)
         return gradients

@@ -2,16 +2,13 @@
 
 import heapq
 import itertools
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from harness.errors import InputError
 from harness.ops.arrays import Array
 from harness.ops.sparse import SparseRows, add_gradients
 
-if TYPE_CHECKING:
-    from .tensor import Tensor
-
-Entry: TypeAlias = tuple[Any, ...]
+TapedOp: TypeAlias = tuple[Any, ...]
 """One taped op: `(next(clock), sources, backward, call, inputs, weights)`.
 
 `backward(call, grad, *inputs, **weights)` gives the gradients of the `sources`, which are tensors, by their keys.
@@ -19,14 +16,22 @@ Entry: TypeAlias = tuple[Any, ...]
 
 clock = itertools.count(0, -1)
 """Later ops sort first."""
-_SPENT: Entry = (1,)
+_SPENT: TapedOp = (1,)
 _FREED = (
     "an earlier backward pass has freed these ops; give it keep_graph=True, "
     "or detach() the tensors that are carried from step to step"
 )
 
 
-def run_backward(root: "Tensor", grad: Array, keep_graph: bool) -> None:
+class TapedTensor(Protocol):
+    """What the backward pass needs of a tensor."""
+
+    origin: TapedOp | None
+    retains_grad: bool
+    grad: Array
+
+
+def run_backward(root: TapedTensor, grad: Array, keep_graph: bool) -> None:
     """Visit the ops latest first. A tensor's shares are thus added in the order of a static program."""
     totals = {root: grad}
     waiting = [] if root.origin is None else [(root.origin[0], root)]

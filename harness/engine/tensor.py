@@ -65,7 +65,7 @@ def _as_tensor(value: Any, xp: Any) -> "Tensor":
     return Tensor(array if xp is np else xp.asarray(array))
 
 
-def computed(data: Array, origin: tape.Entry | None) -> "Tensor":
+def computed(data: Array, origin: tape.TapedOp | None) -> "Tensor":
     """The result of an op. It skips the constructor's checks, which would double the cost of a small op."""
     tensor = _blank(Tensor)
     tensor._data = data
@@ -102,7 +102,7 @@ class Tensor(Operand):
         self._data: Array = array if place is None else Place.parse(place).put(array)
         self.requires_grad = requires_grad
         self.retains_grad = False
-        self.origin: tape.Entry | None = None
+        self.origin: tape.TapedOp | None = None
         self.grad: Array = None
         """An array or `SparseRows` on the tensor's place. None says that no gradient has arrived."""
 

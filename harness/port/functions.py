@@ -1,32 +1,19 @@
 """Take a framework's recorded differences out of the functions that a model calls, so that the rest can be compared."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
 from harness import ops
-from harness.results import Known
 
+from .departures import Excuse
 from .framework import Array, Model, Settings, StandIn
 from .labels import recorded
 from .measure import UNIT, distance, magnitude
-from .variants import Departure, built, departures
+from .variants import built, departures
 
 _CLOSE = 64 * UNIT
-
-
-@dataclass(frozen=True)
-class Excuse:
-    """A call whose result a recorded variant reproduces, and the op's own maths does not."""
-
-    departure: Departure
-    known: Known
-
-
-Excuser: TypeAlias = Callable[[Model, str, Settings, Mapping[str, Array], Array], tuple[Excuse, StandIn] | None]
 
 
 def excuse(

@@ -6,8 +6,8 @@ from harness.known.matching import Symptoms, Use, has_symptoms, is_about_use
 from harness.known.record import KnownDifferences
 from harness.results import Finding, Known, Phase
 
+from .departures import Departure
 from .framework import Model
-from .variants import Departure
 
 
 @functools.cache

@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.support.pytree import leaves, replaced
 
+from .departures import Excuse, Excuser
 from .framework import Array, Layer, Model, Settings, StandIn, Tensor
-
-if TYPE_CHECKING:
-    from .functions import Excuse, Excuser
 
 INPUT, OUTPUT, LOSS = "<input>", "<output>", "<loss>"
 
@@ -78,7 +76,7 @@ class Side:
     has_input_gradient: bool = True
     in_place: Container[str] = ()
     """The layers without weights that give back the tensor they took."""
-    excuser: "Excuser | None" = None
+    excuser: Excuser | None = None
     """Takes the framework's recorded differences out of the functions that the model calls."""
 
 
@@ -88,7 +86,7 @@ class Trace:
 
     calls: list[Call] = field(default_factory=list)
     dropouts: list[Dropout] = field(default_factory=list)
-    excuses: "list[tuple[Call, Excuse]]" = field(default_factory=list)
+    excuses: list[tuple[Call, Excuse]] = field(default_factory=list)
     draws: int = 0
     outputs: dict[str, Array] = field(default_factory=dict)
     loss: float | None = None

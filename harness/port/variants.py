@@ -10,24 +10,13 @@ import numpy as np
 from harness import ops
 from harness.ops.definition import Definition
 
+from .departures import Departure
 from .framework import Array, Layer, Settings
 from .measure import distance
 from .passes import LOSS, OUTPUT, Call, Point
 from .tape import Tape
 
 _Definition = TypeVar("_Definition", bound=Definition)
-
-
-@dataclass(frozen=True)
-class Departure:
-    """One side computes the catalogue's maths, and the other this variant of it."""
-
-    definition: Definition
-    key: str
-    cause: str
-    is_port: bool
-    needing: frozenset[str] = frozenset()
-    """The operands that need a gradient."""
 
 
 @dataclass(frozen=True)

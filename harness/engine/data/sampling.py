@@ -6,6 +6,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from harness.engine.data.checks import whole_number
+from harness.support.shuffling import draw_from_buffer
 
 Item = TypeVar("Item")
 Seed: TypeAlias = int | Sequence[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None
@@ -50,23 +51,7 @@ class BatchSampler:
 
 def buffered_shuffle(iterable: Iterable[Item], buffer_size: int, seed: Seed) -> Iterator[Item]:
     """Shuffle a stream, which may be endless, by drawing each item at random from the next `buffer_size`."""
-    return _draw_from_buffer(iterable, whole_number("buffer_size", buffer_size), np.random.default_rng(seed))
-
-
-def _draw_from_buffer(items: Iterable[Item], size: int, rng: np.random.Generator) -> Iterator[Item]:
-    buffer: list[Item] = []
-
-    def draw() -> Item:
-        chosen = int(rng.integers(len(buffer)))
-        buffer[chosen], buffer[-1] = buffer[-1], buffer[chosen]
-        return buffer.pop()
-
-    for item in items:
-        buffer.append(item)
-        if len(buffer) == size:
-            yield draw()
-    while buffer:
-        yield draw()
+    return draw_from_buffer(iterable, whole_number("buffer_size", buffer_size), np.random.default_rng(seed))
 
 
 def grouped(items: Iterable[Item], size: int, drop_last: bool) -> Iterator[list[Item]]:

@@ -142,7 +142,7 @@ class _Compiled:
         return dict(zip(map(str, self._sources), shares, strict=True))
 
 
-def _taped(sources: dict[str, Tensor], backward: Callable[..., dict[str, Any]], saved: Any) -> tape.Entry:
+def _taped(sources: dict[str, Tensor], backward: Callable[..., dict[str, Any]], saved: Any) -> tape.TapedOp:
     return next(tape.clock), sources, backward, saved, (), {}
 
 

@@ -1,8 +1,8 @@
 """Records ops into a program, while `building` has switched the engine to static mode."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +12,11 @@ from harness.ops.specs import require
 from harness.support.pytree import Nest
 
 from ..checks import as_array, infer, spec_of
-from ..layer import Layer
 from ..mode import BUILDER, GRAD_ENABLED, ConversionError, refusal, switched
 from ..tensor import Operand, Parameter, Tensor, Weight
 from ..update import Store, Updater
 from .program import Block, Compute, Constant, GradientOf, Instruction, Program, Switch, Update
 from .variable import Specs, Variable, declared, shape_of, without_stand_ins
-
-if TYPE_CHECKING:
-    from ..optimizers import Optimizer
 
 
 @contextlib.contextmanager
@@ -48,7 +44,7 @@ def placeholder(
 
 def current_builder() -> "Builder":
     builder = BUILDER.get()
-    if builder is None:
+    if not isinstance(builder, Builder):
         raise InputError("this is for static mode; call it inside `with building(main, startup):`")
     return builder
 
@@ -133,14 +129,21 @@ class Builder:
         )
         return output
 
-    def call(self, layer: Layer, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    def call(
+        self,
+        forward: Callable[..., Any],
+        named_weights: Callable[[], Mapping[str, Weight]],
+        inputs: Sequence[Any],
+        keywords: Mapping[str, Any],
+    ) -> Any:
         """Record a layer. The outermost one names the weights by their paths."""
         outermost, self._inside_layer = not self._inside_layer, True
         try:
             if outermost:
-                for name, weight in layer.named_weights().items():
+                for name, weight in named_weights().items():
                     self._weight(weight, name)
-            forward = self.converts(layer.forward) if self.converts else layer.forward
+            if self.converts:
+                forward = self.converts(forward)
             return forward(*inputs, **keywords)
         finally:
             self._inside_layer = not outermost
@@ -182,10 +185,10 @@ class Builder:
         self.append(Switch(tests, tuple(blocks), tuple(output.name for output in outputs)))
         return outputs
 
-    def name_optimizer(self, optimizer: "Optimizer", earlier: str | None) -> str:
+    def name_optimizer(self, optimizer: Hashable, rule: str, earlier: str | None) -> str:
         """The prefix of an optimizer's variables. `earlier` is the one that it has in other programs."""
         if optimizer not in self.startup.names:
-            name = self._free_name(earlier or optimizer.rule.name, ".calls")
+            name = self._free_name(earlier or rule, ".calls")
             if earlier and name != earlier:
                 raise InputError("an optimizer cannot serve two startup programs here; make a new one")
             self.startup.names[optimizer] = name
