@@ -134,6 +134,9 @@ class Case:
             loosen={path: each.factor for path, each in self.loosened.items()},
         )
 
+    def stage_at(self, step: int) -> Stage:
+        return next(stage for stage in reversed(self.stages) if stage.first_step <= max(step, 0))
+
     def features(self, stage: Stage) -> set[str]:
         """What a stage asks of an adapter beyond ops and optimizers."""
         optimizers = [objective.optimizer for objective in stage.objectives if objective.optimizer]

@@ -93,7 +93,7 @@ class Request:
 
     def _witness(self, pool: "Pool") -> "Witness":
         from harness.case import load_cases
-        from harness.fuzz.sweep import sweeps
+        from harness.case.sweep import sweeps
         from harness.shrink.moves import Witness
 
         cases = load_cases(self.path, self.data_dir)

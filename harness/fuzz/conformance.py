@@ -11,12 +11,12 @@ from typing import Any
 from harness.adapter import Adapter, Case, UnsupportedError
 from harness.adapter.driver import check_supported
 from harness.adapter.registry import BrokenAdapterError
+from harness.case.flat import IN_EVAL_MODE
 from harness.case.load import find_case_files, load_cases, shipped_suite
 from harness.errors import unknown_name
 from harness.gate.coverage import is_cut_short, was_checked
 from harness.ops import OPS, RULES
 from harness.results import Run
-from harness.shrink.drafts import IN_EVAL_MODE
 from harness.shrink.files import is_free, numbered, write_file
 from harness.support.documents import DocumentError
 from harness.support.yaml_text import case_text

@@ -5,10 +5,10 @@ import random
 from collections.abc import Iterator
 
 from harness.case.model import Case
+from harness.case.sweep import possible_sweeps, swept
 from harness.ops import OPS, RULES
 
 from .models import case_of, random_document
-from .sweep import possible_sweeps, swept
 
 _ARGUMENTS_A_TURN = 3
 

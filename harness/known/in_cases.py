@@ -6,7 +6,6 @@ from harness.adapter import Adapter, Case, Node
 from harness.case.training import Step
 from harness.graph.nodes import all_nodes
 from harness.results import Finding, Result
-from harness.verdict.faults import stage_at
 
 from .difference import UNDEFINED, Difference
 from .matching import Symptoms, Use, has_symptoms, is_about_use
@@ -26,7 +25,7 @@ def cut_by(entries: Iterable[Difference], adapter: Adapter) -> Cut:
 
 
 def matches(entry: Difference, finding: Finding, result: Result, case: Case, adapter: Adapter, cut: Cut) -> bool:
-    stage = stage_at(case, finding.step)
+    stage = case.stage_at(finding.step)
     step = next((step for step in stage.steps() if step.index == finding.step), None)
     if step is None or finding.check not in ("audit", "plain", "fault"):
         return False

@@ -11,8 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from harness.referee.defects import VARYING
 from harness.results import CaseInfo, Finding, Result, Run
-from harness.runner.settings import split_label
-from harness.verdict.faults import fault_text
+from harness.support.labels import split_label
 
 from .difference import Difference
 
@@ -85,7 +84,7 @@ def _fault(finding: Finding, result: Result, case: CaseInfo) -> dict[str, Any]:
     # An exception's text tells it from others. One signal or hang is like the next.
     if not ops or (len(ops) > 1 and result.status != "error"):
         raise _UnrecordableError("its op is not known; cut the case down to one op, or have the adapter announce nodes")
-    return {"op": ops, "status": result.status, "message": _pattern_of(fault_text(finding))}
+    return {"op": ops, "status": result.status, "message": _pattern_of(finding.fault_text)}
 
 
 def _pattern_of(text: str) -> str:

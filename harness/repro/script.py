@@ -9,15 +9,14 @@ import numpy as np
 from harness.adapter import Adapter, Case, Job, Reading, Scene, UnsupportedError, numbers
 from harness.adapter.driver import FrameworkError, adapter_for
 from harness.adapter.registry import load_adapter
+from harness.case.flat import MOST_LITERALS
 from harness.case.sources import Fixed
 from harness.case.training import Stage
 from harness.graph.nodes import needed_for, weights_of
 from harness.ops.arrays import Array
-from harness.runner.settings import split_label
-from harness.shrink.flat import MOST_LITERALS
 from harness.shrink.moves import Witness
 from harness.shrink.reference import own_steps
-from harness.verdict.faults import fault_text, stage_at
+from harness.support.labels import split_label
 
 from .answers import Answer, answer, readings
 
@@ -58,7 +57,7 @@ class _Writer:
     def __init__(self, witness: Witness, case: Case) -> None:
         self._case, self._finding, self._result = case, witness.finding, witness.result
         self._adapter: Adapter = load_adapter(split_label(witness.result.adapter)[0])
-        self._stages = _leading_to(case, stage_at(case, witness.finding.step))
+        self._stages = _leading_to(case, case.stage_at(witness.finding.step))
         if any(stage.places > 1 for stage in self._stages):
             raise UnsupportedError("it trains on several places")
         if (count := _numbers_needed(case, witness.finding.step + 1)) > MOST_LITERALS:
@@ -102,7 +101,7 @@ class _Writer:
     def _heading(self) -> list[str]:
         """As comments, which no text can break out of once its line ends are gone."""
         finding, result = self._finding, self._result
-        what = fault_text(finding) if finding.check == "fault" else finding.cause or "the result is wrong"
+        what = finding.fault_text if finding.check == "fault" else finding.cause or "the result is wrong"
         where = f"{self._adapter.framework} {result.framework_version} ({result.adapter}, {result.device})"
         subject = f"{finding.op}, {finding.phase}" if finding.op else finding.phase
         said = "".join(char if char.isprintable() else " " for char in f"{where}: {subject}: {what.rstrip('.')}.")

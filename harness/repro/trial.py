@@ -11,7 +11,6 @@ from pathlib import Path
 
 from harness.runner.settings import Settings
 from harness.shrink.moves import Witness
-from harness.verdict.faults import fault_text
 
 from .script import WRONG, scripts
 
@@ -63,7 +62,7 @@ def _shows(witness: Witness, ran: subprocess.CompletedProcess[str]) -> bool:
     """A script can also fail for a reason of its own, so its exit status is not enough."""
     if witness.finding.check != "fault":
         return ran.returncode == 1 and ran.stdout.endswith(f"{WRONG}\n")
-    fault = fault_text(witness.finding)
+    fault = witness.finding.fault_text
     if ran.returncode < 0:
         return signal.Signals(-ran.returncode).name in fault
     if not (ran.returncode and fault.startswith(_RAISED)):

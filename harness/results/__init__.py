@@ -73,6 +73,12 @@ class Finding(Stored):
     """The figures and the cause are from a rerun of a float32 case in float64."""
     known: Known | None = None
 
+    @property
+    def fault_text(self) -> str:
+        """The message of a crash or an error, without the place."""
+        place = f"{self.node} ({self.op}): " if self.node else "the model: "
+        return self.message.split(place, 1)[-1].removeprefix("without recording, ")
+
 
 class Comparison(Stored):
     """The outcome of one entry of a case's `compare`."""

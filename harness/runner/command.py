@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.support.labels import split_label
 from harness.support.text import is_unicode, printable
 
 from .cells import Cell
-from .settings import DEFAULT_TIMEOUT, MIB, Settings, split_label
+from .settings import DEFAULT_TIMEOUT, MIB, Settings
 
 _REPEAT_OUT = "parity-repeat"
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from importlib.metadata import entry_points
 from typing import Self
 
+from harness.support.labels import split_label
+
 from .process import Worker, WorkerLostError
-from .settings import Settings, split_label
+from .settings import Settings
 
 
 class Crew:

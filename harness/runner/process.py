@@ -15,10 +15,11 @@ import psutil
 
 from harness.errors import InputError
 from harness.support import scratch
+from harness.support.labels import split_label
 
 from .loaded import Batch, Loaded
 from .protocol import BEACON_SIZE, BEGAN, BROKEN, DONE, LOADED, READY, Beacon
-from .settings import MIB, Settings, split_label
+from .settings import MIB, Settings
 
 START_UP_SECONDS = 120
 """What importing a framework may take beyond the timeout."""

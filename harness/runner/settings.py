@@ -12,6 +12,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from harness.errors import InputError, unknown_name
+from harness.support.labels import split_label
 
 __all__ = ["Settings"]
 
@@ -56,12 +57,6 @@ class Settings:
         for name in self.pythons:
             if name not in used:
                 raise InputError(f"no adapter runs under the interpreter {name!r}; name one, as in torch@{name}")
-
-
-def split_label(label: str) -> tuple[str, str | None]:
-    """`torch@old` is the adapter `torch` under the interpreter `old`."""
-    adapter, at, interpreter = label.partition("@")
-    return adapter, interpreter if at else None
 
 
 def is_shipped(label: str) -> bool:

@@ -9,8 +9,8 @@ from pathlib import Path
 from harness.adapter.comparable import check_comparisons
 from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, files_below, find_case_files, load_cases, shipped_suite
 from harness.case.model import Origin
+from harness.case.sweep import sweeps
 from harness.errors import InputError, unknown_name
-from harness.fuzz.sweep import sweeps
 from harness.results import CaseInfo, Shard
 
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from harness.adapter import Adapter
 from harness.adapter.registry import adapter_names, load_adapter, missing_framework
 from harness.errors import InputError
+from harness.support.labels import split_label
 
 from .fingerprint import fingerprint
 from .protocol import VERSION
-from .settings import Settings, split_label
+from .settings import Settings
 
 _FIRST = ("dygraph", "static", "torch", "paddle")
 

@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from harness.case.flat import IN_EVAL_MODE, Plain, plain
 from harness.case.load import build_case
 from harness.case.model import Case, Origin
 from harness.graph.nodes import weights_of
 from harness.ops.specs import Shape
 from harness.support.documents import DocumentError
 
-from .flat import Plain, plain
-
 SIDES = ("then", "else")
-IN_EVAL_MODE: Plain = {"name": "eval", "steps": 1, "events": [{"step": 0, "layers": "eval"}]}
 
 
 def entries(model: list[Plain], scope: str = "") -> Iterator[tuple[str, Plain, list[Plain]]]:

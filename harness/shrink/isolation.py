@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from harness.adapter.driver import CaseStep, FrameworkError
+from harness.case.flat import IN_EVAL_MODE, MOST_LITERALS, Plain, arguments_of, choice_of, heading, literal, plain
 from harness.case.model import Case
 from harness.errors import UnsupportedError
 from harness.graph.nodes import Node, all_nodes
@@ -15,8 +16,6 @@ from harness.ops.arrays import Array
 from harness.ops.sparse import dense
 from harness.results import Finding
 
-from .drafts import IN_EVAL_MODE
-from .flat import MOST_LITERALS, Plain, arguments_of, choice_of, heading, literal, plain
 from .reference import own_steps
 
 

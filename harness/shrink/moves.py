@@ -8,15 +8,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from harness.adapter.driver import CaseStep
+from harness.case.flat import IN_EVAL_MODE, MOST_LITERALS, Plain, literal, plain
 from harness.case.model import Case
+from harness.case.resizing import linked_axes, resized, without_axes
 from harness.case.sources import Table
 from harness.ops.arrays import Array
 from harness.results import Finding, Result
 
-from .drafts import IN_EVAL_MODE, SIDES, entries, objectives, stages
-from .flat import MOST_LITERALS, Plain, literal, plain
+from .drafts import SIDES, entries, objectives, stages
 from .isolation import input_keys, own_step, stand_in
-from .resizing import linked_axes, resized, without_axes
 
 _STRUCTURE = ("op", "name", "inputs", "if", "type", "values", "shape", "init", *SIDES)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from harness.case.flat import Flat, Plain
 from harness.case.model import Case
 from harness.case.sources import Table
 from harness.errors import UnsupportedError
@@ -14,7 +15,6 @@ from harness.graph.nodes import all_items
 from harness.runner.pool import Pool
 
 from .drafts import mended
-from .flat import Flat, Plain
 from .isolation import isolated
 from .moves import CUTS, TRIMS, Move, Witness, with_literals
 from .symptom import Symptom

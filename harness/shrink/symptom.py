@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from harness.referee.defects import VARYING
 from harness.results import Finding, Phase, Result
-from harness.verdict.faults import fault_text
 
 _SIZES_AND_NUMBERS = re.compile(r"\[[^\]]*\]|0x[0-9a-f]+|(?<![A-Za-z])-?\d+(\.\d+)?")
 _LONGEST_FAULT = 160
@@ -22,7 +21,7 @@ class Symptom:
     @classmethod
     def of(cls, finding: Finding) -> "Symptom":
         if finding.check == "fault":
-            cause: str | None = _SIZES_AND_NUMBERS.sub("#", fault_text(finding))[:_LONGEST_FAULT]
+            cause: str | None = _SIZES_AND_NUMBERS.sub("#", finding.fault_text)[:_LONGEST_FAULT]
         else:
             cause = finding.cause and finding.cause.removesuffix(VARYING)
         return cls(finding.op, finding.phase, cause, finding.known.id if finding.known else None)

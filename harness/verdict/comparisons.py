@@ -16,7 +16,6 @@ from harness.ops.sparse import dense
 from harness.referee.measure import Measure
 
 from .expectations import difference_text, mismatch, within
-from .faults import stage_at
 
 REFERENCE = "dygraph"
 
@@ -99,7 +98,7 @@ def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.Comparison
             outcome.passed = False
             outcome.detail = outcome.detail or f"at step {step}, {difference_text(path, measure)}"
             why = f"The case compares {comparison.description}."
-            misses[path] = mismatch(case, step, stage_at(case, step).name, path, measure, "comparison", why)
+            misses[path] = mismatch(case, step, case.stage_at(step).name, path, measure, "comparison", why)
     return outcome, list(misses.values())
 
 

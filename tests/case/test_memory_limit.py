@@ -6,7 +6,7 @@ import pytest
 
 from harness.adapter.registry import load_adapter
 from harness.case import memory
-from harness.shrink.flat import heading
+from harness.case.flat import heading
 from harness.support.documents import DocumentError
 from harness.verdict import judge
 from support.cases import case_from

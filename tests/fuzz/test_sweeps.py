@@ -3,7 +3,7 @@ import pytest
 
 from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
-from harness.fuzz.sweep import sweeps
+from harness.case.sweep import sweeps
 from harness.store import read_run
 from harness.verdict import judge
 from support.scripts import case_from, parity

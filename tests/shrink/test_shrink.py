@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from harness.case import find_case_files, load_cases
+from harness.case.flat import Flat
 from harness.case.load import shipped_suite
 from harness.graph.nodes import all_nodes
 from harness.runner.pool import Pool, Settings
 from harness.shrink.drafts import mended
-from harness.shrink.flat import Flat
 from harness.shrink.reference import own_steps
 from harness.shrink.search import Size, shrink
 from harness.shrink.symptom import Symptom

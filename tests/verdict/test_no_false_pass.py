@@ -5,8 +5,8 @@ import pytest
 
 from harness.adapter.registry import load_adapter
 from harness.case.load import load_cases
+from harness.case.sweep import sweeps
 from harness.errors import InputError
-from harness.fuzz.sweep import sweeps
 from harness.known.record import KnownDifferences
 from harness.verdict import judge
 from support.cases import adapter_running, case_from

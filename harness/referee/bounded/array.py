@@ -1,14 +1,36 @@
 """The array type. It forwards each operator to the `Arithmetic` that made it."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from harness.ops.arrays import Array
+from harness.ops.dtypes import Dtype
 
-if TYPE_CHECKING:
-    from .functions import Arithmetic
+
+class Namespace(Protocol):
+    """The array module of a bounded array. `Arithmetic` is the one there is, and explains these."""
+
+    dtype: Dtype
+    constants: Any
+    unit: float
+    smallest: float
+    limit: float
+    leaning: int
+
+    def make(self, value: Array, error: Array = None) -> "Bounded": ...
+
+    def exact(self, array: Array) -> "Bounded": ...
+
+    def constant(self, number: float) -> "Bounded": ...
+
+    def operand(self, x: Array) -> "Bounded": ...
+
+    def rounded(self, value: Array, inherited: Array, underflows: bool = False) -> "Bounded": ...
+
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's functions, by their names."""
 
 
 def value_of(x: Array) -> Array:
@@ -49,12 +71,12 @@ class Bounded:
     # NumPy must hand mixed operations to this class, and never compute on it and drop the bound.
     __array_ufunc__ = None
 
-    def __init__(self, value: Array, error: Array, xp: "Arithmetic") -> None:
+    def __init__(self, value: Array, error: Array, xp: Namespace) -> None:
         self.value = value
         self.error = error
         self.xp = xp
 
-    def __array_namespace__(self) -> "Arithmetic":
+    def __array_namespace__(self) -> Namespace:
         return self.xp
 
     def __array__(self, *unused: Any, **options: Any) -> Array:

@@ -63,7 +63,7 @@ class Arithmetic(Rounding):
         ):
             if name in names:
                 return functools.partial(rule, getattr(np, name))
-        raise AttributeError(f"kernels may not use {name!r}: it has no rule for its rounding error")
+        return super().__getattr__(name)
 
     def _rearrange(self, function: Callable[..., Array], x: Array, *arguments: Any, **options: Any) -> Array:
         if not isinstance(x, Bounded):

@@ -57,8 +57,11 @@ class Rounding:
         self.leaning = 0
         """With 1 or -1, an ordering that rounding leaves open is decided as if its left side were larger or smaller."""
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"kernels may not use {name!r}: it has no rule for its rounding error")
+
     def make(self, value: Array, error: Array = None) -> Bounded:
-        return Bounded(value, error, self)  # type: ignore[arg-type]
+        return Bounded(value, error, self)
 
     def exact(self, array: Array) -> Bounded:
         return self.make(np.asarray(array, dtype=np.float64))

@@ -7,16 +7,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from harness.case import matrix
-from harness.case.feeds import Feeds
-from harness.case.load import build_case
-from harness.case.model import Case
 from harness.graph.nodes import Node, all_nodes
-from harness.shrink.drafts import IN_EVAL_MODE
-from harness.shrink.flat import MOST_LITERALS, Plain, literal, plain
-from harness.shrink.resizing import linked_axes, resized
 from harness.support.documents import DocumentError
 from harness.support.yaml_text import case_text
+
+from . import matrix
+from .feeds import Feeds
+from .flat import IN_EVAL_MODE, MOST_LITERALS, Plain, literal, plain
+from .load import build_case
+from .model import Case
+from .resizing import linked_axes, resized
 
 __all__ = ["sweeps"]
 

@@ -3,21 +3,23 @@
 import json
 from typing import Any, TypeAlias
 
-from harness.case import matrix
-from harness.case.files import DataFiles
-from harness.case.limits import DEFAULT_MEMORY_GIB, GIB
-from harness.case.model import Case
-from harness.case.sources import Random
-from harness.case.training import Event, Objective, Stage
 from harness.graph import Optimizer
 from harness.graph.nodes import Branch, Graph, Node, all_items
 from harness.graph.shapes import mask_of
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition
 
+from . import matrix
+from .files import DataFiles
+from .limits import DEFAULT_MEMORY_GIB, GIB
+from .model import Case
+from .sources import Random
+from .training import Event, Objective, Stage
+
 Plain: TypeAlias = dict[str, Any]
 """A case's document, or a mapping inside one."""
 
+IN_EVAL_MODE: Plain = {"name": "eval", "steps": 1, "events": [{"step": 0, "layers": "eval"}]}
 MOST_LITERALS = 20_000
 """The numbers that a shrunk case may spell out. A case file has a limited size."""
 
