@@ -9,8 +9,7 @@ from pydantic import ValidationError
 
 from harness.errors import UnsupportedError
 from harness.ops import OPS
-
-from .framework import Array
+from harness.ops.arrays import HostArray
 
 
 @dataclass(frozen=True)
@@ -18,18 +17,18 @@ class Stored:
     """A parameter or buffer of the model."""
 
     name: str
-    value: Array
+    value: HostArray
     frozen: bool = False
 
 
 @dataclass
 class Draft:
-    inputs: dict[str, Array] = field(default_factory=dict)
+    inputs: dict[str, HostArray] = field(default_factory=dict)
     nodes: list[dict[str, Any]] = field(default_factory=list)
-    weights: dict[str, Array] = field(default_factory=dict)
+    weights: dict[str, HostArray] = field(default_factory=dict)
     modes: set[bool] = field(default_factory=set)
     """For each layer that has modes, whether it is in train mode."""
-    expected: Array = field(default_factory=lambda: np.empty(0))
+    expected: HostArray = field(default_factory=lambda: np.empty(0))
     """What the model itself gives for the last node, without dropout."""
     _paths: dict[str, str] = field(default_factory=dict)
     _names: set[str] = field(default_factory=set)
@@ -43,7 +42,7 @@ class Draft:
         self._names.add(name)
         return name
 
-    def add_input(self, name: str, value: Array) -> str:
+    def add_input(self, name: str, value: HostArray) -> str:
         name = self._unique(name)
         self.inputs[name] = value.astype({"f": np.float32, "b": bool}.get(value.dtype.kind, np.int64))
         return name

@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
 from harness.adapter.registry import adapter_names, load_adapter, require_supported
 from harness.errors import InputError
 
-if TYPE_CHECKING:
-    from .draft import Draft
+from .draft import Draft
 
 Array: TypeAlias = NDArray[Any]
 Tensor: TypeAlias = Any
@@ -139,7 +138,7 @@ class Model(ABC):
     def optimizer(self, given: Any) -> Optimizer:
         """From a function of the model, or from an optimizer of the user's own model."""
 
-    def translate(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], draft: "Draft") -> None:
+    def translate(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], draft: Draft) -> None:
         """Fill in a case that computes this model on these NumPy inputs."""
         raise InputError(f"a {self.framework} model cannot be imported as a case; a PyTorch module can")
 

@@ -16,8 +16,8 @@ from harness.runner.settings import (
     parse_names,
     parse_pythons,
     parse_size,
-    split_label,
 )
+from harness.support.labels import split_label
 
 
 def warn(message: str) -> None:
