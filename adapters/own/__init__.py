@@ -6,11 +6,10 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, Trainer
+from harness.adapter import FEATURES, Adapter, Case, Job, Trainer, tf32
+from harness.adapter.ops import OPS, RULES
 from harness.engine import Place, gpu_count
-from harness.ops import OPS, RULES
 
-from .. import tf32
 from .dygraph import ConvertedTrainer, EagerTrainer
 from .static import StaticTrainer
 

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from harness import engine
-from harness.adapter import Branch, Feed, Graph, Job, Record, Step, Trace
-from harness.graph.nodes import needed_for
+from harness.adapter import Branch, Feed, Graph, Job, Record, Step, Trace, needed_for
+from harness.adapter.source import Source, Taps
 
-from ..source import Source, Taps
 from .trainer import PLAIN_IF, OwnTrainer, on_host
 
 Tensors = dict[str, engine.Tensor]

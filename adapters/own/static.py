@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from harness import engine
-from harness.adapter import Feed, Graph, Job, Record, Step, Trace, edge
-from harness.graph.nodes import all_nodes, free_inputs
+from harness.adapter import Feed, Graph, Job, Record, Step, Trace, all_nodes, edge, free_inputs
 
 from .trainer import WITH_COND, OwnTrainer
 

@@ -11,24 +11,22 @@ from harness.adapter import (
     SAVED_LAYER,
     Epoch,
     Graph,
+    HostArray,
     Job,
     Node,
     Optimizer,
     Record,
     Samples,
+    Save,
     Step,
     Trace,
     Trainer,
+    all_nodes,
 )
-from harness.case.training import Save
+from harness.adapter.ops import OPS, Op, Spec
+from harness.adapter.source import Dialect, Source, Taps, write_model
+from harness.adapter.table import Row, Spelling, invocation, placeholders
 from harness.engine import data
-from harness.graph.nodes import all_nodes
-from harness.ops import OPS, Op, Spec
-from harness.ops.arrays import Array
-
-from ..source import Dialect, Source, Taps, write_model
-from ..spelling import Spelling, invocation, placeholders
-from ..table import Row
 
 _STATE_FILE = "state.safetensors"
 _Built = TypeVar("_Built")
@@ -49,7 +47,7 @@ PLAIN_IF = Dialect("engine.Layer", ROWS)
 WITH_COND = Dialect("engine.Layer", ROWS, "engine.cond({condition}, {then}, {otherwise})")
 
 
-def on_host(value: Array) -> Array:
+def on_host(value: Any) -> Any:
     """The engine never writes to an activation or a gradient, so one on the host needs no copy."""
     return None if value is None else engine.to_host(value)
 
@@ -123,7 +121,7 @@ class OwnTrainer(Trainer):
         else:
             engine.save_parameters(folder / _STATE_FILE, self.named, self.scope)
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self) -> dict[str, HostArray]:
         scope = self.scope
         return {path: weight.numpy() if scope is None else scope[path] for path, weight in self.named.items()}
 

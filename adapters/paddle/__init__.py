@@ -6,10 +6,9 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer
+from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer, tf32
+from harness.adapter.ranks import Ranks
 
-from .. import tf32
-from ..ranks import Ranks
 from .optimizers import STATE_NAMES
 from .parallel import Gloo
 from .rows import ROWS

@@ -1,6 +1,7 @@
 """How a Paddle model is written, for dygraph mode or for a static program."""
 
-from ..source import Dialect
+from harness.adapter.source import Dialect
+
 from .rows import ROWS
 
 DYGRAPH = Dialect("paddle.nn.Layer", ROWS)

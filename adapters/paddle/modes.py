@@ -7,8 +7,8 @@ import paddle
 from paddle.jit.dy2static.pir_partial_program import PartialProgramLayer
 
 from harness.adapter import Step, UnsupportedError
+from harness.adapter.stepping import Forward, Hooked, Probed
 
-from ..stepping import Forward, Hooked, Probed
 from .trainer import PaddleTrainer
 
 

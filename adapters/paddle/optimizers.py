@@ -4,11 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from harness.errors import UnsupportedError
-from harness.ops import Clip, Rule, Schedule
-from harness.ops.schedules import OneCycle
-
-from ..spelling import invocation
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import Clip, OneCycle, Rule, Schedule
+from harness.adapter.table import invocation
 
 _MOMENTS = {"exp_avg": "moment1", "exp_avg_sq": "moment2"}
 STATE_NAMES: dict[str, dict[str, str]] = {

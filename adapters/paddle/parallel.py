@@ -7,14 +7,14 @@ import socket
 from collections.abc import Sequence
 
 from harness.adapter import Epoch, Job, Samples, SkippedError, Trainer, UnsupportedError
+from harness.adapter.ranks import ProcessGroup
 
-from ..ranks import Group
 from .settings import WithSettings, import_paddle, silence
 
 OPT_IN = "PARITY_PADDLE_DISTRIBUTED"
 
 
-class Gloo(Group):
+class Gloo(ProcessGroup):
     def __init__(self, trainer: str, job: Job) -> None:
         if job.device != "cpu":
             raise UnsupportedError("the adapter runs Paddle on several places on the CPU only")

@@ -8,12 +8,10 @@ from typing import Any
 import paddle
 from paddle.base import unique_name
 
-from harness.adapter import SAVED_LAYER, Job, Node, edge
-from harness.graph.nodes import free_inputs, needing_gradient
+from harness.adapter import SAVED_LAYER, Job, Node, edge, free_inputs, needing_gradient
+from harness.adapter.layers import Weights, build_layers, set_training
+from harness.adapter.source import Taps, write_model
 
-from ..layers import Weights, build_layers, set_training
-from ..source import Taps, write_model
-from ..stepping import whole_graph
 from . import saving
 from .dialects import STATIC
 from .rows import ROWS
@@ -24,7 +22,7 @@ STEP, UPSTREAM = "step_id", "upstream"
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProgramSignature:
     """All that is fixed when a program is built. A step that differs in any of it needs another program."""
 
     training: bool
@@ -59,8 +57,8 @@ def total_name(parameter: str) -> str:
 class Program:
     """Build it in static mode. Every program of a stage names its variables alike, so they share a scope."""
 
-    def __init__(self, job: Job, plan: Plan, scope: Scope, schedules: Sequence[Any]) -> None:
-        self._job, self._plan, stage = job, plan, job.stage
+    def __init__(self, job: Job, signature: ProgramSignature, scope: Scope, schedules: Sequence[Any]) -> None:
+        self._job, self._signature, stage = job, signature, job.stage
         self.main, self.startup = paddle.static.Program(), paddle.static.Program()
         self.weights = Weights(job.case)
         self.inputs: dict[str, Any] = {}
@@ -73,7 +71,7 @@ class Program:
             paddle.static.program_guard(self.main, self.startup),
             unique_name.guard("new_" * bool(self._layers)),
         ):
-            self._layers |= build_layers(job.case, whole_graph(job), ROWS, self.weights, paddle=paddle)
+            self._layers |= build_layers(job.case, job.whole_graph(), ROWS, self.weights, paddle=paddle)
             self.updaters = [
                 ProgramUpdater(each.optimizer, objective, schedules[objective], self.weights)
                 if each.optimizer
@@ -111,7 +109,7 @@ class Program:
 
     def _declare_inputs(self) -> None:
         case = self._job.case
-        specs = case.specs_at(self._plan.batch_size)
+        specs = case.specs_at(self._signature.batch_size)
         for position, (name, given) in enumerate(case.inputs.items()):
             if name not in self.inputs:
                 self.inputs[name] = paddle.static.data(f"fed{position}", specs[name].shape, specs[name].dtype)
@@ -143,7 +141,7 @@ class Program:
     def _forward(self, objectives: Sequence[int]) -> None:
         """One forward pass for these objectives, which have the same graph."""
         job, case = self._job, self._job.case
-        trainable = frozenset[str]().union(*(self._plan.trainable[each] for each in objectives))
+        trainable = frozenset[str]().union(*(self._signature.trainable[each] for each in objectives))
         for path, tensors in self.weights.tensors.items():
             for tensor in tensors:
                 tensor.stop_gradient = path not in trainable
@@ -154,7 +152,7 @@ class Program:
         taps: Taps = "calls" if job.recorded else "none"
         source = write_model(case, graph, outputs, STATIC, taps, needing)
         model = source.load(paddle=paddle)([self._layers[name] for name in source.layers])
-        set_training(model, self._plan.training)
+        set_training(model, self._signature.training)
         tapped = {}
 
         def see(position: int, variable: Any) -> Any:
@@ -173,21 +171,21 @@ class Program:
             self.shown[each].gradients = seen | fed
 
     def _backward(self, objective: int) -> None:
-        shown, updater, plan = self.shown[objective], self.updaters[objective], self._plan
+        shown, updater, signature = self.shown[objective], self.updaters[objective], self._signature
         loss = shown.values[self._job.outputs(objective)[0]]
         parameters = self.weights.tensors_of(
-            path for path in self._job.stage.parameters if path in plan.trainable[objective]
+            path for path in self._job.stage.parameters if path in signature.trainable[objective]
         )
         watched = {key: variable for key, variable in shown.gradients.items() if not variable.stop_gradient}
         # A variable cut off from the graph is left out, so that the node that cut it off gets the finding.
         shown.gradients = dict.fromkeys(watched)
         places = self._job.stage.places
-        is_plain = parameters and not (watched or loss.stop_gradient or plan.upstream or plan.accumulated)
-        if updater and updater.can_minimize and plan.updates and is_plain and places == 1:
+        is_plain = parameters and not (watched or loss.stop_gradient or signature.upstream or signature.accumulated)
+        if updater and updater.can_minimize and signature.updates and is_plain and places == 1:
             shown.parameter_gradients = updater.minimize(loss, parameters)
             return
         if not loss.stop_gradient:
-            upstream = [paddle.static.data(UPSTREAM, loss.shape, loss.dtype)] if plan.upstream else None
+            upstream = [paddle.static.data(UPSTREAM, loss.shape, loss.dtype)] if signature.upstream else None
             found = paddle.static.gradients([loss], [*watched.values(), *parameters], upstream)
             shown.gradients |= zip(watched, found, strict=False)
             pairs = zip(parameters, found[len(watched) :], strict=True)
@@ -195,12 +193,12 @@ class Program:
                 tensor.name: _averaged(each, places) for tensor, each in pairs if each is not None
             }
         self._add_totals(shown.parameter_gradients)
-        if updater and plan.updates:
+        if updater and signature.updates:
             shown.clipped = updater.apply(shown.parameter_gradients)
 
     def _add_totals(self, gradients: dict[str, Any]) -> None:
         for tensor in self.weights.tensors_of(self._job.stage.parameters):
-            if tensor.name in self._plan.accumulated:
+            if tensor.name in self._signature.accumulated:
                 total = paddle.static.data(total_name(tensor.name), tensor.shape, tensor.dtype)
                 gradients[tensor.name] = total + gradients[tensor.name] if tensor.name in gradients else total
                 # One that was frozen while gradients accumulated still has its share to apply.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..table import Arguments, Row, function_row, own_arguments
+from harness.adapter.table import Arguments, Row, function_row, own_arguments
 
 
 class Reading(NamedTuple):

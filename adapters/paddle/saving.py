@@ -7,10 +7,8 @@ from typing import Any
 
 import paddle
 
-from harness.adapter import Job
-from harness.case.training import Save
-
-from ..layers import Weights
+from harness.adapter import Job, Save
+from harness.adapter.layers import Weights
 
 PARAMETERS = "state.pdparams"
 OPTIMIZERS = "state.pdopt"

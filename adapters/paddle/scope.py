@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from harness.ops.arrays import Array
+from harness.adapter import HostArray
 
 from .tensors import place_of
 
@@ -32,13 +32,13 @@ class Scope:
     def has(self, name: str) -> bool:
         return self._scope.find_var(name) is not None
 
-    def get(self, name: str) -> Array:
+    def get(self, name: str) -> HostArray:
         return np.array(self._scope.find_var(name).get_tensor())
 
-    def read(self, variable: Any) -> Array:
+    def read(self, variable: Any) -> HostArray:
         return self.get(variable.name)
 
-    def set(self, name: str, value: Array) -> None:
+    def set(self, name: str, value: HostArray) -> None:
         self._scope.var(name).get_tensor().set(value, self._place)
 
     def fill(self, name: str, number: float) -> None:

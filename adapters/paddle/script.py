@@ -2,13 +2,12 @@
 
 from typing import ClassVar
 
-from harness.adapter import Optimizer, UnsupportedError
-from harness.graph.nodes import weights_of
+from harness.adapter import Optimizer, UnsupportedError, weights_of
+from harness.adapter.script import Lines, Script, SteppingScript
+from harness.adapter.source import write_model
+from harness.adapter.table import literal
+from harness.adapter.tf32 import OVERRIDE
 
-from ..script import Lines, Script, SteppingScript
-from ..source import write_model
-from ..spelling import literal
-from ..tf32 import OVERRIDE
 from .dialects import DYGRAPH
 from .optimizers import STATE_NAMES, clip_object_source, clip_source, group_options, optimizer_source, schedule_source
 

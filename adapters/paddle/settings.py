@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.adapter import Epoch, Feed, Job, Record, Samples, Step, Trace, Trainer
-from harness.ops.arrays import Array
+from harness.adapter import Epoch, Feed, HostArray, Job, Record, Samples, Step, Trace, Trainer
 
 
 @contextlib.contextmanager
@@ -80,7 +79,7 @@ class WithSettings(Trainer):
         with _settings_of(self._job):
             return self._trainer.step(step, feeds)
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self) -> dict[str, HostArray]:
         return self._trainer.weights()
 
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:

@@ -11,8 +11,8 @@ from paddle.jit.sot.utils import min_graph_size_guard, strict_mode_guard
 from paddle.jit.sot.utils.exceptions import FallbackError, SotCapturedException
 
 from harness.adapter import Job, Step, UnsupportedError
+from harness.adapter.stepping import Forward
 
-from ..stepping import Forward
 from .modes import ToStaticTrainer
 
 

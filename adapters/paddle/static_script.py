@@ -1,8 +1,8 @@
 """A stage as a Paddle script in static mode. It holds one program, so its steps must be alike."""
 
 from harness.adapter import Feed, Step, UnsupportedError, numbers
+from harness.adapter.script import Lines, Script, array, repeated
 
-from ..script import Lines, Script, array, repeated
 from .dialects import STATIC
 from .script import optimizer_lines, settings
 

@@ -8,16 +8,12 @@ import numpy as np
 import paddle
 from paddle.base import unique_name
 
-from harness.adapter import Epoch, Feed, Job, Record, Samples, Step, Trace, Trainer
-from harness.case.feeds import Feeds
-from harness.graph.nodes import weights_of
-from harness.ops.arrays import Array
+from harness.adapter import Epoch, Feed, HostArray, Job, Record, Samples, Step, Trace, Trainer, weights_of
+from harness.adapter.layers import Weights, build_layers
 
-from ..layers import Weights, build_layers
-from ..stepping import whole_graph
 from . import loading, saving
 from .dialects import STATIC
-from .programs import STEP, UPSTREAM, Plan, Program, Shown, total_name
+from .programs import STEP, UPSTREAM, Program, ProgramSignature, Shown, total_name
 from .rows import ROWS
 from .scope import Scope
 from .tensors import PADDLE
@@ -28,19 +24,19 @@ class StaticTrainer(Trainer):
     def __init__(self, job: Job) -> None:
         self._job, stage = job, job.stage
         self._scope = Scope(job.device)
-        self._programs: dict[Plan, Program] = {}
+        self._programs: dict[ProgramSignature, Program] = {}
         optimizers = [objective.optimizer for objective in stage.objectives]
         self._schedules = [build_schedule(optimizer) if optimizer else None for optimizer in optimizers]
         self._trainable = [
             frozenset(optimizer.parameters if optimizer else stage.parameters) - stage.frozen
             for optimizer in optimizers
         ]
-        self._totals: dict[str, Array] = {}
+        self._totals: dict[str, HostArray] = {}
         """The gradients that have accumulated, by Paddle's name for the parameter."""
         self._accumulators: list[dict[str, None]] = [{} for _ in optimizers]
         """For each objective, the names of its optimizer's state."""
         first = next(stage.steps())
-        program = self._program_for(first, Feeds(job.case, stage).at(first, 0))
+        program = self._program_for(first, job.has_upstream(first))
         self._weights, self._weight_names = program.weights, program.weight_names
         self._set_weights()
         if stage.load and stage.load.kind == "checkpoint":
@@ -49,7 +45,7 @@ class StaticTrainer(Trainer):
     def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
         (feed,) = feeds
         inputs = {name: np.array(value) for name, value in feed.inputs.items()}
-        program = self._program_for(step, feed)
+        program = self._program_for(step, feed.upstream is not None)
         with self._scope.static_mode():
             fed = {program.inputs[name].name: value for name, value in inputs.items()}
             fed |= {total_name(name): total for name, total in self._totals.items()}
@@ -68,7 +64,7 @@ class StaticTrainer(Trainer):
                 schedule.step()
         return record
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self) -> dict[str, HostArray]:
         return {path: self._weights.read(path, self._scope.read) for path in self._weights.tensors}
 
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
@@ -92,24 +88,25 @@ class StaticTrainer(Trainer):
                     state[saving.SCHEDULE] = schedule.state_dict()
             paddle.save(dict(enumerate(states)), str(folder / saving.OPTIMIZERS))
 
-    def _program_for(self, step: Step, feed: Feed) -> Program:
+    def _program_for(self, step: Step, upstream: bool) -> Program:
         self._trainable[step.objective] = step.trainable
-        upstream = feed.upstream is not None
-        plan = Plan(step.training, step.batch_size, (*self._trainable,), step.updates, upstream, (*self._totals,))
-        if plan not in self._programs:
+        signature = ProgramSignature(
+            step.training, step.batch_size, (*self._trainable,), step.updates, upstream, (*self._totals,)
+        )
+        if signature not in self._programs:
             # A startup program replaces its variables, values and all, so it gets a scope of its own.
             fresh = Scope(self._job.device)
             with fresh.static_mode():
-                program = self._programs[plan] = Program(self._job, plan, fresh, self._schedules)
+                program = self._programs[signature] = Program(self._job, signature, fresh, self._schedules)
                 fresh.executor.run(program.startup)
             for name in program.lasting_names:
                 if not self._scope.has(name):
                     self._scope.set(name, fresh.get(name))
             for known, updater in zip(self._accumulators, program.updaters, strict=True):
                 known |= dict.fromkeys(updater.accumulators() if updater else ())
-        return self._programs[plan]
+        return self._programs[signature]
 
-    def _run(self, program: Program, fed: dict[str, Array], variables: Shown) -> Shown:
+    def _run(self, program: Program, fed: dict[str, HostArray], variables: Shown) -> Shown:
         """Run a program, and give the value of each variable."""
         declared = [op.attrs()["name"] for op in program.main.global_block().ops if op.name() == "pd_op.data"]
         fed = {name: fed[name] for name in declared if name in fed}
@@ -126,7 +123,7 @@ class StaticTrainer(Trainer):
             )
         )
 
-    def _by_path(self, by_name: dict[str, Array]) -> dict[str, Array]:
+    def _by_path(self, by_name: dict[str, Any]) -> dict[str, Any]:
         parameters = self._weights.present(self._job.stage.parameters)
         return {path: self._weights.read(path, lambda tensor: by_name.get(tensor.name)) for path in parameters}
 
@@ -148,7 +145,7 @@ class StaticTrainer(Trainer):
             for tensor, name in zip(self._weights.tensors[path], names, strict=True):
                 self._scope.set(tensor.name, values[name])
 
-    def _weights_of_saved_model(self, saved: dict[str, tuple[list[str], bool]]) -> dict[str, Array]:
+    def _weights_of_saved_model(self, saved: dict[str, tuple[list[str], bool]]) -> dict[str, HostArray]:
         load, folder, scope = self._job.stage.load, self._job.load_from, Scope(self._job.device)
         assert load and folder
         with scope.static_mode():
@@ -168,7 +165,7 @@ class StaticTrainer(Trainer):
     def _save_inference_model(self, folder: Path, output: str) -> None:
         job, program = self._job, paddle.static.Program()
         with paddle.static.program_guard(program, paddle.static.Program()), unique_name.guard():
-            layers = build_layers(job.case, whole_graph(job), ROWS, Weights(job.case), paddle=paddle)
+            layers = build_layers(job.case, job.whole_graph(), ROWS, Weights(job.case), paddle=paddle)
             model, source = PADDLE.build(job, layers, job.saved_part(output), [output], STATIC)
             inputs: list[Any] = []
             for spec in saving.input_specs(job, source.inputs):

@@ -6,10 +6,9 @@ from typing import Any
 import paddle
 from paddle.base import unique_name
 
-from harness.adapter import Optimizer, UnsupportedError
-from harness.ops.arrays import Array
+from harness.adapter import HostArray, Optimizer, UnsupportedError
+from harness.adapter.layers import Weights
 
-from ..layers import Weights
 from .optimizers import group_options
 from .scope import Scope
 from .updates import build_optimizer, clip_object, read_state, state_names
@@ -68,7 +67,7 @@ class ProgramUpdater:
             for group, rate in zip(self._optimizer.groups, self._rates, strict=True):
                 scope.fill(rate.name, self._optimizer.base_rate(group, lr))
 
-    def state(self, scope: Scope) -> dict[str, dict[str, Array]]:
+    def state(self, scope: Scope) -> dict[str, dict[str, HostArray]]:
         return {
             path: read_state(group.rule, built, path, self._weights, scope.read)
             for group, built in zip(self._optimizer.groups, self._built, strict=True)

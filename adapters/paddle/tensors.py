@@ -6,16 +6,14 @@ import numpy as np
 import paddle
 
 from harness.adapter import SparseRows
-from harness.ops.arrays import Array
-
-from ..stepping import Framework
+from harness.adapter.stepping import Framework
 
 
 def place_of(device: str) -> Any:
     return paddle.CPUPlace() if device == "cpu" else paddle.CUDAPlace(0)
 
 
-def to_numpy(tensor: Any) -> Array:
+def to_numpy(tensor: Any) -> Any:
     if tensor is None:
         return None
     if tensor.is_selected_rows():

@@ -8,11 +8,10 @@ from typing import Any
 import paddle
 from paddle.base import unique_name
 
-from harness.adapter import SAVED_LAYER, Epoch, Job, Samples
-from harness.graph.nodes import weights_of
+from harness.adapter import SAVED_LAYER, Epoch, Job, Samples, weights_of
+from harness.adapter.layers import build_layers
+from harness.adapter.stepping import SteppingTrainer
 
-from ..layers import build_layers
-from ..stepping import SteppingTrainer, whole_graph
 from . import loading, saving
 from .dialects import DYGRAPH
 from .rows import ROWS
@@ -41,7 +40,7 @@ class PaddleTrainer(SteppingTrainer):
         case, stage = job.case, job.stage
         # Under the guard, a layer gets the same names in every stage and mode.
         with unique_name.guard():
-            self.layers = build_layers(case, whole_graph(job), ROWS, self.held, paddle=paddle)
+            self.layers = build_layers(case, job.whole_graph(), ROWS, self.held, paddle=paddle)
             for path in self.held.tensors:
                 for tensor, value in self.held.parts(path, job.weights[path]):
                     tensor.set_value(value)

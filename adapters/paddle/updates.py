@@ -6,12 +6,10 @@ from typing import Any
 import paddle
 from paddle.base import unique_name
 
-from harness.adapter import Case, Optimizer, Record, Step, UnsupportedError
-from harness.graph.nodes import all_nodes
-from harness.ops import Clip, Rule
-from harness.ops.arrays import Array
+from harness.adapter import Case, HostArray, Optimizer, Record, Step, UnsupportedError, all_nodes
+from harness.adapter.layers import Weights
+from harness.adapter.ops import Clip, Rule
 
-from ..layers import Weights
 from .optimizers import STATE_NAMES, clip_object_source, clip_source, group_options, optimizer_source, schedule_source
 from .tensors import PADDLE, to_numpy
 
@@ -36,10 +34,12 @@ def clip_object(clip: Clip) -> Any:
     return eval(clip_object_source(clip), {"paddle": paddle})
 
 
-def read_state(rule: Rule, built: Any, path: str, weights: Weights, fetch: Callable[[Any], Array]) -> dict[str, Array]:
+def read_state(
+    rule: Rule, built: Any, path: str, weights: Weights, fetch: Callable[[Any], HostArray]
+) -> dict[str, HostArray]:
     """What a built optimizer keeps for one parameter, under the rule's names."""
 
-    def read(kept: Mapping[str, Any]) -> Array:
+    def read(kept: Mapping[str, Any]) -> Any:
         return weights.read(path, lambda tensor: fetch(kept[tensor.name]) if tensor.name in kept else None)
 
     names = STATE_NAMES[rule.name]
@@ -97,7 +97,7 @@ class Updater:
         if self._schedule:
             self._schedule.step()
 
-    def state(self) -> dict[str, dict[str, Array]]:
+    def state(self) -> dict[str, dict[str, HostArray]]:
         return {
             path: read_state(group.rule, self.built, path, self._weights, to_numpy)
             for group in self._optimizer.groups

@@ -10,10 +10,10 @@ import numpy as np
 import paddle
 from paddle.nn.layer import transformer
 
-from harness.ops import OPS
-from harness.port.framework import Model, Observer, StandIn, Tensor, plain_settings
+from harness.adapter.models import Model, Observer, StandIn, Tensor, plain_settings
+from harness.adapter.ops import OPS
+from harness.adapter.table import ops_by_call
 
-from ..table import ops_by_call
 from .reading import Reading
 from .rows import ROWS
 

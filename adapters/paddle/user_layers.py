@@ -5,16 +5,9 @@ from typing import Any
 from paddle import nn
 from paddle.nn.layer.rnn import RNNBase
 
-from harness.port.framework import (
-    Layer,
-    Settings,
-    Weight,
-    describe_dropout,
-    plain_settings,
-    switch_off_drop_path,
-)
+from harness.adapter.models import Layer, Settings, Weight, describe_dropout, plain_settings, switch_off_drop_path
+from harness.adapter.table import Row, ops_by_layer
 
-from ..table import Row, ops_by_layer
 from .rows import ROWS
 
 _CONTAINERS = (nn.Layer, nn.Sequential, nn.LayerList, nn.LayerDict, nn.ParameterList)

@@ -13,19 +13,9 @@ from paddle import _C_ops, nn
 from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFunction
 from paddle.nn import functional
 
+from harness.adapter import HostArray
+from harness.adapter.models import Chance, Layer, Model, Observer, Optimizer, Settings, Tensor, Weight, describe_dropout
 from harness.errors import InputError
-from harness.port.framework import (
-    Array,
-    Chance,
-    Layer,
-    Model,
-    Observer,
-    Optimizer,
-    Settings,
-    Tensor,
-    Weight,
-    describe_dropout,
-)
 
 from .user_functions import replacements
 from .user_layers import STATISTICS, describe, dropout_kind, own_tensors, update_settings
@@ -87,16 +77,16 @@ class PaddleModel(Model):
     def _held(self, name: str) -> Tensor:
         return getattr(*self._holders[name])
 
-    def read(self, name: str) -> Array:
+    def read(self, name: str) -> HostArray:
         return self.array(self._held(name))
 
-    def write(self, name: str, value: Array) -> None:
+    def write(self, name: str, value: HostArray) -> None:
         if tuple(self._held(name).shape) == value.shape and self._held(name).is_leaf:
             self.overwrite(self._held(name), value)
         else:
             setattr(*self._holders[name], self.tensor(value))
 
-    def gradient(self, name: str) -> Array | None:
+    def gradient(self, name: str) -> HostArray | None:
         tensor = self._held(name)
         gradient = tensor.grad if tensor.is_leaf else None
         if gradient is None:
@@ -109,7 +99,7 @@ class PaddleModel(Model):
         return self.array(gradient)
 
     @_on_cpu()
-    def set_gradients(self, gradients: Mapping[str, Array]) -> None:
+    def set_gradients(self, gradients: Mapping[str, HostArray]) -> None:
         for parameter in self._root.parameters():
             parameter.clear_gradient(False)
         for name, gradient in gradients.items():
@@ -211,23 +201,23 @@ class PaddleModel(Model):
         return isinstance(value, paddle.Tensor)
 
     @_on_cpu()
-    def tensor(self, value: Array, needs_gradient: bool = False) -> Tensor:
+    def tensor(self, value: HostArray, needs_gradient: bool = False) -> Tensor:
         tensor = paddle.to_tensor(np.array(value, self.dtype if value.dtype.kind == "f" else None, order="C"))
         tensor.stop_gradient = not needs_gradient
         # A clone, since a model may change its input in place, which a leaf forbids.
         return tensor.clone() if needs_gradient else tensor
 
-    def array(self, tensor: Tensor) -> Array:
+    def array(self, tensor: Tensor) -> HostArray:
         if tensor.dtype in (paddle.bfloat16, paddle.float16):
             tensor = tensor.detach().astype(self.dtype)
-        values: Array = np.asarray(tensor.numpy(), order="C")
+        values: HostArray = np.asarray(tensor.numpy(), order="C")
         return values
 
     def needs_gradient(self, tensor: Tensor) -> bool:
         return not tensor.stop_gradient
 
     @_on_cpu()
-    def overwrite(self, tensor: Tensor, value: Array) -> None:
+    def overwrite(self, tensor: Tensor, value: HostArray) -> None:
         if tensor.is_contiguous():
             tensor.set_value(np.asarray(value, str(tensor.dtype).removeprefix("paddle."), order="C"))
 

@@ -6,10 +6,9 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer
-from harness.ops import RULES
+from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer, tf32
+from harness.adapter.ops import RULES
 
-from .. import tf32
 from .rows import ROWS
 from .script import EagerScript, GraphScript
 
@@ -54,7 +53,8 @@ class Eager(Adapter):
         return flags | {"tf32": uses_tf32, "cudnn_deterministic": True, "gpu": torch.cuda.get_device_name()}
 
     def start(self, job: Job) -> Trainer:
-        from ..ranks import Ranks
+        from harness.adapter.ranks import Ranks
+
         from .parallel import Gloo
 
         trainer: type = getattr(importlib.import_module(f"{__name__}.modes"), self.trainer)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from harness.errors import UnsupportedError
-from harness.ops import OPS
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import OPS
 
 if TYPE_CHECKING:
-    from harness.port.draft import Draft, Stored
+    from harness.adapter.models import Draft, WeightValue
 
 _WITHOUT_EFFECT = ("cudnn_enabled", "cudnn_enable", "implicit", "dtype", "enable_gqa", "memory_format")
 _ROLES = ("weight", "bias", "running_mean", "running_var")
@@ -24,7 +24,7 @@ class Context(Protocol):
 
     def value(self, node: Any) -> Any: ...
 
-    def stored(self, node: Any) -> "Stored | None": ...
+    def stored(self, node: Any) -> "WeightValue | None": ...
 
     def is_variable(self, node: Any) -> bool: ...
 
@@ -62,7 +62,7 @@ class Use:
     def dtype(self, node: Any) -> str:
         return str(self.context.value(node).dtype).removeprefix("torch.")
 
-    def add(self, op: str, *inputs: Any, weights: "dict[str, Stored] | None" = None, **arguments: Any) -> str:
+    def add(self, op: str, *inputs: Any, weights: "dict[str, WeightValue] | None" = None, **arguments: Any) -> str:
         """Each input is a node of the graph, or the name of one of the case."""
         names = [item if isinstance(item, str) else self.context.name(item) for item in inputs]
         return self.context.draft.add(op, self.name, names, weights, **arguments)
@@ -73,7 +73,7 @@ class Use:
     def set_training(self, training: bool) -> None:
         self.context.draft.modes.add(training)
 
-    def take_weights(self) -> "dict[str, Stored]":
+    def take_weights(self) -> "dict[str, WeightValue]":
         weights = {}
         for role in _ROLES:
             if (node := self.arguments.pop(role, None)) is not None:
@@ -82,7 +82,7 @@ class Use:
                 weights[role] = stored
         return weights
 
-    def as_op(self, weights: "dict[str, Stored] | None" = None, **settings: Any) -> str:
+    def as_op(self, weights: "dict[str, WeightValue] | None" = None, **settings: Any) -> str:
         """The row's op, on the call's tensors and with its arguments. Most calls need no other reader."""
         if self.result:
             raise UnsupportedError("the indices")

@@ -1,6 +1,7 @@
 """How a PyTorch model is written, to run as it is or as a graph."""
 
-from ..source import Dialect
+from harness.adapter.source import Dialect
+
 from .rows import ROWS
 
 EAGER = Dialect("torch.nn.Module", ROWS)

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import fx
 
-from harness.errors import InputError, UnsupportedError
-from harness.port.draft import Draft, Stored
+from harness.adapter import UnsupportedError
+from harness.adapter.models import Draft, WeightValue
+from harness.adapter.table import ops_by_call
+from harness.errors import InputError
 
-from ..table import ops_by_call
 from .aten import Use
 from .rows import ROWS
 
@@ -57,14 +58,14 @@ class Translation:
     def __init__(self, graph: Any, arguments: list[Any], draft: Draft) -> None:
         self.draft = draft
         self._graph = graph
-        self._stored: dict[Any, Stored] = {}
+        self._stored: dict[Any, WeightValue] = {}
         names: dict[int, str] = {}
         for node in graph.graph.find_nodes(op="get_attr"):
             tensor = operator.attrgetter(node.target)(graph)
             if isinstance(tensor, torch.Tensor):
                 is_frozen = isinstance(tensor, torch.nn.Parameter) and not tensor.requires_grad
                 name = names.setdefault(id(tensor), node.target)
-                self._stored[node] = Stored(name, tensor.numpy(force=True).copy(), is_frozen)
+                self._stored[node] = WeightValue(name, tensor.numpy(force=True).copy(), is_frozen)
         interpreter = _WithoutDropout(graph)
         with torch.no_grad():
             interpreter.run(*(_copied(argument) for argument in arguments), enable_io_processing=False)
@@ -86,7 +87,7 @@ class Translation:
     def value(self, node: Any) -> Any:
         return self._values[node]
 
-    def stored(self, node: Any) -> Stored | None:
+    def stored(self, node: Any) -> WeightValue | None:
         return self._stored.get(node)
 
     def is_variable(self, node: Any) -> bool:

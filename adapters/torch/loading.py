@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from harness.adapter import Epoch, Samples
-from harness.case.training import Loader
+from harness.adapter import Epoch, Loader, Samples
 
 
 def epoch(settings: Loader, samples: Samples, order: Sequence[int]) -> Epoch:

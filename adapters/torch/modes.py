@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 
-from harness.adapter import Job, Step, UnsupportedError
-from harness.graph.nodes import all_nodes
-from harness.ops.recurrent import Recurrent
+from harness.adapter import Job, Step, UnsupportedError, all_nodes
+from harness.adapter.ops import Recurrent
+from harness.adapter.stepping import Forward, Hooked, Probed
 
-from ..stepping import Forward, Hooked, Probed
 from .dialects import EXPORTED
 from .trainer import TorchTrainer
 

@@ -1,8 +1,7 @@
 """How PyTorch spells each optimizer, schedule and clip. The case's arguments are already PyTorch's."""
 
-from harness.ops import Clip, Rule, Schedule
-
-from ..spelling import invocation
+from harness.adapter.ops import Clip, Rule, Schedule
+from harness.adapter.table import invocation
 
 _OPTIMIZERS = {
     "adadelta": "Adadelta",

@@ -7,10 +7,9 @@ from typing import Any
 
 import torch
 
-from harness.adapter import Epoch, Job, Samples, Trainer
-from harness.support.scratch import scratch_folder
+from harness.adapter import Epoch, Job, Samples, Trainer, scratch_folder
+from harness.adapter.ranks import ProcessGroup
 
-from ..ranks import Group
 from . import cuda, loading
 
 
@@ -30,7 +29,7 @@ class _Distributed:
         return self._wrapped
 
 
-class Gloo(Group):
+class Gloo(ProcessGroup):
     def __init__(self, trainer_class: Callable[..., Trainer]) -> None:
         self.preload = [trainer_class.__module__, "torch._dynamo"]
         self._trainer_class, self._threads = trainer_class, torch.get_num_threads()

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from harness.case.training import Save
+from harness.adapter import Save
 
 _PATHS = "paths.json"
 _MODES = {True: "train", False: "eval"}

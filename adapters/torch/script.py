@@ -2,13 +2,12 @@
 
 from typing import ClassVar
 
-from harness.adapter import Optimizer, UnsupportedError
-from harness.graph.nodes import all_nodes
-from harness.ops.recurrent import Recurrent
+from harness.adapter import Optimizer, UnsupportedError, all_nodes
+from harness.adapter.ops import Recurrent
+from harness.adapter.script import Lines, SteppingScript
+from harness.adapter.source import Dialect
+from harness.adapter.table import literal
 
-from ..script import Lines, SteppingScript
-from ..source import Dialect
-from ..spelling import literal
 from .dialects import EAGER, EXPORTED
 from .optimizers import clip_source, optimizer_source, schedule_source
 

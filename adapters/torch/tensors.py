@@ -5,13 +5,11 @@ from typing import Any
 import torch
 
 from harness.adapter import SparseRows
-from harness.ops.arrays import Array
-
-from ..stepping import Framework
+from harness.adapter.stepping import Framework
 
 
-def to_numpy(tensor: Any) -> Array:
-    """A copy on the host. None stays None."""
+def to_numpy(tensor: Any) -> Any:
+    """A copy on the host: a NumPy array, or `SparseRows` for a sparse tensor. None stays None."""
     if tensor is None:
         return None
     if tensor.is_sparse:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.adapter import SAVED_LAYER, Epoch, Job, Samples
-from harness.graph.nodes import weights_of
+from harness.adapter import SAVED_LAYER, Epoch, Job, Samples, weights_of
+from harness.adapter.layers import build_layers
+from harness.adapter.stepping import SteppingTrainer
 
-from ..layers import build_layers
-from ..stepping import SteppingTrainer, whole_graph
 from . import cuda, loading
 from .dialects import EAGER, EXPORTED
 from .rows import ROWS
@@ -32,7 +31,7 @@ class TorchTrainer(SteppingTrainer):
         case, stage = job.case, job.stage
         torch.set_default_dtype(getattr(torch, case.dtype))
         with torch.device(job.device):
-            self.layers = build_layers(case, whole_graph(job), ROWS, self.held, torch=torch)
+            self.layers = build_layers(case, job.whole_graph(), ROWS, self.held, torch=torch)
         if job.device != "cpu":
             cuda.keep_recurrent_in_training(self.layers.values())
         for path in self.held.tensors:

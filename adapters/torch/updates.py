@@ -4,10 +4,9 @@ from typing import Any
 
 import torch
 
-from harness.adapter import Case, Optimizer, Record, Step, UnsupportedError
-from harness.graph.nodes import all_nodes
+from harness.adapter import Case, Optimizer, Record, Step, UnsupportedError, all_nodes
+from harness.adapter.layers import Weights
 
-from ..layers import Weights
 from .optimizers import clip_source, optimizer_source, schedule_source
 from .tensors import TORCH, to_numpy
 

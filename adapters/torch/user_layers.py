@@ -6,16 +6,9 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
-from harness.port.framework import (
-    Layer,
-    Settings,
-    Weight,
-    describe_dropout,
-    plain_settings,
-    switch_off_drop_path,
-)
+from harness.adapter.models import Layer, Settings, Weight, describe_dropout, plain_settings, switch_off_drop_path
+from harness.adapter.table import ops_by_layer
 
-from ..table import ops_by_layer
 from .rows import ROWS
 
 DROPOUT_KINDS = {"dropout": "", "dropout1d": "channel", "dropout2d": "channel", "dropout3d": "channel"}

@@ -12,11 +12,10 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from harness.errors import InputError
-from harness.port.draft import Draft
-from harness.port.framework import (
-    Array,
+from harness.adapter import HostArray
+from harness.adapter.models import (
     Chance,
+    Draft,
     Layer,
     Model,
     Observer,
@@ -27,6 +26,7 @@ from harness.port.framework import (
     describe_dropout,
     plain_settings,
 )
+from harness.errors import InputError
 
 from . import importing
 from .user_layers import DROPOUT_KINDS, describe, dropout_attribute, own_modules, own_tensors, visible
@@ -80,21 +80,21 @@ class TorchModel(Model):
             weights[attribute] = self._weights[id(tensor)]
         return weights
 
-    def read(self, name: str) -> Array:
+    def read(self, name: str) -> HostArray:
         # A forward pass may rebind a buffer instead of writing to it.
         return self.array(getattr(*self._holders[name]) if name in self._holders else self._tensors[name])
 
-    def write(self, name: str, value: Array) -> None:
+    def write(self, name: str, value: HostArray) -> None:
         if name in self._holders:
             setattr(*self._holders[name], self.tensor(value))
         else:
             self.overwrite(self._tensors[name], value)
 
-    def gradient(self, name: str) -> Array | None:
+    def gradient(self, name: str) -> HostArray | None:
         gradient = self._tensors[name].grad
         return None if gradient is None else self.array(gradient)
 
-    def set_gradients(self, gradients: Mapping[str, Array]) -> None:
+    def set_gradients(self, gradients: Mapping[str, HostArray]) -> None:
         for name, tensor in self._tensors.items():
             was_sparse = tensor.grad is not None and tensor.grad.is_sparse
             gradient = self.tensor(gradients[name]) if name in gradients else None
@@ -153,12 +153,12 @@ class TorchModel(Model):
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)
 
-    def tensor(self, value: Array, needs_gradient: bool = False) -> Tensor:
+    def tensor(self, value: HostArray, needs_gradient: bool = False) -> Tensor:
         tensor = torch.from_numpy(np.array(value, self.dtype if value.dtype.kind == "f" else None, order="C"))
         # A clone, since a model may change its input in place, which a leaf forbids.
         return tensor.requires_grad_().clone() if needs_gradient else tensor
 
-    def array(self, tensor: Tensor) -> Array:
+    def array(self, tensor: Tensor) -> HostArray:
         tensor = tensor.detach().to_dense()
         if tensor.dtype in (torch.bfloat16, torch.float16):
             tensor = tensor.to(self._float)
@@ -167,7 +167,7 @@ class TorchModel(Model):
     def needs_gradient(self, tensor: Tensor) -> bool:
         return bool(tensor.requires_grad)
 
-    def overwrite(self, tensor: Tensor, value: Array) -> None:
+    def overwrite(self, tensor: Tensor, value: HostArray) -> None:
         if all(stride or size == 1 for stride, size in zip(tensor.stride(), tensor.shape, strict=True)):
             tensor.data.copy_(torch.from_numpy(np.require(value, requirements=["C", "W"])))
 

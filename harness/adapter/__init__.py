@@ -1,14 +1,33 @@
-"""The adapter protocol, and all that an adapter needs to read a case."""
+"""The adapter protocol, and all that an adapter needs to read a case.
+
+The submodules that have `__all__` are the toolkit, and are public too. The others are internal.
+"""
 
 from harness.case.feeds import Samples
 from harness.case.model import Case
-from harness.case.training import Stage, Step
+from harness.case.training import Loader, Save, Stage, Step
 from harness.errors import SkippedError, UnsupportedError
 from harness.graph import Feed, Optimizer, Record, Trace
-from harness.graph.nodes import SAVED_LAYER, Block, Branch, Graph, Node, edge
+from harness.graph.nodes import (
+    SAVED_LAYER,
+    Block,
+    Branch,
+    Graph,
+    Node,
+    all_nodes,
+    edge,
+    free_inputs,
+    needed_for,
+    needing_gradient,
+    weights_of,
+)
 from harness.ops import SparseRows
+from harness.ops.arrays import HostArray
+from harness.results import Phase
+from harness.support.scratch import scratch_folder
 
-from .protocol import FEATURES, Adapter, Epoch, Job, Trainer
+from .job import Job
+from .protocol import FEATURES, Adapter, Epoch, Trainer
 from .scene import Reading, Scene, numbers
 
 __all__ = [
@@ -21,12 +40,16 @@ __all__ = [
     "Epoch",
     "Feed",
     "Graph",
+    "HostArray",
     "Job",
+    "Loader",
     "Node",
     "Optimizer",
+    "Phase",
     "Reading",
     "Record",
     "Samples",
+    "Save",
     "Scene",
     "SkippedError",
     "SparseRows",
@@ -35,6 +58,12 @@ __all__ = [
     "Trace",
     "Trainer",
     "UnsupportedError",
+    "all_nodes",
     "edge",
+    "free_inputs",
+    "needed_for",
+    "needing_gradient",
     "numbers",
+    "scratch_folder",
+    "weights_of",
 ]

@@ -10,9 +10,10 @@ from harness.case.training import Stage, Step
 from harness.graph import Record, Trace
 from harness.graph.nodes import free_inputs, needed_for, weights_of
 from harness.ops import SparseRows
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 
-from .protocol import Adapter, Job, Trainer
+from .job import Job
+from .protocol import Adapter, Trainer
 from .registry import BrokenAdapterError
 
 _FLAGS = TypeAdapter(dict[str, JsonValue])
@@ -53,7 +54,7 @@ class Answers:
         self._require_type("start()", trainer, Trainer)
         return trainer
 
-    def weights(self, trainer: Trainer, case: Case, stage: Stage) -> dict[str, Array]:
+    def weights(self, trainer: Trainer, case: Case, stage: Stage) -> dict[str, HostArray]:
         weights = trainer.weights()
         self._require_arrays("weights()", weights)
         losses = [objective.loss for objective in stage.objectives]

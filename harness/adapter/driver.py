@@ -26,7 +26,8 @@ from harness.support.scratch import scratch_folder
 
 from .answers import Answers
 from .forward_only import refuse_training, without_gradients
-from .protocol import Adapter, Job, Trainer
+from .job import Job
+from .protocol import Adapter, Trainer
 from .registry import BrokenAdapterError, load_related
 
 Announce: TypeAlias = Callable[[int, str | None, Phase], None]

@@ -1,7 +1,7 @@
 """What an adapter implements. The harness calls it in a worker process, one stage of a case at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,59 +10,17 @@ from pydantic import JsonValue
 
 from harness.case.feeds import Samples
 from harness.case.model import Case
-from harness.case.training import Stage, Step
+from harness.case.training import Step
 from harness.errors import UnsupportedError
 from harness.graph import Feed, Record, Trace
-from harness.graph.nodes import SAVED_LAYER, Graph, Node, SavedModel, free_inputs, needed_for
-from harness.ops.arrays import Array
-from harness.results import Phase
+from harness.ops.arrays import HostArray
 
+from .job import Job
 from .scene import Scene
 
 FEATURES = frozenset(
     "accumulate alternate branches clip events groups load loader losses_outside places save schedule shared".split()
 )
-
-
-def _ignore(node: str | None, phase: Phase) -> None:
-    pass
-
-
-@dataclass(frozen=True)
-class Job:
-    """One stage of one case, to be run once."""
-
-    case: Case
-    stage: Stage
-    device: str
-    weights: Mapping[str, Array]
-    """The values to build the model with. A stage that loads then reads its own over them."""
-    recorded: bool
-    """If false, run as a user would: traces need only hold `outputs`, and the inputs' gradients."""
-    load_from: Path | None = None
-    """The folder that `Trainer.save` was given in the stage that `stage.load` names."""
-    announce: Callable[[str | None, Phase], None] = _ignore
-    """Call it before a node runs, where possible, so that a crash can be placed."""
-
-    def outputs(self, objective: int) -> tuple[str, ...]:
-        """The tensors that every trace must hold: the loss first, then what is carried to the next step."""
-        carried = [given.carry for given in self.case.inputs.values() if given.carry]
-        return tuple(dict.fromkeys([self.stage.objectives[objective].loss, *carried]))
-
-    def graph(self, objective: int) -> Graph:
-        """What to run. In a stage that loads a model, one node of layer `SAVED_LAYER` stands for that part."""
-        graph = self.case.graph_for(self.stage, objective)
-        if self.stage.load is None or self.stage.load.kind != "model":
-            return graph
-        output = self.stage.load.save.output
-        assert output
-        saved = self.saved_part(output)
-        rest = needed_for(graph, self.outputs(objective), given=[output])
-        return (Node(output, SavedModel(), free_inputs(saved), SAVED_LAYER), *rest)
-
-    def saved_part(self, output: str) -> Graph:
-        """The nodes of a model that is saved pruned to `output`. It takes their `free_inputs`, in order."""
-        return needed_for(self.case.model, [output])
 
 
 @dataclass(frozen=True)
@@ -86,7 +44,7 @@ class Trainer(ABC):
         """
 
     @abstractmethod
-    def weights(self) -> dict[str, Array]:
+    def weights(self) -> dict[str, HostArray]:
         """A copy of every parameter and buffer."""
 
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:

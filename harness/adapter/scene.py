@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from harness.case.training import Step
 from harness.graph import Feed
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 
-if TYPE_CHECKING:
-    from .protocol import Job
+from .job import Job
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Reading:
 class Scene:
     """One stage of a case, up to the step that matters. Its script goes on from those of the stages that it loads."""
 
-    job: "Job"
+    job: Job
     steps: list[tuple[Step, Feed]]
     reading: Reading | None
     """Taken at the last step. None runs every step to its end."""
@@ -41,7 +40,7 @@ class Scene:
     """Whether a later scene loads what this one saves."""
 
 
-def numbers(array: Array) -> str:
+def numbers(array: HostArray) -> str:
     """Source for nested lists. Floats take the fewest digits that give the same bits in their dtype."""
 
     def spell(value: Any) -> str:

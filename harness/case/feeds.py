@@ -3,12 +3,13 @@
 import numpy as np
 
 from harness.graph import Feed
+from harness.ops import Spec
 from harness.ops.arrays import Array
 from harness.support.shuffling import draw_from_buffer
 
 from .model import Case
 from .sources import Source, seeded
-from .training import Stage, Step
+from .training import Objective, Stage, Step
 
 
 class Samples:
@@ -32,6 +33,11 @@ class Samples:
             source.sample(seeded(self._seed, name, int(index)), shape, int(index)).astype(dtype)
             for name, source, shape, dtype in self._parts
         )
+
+
+def has_upstream(objective: Objective, loss: Spec) -> bool:
+    """Whether the backward pass starts from a drawn gradient, and not from 1."""
+    return bool(loss.shape) and loss.is_float and not (loss.size == 1 and objective.optimizer)
 
 
 class Feeds:
@@ -63,8 +69,9 @@ class Feeds:
             if name not in inputs:
                 drawn = given.source.draw(seeded(case.seed, name, batch), specs[name].shape, batch)
                 inputs[name] = drawn.astype(specs[name].dtype, copy=False)
-        loss = specs[stage.objectives[step.objective].loss]
-        if not loss.shape or not loss.is_float or (loss.size == 1 and stage.objectives[step.objective].optimizer):
+        objective = stage.objectives[step.objective]
+        loss = specs[objective.loss]
+        if not has_upstream(objective, loss):
             return Feed(inputs)
         upstream = seeded(case.seed, "..upstream", batch).standard_normal(loss.shape, dtype=np.float32)
         return Feed(inputs, upstream.astype(loss.dtype))

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .framework import Array
+from harness.ops.arrays import HostArray
+
 from .measure import distance, magnitude
 
 _SAMPLE = 256
 _CLOSE = 1e-5
 
-_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+_FUNCTIONS: dict[str, Callable[[HostArray], HostArray]] = {
     "": lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x * special.ndtr(x),
@@ -36,11 +37,11 @@ class _Formula(NamedTuple):
     terms: tuple[str, ...]
 
 
-def _is_close(value: Array, expected: Array) -> bool:
+def _is_close(value: HostArray, expected: HostArray) -> bool:
     return distance(value, expected) <= _CLOSE * magnitude(expected)
 
 
-def simple_cause(value: Array | None, expected: Array | None) -> str | None:
+def simple_cause(value: HostArray | None, expected: HostArray | None) -> str | None:
     """A relation between the two tensors alone."""
     if value is None or expected is None or not value.any() or not expected.any():
         return None
@@ -60,7 +61,7 @@ def simple_cause(value: Array | None, expected: Array | None) -> str | None:
     return None
 
 
-def formula_cause(value: Array, expected: Array, earlier: Mapping[str, Array]) -> str | None:
+def formula_cause(value: HostArray, expected: HostArray, earlier: Mapping[str, HostArray]) -> str | None:
     """Write each side as an activation of one or two `earlier` tensors, and say how the two differ."""
     if value.shape != expected.shape or not value.size:
         return None
@@ -94,7 +95,7 @@ def _residual(fault: str, term: str) -> str:
     return f"a residual connection is {fault}: only the {side} adds {term}"
 
 
-def _formula(values: Array, terms: Mapping[str, Array]) -> _Formula | None:
+def _formula(values: HostArray, terms: Mapping[str, HostArray]) -> _Formula | None:
     best, least = None, _CLOSE * magnitude(values)
     for names in [*itertools.combinations(terms, 1), *itertools.combinations(terms, 2)]:
         total = np.sum([terms[name] for name in names], axis=0)
@@ -109,7 +110,7 @@ def _formula(values: Array, terms: Mapping[str, Array]) -> _Formula | None:
     return best
 
 
-def _addend_cause(value: Array, expected: Array, terms: Mapping[str, Array]) -> str | None:
+def _addend_cause(value: HostArray, expected: HostArray, terms: Mapping[str, HostArray]) -> str | None:
     for name, term in terms.items():
         if _is_close(term, value) or _is_close(term, expected):
             continue  # Adding a tensor to itself is a factor of 2.
@@ -120,7 +121,7 @@ def _addend_cause(value: Array, expected: Array, terms: Mapping[str, Array]) -> 
     return None
 
 
-def _softmax_cause(value: Array, expected: Array) -> str | None:
+def _softmax_cause(value: HostArray, expected: HostArray) -> str | None:
     for function, axis in itertools.product((special.softmax, special.log_softmax), range(value.ndim)):
         for side, before, after in (("port", expected, value), ("reference", value, expected)):
             if before.dtype.kind == "f" and _is_close(function(before, axis=axis), after):

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from harness.adapter.models import Optimizer
 from harness.errors import InputError
+from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
 
 from . import structure
 from .findings import StepFindings
-from .framework import Array, Optimizer
 from .functions import excuse
 from .links import link_layers, link_outputs, stateless_layers
 from .pairing import Stated, pair_units
@@ -50,7 +51,7 @@ class Comparison:
         self.worst_ratio = 0.0
         self.could_excuse = False
         """A step differed in which a function showed a recorded difference."""
-        self.converted: dict[str, Array] = {}
+        self.converted: dict[str, HostArray] = {}
         """The port's weights at the start of the first step."""
         ours, theirs = (
             survey(name, model, loss, request.training, batch, request.excuses)

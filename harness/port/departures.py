@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from harness.adapter.models import Model, Settings, StandIn
+from harness.ops.arrays import HostArray
 from harness.ops.definition import Definition
 from harness.results import Known
-
-from .framework import Array, Model, Settings, StandIn
 
 
 @dataclass(frozen=True)
@@ -30,4 +30,4 @@ class Excuse:
     known: Known
 
 
-Excuser: TypeAlias = Callable[[Model, str, Settings, Mapping[str, Array], Array], tuple[Excuse, StandIn] | None]
+Excuser: TypeAlias = Callable[[Model, str, Settings, Mapping[str, HostArray], HostArray], tuple[Excuse, StandIn] | None]

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 
+from harness.adapter.models import Layer
+from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
 
 from . import mismatches
 from .causes import formula_cause, simple_cause
 from .dropout import dropout_findings
-from .framework import Array, Layer
 from .labels import label
 from .measure import magnitude
 from .mismatches import Mismatch
@@ -90,7 +91,7 @@ class StepFindings:
     def _layers(self, seen: Observation) -> tuple[Layer, Layer]:
         return self._tape.calls[seen.point._replace(is_gradient=False)].layer, seen.call.layer
 
-    def _tensors(self, seen: Observation) -> tuple[Array, Array | None]:
+    def _tensors(self, seen: Observation) -> tuple[HostArray, HostArray | None]:
         """The port's tensor, in the reference's layout if it can be, and the reference's."""
         assert seen.value is not None
         shape = self._tape.value(seen.point._replace(is_gradient=False)).shape
@@ -192,10 +193,10 @@ class StepFindings:
             if cause := describe_differences(ours, theirs.settings, differences(ours, theirs.settings)):
                 finding.cause = finding.cause or f"in {node_name(theirs)}, {cause}"
 
-    def _earlier(self, seen: Observation, like: Array) -> dict[str, Array]:
+    def _earlier(self, seen: Observation, like: HostArray) -> dict[str, HostArray]:
         """The latest distinct tensors of this shape that the reference had by then."""
         ours = self._tape.calls[seen.point]
-        found: dict[float, tuple[str, Array]] = {}
+        found: dict[float, tuple[str, HostArray]] = {}
         for point, call in self._tape.calls.items():
             if call is ours or point.is_gradient:
                 break
@@ -274,13 +275,13 @@ def _enclosing(one: Call, other: Call) -> Layer:
     return other.layer if other in outer or not outer else outer[-1].layer
 
 
-def _missing(value: Array | None, expected: Array | None) -> str | None:
+def _missing(value: HostArray | None, expected: HostArray | None) -> str | None:
     for side, tensor in (("port", value), ("reference", expected)):
         if tensor is None or not tensor.any():
             return f"the gradient is missing in the {side}"
     return None
 
 
-def _size(seen: Observation, expected: Array | None) -> str:
+def _size(seen: Observation, expected: HostArray | None) -> str:
     scale = 0.0 if expected is None else magnitude(expected)
     return f" (relative difference {seen.error / scale:.2g})" if scale and math.isfinite(seen.error) else ""

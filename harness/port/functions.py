@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from harness import ops
+from harness.adapter.models import Model, Settings, StandIn
+from harness.ops.arrays import HostArray
 
 from .departures import Excuse
-from .framework import Array, Model, Settings, StandIn
 from .labels import recorded
 from .measure import UNIT, distance, magnitude
 from .variants import built, departures
@@ -17,14 +18,14 @@ _CLOSE = 64 * UNIT
 
 
 def excuse(
-    model: Model, op_name: str, settings: Settings, operands: Mapping[str, Array], output: Array
+    model: Model, op_name: str, settings: Settings, operands: Mapping[str, HostArray], output: HostArray
 ) -> tuple[Excuse, StandIn] | None:
     """The recorded difference that gave this output, and the catalogue's maths to go on with."""
     # In the model's own dtype, as some variants show otherwise in float32.
     kind, arrays = ops.OPS[op_name], dict(operands)
     inputs = [arrays.pop(name) for name in kind.inputs + kind.optional_inputs if name in arrays]
 
-    def compute(op: ops.Op) -> Array:
+    def compute(op: ops.Op) -> HostArray:
         return np.asarray(op.forward(ops.Call(needs=operands), *inputs, **arrays))
 
     for op in built([kind], settings):
@@ -43,6 +44,6 @@ def excuse(
 
 
 def _backward(
-    op: ops.Op, call: ops.Call, inputs: list[Array], weights: dict[str, Array], gradient: Array
-) -> Mapping[str, Array]:
+    op: ops.Op, call: ops.Call, inputs: list[HostArray], weights: dict[str, HostArray], gradient: HostArray
+) -> Mapping[str, HostArray]:
     return op.backward(call, gradient, *inputs, **weights)

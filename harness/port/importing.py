@@ -8,16 +8,17 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from harness import ops
+from harness.adapter.models import Draft
 from harness.case import Case, load_cases, memory
 from harness.case.limits import DEFAULT_MEMORY_GIB, GIB, MAX_MEMORY_GIB
 from harness.errors import InputError
 from harness.graph.nodes import all_nodes
+from harness.ops.arrays import HostArray
 from harness.support.staging import staged
 from harness.support.yaml_text import case_text
 
 from .arguments import batch_of, training_flag
-from .draft import Draft
-from .framework import Array, model_class
+from .framework import model_class
 from .measure import distance, magnitude
 
 _CLOSE = 1e-3
@@ -78,7 +79,7 @@ def _write_data(draft: Draft, title: str, weights: Path, data: Path) -> str:
 
 
 def _verify(draft: Draft, case: Case) -> None:
-    values: dict[str, Array] = {
+    values: dict[str, HostArray] = {
         name: value.astype(np.float64) if value.dtype.kind == "f" else value
         for name, value in (draft.inputs | draft.weights).items()
     }

@@ -2,12 +2,12 @@
 
 import functools
 
+from harness.adapter.models import Model
 from harness.known.matching import Symptoms, Use, has_symptoms, is_about_use
 from harness.known.record import KnownDifferences
 from harness.results import Finding, Known, Phase
 
 from .departures import Departure
-from .framework import Model
 
 
 @functools.cache

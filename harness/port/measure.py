@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .framework import Array
+from harness.ops.arrays import HostArray
 
 UNIT = 2.0**-24
 """The unit roundoff of float32."""
@@ -17,23 +17,23 @@ _MOST_AXES = 5
 _SAMPLE = 512
 
 
-def _rms(values: Array) -> float:
+def _rms(values: HostArray) -> float:
     flat = values.astype(np.float64, copy=False).ravel()
     return math.sqrt(float(flat @ flat) / flat.size) if flat.size else 0.0
 
 
-def _is_ordinary(values: Array) -> Array:
-    ordinary: Array = (values > MASKED) & (values < np.inf)
+def _is_ordinary(values: HostArray) -> HostArray:
+    ordinary: HostArray = (values > MASKED) & (values < np.inf)
     return ordinary
 
 
-def magnitude(values: Array) -> float:
+def magnitude(values: HostArray) -> float:
     """The root mean square of the elements that are finite and not masked."""
     size = _rms(values)
     return size if size < 1e3 else _rms(values[_is_ordinary(values)])
 
 
-def distance(value: Array | None, expected: Array | None) -> float:
+def distance(value: HostArray | None, expected: HostArray | None) -> float:
     """The root mean square of the difference. None, a missing gradient, counts as zeros."""
     if value is None or expected is None:
         present = expected if value is None else value
@@ -66,13 +66,13 @@ class Layout:
         moved = [axis for axis in self.axes if self.split[axis] > 1]
         return moved != sorted(moved)
 
-    def view(self, values: Array) -> Array:
+    def view(self, values: HostArray) -> HostArray:
         return values.reshape(self.split).transpose(self.axes)
 
-    def apply(self, values: Array) -> Array:
+    def apply(self, values: HostArray) -> HostArray:
         return self.view(values).reshape(self.shape)
 
-    def undo(self, values: Array, shape: tuple[int, ...]) -> Array:
+    def undo(self, values: HostArray, shape: tuple[int, ...]) -> HostArray:
         permuted = values.reshape([self.split[axis] for axis in self.axes])
         return permuted.transpose(np.argsort(self.axes)).reshape(shape)
 
@@ -96,7 +96,7 @@ def _merges_into(sizes: list[int], merged: tuple[int, ...]) -> bool:
     return set(itertools.accumulate(merged, int.__mul__)) <= set(itertools.accumulate(sizes, int.__mul__))
 
 
-def nearest_layout(expected: Array, value: Array) -> Layout | None:
+def nearest_layout(expected: HostArray, value: HostArray) -> Layout | None:
     """The arrangement of `expected` that is nearest to `value`, or None if their sizes differ."""
     if expected.size != value.size:
         return None

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from .framework import Array
+from harness.ops.arrays import HostArray
+
 from .measure import UNIT, distance, ratio
 from .pairing import Pair, Pairing
 from .passes import Trace
@@ -18,8 +19,8 @@ class Mismatch:
     """A weight's gradient, new value or change on both sides, in the reference's layout."""
 
     pair: Pair
-    value: Array | None
-    expected: Array | None
+    value: HostArray | None
+    expected: HostArray | None
     allowance: float
 
     @property

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from harness.errors import InputError, unknown_name
+from harness.ops.arrays import HostArray
 
 from .alignment import Match, align, align_misfits, in_order_of, unmatched
-from .framework import Array
 from .units import Piece, Unit, is_within
 
 Stated: TypeAlias = Mapping[str, str | None]
@@ -24,14 +24,16 @@ class Pair:
     match: Match
     role: str
 
-    def of_reference(self, tensors: Mapping[str, Array]) -> Array:
+    def of_reference(self, tensors: Mapping[str, HostArray]) -> HostArray:
         return self.reference.take(tensors[self.reference.weight.name]).reshape(self.reference.shape)
 
-    def of_port(self, tensors: Mapping[str, Array]) -> Array:
+    def of_port(self, tensors: Mapping[str, HostArray]) -> HostArray:
         """In the layout of the reference's piece."""
         return self.port.take(tensors[self.port.weight.name]).reshape(self.reference.shape)
 
-    def taken(self, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> tuple[Array | None, Array | None]:
+    def taken(
+        self, ours: Mapping[str, HostArray], theirs: Mapping[str, HostArray]
+    ) -> tuple[HostArray | None, HostArray | None]:
         """The port's tensor and the reference's. None for one that is missing."""
         value = self.of_port(theirs) if self.port.weight.name in theirs else None
         return value, self.of_reference(ours) if self.reference.weight.name in ours else None
@@ -67,9 +69,9 @@ class Pairing:
             groups.setdefault((True, str(pair.port)), []).append(pair)
         return [group for group in groups.values() if len(group) > 1]
 
-    def convert(self, values: Mapping[str, Array], base: Mapping[str, Array]) -> dict[str, Array]:
+    def convert(self, values: Mapping[str, HostArray], base: Mapping[str, HostArray]) -> dict[str, HostArray]:
         """The reference's tensors in the port's names and layouts. What has no source comes from `base`."""
-        converted: dict[str, Array] = {}
+        converted: dict[str, HostArray] = {}
         for pair in self.pairs:
             source, target = pair.reference.weight.name, pair.port.weight.name
             if source in values and target in base and target not in self.kept:

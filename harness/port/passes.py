@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from harness.adapter.models import Layer, Model, Settings, StandIn, Tensor
+from harness.ops.arrays import HostArray
 from harness.support.pytree import leaves, replaced
 
 from .departures import Excuse, Excuser
-from .framework import Array, Layer, Model, Settings, StandIn, Tensor
 
 INPUT, OUTPUT, LOSS = "<input>", "<output>", "<loss>"
 
@@ -88,10 +89,10 @@ class Trace:
     dropouts: list[Dropout] = field(default_factory=list)
     excuses: list[tuple[Call, Excuse]] = field(default_factory=list)
     draws: int = 0
-    outputs: dict[str, Array] = field(default_factory=dict)
+    outputs: dict[str, HostArray] = field(default_factory=dict)
     loss: float | None = None
-    gradients: dict[str, Array] = field(default_factory=dict)
-    buffers: dict[str, Array] = field(default_factory=dict)
+    gradients: dict[str, HostArray] = field(default_factory=dict)
+    buffers: dict[str, HostArray] = field(default_factory=dict)
     error: Exception | None = None
     failed_in: Call | None = None
     finished_forward: bool = False
@@ -122,7 +123,7 @@ class Pass:
     def watches(self, call: Call, is_output: bool) -> bool:
         return False
 
-    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+    def see(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
         """The value to go on with, or None to keep this one."""
         return None
 
@@ -130,7 +131,7 @@ class Pass:
         """Whether an input's replacement also reaches the other users of that tensor."""
         return False
 
-    def run(self, weights: Mapping[str, Array], batch: Batch, backward: bool = True) -> Trace:
+    def run(self, weights: Mapping[str, HostArray], batch: Batch, backward: bool = True) -> Trace:
         """An exception of the user's code ends the pass, and is kept in the trace."""
         for name, value in weights.items():
             self.model.write(name, value)
@@ -227,7 +228,9 @@ class Pass:
             self._ended = call, output
         return output
 
-    def function(self, op: str, settings: Settings, operands: Mapping[str, Array], output: Array) -> StandIn | None:
+    def function(
+        self, op: str, settings: Settings, operands: Mapping[str, HostArray], output: HostArray
+    ) -> StandIn | None:
         found = self.side.excuser and self.side.excuser(self.model, op, settings, operands, output)
         if not found:
             return None
@@ -260,7 +263,7 @@ class Pass:
         self._weighed_events.append(event)
         return graft
 
-    def draw(self, distribution: str, shape: tuple[int, ...]) -> Array:
+    def draw(self, distribution: str, shape: tuple[int, ...]) -> HostArray:
         rng = np.random.default_rng(self.trace.draws)
         self.trace.draws += 1
         values = rng.standard_normal(shape) if distribution == "normal" else rng.random(shape)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
 
 from .causes import simple_cause
-from .framework import Array
 from .measure import UNIT, distance, magnitude, ratio
 from .passes import INPUT, LOSS, OUTPUT, Batch, Call, Pass, Point, Side, Trace
 from .replay import Replay, Wiring
@@ -48,7 +48,7 @@ class _Jittered(Pass):
     def watches(self, call: Call, is_output: bool) -> bool:
         return is_output and bool(call.layer.weights)
 
-    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+    def see(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
         if value.dtype.kind != "f" or point.path == LOSS:
             return None
         size = 2 * UNIT if point.path == INPUT else UNIT / 2
@@ -95,7 +95,7 @@ def _least_precise(search: Search, port: Side) -> tuple[str, str]:
 
 
 def compiled_findings(
-    step: int, side: Side, weights: Mapping[str, Array], batch: Batch, note: Callable[[str], None]
+    step: int, side: Side, weights: Mapping[str, HostArray], batch: Batch, note: Callable[[str], None]
 ) -> Iterator[Finding]:
     """A compiled model shows no inner tensors, so its results are held against those of its own eager form."""
     outputs = range(len(Pass(side).run(weights, batch, backward=False).outputs))
@@ -138,8 +138,8 @@ def _of_weights(
     phase: Phase,
     subject: str,
     tape: Tape,
-    values: Mapping[str, Array],
-    expected: Mapping[str, Array],
+    values: Mapping[str, HostArray],
+    expected: Mapping[str, HostArray],
 ) -> Iterator[Finding]:
     """One finding, at the first buffer to differ, or at the gradient that is nearest to the loss."""
     is_gradient = phase == "backward"

@@ -8,7 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .framework import Array, Layer
+from harness.adapter.models import Layer
+from harness.ops.arrays import HostArray
+
 from .links import Links
 from .measure import Layout, distance, magnitude, nearest_layout, ratio
 from .passes import INPUT, LOSS, OUTPUT, Call, Pass, Point, Side
@@ -31,7 +33,7 @@ class Observation:
     error: float
     allowance: float
     layout: Layout | None
-    value: Array | None = None
+    value: HostArray | None = None
     """The port's, kept where it differs."""
     is_forced: bool = False
     is_firm: bool = False
@@ -105,7 +107,7 @@ class Replay(Pass):
     def corrects_source(self, point: Point) -> bool:
         return self.wiring.spreads and not point.is_output and self._seen[point].differs
 
-    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+    def see(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
         if point.is_gradient:
             return self._see_backward(call, point, value)
         if point.path == INPUT:
@@ -138,14 +140,14 @@ class Replay(Pass):
         # Only a layer's own result can be swapped for one of another size.
         return expected if point.is_output else None
 
-    def _note(self, seen: Observation, value: Array) -> bool:
+    def _note(self, seen: Observation, value: HostArray) -> bool:
         """Keep the observation, and say whether to go on from the tape."""
         self.observations[seen.point] = seen
         if seen.differs:
             seen.value, seen.is_forced = value, self._policy(seen)
         return seen.is_forced or not seen.differs
 
-    def _judge(self, call: Call, target: Point, value: Array, expected: Array) -> Observation:
+    def _judge(self, call: Call, target: Point, value: HostArray, expected: HostArray) -> Observation:
         layout = nearest_layout(expected, value)
         error = math.inf if layout is None else distance(value, layout.apply(expected))
         seen = Observation(target, call, error, self.tape.allowance(target, expected), layout)
@@ -159,7 +161,7 @@ class Replay(Pass):
             seen.is_firm = True
         return seen
 
-    def _target(self, call: Call, point: Point, value: Array) -> Point | None:
+    def _target(self, call: Call, point: Point, value: HostArray) -> Point | None:
         if point.path == LOSS:
             return point
         if point.path == OUTPUT:
@@ -172,7 +174,7 @@ class Replay(Pass):
             return target._replace(occurrence=self._occurrences.get(call, target).occurrence)
         return None if point.position else self._stateless_target(call, value)
 
-    def _same_input(self, call: Call, target: Point, value: Array) -> Point:
+    def _same_input(self, call: Call, target: Point, value: HostArray) -> Point:
         """Of the reference's calls of this layer that are still free: one with this input, else the first."""
         taken, size = set(self._occurrences.values()), magnitude(value)
         inputs = (target._replace(occurrence=count) for count in itertools.count())
@@ -184,14 +186,14 @@ class Replay(Pass):
                 return point
         return free[0] if free else target
 
-    def _with_input(self, call: Call, value: Array) -> list[Observation]:
+    def _with_input(self, call: Call, value: HostArray) -> list[Observation]:
         """The inputs of the reference's stateless layers that are still free, and equal this one."""
         size = magnitude(value)
         near = [point for point, other in self._free.items() if math.isclose(size, other, rel_tol=1e-3)]
         judged = [self._judge(call, point, value, self.tape.value(point)) for point in near]
         return [seen for seen in judged if not seen.differs]
 
-    def _stateless_target(self, call: Call, value: Array) -> Point | None:
+    def _stateless_target(self, call: Call, value: HostArray) -> Point | None:
         """Of the reference's layers with the same input: one with the same output, else one of the same sort."""
         akin = None
         for source in self._partners[call]:
@@ -211,12 +213,12 @@ class Replay(Pass):
         self._seen[call.point(False)] = self.observations[akin.point] = akin
         return akin.point._replace(is_output=True)
 
-    def _see_input(self, call: Call, point: Point, value: Array) -> None:
+    def _see_input(self, call: Call, point: Point, value: HostArray) -> None:
         expected = self.tape.values.get(point)
         if expected is not None and not (seen := self._judge(call, point, value, expected)).differs:
             self._seen[point] = seen
 
-    def _see_backward(self, call: Call, point: Point, value: Array) -> Array | None:
+    def _see_backward(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
         forward = self._seen.get(point._replace(is_gradient=False))
         if forward is None or forward.layout is None or (forward.differs and not forward.is_forced):
             return None

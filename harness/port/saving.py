@@ -9,14 +9,13 @@ from safetensors import SafetensorError
 from safetensors.numpy import save
 
 from harness.errors import InputError
+from harness.ops.arrays import HostArray
 from harness.results import CaseInfo, Result, Run
 from harness.store import RESULTS_FILE, read_run, write_report
 from harness.support import staging
 
-from .framework import Array
 
-
-def write_weights(path: Path, weights: Mapping[str, Array]) -> None:
+def write_weights(path: Path, weights: Mapping[str, HostArray]) -> None:
     """In float32, unless that would lose digits."""
     narrow = {name: np.asarray(value, np.float32, order="C") for name, value in weights.items()}
     is_exact = all(np.array_equal(narrow[name], value, equal_nan=True) for name, value in weights.items())

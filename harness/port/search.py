@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from harness.ops.arrays import HostArray
+
 from . import mismatches
 from .alternatives import alternatives
-from .framework import Array
 from .links import link_layers
 from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch
@@ -50,7 +51,7 @@ class Search:
     tape: Tape
     port: Side
     batch: Batch
-    base: Mapping[str, Array]
+    base: Mapping[str, HostArray]
     """The port's own weights, for those that have no counterpart."""
     surveys: tuple[Trace, Trace]
     pairing: Pairing

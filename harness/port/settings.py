@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .framework import Settings
+from harness.adapter.models import Settings
 
 
 def _are_equal(ours: Any, theirs: Any) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from harness.adapter.models import Layer
+from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
 
-from .framework import Array, Layer
 from .measure import UNIT, distance, magnitude
 from .pairing import Pairing
 from .passes import Trace
@@ -84,7 +85,9 @@ def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
             )
 
 
-def unequal_weights(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> Iterator[Finding]:
+def unequal_weights(
+    pairing: Pairing, ours: Mapping[str, HostArray], theirs: Mapping[str, HostArray]
+) -> Iterator[Finding]:
     """For a port that should already hold the reference's weights."""
     for pair in pairing.pairs:
         value, expected = pair.of_port(theirs), pair.of_reference(ours)
@@ -96,7 +99,7 @@ def unequal_weights(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping
             yield _finding(0, "forward", layers[1], pair.port.weight.name, message, cause, "weights")
 
 
-def own_tables(pairing: Pairing, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> frozenset[str]:
+def own_tables(pairing: Pairing, ours: Mapping[str, HostArray], theirs: Mapping[str, HostArray]) -> frozenset[str]:
     """The port's buffers that its code computes, and computes otherwise. Copying over them would hide a slip."""
     kept = set()
     stated = [id(match) for match in pairing.matches[: pairing.stated]]
@@ -126,5 +129,5 @@ def unlike_constants(ours: Surveyed, theirs: Surveyed) -> frozenset[str]:
     return frozenset(name for table, name in both_have if _is_other_table(theirs.weights[name], table))
 
 
-def _is_other_table(value: Array, expected: Array) -> bool:
+def _is_other_table(value: HostArray, expected: HostArray) -> bool:
     return value.shape == expected.shape and distance(value, expected) > 1e-3 * magnitude(expected)

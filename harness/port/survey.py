@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError, UnsupportedError
+from harness.ops.arrays import HostArray
 
-from .framework import Array, model_class
+from .framework import model_class
 from .functions import excuse
 from .links import stateless_layers
 from .measure import UNIT, distance, magnitude
@@ -18,7 +19,7 @@ from .passes import Batch, Pass, Side, Trace
 class Surveyed:
     side: Side
     trace: Trace
-    weights: dict[str, Array]
+    weights: dict[str, HostArray]
     """As the user gave them."""
 
     @property

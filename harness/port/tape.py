@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .framework import Array
+from harness.ops.arrays import HostArray
+
 from .measure import UNIT, distance, magnitude
 from .passes import INPUT, OUTPUT, Batch, Call, Dropout, Pass, Point, Side, Trace
 
@@ -25,7 +26,7 @@ _MOST_CANCELLATION = 1000.0
 @dataclass
 class Tape:
     side: Side
-    weights: Mapping[str, Array]
+    weights: Mapping[str, HostArray]
     batch: Batch
     linked: Container[str]
     stateless: Container[str]
@@ -33,7 +34,7 @@ class Tape:
     is_float64: bool = False
     """Both sides of the comparison run in float64."""
     trace: Trace = field(default_factory=Trace)
-    values: dict[Point, Array | None] = field(default_factory=dict)
+    values: dict[Point, HostArray | None] = field(default_factory=dict)
     """In the order in which they came. None for a gradient that was needed and never came."""
     calls: dict[Point, Call] = field(default_factory=dict)
     gaps: dict[Point | str | Dropout, float] = field(default_factory=dict)
@@ -41,7 +42,7 @@ class Tape:
     _floor: float = 0.0
     _nudges: int = 0
 
-    def value(self, point: Point) -> Array:
+    def value(self, point: Point) -> HostArray:
         value = self.values[point]
         assert value is not None, "only a gradient can be missing"
         return value
@@ -53,7 +54,7 @@ class Tape:
         self._floor = largest * (1e-12 if self.is_float64 else UNIT)
         return self
 
-    def allowance(self, key: Point | str | Dropout, expected: Array | None) -> float:
+    def allowance(self, key: Point | str | Dropout, expected: HostArray | None) -> float:
         is_gradient = key.is_gradient if isinstance(key, Point) else key not in self.trace.buffers
         size = 0.0 if expected is None else magnitude(expected)
         if not (self.is_float64 or is_gradient):
@@ -82,7 +83,7 @@ class Tape:
             }
             self._measure(gauge, weights)
 
-    def _measure(self, gauge: "_Gauge", weights: Mapping[str, Array]) -> bool:
+    def _measure(self, gauge: "_Gauge", weights: Mapping[str, HostArray]) -> bool:
         trace = gauge.run(weights, self.batch)
         for ours, theirs in ((self.trace.gradients, trace.gradients), (self.trace.buffers, trace.buffers)):
             for name in ours.keys() & theirs.keys():
@@ -97,7 +98,7 @@ class Tape:
             self.gaps[key] = max(self.gaps.get(key, 0.0), gap)
 
 
-def _nudged_table(values: Array, rng: np.random.Generator) -> Array:
+def _nudged_table(values: HostArray, rng: np.random.Generator) -> HostArray:
     """Round numbers, as in a mask, carry no rounding."""
     factors = 1 + TABLE_NUDGE * rng.standard_normal(values.shape)
     return np.where(values == np.round(values, 2), values, values * factors)
@@ -116,7 +117,7 @@ class _Recorder(_OnTape):
     def expect_gradient(self, point: Point) -> None:
         self.tape.values[point] = None
 
-    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+    def see(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
         is_seed = point.is_gradient and point.path == OUTPUT and self.side.loss is None and value.size > 1
         if is_seed:
             value = np.random.default_rng(point.position).standard_normal(value.shape, np.float32).astype(value.dtype)
@@ -129,14 +130,14 @@ class _Gauge(_OnTape):
         super().__init__(side, tape)
         self.rng, self._nudge, self._at_kinks = np.random.default_rng(seed), nudge, at_kinks
 
-    def nudged(self, values: Array) -> Array:
+    def nudged(self, values: HostArray) -> HostArray:
         if not self._nudge or values.dtype.kind != "f":
             return values
         moved = values * (1 + self._nudge * self.rng.standard_normal(values.shape, np.float32).astype(np.float64))
         # A mask's ones must stay ones.
         return np.where(values == np.round(values), values, moved)
 
-    def see(self, call: Call, point: Point, value: Array) -> Array | None:
+    def see(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
         expected = self.tape.values.get(point)
         if expected is None or expected.shape != value.shape:
             return None

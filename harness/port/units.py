@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .framework import Array, Layer, Weight
+from harness.adapter.models import Layer, Weight
+from harness.ops.arrays import HostArray
 
 _ROLES = {"gamma": "weight", "scale": "weight", "g": "weight", "w": "weight", "kernel": "weight"}
 _ROLES |= {"beta": "bias", "shift": "bias", "b": "bias"}
@@ -42,20 +43,20 @@ class Piece:
     def __str__(self) -> str:
         return self.weight.name + ("" if self.rows is None else f"[{self.rows[0]}:{self.rows[1]}]")
 
-    def _selection(self, total: int) -> slice | Array:
+    def _selection(self, total: int) -> slice | HostArray:
         if self.rows is None or self.heads == 1:
             return slice(*(self.rows or (None,)))
         start, end = (row // self.heads for row in self.rows)
         return np.arange(total).reshape(self.heads, -1)[:, start:end].ravel()
 
-    def _view(self, stored: Array) -> Array:
+    def _view(self, stored: HostArray) -> HostArray:
         return stored.swapaxes(-1, -2) if self.transposed and stored.ndim > 1 else np.atleast_1d(stored)
 
-    def take(self, stored: Array) -> Array:
+    def take(self, stored: HostArray) -> HostArray:
         whole = self._view(stored)
         return whole[self._selection(len(whole))]
 
-    def put(self, stored: Array, values: Array) -> None:
+    def put(self, stored: HostArray, values: HostArray) -> None:
         whole = self._view(stored)
         whole[self._selection(len(whole))] = values.reshape(self.shape)
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from harness.adapter.models import Model, Optimizer, Settings
 from harness.errors import InputError
+from harness.ops.arrays import HostArray
 from harness.results import Finding
 
 from .causes import simple_cause
-from .framework import Array, Model, Optimizer, Settings
 from .labels import label
 from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch, comparable
@@ -29,7 +30,7 @@ class Updates:
     def __init__(self, reference: Optimizer, port: Optimizer) -> None:
         self._optimizers = reference, port
         self._history: dict[str, list[Stepped]] = {}
-        self.weights: dict[str, Array] = {}
+        self.weights: dict[str, HostArray] = {}
         """The reference's, after the last step."""
 
     def step(self, step: int, search: Search) -> list[Finding]:
@@ -90,8 +91,8 @@ class Updates:
 
 
 def _stepped(
-    model: Model, optimizer: Optimizer, weights: Mapping[str, Array], gradients: Mapping[str, Array]
-) -> dict[str, Array]:
+    model: Model, optimizer: Optimizer, weights: Mapping[str, HostArray], gradients: Mapping[str, HostArray]
+) -> dict[str, HostArray]:
     for name, value in weights.items():
         model.write(name, value)
     model.set_gradients(gradients)
@@ -116,7 +117,7 @@ def _grouped(findings: list[tuple[Finding, str | None]]) -> Iterator[Finding]:
         yield first
 
 
-def _sample(values: Array) -> Array:
+def _sample(values: HostArray) -> HostArray:
     return values.flat[:: max(values.size // _SAMPLE, 1)].astype(np.float64)
 
 

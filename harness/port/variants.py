@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from harness import ops
+from harness.adapter.models import Layer, Settings
+from harness.ops.arrays import HostArray
 from harness.ops.definition import Definition
 
 from .departures import Departure
-from .framework import Array, Layer, Settings
 from .measure import distance
 from .passes import LOSS, OUTPUT, Call, Point
 from .tape import Tape
@@ -40,14 +41,14 @@ def built(kinds: Iterable[type[_Definition]], settings: Settings) -> list[_Defin
 
 def departures(
     definitions: Iterable[_Definition],
-    compute: Callable[[_Definition], Array | None],
-    tensors: tuple[Array | None, Array | None],
+    compute: Callable[[_Definition], HostArray | None],
+    tensors: tuple[HostArray | None, HostArray | None],
     allowance: float,
     needing: frozenset[str] = frozenset(),
 ) -> list[Departure]:
     """`tensors` holds the port's, then the reference's."""
 
-    def gives(definition: _Definition, wanted: Array | None) -> bool:
+    def gives(definition: _Definition, wanted: HostArray | None) -> bool:
         try:
             return distance(compute(definition), wanted) <= allowance
         except (ValueError, TypeError, IndexError, KeyError):
@@ -69,7 +70,7 @@ def layer_departures(
     calls: Sequence[Call],
     counterpart: Layer,
     quantity: Quantity,
-    tensors: tuple[Array | None, Array | None],
+    tensors: tuple[HostArray | None, HostArray | None],
     allowance: float,
 ) -> list[Departure]:
     """For these calls of one layer of the reference. `tensors` are the port's and its own, in its layout."""
@@ -84,7 +85,7 @@ def layer_departures(
     frozen = {role for each in (layer, counterpart) for role, weight in each.weights.items() if not weight.trainable}
     trainable = [role for role in layer.weights if role not in frozen]
 
-    def compute(op: ops.Op) -> Array | None:
+    def compute(op: ops.Op) -> HostArray | None:
         weights = {role: tape.weights[weight.name].astype(np.float64) for role, weight in layer.weights.items()}
         if layer.transposed:
             weights["weight"] = weights["weight"].T
@@ -101,7 +102,7 @@ def layer_departures(
 
 
 def _apply(
-    tape: Tape, op: ops.Op, application: ops.Call, call: Call, weights: dict[str, Array], quantity: Quantity
+    tape: Tape, op: ops.Op, application: ops.Call, call: Call, weights: dict[str, HostArray], quantity: Quantity
 ) -> Any:
     """Run one call, and leave its new buffers in `weights`."""
     is_loss = call.layer.path in (OUTPUT, LOSS)
@@ -119,16 +120,18 @@ def _apply(
 class Stepped:
     """Some elements of one weight, as an optimizer met them."""
 
-    weight: Array
-    gradient: Array
+    weight: HostArray
+    gradient: HostArray
     settings: Settings
 
 
-def rule_departures(history: Sequence[Stepped], value: Array, expected: Array, allowance: float) -> list[Departure]:
+def rule_departures(
+    history: Sequence[Stepped], value: HostArray, expected: HostArray, allowance: float
+) -> list[Departure]:
     """For the change that the last step of `history` made to those elements."""
     settings = history[-1].settings
 
-    def compute(rule: ops.Rule) -> Array:
+    def compute(rule: ops.Rule) -> HostArray:
         state = {name: np.full_like(value, fill) for name, fill in rule.initial_state().items()}
         for count, step in enumerate(history, 1):
             change, state = rule.update(step.weight, step.gradient, state, count, step.settings["lr"])

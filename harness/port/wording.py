@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from harness.adapter.models import Layer
 from harness.results import Finding, Result
 from harness.support.text import printable
 
-from .framework import Layer
 from .passes import INPUT, LOSS, OUTPUT
 
 _SPECIAL = {"": "model", INPUT: "input", OUTPUT: "output", LOSS: "loss"}

@@ -1,35 +1,11 @@
 """A planted fault, and what the referee makes of it."""
 
-import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from pathlib import Path
 
-from harness.adapter import Adapter, Case
-from harness.case.load import build_case, load_cases
-from harness.results import Finding, Phase
+from harness.adapter.faults import Fault
+from harness.results import Finding
 from harness.verdict import judge
-
-
-@dataclass(frozen=True)
-class Fault:
-    name: str
-    kind: str
-    case: Path
-    variant: int
-    step: int
-    node: str
-    phase: Phase
-    causes: tuple[str, ...]
-    """The keys that describe it rightly. A fault with none can never count as named."""
-    sized: bool
-    """Whether it has a relative size. The others are what they are."""
-    adapter: Callable[[float], Adapter]
-
-    def case_in(self, dtype: str) -> Case:
-        origin = load_cases(self.case)[self.variant].origin
-        return build_case(dataclasses.replace(origin, document=origin.document | {"dtype": dtype}))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from .fault import Catch, Fault, plant
+from harness.adapter.faults import Fault
+
+from .fault import Catch, plant
 from .finals import allclose_alarms
 
 REQUIRED_SIZE = 1e-4

@@ -10,9 +10,9 @@ import sys
 import numpy as np
 import pytest
 
+from harness.adapter.models import Draft
 from harness.errors import UnsupportedError
 from harness.ops import OPS
-from harness.port.draft import Draft
 from parity_adapters.paddle.rows import ROWS as PADDLE
 from parity_adapters.torch.rows import ROWS as TORCH
 from support import operands

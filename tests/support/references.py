@@ -9,7 +9,7 @@ import warnings
 
 import numpy as np
 
-from parity_adapters.spelling import Stored
+from harness.adapter.table import WeightLayout
 
 from .operands import output_gradient
 
@@ -67,7 +67,7 @@ def _build(framework, spelling, weights, training):
     layer.train() if training else layer.eval()
     places = {}
     for name, array in weights.items():
-        stored = spelling.stored.get(name, Stored((name,)))
+        stored = spelling.stored.get(name, WeightLayout((name,)))
         tensors = [operator.attrgetter(attribute)(layer) for attribute in stored.attributes]
         for tensor, part in zip(tensors, np.split(np.atleast_1d(array), len(tensors)), strict=True):
             framework.load(tensor, np.array(part.T if stored.transposed else part, order="C").reshape(tensor.shape))

@@ -1,19 +1,16 @@
 from typing import Any
 
-from harness.errors import UnsupportedError
-from harness.ops import Spec
-from harness.ops.attention import ScaledDotProductAttention
-from harness.ops.multi_head import MultiHeadAttention
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import MultiHeadAttention, ScaledDotProductAttention, Spec
+from harness.adapter.table import Arguments, Row, Spelling, WeightLayout, invocation, placeholders
 
-from ...spelling import Spelling, Stored, invocation, placeholders
-from ...table import Arguments, Row
 from ..reading import Reading
 
 _PROJECTIONS = {
-    "in_proj_weight": Stored(("q_proj.weight", "k_proj.weight", "v_proj.weight"), transposed=True),
-    "in_proj_bias": Stored(("q_proj.bias", "k_proj.bias", "v_proj.bias")),
-    "out_proj.weight": Stored(("out_proj.weight",), transposed=True),
-    **{f"{letter}_proj_weight": Stored((f"{letter}_proj.weight",), transposed=True) for letter in "qkv"},
+    "in_proj_weight": WeightLayout(("q_proj.weight", "k_proj.weight", "v_proj.weight"), transposed=True),
+    "in_proj_bias": WeightLayout(("q_proj.bias", "k_proj.bias", "v_proj.bias")),
+    "out_proj.weight": WeightLayout(("out_proj.weight",), transposed=True),
+    **{f"{letter}_proj_weight": WeightLayout((f"{letter}_proj.weight",), transposed=True) for letter in "qkv"},
 }
 # To and from Paddle's [batch, length, heads, features], by the number of our axes.
 _HEADS_LAYOUTS = {

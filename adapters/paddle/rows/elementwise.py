@@ -2,15 +2,9 @@
 
 from typing import Any
 
-from harness.ops import Spec
-from harness.ops.activations import Gelu
-from harness.ops.arithmetic import Additive, Choice
-from harness.ops.broadcasting import Binary
-from harness.ops.dropout import Dropout
-from harness.ops.softmax import Softmin
+from harness.adapter.ops import Additive, Binary, Choice, Dropout, Gelu, Softmin, Spec
+from harness.adapter.table import Arguments, Row, Spelling, WeightLayout, invocation, layer_row, literal, shared
 
-from ...spelling import Spelling, Stored, invocation, literal
-from ...table import Arguments, Row, layer_row, shared
 from ..reading import calling
 
 _LAYERS = "CELU ELU Hardsigmoid Hardswish LogSigmoid Mish ReLU ReLU6 SELU Sigmoid Softplus Softsign Tanh Tanhshrink"
@@ -67,7 +61,7 @@ ROWS = {
     "hardtanh": layer_row("paddle.nn.Hardtanh", renamed={"min_val": "min", "max_val": "max"}),
     "leaky_relu": layer_row("paddle.nn.LeakyReLU"),
     "log_softmax": layer_row("paddle.nn.LogSoftmax", calls={"paddle.nn.functional.log_softmax": None}, renamed=_AXIS),
-    "prelu": layer_row("paddle.nn.PReLU", stored={"weight": Stored(("_weight",))}),
+    "prelu": layer_row("paddle.nn.PReLU", stored={"weight": WeightLayout(("_weight",))}),
     "silu": layer_row("paddle.nn.Silu", also="Swish"),
     "softmax": layer_row("paddle.nn.Softmax", also="Softmax2D", renamed=_AXIS),
     "softmin": Row(_softmin),

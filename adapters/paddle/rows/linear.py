@@ -1,10 +1,8 @@
 """Linear layers, embeddings and matrix products."""
 
-from harness.ops import Spec
-from harness.ops.linear import Linear
+from harness.adapter.ops import Linear, Spec
+from harness.adapter.table import Arguments, WeightLayout, layer_row
 
-from ...spelling import Stored
-from ...table import Arguments, layer_row
 from ..reading import Reading, calling
 
 
@@ -20,7 +18,7 @@ def _read_embedding(given: Arguments) -> Reading | None:
 
 
 ROWS = {
-    "linear": layer_row("paddle.nn.Linear", _linear, stored={"weight": Stored(("weight",), transposed=True)}),
+    "linear": layer_row("paddle.nn.Linear", _linear, stored={"weight": WeightLayout(("weight",), transposed=True)}),
     "matmul": calling("matmul"),
     "bmm": calling("bmm"),
     "embedding": layer_row("paddle.nn.Embedding", calls={"paddle.nn.functional.embedding": _read_embedding}),

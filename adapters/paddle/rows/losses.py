@@ -2,14 +2,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from harness.errors import UnsupportedError
-from harness.ops import Op, Spec
-from harness.ops.class_losses import CrossEntropy, NllLoss
-from harness.ops.distances import CosineSimilarity
-from harness.ops.pointwise_losses import HuberLoss, SmoothL1Loss
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import CosineSimilarity, CrossEntropy, HuberLoss, NllLoss, Op, SmoothL1Loss, Spec
+from harness.adapter.table import Arguments, Row, Spelling, layer, layer_row, loss_layer
 
-from ...spelling import Spelling, layer, loss_layer
-from ...table import Arguments, Row, layer_row
 from ..reading import Reading
 
 _SAME_ARGUMENTS = {

@@ -3,13 +3,10 @@ from typing import Any
 
 import numpy as np
 
-from harness.errors import UnsupportedError
-from harness.ops import Spec
-from harness.ops.layer_norm import LayerNorm, RMSNorm
-from harness.ops.normalization import BatchNorm, GroupNorm, InstanceNorm
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm, Spec
+from harness.adapter.table import Arguments, Row, Spelling, WeightLayout, invocation, layer, layer_row
 
-from ...spelling import Spelling, Stored, invocation, layer
-from ...table import Arguments, Row, layer_row
 from ..reading import calling
 
 _LARGEST_LAYER_NORM_EPS = 1e-3
@@ -19,7 +16,7 @@ def _affine(affine: bool, bias: bool) -> Arguments:
     return {"weight_attr": None if affine else False, "bias_attr": None if affine and bias else False}
 
 
-def _by_rank(stem: str, x: Spec, stored: dict[str, Stored], **arguments: Any) -> Spelling:
+def _by_rank(stem: str, x: Spec, stored: dict[str, WeightLayout], **arguments: Any) -> Spelling:
     # The layers go up to three spatial axes. More are flattened into one, which changes no statistic.
     spatial = len(x.shape) - 2
     target = f"paddle.nn.{stem}{spatial if 1 <= spatial <= 3 else 1}D"
@@ -29,7 +26,7 @@ def _by_rank(stem: str, x: Spec, stored: dict[str, Stored], **arguments: Any) ->
 
 
 def _batch(op: BatchNorm, x: Spec) -> Spelling:
-    stored = {"running_mean": Stored(("_mean",)), "running_var": Stored(("_variance",))}
+    stored = {"running_mean": WeightLayout(("_mean",)), "running_var": WeightLayout(("_variance",))}
     arguments = {"momentum": 1 - op.momentum, "epsilon": op.eps} | _affine(op.affine, op.bias)
     if op.track_running_stats:
         return _by_rank("BatchNorm", x, stored, **arguments)
@@ -42,7 +39,7 @@ def _instance(op: InstanceNorm, x: Spec) -> Spelling:
         raise UnsupportedError("Paddle's instance norm keeps no running statistics")
     if op.affine and not op.bias:
         raise UnsupportedError("Paddle's instance norm has a weight only together with a bias")
-    stored = {"weight": Stored(("scale",))} if op.affine else {}
+    stored = {"weight": WeightLayout(("scale",))} if op.affine else {}
     return _by_rank("InstanceNorm", x, stored, epsilon=op.eps, **_affine(op.affine, op.bias))
 
 

@@ -1,11 +1,7 @@
 from typing import Any
 
-from harness.ops import Spec
-from harness.ops.recurrent import Recurrent
-from harness.ops.recurrent_cells import Rnn
-
-from ...spelling import Spelling, invocation, recurrent_call
-from ...table import Arguments, Row
+from harness.adapter.ops import Recurrent, Rnn, Spec
+from harness.adapter.table import Arguments, Row, Spelling, invocation, recurrent_call
 
 _CLASSES = {"gru": "GRU", "lstm": "LSTM", "rnn": "SimpleRNN"}
 

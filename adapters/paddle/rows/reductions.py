@@ -1,11 +1,9 @@
 from dataclasses import replace
 
-from harness.errors import UnsupportedError
-from harness.ops import Spec
-from harness.ops.reductions import LogSumExp, Std, Var
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import LogSumExp, Spec, Std, Var
+from harness.adapter.table import Arguments, Spelling, function, function_row
 
-from ...spelling import Spelling, function
-from ...table import Arguments, function_row
 from ..reading import calling
 
 

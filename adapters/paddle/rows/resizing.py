@@ -1,11 +1,6 @@
-from harness.errors import UnsupportedError
-from harness.ops import Spec
-from harness.ops.interpolation import Interpolate
-from harness.ops.padding import Pad
-from harness.ops.pixels import PixelShuffle, PixelUnshuffle
-
-from ...spelling import Spelling, function, invocation
-from ...table import Arguments, Row, layer_row
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import Interpolate, Pad, PixelShuffle, PixelUnshuffle, Spec
+from harness.adapter.table import Arguments, Row, Spelling, function, invocation, layer_row
 
 _CHANNELS_FIRST = {3: "NCL", 4: "NCHW", 5: "NCDHW"}
 

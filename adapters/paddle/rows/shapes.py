@@ -1,12 +1,18 @@
 """Shape and index ops."""
 
-from harness.ops import Op, Spec
-from harness.ops.indexing import Gather, Narrow, Select
-from harness.ops.joining import Cat, Stack
-from harness.ops.reshaping import Permute, Transpose, Unflatten
+from harness.adapter.ops import Cat, Gather, Narrow, Op, Permute, Select, Spec, Stack, Transpose, Unflatten
+from harness.adapter.table import (
+    Arguments,
+    Row,
+    Spelling,
+    function,
+    function_row,
+    invocation,
+    layer_row,
+    placeholders,
+    shared,
+)
 
-from ...spelling import Spelling, function, invocation, placeholders
-from ...table import Arguments, Row, function_row, layer_row, shared
 from ..reading import calling
 
 

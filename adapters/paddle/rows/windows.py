@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from harness.errors import UnsupportedError
-from harness.ops import OPS, Spec
-from harness.ops.convolution import Conv, ConvTranspose
-from harness.ops.pooling import Pool
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import OPS, Conv, ConvTranspose, Pool, Spec
+from harness.adapter.table import Arguments, layer_row
 
-from ...table import Arguments, layer_row
 from ..reading import Reading
 
 

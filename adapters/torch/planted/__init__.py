@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from harness.case.load import shipped_suite
-from harness.results import Phase
-from harness.selftest.fault import Fault
+from harness.adapter import Phase
+from harness.adapter.faults import Fault, shipped_suite
 
 from . import plants as p
 from .bench import Edit, Plant, Planted

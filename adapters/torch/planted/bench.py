@@ -1,12 +1,10 @@
 """A PyTorch trainer with places to plant a fault in."""
 
-import copy
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from harness.adapter import Epoch, Feed, Job, Record, Samples, Step, Trainer
-from harness.case.load import build_case
+from harness.adapter.faults import edited_job
 
 from .. import Eager
 from ..modes import EagerTrainer
@@ -57,12 +55,8 @@ class Planted(Eager):
         self._plant, self._edit, self._start, self._size = plant, edit, start, size
 
     def start(self, job: Job) -> Trainer:
-        if self._edit:
-            document = copy.deepcopy(job.case.origin.document)
-            self._edit(document, self._size)
-            case = build_case(dataclasses.replace(job.case.origin, document=document))
-            stage = case.stages[job.case.stages.index(job.stage)]
-            job = dataclasses.replace(job, case=case.in_float64() if job.case.dtype == "float64" else case, stage=stage)
+        if edit := self._edit:
+            job = edited_job(job, lambda document: edit(document, self._size))
         bench = Bench(job, self._size, self._start)
         if self._plant:
             self._plant(bench)

@@ -1,10 +1,8 @@
 import numpy as np
 
-from harness.ops import Spec
-from harness.ops.multi_head import MultiHeadAttention
+from harness.adapter.ops import MultiHeadAttention, Spec
+from harness.adapter.table import Row, Spelling, function_row, invocation, placeholders
 
-from ...spelling import Spelling, invocation, placeholders
-from ...table import Row, function_row
 from ..aten import Use
 
 

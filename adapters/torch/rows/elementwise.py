@@ -1,13 +1,9 @@
 """Activations, dropout, functions of each element, arithmetic and comparisons."""
 
-from harness.errors import UnsupportedError
-from harness.ops import Spec
-from harness.ops.arithmetic import Choice
-from harness.ops.broadcasting import Binary
-from harness.ops.dropout import Dropout
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import Binary, Choice, Dropout, Spec
+from harness.adapter.table import Row, Spelling, function_row, invocation, layer_row, literal, shared
 
-from ...spelling import Spelling, invocation, literal
-from ...table import Row, function_row, layer_row, shared
 from ..aten import Use
 
 _LAYERS = (

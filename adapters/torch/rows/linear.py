@@ -4,11 +4,10 @@ import math
 import re
 from typing import Any
 
-from harness.errors import UnsupportedError
-from harness.ops import Spec
-from harness.ops.linear import Linear
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import Linear, Spec
+from harness.adapter.table import Arguments, function_row, layer_row
 
-from ...table import Arguments, function_row, layer_row
 from ..aten import Use
 
 

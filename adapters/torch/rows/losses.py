@@ -1,10 +1,9 @@
 from typing import Any
 
-from harness.errors import UnsupportedError
-from harness.ops import Op, Spec
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import Op, Spec
+from harness.adapter.table import Arguments, Row, Spelling, layer_row, loss_layer
 
-from ...spelling import Spelling, loss_layer
-from ...table import Arguments, Row, layer_row
 from ..aten import Use
 
 

@@ -1,12 +1,9 @@
 from dataclasses import replace
 from typing import Any
 
-from harness.ops import OPS, Spec
-from harness.ops.layer_norm import TrailingNorm
-from harness.ops.normalization import GroupNorm, TrackingNorm
+from harness.adapter.ops import OPS, GroupNorm, Spec, TrackingNorm, TrailingNorm
+from harness.adapter.table import Arguments, Row, Spelling, function_row, layer, layer_row
 
-from ...spelling import Spelling, layer
-from ...table import Arguments, Row, function_row, layer_row
 from ..aten import Use
 
 

@@ -1,9 +1,7 @@
-from harness.errors import UnsupportedError
-from harness.ops import Spec
-from harness.ops.recurrent import Recurrent
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import Recurrent, Spec
+from harness.adapter.table import Arguments, Row, Spelling, invocation, recurrent_call
 
-from ...spelling import Spelling, invocation, recurrent_call
-from ...table import Arguments, Row
 from ..aten import Use
 
 

@@ -1,8 +1,6 @@
-from harness.ops import Spec
-from harness.ops.reductions import LogSumExp, Reduction
+from harness.adapter.ops import LogSumExp, Reduction, Spec
+from harness.adapter.table import Arguments, Row, Spelling, function, function_row, shared
 
-from ...spelling import Spelling, function
-from ...table import Arguments, Row, function_row, shared
 from ..aten import Use
 
 

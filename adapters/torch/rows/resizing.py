@@ -1,9 +1,8 @@
 import re
 
-from harness.ops import Spec
-from harness.ops.interpolation import Interpolate
+from harness.adapter.ops import Interpolate, Spec
+from harness.adapter.table import Arguments, function_row, layer_row
 
-from ...table import Arguments, function_row, layer_row
 from ..aten import Use
 
 _UPSAMPLES = (

@@ -1,11 +1,9 @@
 """Shape and index ops."""
 
-from harness.errors import UnsupportedError
-from harness.ops import Op, Spec
-from harness.ops.indexing import Lookup
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import Lookup, Op, Spec
+from harness.adapter.table import Row, Spelling, function_row, invocation, layer_row, literal, placeholders, shared
 
-from ...spelling import Spelling, invocation, literal, placeholders
-from ...table import Row, function_row, layer_row, shared
 from ..aten import Use
 
 

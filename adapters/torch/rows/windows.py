@@ -1,11 +1,9 @@
 """Convolution and pooling."""
 
-from harness.errors import UnsupportedError
-from harness.ops import OPS, Spec
-from harness.ops.convolution import Conv, ConvTranspose
-from harness.ops.pooling import Pool
+from harness.adapter import UnsupportedError
+from harness.adapter.ops import OPS, Conv, ConvTranspose, Pool, Spec
+from harness.adapter.table import Arguments, layer_row
 
-from ...table import Arguments, layer_row
 from ..aten import Use
 
 

@@ -8,12 +8,25 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from harness.adapter import SAVED_LAYER, Block, Branch, Case, Graph, Node, edge
-from harness.graph.nodes import all_nodes, differentiable_inputs, free_inputs, read_more_than_once
+from harness.case.model import Case
+from harness.graph.nodes import (
+    SAVED_LAYER,
+    Block,
+    Branch,
+    Graph,
+    Node,
+    all_nodes,
+    differentiable_inputs,
+    edge,
+    free_inputs,
+    read_more_than_once,
+)
 from harness.ops import OPS, Spec
 
 from .spelling import Spelling, invocation, placeholders
 from .table import Row
+
+__all__ = ["Dialect", "Source", "Taps", "write_model"]
 
 Taps = Literal["none", "calls", "probes"]
 """How inner tensors are shown.

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from harness.adapter import SAVED_LAYER, Case, Graph, SparseRows, UnsupportedError
-from harness.graph.nodes import all_nodes
-from harness.ops.arrays import Array
+from harness.case.model import Case
+from harness.errors import UnsupportedError
+from harness.graph.nodes import SAVED_LAYER, Graph, all_nodes
+from harness.ops import SparseRows
+from harness.ops.arrays import HostArray
 
 from .source import spell_layers
-from .spelling import Stored
+from .spelling import WeightLayout
 from .table import Row
+
+__all__ = ["Weights", "build_layers", "set_training"]
 
 
 class Weights:
@@ -36,13 +40,13 @@ class Weights:
     def tensors_of(self, paths: Iterable[str]) -> list[Any]:
         return [tensor for path in self.present(paths) for tensor in self.tensors[path]]
 
-    def parts(self, path: str, value: Array) -> Iterator[tuple[Any, Array]]:
+    def parts(self, path: str, value: HostArray) -> Iterator[tuple[Any, HostArray]]:
         """Each tensor of a weight, with its part of `value`."""
         tensors = self.tensors[path]
         for tensor, part in zip(tensors, np.split(value, len(tensors)) if value.ndim else [value], strict=True):
             yield tensor, np.array(part.T if self.transposed[path] else part, order="C").reshape(tensor.shape)
 
-    def read(self, path: str, get: Callable[[Any], Array]) -> Array:
+    def read(self, path: str, get: Callable[[Any], Any]) -> Any:
         """What `get` gives for each tensor of a weight (its value, gradient or state), in the case's layout."""
         parts = [get(tensor) for tensor in self.tensors[path]]
         if any(part is None for part in parts):
@@ -72,7 +76,7 @@ def build_layers(case: Case, graph: Graph, rows: Mapping[str, Row], weights: Wei
             continue
         layer = layers[node.layer] = eval(spelling.make, dict(names))
         for name, path in node.weights.items():
-            stored = spelling.stored.get(name, Stored((name,)))
+            stored = spelling.stored.get(name, WeightLayout((name,)))
             if path not in weights.tensors:
                 tensors = [operator.attrgetter(attribute)(layer) for attribute in stored.attributes]
                 weights.add(path, tensors, stored.transposed)

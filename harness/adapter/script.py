@@ -7,12 +7,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from harness.adapter import SAVED_LAYER, Feed, Graph, Optimizer, Scene, Step, UnsupportedError, numbers
-from harness.graph.nodes import all_nodes, weights_of
-from harness.ops.arrays import Array
+from harness.case.training import Step
+from harness.errors import UnsupportedError
+from harness.graph import Feed, Optimizer
+from harness.graph.nodes import SAVED_LAYER, Graph, all_nodes, weights_of
+from harness.ops.arrays import HostArray
 
+from .scene import Scene, numbers
 from .source import Dialect, Source, Taps, spell_layers, write_model
-from .spelling import Stored
+from .spelling import WeightLayout
+
+__all__ = ["Lines", "Script", "SteppingScript", "array", "repeated"]
 
 Lines = Iterator[str]
 _LONGEST_REPEAT = 8
@@ -52,7 +57,7 @@ class Script(ABC):
     def _find_weights(self) -> None:
         for node in {node.layer: node for node in all_nodes(self.case.model)}.values():
             for slot, path in node.weights.items():
-                stored = self.spellings[node.layer].stored.get(slot, Stored((slot,)))
+                stored = self.spellings[node.layer].stored.get(slot, WeightLayout((slot,)))
                 parts = [f"{self.layers[node.layer]}.{attribute}" for attribute in stored.attributes]
                 shared = self.tensors.setdefault(path, parts)
                 self.transposed.setdefault(path, stored.transposed)
@@ -87,7 +92,7 @@ class Script(ABC):
                 yield f"{self.layers[name]} = {make}"
                 yield from self._ties.get(name, ())
 
-    def starting_values(self, graph: Graph) -> Iterator[tuple[str, Array]]:
+    def starting_values(self, graph: Graph) -> Iterator[tuple[str, HostArray]]:
         """Each tensor's expression and value, in the framework's layout."""
         for path in weights_of(graph):
             value, tensors = self.job.weights[path], self.tensors[path]
@@ -121,7 +126,7 @@ class Script(ABC):
         return str(objective) if len(self.stage.objectives) > 1 else ""
 
 
-def array(value: Array) -> str:
+def array(value: HostArray) -> str:
     if value.size > _LONGEST_REPEAT and np.all(value == value.flat[0]):
         return f'np.full({list(value.shape)}, {numbers(value.flat[0])}, "{value.dtype}")'
     return f'np.array({numbers(value)}, "{value.dtype}")'

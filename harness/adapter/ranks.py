@@ -14,11 +14,19 @@ from typing import Any
 
 import numpy as np
 
-from harness.adapter import Epoch, Feed, Job, Record, Samples, Step, Trainer, UnsupportedError
-from harness.ops.arrays import Array
+from harness.case.feeds import Samples
+from harness.case.training import Step
+from harness.errors import UnsupportedError
+from harness.graph import Feed, Record
+from harness.ops.arrays import HostArray
+
+from .job import Job
+from .protocol import Epoch, Trainer
+
+__all__ = ["ProcessGroup", "Ranks"]
 
 
-class Group(ABC):
+class ProcessGroup(ABC):
     """A framework's process group. It is made in the worker, and a copy is sent to each rank."""
 
     preload: Sequence[str] = ()
@@ -36,7 +44,7 @@ class Group(ABC):
         """In the worker, once the ranks have ended."""
 
 
-def _serve(connection: Connection, group: Group, job: Job, rank: int) -> None:
+def _serve(connection: Connection, group: ProcessGroup, job: Job, rank: int) -> None:
     # Ranks talk over loopback only.
     os.environ["GLOO_SOCKET_IFNAME"] = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     try:
@@ -54,7 +62,7 @@ def _serve(connection: Connection, group: Group, job: Job, rank: int) -> None:
 
 
 class Ranks(Trainer):
-    def __init__(self, group: Group, job: Job) -> None:
+    def __init__(self, group: ProcessGroup, job: Job) -> None:
         self._group, self._job = group, job
         # Forking this process would break CUDA and autograd's threads.
         context = multiprocessing.get_context("forkserver")
@@ -92,8 +100,8 @@ class Ranks(Trainer):
         records: list[Record] = self._ask("step", [(step, [feed]) for feed in sent])
         return dataclasses.replace(records[0], places=[record.places[0] for record in records])
 
-    def weights(self) -> dict[str, Array]:
-        weights: dict[str, Array] = self._ask("weights", [()])[0]
+    def weights(self) -> dict[str, HostArray]:
+        weights: dict[str, HostArray] = self._ask("weights", [()])[0]
         return weights
 
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:

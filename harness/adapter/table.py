@@ -7,11 +7,43 @@ from typing import Any, NamedTuple, TypeAlias
 
 from harness.ops import Op, Spec
 
-from .spelling import Spelling, Stored, function, layer
+from .spelling import (
+    Spelling,
+    WeightLayout,
+    function,
+    invocation,
+    layer,
+    literal,
+    loss_layer,
+    placeholders,
+    recurrent_call,
+)
+
+__all__ = [
+    "Arguments",
+    "Reader",
+    "Row",
+    "Spelling",
+    "WeightLayout",
+    "collect_rows",
+    "function",
+    "function_row",
+    "invocation",
+    "layer",
+    "layer_row",
+    "literal",
+    "loss_layer",
+    "ops_by_call",
+    "ops_by_layer",
+    "own_arguments",
+    "placeholders",
+    "recurrent_call",
+    "shared",
+]
 
 Arguments: TypeAlias = dict[str, Any]
 Reader: TypeAlias = Callable[[Any], Any]
-"""Reads one call. What it takes and gives is the framework's own: see `torch.aten.Use` and `paddle.reading`."""
+"""Reads one call. What it takes and gives is the adapter's own business."""
 
 
 class Row(NamedTuple):
@@ -46,7 +78,7 @@ def layer_row(
     target: str,
     arguments: Callable[..., Arguments] = own_arguments,
     *,
-    stored: Mapping[str, Stored] | None = None,
+    stored: Mapping[str, WeightLayout] | None = None,
     also: str = "",
     **fields: Any,
 ) -> Row:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from harness.adapter import Job, Trace
+from harness.graph import Trace
 from harness.graph.nodes import all_nodes
-from harness.ops.arrays import Array
 
+from .job import Job
 from .source import Source
 
 
@@ -17,7 +17,7 @@ class Recorder:
         self,
         job: Job,
         source: Source,
-        to_numpy: Callable[[Any], Array],
+        to_numpy: Callable[[Any], Any],
         needs_gradient: Callable[[Any], bool],
     ) -> None:
         self.trace = Trace()

@@ -8,12 +8,18 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
-from harness.adapter import Feed, Graph, Job, Record, Step, Trace, Trainer
-from harness.ops.arrays import Array
+from harness.case.training import Step
+from harness.graph import Feed, Record, Trace
+from harness.graph.nodes import Graph
+from harness.ops.arrays import HostArray
 
+from .job import Job
 from .layers import Weights, set_training
+from .protocol import Trainer
 from .recorder import Recorder
 from .source import Dialect, Source, Taps, write_model
+
+__all__ = ["Forward", "Framework", "Hooked", "Probed", "SteppingTrainer", "Updates"]
 
 Forward: TypeAlias = tuple[dict[str, Any], Callable[[], Trace]]
 """The job's outputs, and a function that gives the trace once the backward pass has run."""
@@ -25,15 +31,15 @@ class Framework:
 
     modules: Mapping[str, Any]
     """The names that generated source uses."""
-    to_numpy: Callable[[Any], Array]
-    """A copy on the host. None stays None."""
+    to_numpy: Callable[[Any], Any]
+    """A copy on the host: a NumPy array, or `SparseRows` for a sparse tensor. None stays None."""
     to_tensor: Callable[[Any, str], Any]
     """A copy of an array or tensor on a device."""
     needs_gradient: Callable[[Any], bool]
     set_needs_gradient: Callable[[Any, bool], Any]
     clear_gradient: Callable[[Any], None]
 
-    def gradient(self, tensor: Any) -> Array:
+    def gradient(self, tensor: Any) -> Any:
         return self.to_numpy(tensor.grad)
 
     def build(
@@ -56,13 +62,8 @@ class Updates(Protocol):
     def update(self, step: Step, record: Record) -> None:
         """Clip, step the optimizer and its schedule, and add the clipped gradients to `record`."""
 
-    def state(self) -> dict[str, dict[str, Array]]:
+    def state(self) -> dict[str, dict[str, HostArray]]:
         """As in `Record.optimizer_state`."""
-
-
-def whole_graph(job: Job) -> Graph:
-    """Every node that runs at some step. One that several objectives need occurs once for each."""
-    return tuple(item for objective in range(len(job.stage.objectives)) for item in job.graph(objective))
 
 
 def _alone(model: Any) -> Any:
@@ -127,7 +128,7 @@ class SteppingTrainer(Trainer):
         trace.gradients |= {name: framework.gradient(tensor) for name, tensor in inputs.items()}
         return trace
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self) -> dict[str, HostArray]:
         return {path: self.held.read(path, self.framework.to_numpy) for path in self.held.tensors}
 
 

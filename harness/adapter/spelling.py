@@ -14,7 +14,7 @@ from harness.ops.recurrent import Recurrent
 
 
 @dataclass(frozen=True)
-class Stored:
+class WeightLayout:
     """Where a layer keeps one of the case's parameters or buffers, if not under the same name and layout."""
 
     attributes: tuple[str, ...]
@@ -28,7 +28,7 @@ class Spelling:
     """An expression in which `{0}`, `{1}` are the inputs, `{layer}` is the layer and `{training}` the mode."""
     make: str | None = None
     """An expression that builds the layer."""
-    stored: Mapping[str, Stored] = field(default_factory=dict)
+    stored: Mapping[str, WeightLayout] = field(default_factory=dict)
     takes_tied_weights: bool = True
     """False if the layer would go on using its own weight after another was assigned in its place."""
     recent_arguments: Mapping[str, str] = field(default_factory=dict)
@@ -60,7 +60,9 @@ def function(target: str, count: int = 1, /, **arguments: Any) -> Spelling:
     return Spelling(invocation(target, *placeholders(count), **arguments))
 
 
-def layer(target: str, count: int = 1, stored: Mapping[str, Stored] | None = None, /, **arguments: Any) -> Spelling:
+def layer(
+    target: str, count: int = 1, stored: Mapping[str, WeightLayout] | None = None, /, **arguments: Any
+) -> Spelling:
     """A layer class, built with these arguments and called on `count` inputs."""
     return Spelling(invocation("{layer}", *placeholders(count)), invocation(target, **arguments), stored or {})
 

@@ -2,7 +2,10 @@
 
 import os
 
-from harness.adapter import Case, SkippedError
+from harness.case.model import Case
+from harness.errors import SkippedError
+
+__all__ = ["OVERRIDE", "is_overridden", "is_switched_on"]
 
 OVERRIDE = "NVIDIA_TF32_OVERRIDE"
 """At 0, cuBLAS and cuDNN use no TF32, whatever a framework asks of them."""

@@ -13,7 +13,7 @@ from harness.ops.arrays import HostArray
 
 
 @dataclass(frozen=True)
-class Stored:
+class WeightValue:
     """A parameter or buffer of the model."""
 
     name: str
@@ -52,7 +52,7 @@ class Draft:
         op: str,
         name: str,
         inputs: Sequence[str],
-        weights: Mapping[str, Stored] | None = None,
+        weights: Mapping[str, WeightValue] | None = None,
         /,
         **arguments: Any,
     ) -> str:
@@ -80,10 +80,10 @@ class Draft:
         self.nodes.append(node)
         return name
 
-    def add_bare(self, stored: Stored) -> str:
+    def add_bare(self, stored: WeightValue) -> str:
         """A parameter that no layer holds, as a table of which every row is looked up."""
         shape = stored.value.shape
-        table = Stored(stored.name, stored.value.reshape(shape if len(shape) == 2 else (1, -1)), stored.frozen)
+        table = WeightValue(stored.name, stored.value.reshape(shape if len(shape) == 2 else (1, -1)), stored.frozen)
         rows, width = table.value.shape
         index = self.add_input(f"{stored.name}_rows", np.arange(rows))
         name = self.add("embedding", stored.name, [index], {"weight": table}, num_embeddings=rows, embedding_dim=width)
