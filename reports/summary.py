@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness.gate import Change
 from harness.gate.changes import why
 from harness.gate.coverage import ran
-from harness.results import Comparison, Count, Finding, Result, Run, Status
+from harness.results import ComparisonResult, Count, Finding, Result, Run, Status
 from harness.store import Report
 
 STATUSES: tuple[Status, ...] = (
@@ -91,7 +91,7 @@ def finding_sentence(finding: Finding) -> str:
     return sentence
 
 
-def comparison_sentence(comparison: Comparison) -> str:
+def comparison_sentence(comparison: ComparisonResult) -> str:
     parts = [f"{comparison.description} ({comparison.tolerance}) {'holds' if comparison.passed else 'fails'}"]
     if comparison.largest_difference is not None:
         parts.append(f"largest difference {comparison.largest_difference:.3g}")

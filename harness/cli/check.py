@@ -23,14 +23,14 @@ def command(paths: tuple[Path, ...], data_dir: Path | None, quiet: bool) -> None
     from harness.runner.suite import default_paths, known_files, load_suite
 
     given = list(paths) or default_paths()
-    entries = load_suite(given, data_dir)
+    headers = load_suite(given, data_dir)
     # Only now, so that a bad case is refused without the wait for SciPy.
     from harness.known.record import KnownDifferences
 
     KnownDifferences.load(known_files(given))
-    for entry in () if quiet else entries:
-        click.echo(_outline(build_case(entry.origin)) + "\n")
-    click.echo(f"{len(entries):,} {'case is' if len(entries) == 1 else 'cases are'} valid.")
+    for header in () if quiet else headers:
+        click.echo(_outline(build_case(header.origin)) + "\n")
+    click.echo(f"{len(headers):,} {'case is' if len(headers) == 1 else 'cases are'} valid.")
 
 
 def _outline(case: "Case") -> str:

@@ -41,19 +41,19 @@ def command(
     from harness.cli._running import run_once
     from harness.fuzz.conformance import conformance_suite, judged_cases, with_shortfalls
     from harness.results import Run
-    from harness.runner.crew import Crew
-    from harness.runner.session import Plan
+    from harness.runner.session import RunOptions
     from harness.runner.suite import Selection
+    from harness.runner.workers import Workers
     from harness.store import check_writable, read_run
 
     settings, adapter = Settings(jobs=jobs or default_jobs(1), timeout=timeout), load_adapter(name)
     if reason := missing_framework(adapter):
         raise InputError(f"{name}: {reason}")
     check_writable(out)
-    with Crew(settings) as crew:
-        crew.start(name)
+    with Workers(settings) as workers:
+        workers.start(name)
         suite = conformance_suite(adapter, out / "generated", seed, count)
-        plan = Plan(
+        options = RunOptions(
             paths=suite.files,
             adapters=[name],
             device=device,
@@ -66,7 +66,7 @@ def command(
             resume=False,
         )
         finish = functools.partial(with_shortfalls, adapter, suite)
-        status = run_once(plan, crew, warm=False, finish=finish) if suite.names else 1
+        status = run_once(options, workers, warm=False, finish=finish) if suite.names else 1
     if status == INTERRUPTED:
         raise SystemExit(status)
     run = read_run(out) if suite.names else finish(Run())

@@ -19,12 +19,12 @@ from harness.cli._options import (
     memory_limit_option,
     timeout_option,
 )
-from harness.runner.crew import Crew
 from harness.runner.settings import Settings, default_jobs, parse_names, parse_size
+from harness.runner.workers import Workers
 from harness.support.ending import INTERRUPTED, on_stop_signals
 
 if TYPE_CHECKING:
-    from harness.fuzz.campaign import Plan
+    from harness.fuzz.campaign import FuzzOptions
 
 _FOR_THE_REPORT = 2.0
 
@@ -58,20 +58,22 @@ def command(
         parse_names(adapters, "--adapters"),
     )
     limit = None if memory_limit is None else parse_size(memory_limit)
-    with Crew(Settings(jobs=jobs or default_jobs(1), timeout=timeout, memory_limit=limit, rerun=False)) as crew:
-        crew.start_early(labels)
+    with Workers(Settings(jobs=jobs or default_jobs(1), timeout=timeout, memory_limit=limit, rerun=False)) as workers:
+        workers.start_early(labels)
 
         from harness.cli._running import warn
-        from harness.fuzz.campaign import Plan
+        from harness.fuzz.campaign import FuzzOptions
         from harness.runner.targets import default_labels
 
         chosen = labels or default_labels(warn)
-        plan = Plan(adapters=chosen, device=device, seed=seed, deadline=deadline, out=out, known=known, strict=strict)
-        status = _carry_out(plan, crew, labels)
+        options = FuzzOptions(
+            adapters=chosen, device=device, seed=seed, deadline=deadline, out=out, known=known, strict=strict
+        )
+        status = _carry_out(options, workers, labels)
     raise SystemExit(status)
 
 
-def _carry_out(plan: "Plan", crew: Crew, named: list[str]) -> int:
+def _carry_out(options: "FuzzOptions", workers: Workers, named: list[str]) -> int:
     from harness.cli._running import warn
     from harness.fuzz.campaign import Campaign
     from harness.fuzz.summary import summary
@@ -81,21 +83,21 @@ def _carry_out(plan: "Plan", crew: Crew, named: list[str]) -> int:
     from harness.runner.pool import Pool
     from harness.store import check_writable, write_report
 
-    pool = Pool(known=KnownDifferences.load(plan.known), crew=crew)
-    pool.warm(plan.adapters)
-    check_writable(plan.out)
-    campaign, complete = Campaign(plan, pool, functools.partial(click.echo, err=True)), False
+    pool = Pool(known=KnownDifferences.load(options.known), workers=workers)
+    pool.warm(options.adapters)
+    check_writable(options.out)
+    campaign, complete = Campaign(options, pool, functools.partial(click.echo, err=True)), False
     with contextlib.suppress(KeyboardInterrupt):
         campaign.explore()
         complete = True
     with on_stop_signals(signal.SIG_IGN):
         run = campaign.run(complete)
-        run.required = required_names(named, plan.device)
+        run.required = required_names(named, options.device)
         judgement = judge(run)
-        write_report(run, plan.out, judgement=judgement)
-        click.echo("\n".join([*summary(campaign.tally, campaign.cases_run), f"Report: {plan.out / 'index.html'}"]))
+        write_report(run, options.out, judgement=judgement)
+        click.echo("\n".join([*summary(campaign.triage, campaign.cases_run), f"Report: {options.out / 'index.html'}"]))
     for change in judgement.by_kind().get(Kind.MISSING, ()):
         warn(change.message)
-    if not campaign.tally.exercised:
+    if not campaign.triage.exercised:
         warn("NOTHING WAS CHECKED: every cell was skipped, or time ran out before the first one ended.")
-    return int(not (judgement.passed and campaign.tally.exercised)) if complete else INTERRUPTED
+    return int(not (judgement.passed and campaign.triage.exercised)) if complete else INTERRUPTED

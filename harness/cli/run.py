@@ -82,7 +82,7 @@ def command(
 
     A PATH is a case file or a folder of them. Default: ./cases, or else the shipped suite.
     """
-    from harness.runner.crew import Crew
+    from harness.runner.workers import Workers
 
     settings = Settings(
         jobs=jobs or default_jobs(threads),
@@ -96,17 +96,17 @@ def command(
     settings.refuse_unused_pythons(labels)
     # With no cache to answer from, workers are sure to be needed, and their imports take longest.
     warm = watch or not (resume or (cache_dir.is_dir() and not no_cache))
-    with Crew(settings) as crew:
+    with Workers(settings) as workers:
         if warm:
-            crew.start_early(labels)
+            workers.start_early(labels)
 
         from harness.cli._running import run_on_edits, run_once, warn
         from harness.results import Shard
-        from harness.runner.session import Plan
+        from harness.runner.session import RunOptions
         from harness.runner.suite import Selection, default_paths
         from harness.runner.targets import default_labels
 
-        plan = Plan(
+        options = RunOptions(
             paths=paths or default_paths(),
             adapters=labels or default_labels(warn),
             device=device,
@@ -121,7 +121,7 @@ def command(
             shard=Shard(index=share[0], count=share[1]) if share else None,
             named=bool(labels),
         )
-        status = run_on_edits(plan, crew) if watch else run_once(plan, crew, warm=warm)
+        status = run_on_edits(options, workers) if watch else run_once(options, workers, warm=warm)
     raise SystemExit(status)
 
 

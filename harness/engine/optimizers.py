@@ -17,7 +17,7 @@ from .static.builder import current_builder
 from .static.executor import Scope
 from .static.program import GradientOf
 from .tensor import Parameter
-from .update import Gradients, Keys, Store, Updater
+from .update import Gradients, Store, StoreKeys, Updater
 
 
 class Optimizer:
@@ -133,7 +133,7 @@ class Optimizer:
         keys = []
         for position, group in enumerate(self._groups.values()):
             state = {array: f"{name}.{position}.{array}" for array in rules[position].initial_state()}
-            keys.append(Keys(f"{name}.lr.{group}", f"{name}.{position}.step", state))
+            keys.append(StoreKeys(f"{name}.lr.{group}", f"{name}.{position}.step", state))
         return Updater(name, rules, tuple(keys), *self._settings)
 
     def _starting_values(self, updater: Updater) -> Store:

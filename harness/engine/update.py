@@ -20,7 +20,7 @@ _SMALL = 1 << 13
 """Up to this many elements, copying a parameter costs less than the calls of a rule that keeps state."""
 
 
-class Keys(NamedTuple):
+class StoreKeys(NamedTuple):
     """Where a store holds what belongs to one parameter."""
 
     rate: str
@@ -40,7 +40,7 @@ class Gradients(NamedTuple):
 class Updater:
     name: str
     rules: tuple[Rule, ...]
-    keys: tuple[Keys, ...]
+    keys: tuple[StoreKeys, ...]
     schedule: Schedule | None
     clip: Clip | None
     accumulate: int
@@ -118,7 +118,7 @@ class Updater:
                 store[key] = state[name][part].reshape(shape)
 
 
-def _update(rule: Rule, store: Store, keys: Keys, parameter: Array, grad: Array, rate: float) -> Array:
+def _update(rule: Rule, store: Store, keys: StoreKeys, parameter: Array, grad: Array, rate: float) -> Array:
     state = {name: store[key] for name, key in keys.state.items()} if keys.state else {}
     change, state = rule.update(parameter, grad, state, store[keys.step], rate)
     for name, key in keys.state.items():
@@ -126,7 +126,7 @@ def _update(rule: Rule, store: Store, keys: Keys, parameter: Array, grad: Array,
     return parameter - change
 
 
-def _update_rows(rule: Rule, store: Store, keys: Keys, table: Array, grad: SparseRows, rate: float) -> None:
+def _update_rows(rule: Rule, store: Store, keys: StoreKeys, table: Array, grad: SparseRows, rate: float) -> None:
     """In place, so that the step does not grow with the table."""
     if _may_repeat(grad.rows):
         grad = grad.merged()

@@ -24,7 +24,7 @@ from harness.shrink.symptom import Symptom
 from harness.support.yaml_text import case_text
 
 from .stream import fuzz_cases
-from .tally import Group, Tally
+from .triage import Bucket, Triage
 
 _SHARE_FOR_ONE_FINDING = 0.25
 """Of the time that is left, so that one hard finding does not end the search for others."""
@@ -32,7 +32,7 @@ _LEAST_FOR_ONE_FINDING = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class FuzzOptions:
     adapters: Sequence[str]
     device: str
     seed: int
@@ -44,97 +44,103 @@ class Plan:
 
 
 class Campaign:
-    def __init__(self, plan: Plan, pool: Pool, tell: Callable[[str], object]) -> None:
-        self._plan, self._pool, self._tell = plan, pool, tell
-        self._run = new_run(pool.settings, plan.adapters, plan.device, plan.strict)
+    def __init__(self, options: FuzzOptions, pool: Pool, tell: Callable[[str], object]) -> None:
+        self._options, self._pool, self._tell = options, pool, tell
+        self._run = new_run(pool.settings, options.adapters, options.device, options.strict)
         self._under_way: dict[str, tuple[Case, set[str]]] = {}
-        self.tally = Tally()
+        self.triage = Triage()
         self.cases_run = 0
 
     def explore(self) -> None:
-        plan = self._plan
-        with closing(self._pool.run(self._cases(), plan.adapters, plan.device, deadline=plan.deadline)) as results:
+        options = self._options
+        with closing(
+            self._pool.run(self._cases(), options.adapters, options.device, deadline=options.deadline)
+        ) as results:
             for result in results:
                 case, waiting = self._under_way[result.case]
                 waiting.discard(result.adapter)
                 if not waiting:
                     del self._under_way[result.case]
                     self.cases_run += 1
-                for group in self.tally.add(case, result):
-                    if group.is_new or plan.strict:
-                        self._tell(f"{result.case} on {result.adapter}: {group.witness.finding.message}")
-                        self._follow_up(group)
-                if self.tally.statuses.total() == self.tally.statuses["skipped"] and self.cases_run:
+                for bucket in self.triage.add(case, result):
+                    if bucket.is_new or options.strict:
+                        self._tell(f"{result.case} on {result.adapter}: {bucket.witness.finding.message}")
+                        self._follow_up(bucket)
+                if self.triage.statuses.total() == self.triage.statuses["skipped"] and self.cases_run:
                     return
 
     def _cases(self) -> Iterator[Case]:
-        for case in fuzz_cases(self._plan.seed):
-            self._under_way[case.name] = case, set(self._plan.adapters)
+        for case in fuzz_cases(self._options.seed):
+            self._under_way[case.name] = case, set(self._options.adapters)
             yield case
 
-    def _follow_up(self, group: Group) -> None:
-        now, end = time.monotonic(), self._plan.deadline
-        if self._fails_to_repeat(group.witness):
-            group.witness.result.flaky = True
-            group.remarks.append("it did not happen again, so an earlier case may have spoiled the worker")
+    def _follow_up(self, bucket: Bucket) -> None:
+        now, end = time.monotonic(), self._options.deadline
+        if self._fails_to_repeat(bucket.witness):
+            bucket.witness.result.flaky = True
+            bucket.remarks.append("it did not happen again, so an earlier case may have spoiled the worker")
         else:
             share = max(_SHARE_FOR_ONE_FINDING * (end - now), _LEAST_FOR_ONE_FINDING)
-            shrunk = shrink(self._pool, group.witness, min(now + share, end))
-            group.witness = shrunk.witness
-            group.remarks += [] if shrunk.finished else ["time ran out while it was being shrunk"]
-        self._write_case(group)
-        self._write_script(group)
+            shrunk = shrink(self._pool, bucket.witness, min(now + share, end))
+            bucket.witness = shrunk.witness
+            bucket.remarks += [] if shrunk.finished else ["time ran out while it was being shrunk"]
+        self._write_case(bucket)
+        self._write_script(bucket)
 
     def _fails_to_repeat(self, witness: Witness) -> bool:
-        plan = self._plan
-        again = list(self._pool.run([witness.case], [witness.result.adapter], plan.device, deadline=plan.deadline))
+        options = self._options
+        again = list(
+            self._pool.run([witness.case], [witness.result.adapter], options.device, deadline=options.deadline)
+        )
         return bool(again) and not Symptom.of(witness.finding).among(again[0])
 
-    def _write_case(self, group: Group) -> None:
-        witness, finding = group.witness, group.witness.finding
-        number = 1 + sum(bool(each.files) for each in self.tally.groups.values())
-        words = (self._plan.seed, number, witness.result.adapter, finding.op or "model", finding.phase)
+    def _write_case(self, bucket: Bucket) -> None:
+        witness, finding = bucket.witness, bucket.witness.finding
+        number = 1 + sum(bool(each.files) for each in self.triage.buckets.values())
+        words = (self._options.seed, number, witness.result.adapter, finding.op or "model", finding.phase)
         name = re.sub(r"\W", "_", "finding_" + "_".join(map(str, words)))
         # An earlier run's finding, or the user's work on it, is not written over.
-        paths = numbered(self._plan.out / "findings" / f"{name}.yaml")
+        paths = numbered(self._options.out / "findings" / f"{name}.yaml")
         path = next(each for each in paths if is_free(each) and is_free(each.with_suffix(".py")))
         name, text = path.stem, witness_text(witness)
         write_file(path, text)
         case = build_case(dataclasses.replace(witness.case.origin, name=name, path=path, text=text))
-        self.tally.keep(case, witness.result.model_copy(update={"case": name}))
-        group.files.append(path)
+        self.triage.keep(case, witness.result.model_copy(update={"case": name}))
+        bucket.files.append(path)
 
-    def _write_script(self, group: Group) -> None:
+    def _write_script(self, bucket: Bucket) -> None:
         try:
-            reproduction = reproduce(group.witness, self._pool.settings, self._plan.deadline)
+            reproduction = reproduce(bucket.witness, self._pool.settings, self._options.deadline)
         except UnsupportedError as error:
-            group.remarks.append(f"no script: {error}")
+            bucket.remarks.append(f"no script: {error}")
             return
-        group.files.append(group.files[0].with_suffix(".py"))
-        write_file(group.files[-1], reproduction.script)
+        bucket.files.append(bucket.files[0].with_suffix(".py"))
+        write_file(bucket.files[-1], reproduction.script)
         outcomes = {
             True: "its script shows it",
             False: "its script does NOT show it",
             None: "no time to run its script",
         }
-        group.remarks.append(outcomes[reproduction.shows])
+        bucket.remarks.append(outcomes[reproduction.shows])
 
     def run(self, complete: bool) -> Run:
         """The results that were kept. The case of each one that did not pass is written, so that it can be repeated."""
-        plan, infos = self._plan, {}
-        targets = {target.label: target for target in self._pool.targets(plan.adapters)}
-        for result in self.tally.results:
-            case = self.tally.cases[result.case]
+        options, infos = self._options, {}
+        targets = {target.label: target for target in self._pool.targets(options.adapters)}
+        for result in self.triage.results:
+            case = self.triage.cases[result.case]
             origin = case.origin
             if not origin.text:
                 text = case_text(origin.document)
-                path = next(each for each in numbered(plan.out / "cases" / f"{case.name}.yaml") if is_free(each, text))
+                path = next(
+                    each for each in numbered(options.out / "cases" / f"{case.name}.yaml") if is_free(each, text)
+                )
                 origin = dataclasses.replace(origin, path=path, text=text)
             infos[case.name] = dataclasses.replace(case, origin=origin).info
             if result.findings or result.is_unexpected():
                 write_file(origin.path, origin.text)
-                (cell,) = cells_of(origin, case.info, [targets[result.adapter]], plan.device)
-                result.command = repeat_command(cell, self._pool.settings, plan.known, plan.strict, plan.out)
-        environment = self._run.environment | {"fuzz_seed": plan.seed, "fuzz_cases": self.cases_run}
-        changes = {"cases": infos, "results": self.tally.results, "complete": complete, "environment": environment}
+                (cell,) = cells_of(origin, case.info, [targets[result.adapter]], options.device)
+                result.command = repeat_command(cell, self._pool.settings, options.known, options.strict, options.out)
+        environment = self._run.environment | {"fuzz_seed": options.seed, "fuzz_cases": self.cases_run}
+        changes = {"cases": infos, "results": self.triage.results, "complete": complete, "environment": environment}
         return self._run.model_copy(update=changes)

@@ -20,7 +20,7 @@ from .specs import Draw, Proposal, Shape, Spec, require
 from .unary import only_where
 
 
-class Comparison(Binary):
+class ComparisonOp(Binary):
     other: Integer | Real | None = None
 
     def infer(self, x: Spec, second: Spec | None = None) -> Spec:
@@ -31,7 +31,7 @@ class Comparison(Binary):
 
 
 @register
-class Lt(Comparison):
+class Lt(ComparisonOp):
     """y = (x < other), as bool."""
 
     name = "lt"
@@ -41,7 +41,7 @@ class Lt(Comparison):
 
 
 @register
-class Le(Comparison):
+class Le(ComparisonOp):
     """y = (x <= other), as bool."""
 
     name = "le"
@@ -51,7 +51,7 @@ class Le(Comparison):
 
 
 @register
-class Gt(Comparison):
+class Gt(ComparisonOp):
     """y = (x > other), as bool."""
 
     name = "gt"
@@ -61,7 +61,7 @@ class Gt(Comparison):
 
 
 @register
-class Ge(Comparison):
+class Ge(ComparisonOp):
     """y = (x >= other), as bool."""
 
     name = "ge"
@@ -70,7 +70,7 @@ class Ge(Comparison):
         return x >= self.stored(x, other)
 
 
-class Equality(Comparison):
+class Equality(ComparisonOp):
     def is_equal(self, x: Array, other: Array) -> Array:
         return x == other
 

@@ -13,9 +13,9 @@ from harness.results import CaseInfo, Result, Run
 from harness.runner.cells import Cell
 from harness.support.text import printable
 
-from .bench import RESULTS, Bench
+from .state import RESULTS, PluginState
 
-_BENCH = "parity-bench"
+_STATE = "parity-state"
 _STDERR_LINES = 20
 # Markers that would change how a test runs.
 _RESERVED = frozenset(
@@ -39,12 +39,12 @@ def collect(file: Path, folder: Path, folders: Sequence[Path], parent: pytest.Co
     return CaseFile.from_parent(parent, path=file, folders=folders)
 
 
-def _bench(config: pytest.Config, folders: Sequence[Path]) -> Bench:
-    if not config.pluginmanager.has_plugin(_BENCH):
-        config.pluginmanager.register(Bench(config, folders), _BENCH)
-    bench = config.pluginmanager.get_plugin(_BENCH)
-    assert isinstance(bench, Bench)
-    return bench
+def _state(config: pytest.Config, folders: Sequence[Path]) -> PluginState:
+    if not config.pluginmanager.has_plugin(_STATE):
+        config.pluginmanager.register(PluginState(config, folders), _STATE)
+    state = config.pluginmanager.get_plugin(_STATE)
+    assert isinstance(state, PluginState)
+    return state
 
 
 def marker_name(tag: str) -> str:
@@ -59,19 +59,19 @@ class CaseFile(pytest.File):
         self._folders = folders
 
     def collect(self) -> Iterator[pytest.Item]:
-        bench = None
+        state = None
         try:
-            bench = _bench(self.config, self._folders)
-            entries = bench.load(self.path)
+            state = _state(self.config, self._folders)
+            headers = state.load(self.path)
         except InputError as error:
             # A test that fails, because an error in collection would stop all the others.
-            yield BadInput.from_parent(self, name=printable(self.path.stem), bench=bench, problem=str(error))
+            yield BadInput.from_parent(self, name=printable(self.path.stem), state=state, problem=str(error))
             return
-        for entry in entries:
-            markers = [self._marker(tag) for tag in entry.info.tags]
-            for cell in bench.cells(entry):
+        for header in headers:
+            markers = [self._marker(tag) for tag in header.info.tags]
+            for cell in state.cells(header):
                 name = printable(f"{cell.origin.name}[{cell.target.label}-{cell.device}]")
-                item = CellTest.from_parent(self, name=name, bench=bench, cell=cell, info=entry.info)
+                item = CellTest.from_parent(self, name=name, state=state, cell=cell, info=header.info)
                 for marker in markers:
                     item.add_marker(marker)
                 yield item
@@ -94,37 +94,37 @@ class _Test(pytest.Item):
 
 
 class BadInput(_Test):
-    """The file is bad, or, with no `bench`, a setting or a record of known differences is."""
+    """The file is bad, or, with no `state`, a setting or a record of known differences is."""
 
-    def __init__(self, *, bench: Bench | None, problem: str, **arguments: Any) -> None:
+    def __init__(self, *, state: PluginState | None, problem: str, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._bench, self._problem = bench, problem
+        self._state, self._problem = state, problem
 
     def runtest(self) -> None:
-        if self._bench:
+        if self._state:
             # Named by its path, as its stem may be another case's name.
             name = printable(self.nodeid.partition("::")[0])
             results = [
                 Result(case=name, adapter=label, device=device, status="error", reason=self._problem)
-                for device in self._bench.devices
-                for label in self._bench.labels
+                for device in self._state.devices
+                for label in self._state.labels
             ]
             self.stash[RESULTS] = Run(results=results, cases={name: CaseInfo(path=name)})
         pytest.fail(self._problem)
 
 
 class CellTest(_Test):
-    def __init__(self, *, bench: Bench, cell: Cell, info: CaseInfo, **arguments: Any) -> None:
+    def __init__(self, *, state: PluginState, cell: Cell, info: CaseInfo, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._bench, self._cell, self._info = bench, cell, info
+        self._state, self._cell, self._info = state, cell, info
 
     def runtest(self) -> None:
-        result = self._bench.run(self._cell)
-        required = self._bench.required(self._cell, self._info.tags)
+        result = self._state.run(self._cell)
+        required = self._state.required(self._cell, self._info.tags)
         self.stash[RESULTS] = Run(results=[result], cases={result.case: self._info}, required=required)
         if self._cell.target.missing and any(name != result.device for name in required):
             pytest.fail(f"{result.adapter} was asked for, but cannot run: {result.reason}")
-        if result.is_unexpected(self._bench.options.strict):
+        if result.is_unexpected(self._state.options.strict):
             pytest.fail(_failure(result))
         if result.status == "known":
             pytest.xfail(" ".join((result.reason or "a known difference").split()))

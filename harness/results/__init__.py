@@ -18,19 +18,19 @@ that must agree bit for bit, the case's `compare`, or a crash, timeout or except
 UNEXPECTED: frozenset[Status] = frozenset({"fail", "unjudged", "crash", "timeout", "error"})
 
 
-class Stored(BaseModel):
+class JsonModel(BaseModel):
     # JSON has no NaN or infinity, so they are written as strings.
     model_config = ConfigDict(ser_json_inf_nan="strings", defer_build=True)
 
 
-class Element(Stored):
+class Element(JsonModel):
     index: list[int]
     value: float
     expected: float
     allowance: float
 
 
-class Known(Stored):
+class Known(JsonModel):
     """The recorded difference that a finding matches."""
 
     id: str
@@ -42,7 +42,7 @@ class Known(Stored):
     """A later release of the framework that was tried and does not have it."""
 
 
-class Finding(Stored):
+class Finding(JsonModel):
     """One root cause, at the first place where it showed."""
 
     step: int
@@ -80,7 +80,7 @@ class Finding(Stored):
         return self.message.split(place, 1)[-1].removeprefix("without recording, ")
 
 
-class Comparison(Stored):
+class ComparisonResult(JsonModel):
     """The outcome of one entry of a case's `compare`."""
 
     description: str
@@ -90,7 +90,7 @@ class Comparison(Stored):
     detail: str | None = None
 
 
-class Heat(Stored):
+class Heat(JsonModel):
     """The largest error over allowance of each node in each span of `steps_per_column` steps."""
 
     nodes: list[str]
@@ -99,7 +99,7 @@ class Heat(Stored):
     """A row a node; None where nothing was judged."""
 
 
-class Drift(Stored):
+class Drift(JsonModel):
     """How far two free-running trainings moved apart, relative to the size of what moved."""
 
     loss: float
@@ -143,7 +143,7 @@ REASON_TEXTS: dict[str, str] = {
 }
 
 
-class Count(Stored):
+class Count(JsonModel):
     """How many values of one phase were held against the referee, and how many could not be."""
 
     judged: int = 0
@@ -172,7 +172,7 @@ class Count(Stored):
         return Count(judged=self.judged + other.judged, not_judged=dict(reasons))
 
 
-class Result(Stored):
+class Result(JsonModel):
     """One cell: a case on an adapter and a device."""
 
     case: str
@@ -182,7 +182,7 @@ class Result(Stored):
     reason: str | None = None
     losses: list[float] = Field(default_factory=list)
     findings: list[Finding] = Field(default_factory=list)
-    comparisons: list[Comparison] = Field(default_factory=list)
+    comparisons: list[ComparisonResult] = Field(default_factory=list)
     counts: dict[Phase, Count] = Field(default_factory=dict)
     """Empty where nothing ran, and in results of format 1."""
     unjudged: list[str] = Field(default_factory=list)
@@ -225,7 +225,7 @@ class Result(Stored):
         return self.status in UNEXPECTED or (strict and self.status == "known")
 
 
-class CaseInfo(Stored):
+class CaseInfo(JsonModel):
     """What a report shows of a case, stored once for all of its cells."""
 
     description: str = ""
@@ -243,7 +243,7 @@ class CaseInfo(Stored):
     """The factor by which the case widens each tensor's allowance."""
 
 
-class Shard(Stored):
+class Shard(JsonModel):
     index: int
     """Counts from 1."""
     count: int
@@ -251,7 +251,7 @@ class Shard(Stored):
     """A hash of the cells of all shards together. Shards of one run have the same."""
 
 
-class Run(Stored):
+class Run(JsonModel):
     format: int = FORMAT
     started: str | None = None
     """ISO 8601, in UTC."""

@@ -14,7 +14,7 @@ from harness.support import staging
 
 from .cells import Cell
 from .fingerprint import package_stamp
-from .loaded import Batch, Loaded, stamp_of
+from .loaded import FileSet, Loaded, stamp_of
 from .process import inherited_variables
 from .settings import Settings, is_shipped
 from .stamps import digest
@@ -40,7 +40,7 @@ def _loaded_harness() -> str:
     return package_stamp("harness")
 
 
-class Keys:
+class CacheKeys:
     def __init__(
         self, code: Mapping[str, str], settings: Settings, environment: Mapping[str, JsonValue], known: str
     ) -> None:
@@ -55,14 +55,14 @@ class Keys:
         return digest([self._common, self._code[cell.target.label], cell.identity, cell.case_hash, cell.nudge])
 
 
-class Shelf:
+class ResultCache:
     """One file a cell, replaced whole, so that it does not grow with edits and runs can share it.
 
     An entry is three lines: a seal, the names of the lists of files that its worker had loaded, and the result.
     Entries share those lists. The seal covers the key, the files' stamps and the result.
     """
 
-    def __init__(self, folder: Path, keys: Keys) -> None:
+    def __init__(self, folder: Path, keys: CacheKeys) -> None:
         self._folder, self._keys = folder, keys
         self._stamps: dict[str, str] = {}
         self._written: set[str] = set()
@@ -76,13 +76,13 @@ class Shelf:
             return None
         return Result.model_validate_json(content) if seal == self._seal(cell, stamps, content) else None
 
-    def put(self, cell: Cell, result: Result, batches: Sequence[Batch] = ()) -> None:
-        lists = {f"{digest(batch.files)}.files": batch.files for batch in batches}
+    def put(self, cell: Cell, result: Result, file_sets: Sequence[FileSet] = ()) -> None:
+        lists = {f"{digest(file_set.files)}.files": file_set.files for file_set in file_sets}
         files = {name: json.dumps(paths).encode() for name, paths in lists.items() if name not in self._written}
         if not self._folder.is_dir():
             files[".gitignore"] = b"*\n"
         content = result.model_dump_json().encode()
-        seal = self._seal(cell, [batch.stamp for batch in batches], content)
+        seal = self._seal(cell, [file_set.stamp for file_set in file_sets], content)
         files[_entry_name(cell)] = b"\n".join([seal, " ".join(lists).encode(), content])
         staging.write_files(self._folder, files, sync=False)
         self._written.update(lists)

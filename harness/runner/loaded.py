@@ -20,7 +20,7 @@ _CLOCK_TICK_NS = 20_000_000
 """A file's time of change may lag the clock by this much."""
 
 
-class Batch(NamedTuple):
+class FileSet(NamedTuple):
     """Files that were first seen together."""
 
     files: list[str]
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
 class Loaded(NamedTuple):
     """All that a worker had loaded when a cell ended."""
 
-    batches: tuple[Batch, ...] = ()
+    file_sets: tuple[FileSet, ...] = ()
     whole: bool = True
     """False if more may have had a part: a child process, or a file that changed while the worker lived."""
 

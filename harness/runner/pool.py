@@ -15,11 +15,11 @@ from harness.support.documents import DocumentError
 from harness.verdict.faults import fault_finding
 
 from .cells import Cell, cells_of
-from .crew import Crew
 from .loaded import Loaded
-from .schedule import Attempt, Schedule
+from .scheduler import Attempt, Scheduler
 from .settings import Settings
 from .targets import Target, find_targets, home_of
+from .workers import Workers
 
 __all__ = ["Pool", "Settings"]
 
@@ -27,7 +27,7 @@ __all__ = ["Pool", "Settings"]
 class Pool:
     """Use it as a context manager. Workers start when first needed, and stay warm from call to call.
 
-    `known` defaults to the shipped record. A `crew` brings workers that were started ahead, and its settings.
+    `known` defaults to the shipped record. `workers` may have been started ahead, and bring their own settings.
     """
 
     def __init__(
@@ -35,10 +35,10 @@ class Pool:
         settings: Settings | None = None,
         known: KnownDifferences | None = None,
         *,
-        crew: Crew | None = None,
+        workers: Workers | None = None,
     ) -> None:
-        self._crew = crew or Crew(settings or Settings())
-        self.settings = self._crew.settings
+        self._workers = workers or Workers(settings or Settings())
+        self.settings = self._workers.settings
         self.known = KnownDifferences.load([]) if known is None else known
         self._targets: dict[tuple[str, ...], list[Target]] = {}
         self.loaded: WeakKeyDictionary[Cell, Loaded | None] = WeakKeyDictionary()
@@ -66,48 +66,48 @@ class Pool:
     def warm(self, adapters: Sequence[str]) -> None:
         """Begin importing these adapters' frameworks, and return at once."""
         for target in self.targets(adapters):
-            homes = [home_of(worker.label) for worker in self._crew.workers]
+            homes = [home_of(worker.label) for worker in self._workers.alive]
             if not target.missing and home_of(target.label) not in homes:
-                self._crew.start(target.label)
+                self._workers.start(target.label)
 
     def run_cells(
         self, cells: Iterable[Cell], *, deadline: float | None = None, ahead: float = math.inf
     ) -> Generator[Result, None, None]:
-        schedule, pending = Schedule(self._crew), iter(cells)
+        scheduler, pending = Scheduler(self._workers), iter(cells)
         suspects: dict[Cell, Result] = {}
         try:
             while deadline is None or time.monotonic() < deadline:
-                if len(schedule) < ahead and (cell := next(pending, None)):
+                if len(scheduler) < ahead and (cell := next(pending, None)):
                     if cell.target.missing:
                         yield cell.result("skipped", cell.target.missing)
                     else:
-                        schedule.add(cell)
-                elif len(schedule):
-                    yield from self._settled(schedule, suspects)
+                        scheduler.add(cell)
+                elif len(scheduler):
+                    yield from self._settled(scheduler, suspects)
                 else:
                     break
         finally:
-            schedule.abandon()
+            scheduler.abandon()
         # A failure stands even if there was no time to repeat it.
         yield from suspects.values()
 
-    def _settled(self, schedule: Schedule, suspects: dict[Cell, Result]) -> list[Result]:
+    def _settled(self, scheduler: Scheduler, suspects: dict[Cell, Result]) -> list[Result]:
         results = []
-        for attempt in schedule.advance():
+        for attempt in scheduler.advance():
             adapter = attempt.cell.target.adapter
             require_supported(adapter, attempt.result.framework_version)
             result = self._classified(attempt)
             result.fixed = self.known.fixed(result, attempt.cell.origin, adapter)
             if attempt.cell not in suspects:
                 self.loaded[attempt.cell] = attempt.loaded
-            if attempt.worker and attempt.worker in self._crew.workers and self._damages_memory(attempt.cell, result):
-                self._crew.stop(attempt.worker)
+            if attempt.worker and attempt.worker in self._workers.alive and self._damages_memory(attempt.cell, result):
+                self._workers.stop(attempt.worker)
             if first := suspects.pop(attempt.cell, None):
                 first.flaky = not result.is_unexpected()
                 results.append(first)
             elif result.is_unexpected() and self.settings.rerun:
                 suspects[attempt.cell] = result
-                schedule.add(attempt.cell, urgent=True)
+                scheduler.add(attempt.cell, urgent=True)
             else:
                 results.append(result)
         return results
@@ -140,7 +140,7 @@ class Pool:
 
     def close(self) -> None:
         """End every worker. The pool starts new ones if it is used again."""
-        self._crew.close()
+        self._workers.close()
 
     def __enter__(self) -> Self:
         return self

@@ -17,7 +17,7 @@ from harness.errors import InputError
 from harness.support import scratch
 from harness.support.labels import split_label
 
-from .loaded import Batch, Loaded
+from .loaded import FileSet, Loaded
 from .protocol import BEACON_SIZE, BEGAN, BROKEN, DONE, LOADED, READY, Beacon
 from .settings import MIB, Settings
 
@@ -143,7 +143,7 @@ class Worker:
                 self.version = content
             elif kind == LOADED:
                 files, stamp, whole = content
-                self.loaded = Loaded(self.loaded.batches + ((Batch(files, stamp),) if files else ()), whole)
+                self.loaded = Loaded(self.loaded.file_sets + ((FileSet(files, stamp),) if files else ()), whole)
             elif kind == DONE:
                 self.busy = False
                 return str(content)

@@ -9,21 +9,21 @@ from harness.errors import InputError
 from harness.known.record import KnownDifferences
 from harness.results import Result, Run, Shard
 
-from .cache import Keys, Shelf, can_be_keyed, is_cacheable
+from .cache import CacheKeys, ResultCache, can_be_keyed, is_cacheable
 from .cells import Cell, cells_of
 from .command import repeat_command
-from .crew import Crew
 from .environment import new_run, required_names
 from .pool import Pool
 from .stamps import digest
 from .suite import Selection, known_files, load_suite, share_of
 from .targets import fingerprints
+from .workers import Workers
 
 JOURNAL = ".journal"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class RunOptions:
     paths: Sequence[Path]
     adapters: Sequence[str]
     device: str
@@ -48,37 +48,37 @@ class Session:
 
     def __init__(
         self,
-        plan: Plan,
-        crew: Crew,
+        options: RunOptions,
+        workers: Workers,
         warn: Callable[[str], object],
         *,
         warm: bool,
         code: Mapping[str, str] | None = None,
     ) -> None:
-        self._plan, self._warn = plan, warn
-        self._known_files = known_files(plan.paths, plan.known)
-        self._pool = Pool(known=KnownDifferences.load(self._known_files), crew=crew)
-        self.targets = self._pool.targets(plan.adapters)
+        self._options, self._warn = options, warn
+        self._known_files = known_files(options.paths, options.known)
+        self._pool = Pool(known=KnownDifferences.load(self._known_files), workers=workers)
+        self.targets = self._pool.targets(options.adapters)
         if warm:
-            self._pool.warm(plan.adapters)
-        self._run = new_run(crew.settings, plan.adapters, plan.device, plan.strict)
-        self._run.required = required_names(plan.adapters if plan.named else (), plan.device)
-        self.entries = plan.selection.pick(load_suite(plan.paths, plan.data_dir, plan.sweep))
-        if plan.shard:
-            cases = sorted((entry.origin.name, entry.info.hash) for entry in self.entries)
-            selection = digest([cases, sorted(plan.adapters), plan.device])
-            self._run.shard = plan.shard.model_copy(update={"selection": selection})
-            self.entries = share_of(self.entries, plan.shard)
-        self._run.cases = {entry.origin.name: entry.info for entry in self.entries}
+            self._pool.warm(options.adapters)
+        self._run = new_run(workers.settings, options.adapters, options.device, options.strict)
+        self._run.required = required_names(options.adapters if options.named else (), options.device)
+        self.headers = options.selection.pick(load_suite(options.paths, options.data_dir, options.sweep))
+        if options.shard:
+            cases = sorted((header.origin.name, header.info.hash) for header in self.headers)
+            selection = digest([cases, sorted(options.adapters), options.device])
+            self._run.shard = options.shard.model_copy(update={"selection": selection})
+            self.headers = share_of(self.headers, options.shard)
+        self._run.cases = {header.origin.name: header.info for header in self.headers}
         self.cells = {
             cell.identity: cell
-            for entry in self.entries
-            for cell in cells_of(entry.origin, entry.info, self.targets, plan.device)
+            for header in self.headers
+            for cell in cells_of(header.origin, header.info, self.targets, options.device)
         }
         code = code or fingerprints(self.targets)
-        keys = Keys(code, crew.settings, self._run.environment, self._pool.known.fingerprint)
-        self._journal = Shelf(plan.out / JOURNAL, keys)
-        self._cache = Shelf(plan.cache_dir, keys) if plan.cache_dir else None
+        keys = CacheKeys(code, workers.settings, self._run.environment, self._pool.known.fingerprint)
+        self._journal = ResultCache(options.out / JOURNAL, keys)
+        self._cache = ResultCache(options.cache_dir, keys) if options.cache_dir else None
         self._results: dict[Cell, Result] = {}
         self.resumed = 0
 
@@ -104,7 +104,7 @@ class Session:
         self._journal.discard(list(self.cells.values()))
 
     def _stored(self, cell: Cell) -> Result | None:
-        if self._plan.resume and (result := self._journal.get(cell)):
+        if self._options.resume and (result := self._journal.get(cell)):
             self.resumed += 1
             return result
         if self._cache and (result := self._cache.get(cell)):
@@ -113,8 +113,8 @@ class Session:
         return None
 
     def _kept(self, cell: Cell, result: Result) -> Result:
-        plan = self._plan
-        result.command = repeat_command(cell, self._pool.settings, self._known_files, plan.strict, plan.out)
+        options = self._options
+        result.command = repeat_command(cell, self._pool.settings, self._known_files, options.strict, options.out)
         self._results[cell] = result
         return result
 
@@ -123,12 +123,12 @@ class Session:
         if loaded is None or not can_be_keyed(cell, loaded):
             return
         try:
-            self._journal.put(cell, result, loaded.batches)
+            self._journal.put(cell, result, loaded.file_sets)
         except OSError as error:
-            raise InputError(f"cannot write results to {self._plan.out}: {error.strerror}") from None
+            raise InputError(f"cannot write results to {self._options.out}: {error.strerror}") from None
         if self._cache and is_cacheable(cell, result):
             try:
-                self._cache.put(cell, result, loaded.batches)
+                self._cache.put(cell, result, loaded.file_sets)
             except OSError as error:
-                self._warn(f"cannot write the cache in {self._plan.cache_dir}: {error.strerror}")
+                self._warn(f"cannot write the cache in {self._options.cache_dir}: {error.strerror}")
                 self._cache = None

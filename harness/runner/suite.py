@@ -15,7 +15,7 @@ from harness.results import CaseInfo, Shard
 
 
 @dataclass(frozen=True)
-class Entry:
+class CaseHeader:
     """A checked case, without its data."""
 
     origin: Origin
@@ -29,32 +29,32 @@ class Selection:
     tags: Sequence[str] = ()
     skip_tags: Sequence[str] = ()
 
-    def pick(self, entries: Sequence[Entry]) -> list[Entry]:
-        names = [entry.origin.name for entry in entries]
-        _require("case", self.names, {*names, *(entry.origin.path.stem for entry in entries)})
-        _require("tag", [*self.tags, *self.skip_tags], {tag for entry in entries for tag in entry.info.tags})
+    def pick(self, headers: Sequence[CaseHeader]) -> list[CaseHeader]:
+        names = [header.origin.name for header in headers]
+        _require("case", self.names, {*names, *(header.origin.path.stem for header in headers)})
+        _require("tag", [*self.tags, *self.skip_tags], {tag for header in headers for tag in header.info.tags})
         for pattern in self.patterns:
             if not any(_matches(name, pattern) for name in names):
                 raise InputError(f"-k {pattern!r} would leave no case: none of the {len(names):,} names matches it")
-        picked = [entry for entry in entries if self._takes(entry)]
+        picked = [header for header in headers if self._takes(header)]
         if not picked:
-            raise InputError(f"the filters leave no case, of {len(entries):,}")
+            raise InputError(f"the filters leave no case, of {len(headers):,}")
         return picked
 
-    def _takes(self, entry: Entry) -> bool:
-        name, tags = entry.origin.name, set(entry.info.tags)
+    def _takes(self, header: CaseHeader) -> bool:
+        name, tags = header.origin.name, set(header.info.tags)
         return (
-            (not self.names or name in self.names or entry.origin.path.stem in self.names)
+            (not self.names or name in self.names or header.origin.path.stem in self.names)
             and (not self.patterns or any(_matches(name, pattern) for pattern in self.patterns))
             and (not self.tags or not tags.isdisjoint(self.tags))
             and tags.isdisjoint(self.skip_tags)
         )
 
 
-def share_of(entries: Sequence[Entry], shard: Shard) -> list[Entry]:
+def share_of(headers: Sequence[CaseHeader], shard: Shard) -> list[CaseHeader]:
     """By name, so that machines agree whatever their paths."""
-    names = set(sorted(entry.origin.name for entry in entries)[shard.index - 1 :: shard.count])
-    return [entry for entry in entries if entry.origin.name in names]
+    names = set(sorted(header.origin.name for header in headers)[shard.index - 1 :: shard.count])
+    return [header for header in headers if header.origin.name in names]
 
 
 def _require(kind: str, wanted: Sequence[str], present: set[str]) -> None:
@@ -77,7 +77,7 @@ def case_files(paths: Iterable[Path]) -> list[Path]:
     return [file for file in find_case_files(paths) if file.stem != KNOWN_DIFFERENCES]
 
 
-def load_entries(file: Path, data_dir: Path | None, owners: dict[str, Path], sweep: bool = False) -> list[Entry]:
+def load_headers(file: Path, data_dir: Path | None, owners: dict[str, Path], sweep: bool = False) -> list[CaseHeader]:
     """The cases in a file. `owners` gathers the file that each name came from."""
     cases = load_cases(file, data_dir)
     try:
@@ -86,15 +86,15 @@ def load_entries(file: Path, data_dir: Path | None, owners: dict[str, Path], swe
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     families = (itertools.chain([case], sweeps(case) if sweep else ()) for case in cases)
-    entries = [Entry(case.origin, case.info) for family in families for case in family]
-    for entry in entries:
-        name = entry.origin.name
+    headers = [CaseHeader(case.origin, case.info) for family in families for case in family]
+    for header in headers:
+        name = header.origin.name
         if owners.setdefault(name, file) != file:
             raise InputError(f"{file}: {owners[name]} is also a case named {name!r}; rename one of the files")
-    return entries
+    return headers
 
 
-def load_suite(paths: Sequence[Path], data_dir: Path | None, sweep: bool = False) -> list[Entry]:
+def load_suite(paths: Sequence[Path], data_dir: Path | None, sweep: bool = False) -> list[CaseHeader]:
     """Every case under the paths. The `InputError` names every bad file."""
     files: dict[Path, Path] = {}
     problems = []
@@ -104,18 +104,18 @@ def load_suite(paths: Sequence[Path], data_dir: Path | None, sweep: bool = False
                 files.setdefault(file.resolve(), file)
         except InputError as error:
             problems.append(str(error))
-    entries: list[Entry] = []
+    headers: list[CaseHeader] = []
     owners: dict[str, Path] = {}
     for file in files.values():
         try:
-            entries += load_entries(file, data_dir, owners, sweep)
+            headers += load_headers(file, data_dir, owners, sweep)
         except InputError as error:
             problems.append(str(error))
     if len(problems) > 1:
         problems.insert(0, f"{len(problems):,} bad files, so nothing was run:")
-    if problems or not entries:
+    if problems or not headers:
         raise InputError("\n".join(problems) or "none of these files is a case")
-    return entries
+    return headers
 
 
 def known_files(paths: Iterable[Path], named: Sequence[Path] = ()) -> list[Path]:

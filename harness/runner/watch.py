@@ -9,11 +9,11 @@ from harness.case import matrix
 from harness.case.model import Origin
 from harness.errors import InputError
 
-from .crew import Crew
-from .session import Plan
+from .session import RunOptions
 from .stamps import stamps
 from .suite import case_files, known_files
 from .targets import Target, fingerprints
+from .workers import Workers
 
 _POLL_SECONDS = 0.05
 _CODE_SECONDS = 2.0
@@ -23,9 +23,9 @@ _CODE_SECONDS = 2.0
 class Watcher:
     """Make it before the first run, so that an edit during a run is not missed."""
 
-    def __init__(self, plan: Plan, targets: Iterable[Target], crew: Crew) -> None:
-        self._crew = crew
-        self._plan, self._targets = plan, list(targets)
+    def __init__(self, options: RunOptions, targets: Iterable[Target], workers: Workers) -> None:
+        self._workers = workers
+        self._options, self._targets = options, list(targets)
         self._cases, self.code = self._case_stamps(), fingerprints(self._targets)
         self._data_files: list[Path] = []
         self._data = stamps(self._data_files)
@@ -46,7 +46,7 @@ class Watcher:
             self._cases, self._data = cases, data
             if edited or began >= code_due:
                 code, code_due = fingerprints(self._targets), began + _CODE_SECONDS
-                stale, self.code = code != self.code or self._crew.is_stale(), code
+                stale, self.code = code != self.code or self._workers.is_stale(), code
                 if edited or stale:
                     return stale
             time.sleep(pause)
@@ -54,8 +54,8 @@ class Watcher:
     def _case_stamps(self) -> object:
         files = []
         with contextlib.suppress(InputError):
-            files += known_files(self._plan.paths, self._plan.known)
-        for path in self._plan.paths:
+            files += known_files(self._options.paths, self._options.known)
+        for path in self._options.paths:
             with contextlib.suppress(InputError):
                 files += case_files([path])
         return stamps(files)

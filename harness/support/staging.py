@@ -18,7 +18,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-__all__ = ["Stage", "locked", "staged", "write_file", "write_files"]
+__all__ = ["StagingArea", "locked", "staged", "write_file", "write_files"]
 
 _LOCK = ".parity-harness.lock"
 _PREFIX = ".parity-harness-"
@@ -42,7 +42,7 @@ def write_files(folder: Path, contents: Mapping[str, bytes], *, sync: bool = Tru
 
 
 @contextlib.contextmanager
-def staged(folder: Path, *, sync: bool = True) -> Iterator["Stage"]:
+def staged(folder: Path, *, sync: bool = True) -> Iterator["StagingArea"]:
     """Lock `folder`, and move in what was put on the stage if the block ends without an error.
 
     `sync=False` does not wait for the disk, for files that may be lost in a power cut.
@@ -50,7 +50,7 @@ def staged(folder: Path, *, sync: bool = True) -> Iterator["Stage"]:
     with locked(folder):
         root = folder / f"{_PREFIX}{uuid.uuid4().hex}"
         try:
-            stage = Stage(root)
+            stage = StagingArea(root)
             yield stage
             stage.commit(sync)
         finally:
@@ -77,7 +77,7 @@ def locked(folder: Path) -> Iterator[None]:
             _held.discard(holder)
 
 
-class Stage:
+class StagingArea:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._names: dict[str, None] = {}

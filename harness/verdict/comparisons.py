@@ -56,7 +56,7 @@ class Comparisons:
         for watch in self._watching:
             watch.see(case_step)
 
-    def outcomes(self) -> list[tuple[results.Comparison, list[results.Finding]]]:
+    def outcomes(self) -> list[tuple[results.ComparisonResult, list[results.Finding]]]:
         """Make the other runs, then compare. Each outcome comes with the first miss of each tensor."""
         for (_, adapter), watches in self._other_runs.items():
             self._run(watches[0].comparison.other_variant, adapter, self._driver.device, watches)
@@ -79,10 +79,10 @@ class Comparisons:
                     watch.see(case_step)
 
 
-def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.Comparison, list[results.Finding]]:
+def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.ComparisonResult, list[results.Finding]]:
     comparison = ours.comparison
     stated = [f"{name} {value:g}" for name, value in (("rtol", comparison.rtol), ("atol", comparison.atol)) if value]
-    outcome = results.Comparison(
+    outcome = results.ComparisonResult(
         description=comparison.description, tolerance=", ".join(stated) or "exact", passed=True
     )
     sides = list(_sides(ours, theirs))

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from harness.cli import main
-from harness.runner.crew import Crew
 from harness.runner.targets import default_labels
+from harness.runner.workers import Crew
 from support.projects import CASE
 
 SOURCE = """

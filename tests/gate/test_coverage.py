@@ -5,7 +5,7 @@ import math
 import pytest
 
 from harness.gate import Kind, judge
-from harness.results import CaseInfo, Comparison, Count, Element
+from harness.results import CaseInfo, ComparisonResult, Count, Element
 from support.runs import BIASED, cell, finding, run_of
 
 OTHER = cell(case="other", adapter="static")
@@ -18,7 +18,9 @@ def counted(judged, status="pass", digest=None, **not_judged):
 
 
 def compared(*descriptions, status="pass", tolerance="exact"):
-    entries = [Comparison(description=each, tolerance=tolerance, passed=status == "pass") for each in descriptions]
+    entries = [
+        ComparisonResult(description=each, tolerance=tolerance, passed=status == "pass") for each in descriptions
+    ]
     return cell(status, comparisons=entries)
 
 

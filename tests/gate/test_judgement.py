@@ -1,7 +1,7 @@
 import pytest
 
 from harness.gate import Kind, judge
-from harness.results import CaseInfo, Comparison, Known, Shard
+from harness.results import CaseInfo, ComparisonResult, Known, Shard
 from support.runs import BIASED, cell, finding, run_of
 
 OTHER = cell(case="other")
@@ -22,7 +22,7 @@ def kinds(judgement):
 
 
 def broken_comparison(description):
-    return [Comparison(description=description, tolerance="exact", passed=False)]
+    return [ComparisonResult(description=description, tolerance="exact", passed=False)]
 
 
 CLOSES = [

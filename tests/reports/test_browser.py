@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness.results import CaseInfo, Comparison, Count, Drift, Element, Heat, Known
+from harness.results import CaseInfo, ComparisonResult, Count, Drift, Element, Heat, Known
 from harness.store import write_report
 from support.runs import BIASED, cell, finding, run_of
 
@@ -31,7 +31,7 @@ def sample_run():
             **training,
             counts={"backward": Count(judged=1200, not_judged={"kink": 3})},
             notes=["fc.weight is loosened: a long sum"],
-            comparisons=[Comparison(description="equals dygraph", tolerance="exact", passed=True)],
+            comparisons=[ComparisonResult(description="equals dygraph", tolerance="exact", passed=True)],
         ),
         cell("known", adapter="paddle", findings=[wrong], heat=heat, losses=[2.0, 0.5], sketch=[3.0, 3.0]),
         cell(

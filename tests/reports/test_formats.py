@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.gate import judge
-from harness.results import CaseInfo, Comparison, Count
+from harness.results import CaseInfo, ComparisonResult, Count
 from harness.store import Report, render
 from parity_reports import overview
 from parity_reports.summary import Grid
@@ -15,7 +15,7 @@ from support.runs import BIASED, cell, finding, large_run, run_of
 KNOWN = finding(cause="divides by n", known=BIASED)
 SPREAD = finding(cause="eps = 1e-4", other_nodes=["bn2"])
 MIXED = run_of(
-    cell(comparisons=[Comparison(description="losses", tolerance="exact", passed=True)]),
+    cell(comparisons=[ComparisonResult(description="losses", tolerance="exact", passed=True)]),
     cell("known", adapter="paddle", findings=[KNOWN]),
     cell("fail", "1e3", findings=[SPREAD], command="parity run 1e3.yaml", flaky=True),
     cell("crash", "1e3", "paddle", stderr="Fatal\nSegmentation fault"),

@@ -10,13 +10,13 @@ import pytest
 
 from harness.case import load_cases
 from harness.known.record import KnownDifferences
-from harness.runner.cache import Keys, Shelf
+from harness.runner.cache import CacheKeys, ResultCache
 from harness.runner.cells import Cell
-from harness.runner.crew import Crew
 from harness.runner.environment import describe_environment
 from harness.runner.process import inherited_variables
 from harness.runner.settings import Settings
 from harness.runner.targets import find_targets, fingerprints
+from harness.runner.workers import Workers
 from support.projects import CASE, KNOWN_CRASH
 
 RUN = ("--adapters", "hazardous", "-j", "1")
@@ -31,7 +31,7 @@ def test_a_fully_cached_run_starts_no_worker_and_gives_the_same_results(project,
     project.write("wrong")
     assert project.run(*RUN).exit_code == 1
     first = project.report().results
-    monkeypatch.setattr(Crew, "start", lambda *_: pytest.fail("a worker was started"))
+    monkeypatch.setattr(Workers, "start", lambda *_: pytest.fail("a worker was started"))
     project.write("fine", "# only a comment\n")
     outcome = project.run(*RUN)
     assert (outcome.exit_code, "2 of 2 cells from the cache" in outcome.stdout) == (1, True)
@@ -56,11 +56,11 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(project):
     assert (outcome.exit_code, "cannot write the cache" in outcome.stderr) == (0, True)
 
 
-def shelf_and_cell(project, device="cpu", folder="shelf", known="", **options):
+def cache_and_cell(project, device="cpu", folder="cache", known="", **options):
     settings = Settings(**options)
     (case,), targets = load_cases(project.cases / "a.yaml"), find_targets(["elsewhere"], settings)
-    keys = Keys(fingerprints(targets), settings, describe_environment(settings, device), known)
-    return Shelf(project.root / folder, keys), Cell(case.origin, case.hash, targets[0], device)
+    keys = CacheKeys(fingerprints(targets), settings, describe_environment(settings, device), known)
+    return ResultCache(project.root / folder, keys), Cell(case.origin, case.hash, targets[0], device)
 
 
 @pytest.fixture
@@ -69,11 +69,11 @@ def entry(project):
     project.write("a", text=CASE.replace("[4, 3]", "[4, 3], file: x.npy"))
     (project.site / "elsewhere").mkdir()
     (project.site / "elsewhere/__init__.py").touch()
-    shelf, cell = shelf_and_cell(project)
-    shelf.put(cell, cell.result("fail", "wrong"))
-    shelf, cell = shelf_and_cell(project, jobs=4)
-    assert shelf.get(cell).status == "fail"
-    return next((project.root / "shelf").glob("[!.]*"))
+    cache, cell = cache_and_cell(project)
+    cache.put(cell, cell.result("fail", "wrong"))
+    cache, cell = cache_and_cell(project, jobs=4)
+    assert cache.get(cell).status == "fail"
+    return next((project.root / "cache").glob("[!.]*"))
 
 
 def append(path, text):
@@ -95,23 +95,23 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_to_what_a_result_depends_on_is_a_miss(project, entry, change):
     options = CHANGES[change](project)
-    shelf, cell = shelf_and_cell(project, **(options if isinstance(options, dict) else {}))
-    assert shelf.get(cell) is None
+    cache, cell = cache_and_cell(project, **(options if isinstance(options, dict) else {}))
+    assert cache.get(cell) is None
 
 
 def test_a_frameworks_flag_is_a_miss(project, entry, monkeypatch):
     monkeypatch.setenv("FLAGS_use_onednn", "1")
-    shelf, cell = shelf_and_cell(project)
-    assert shelf.get(cell) is None
+    cache, cell = cache_and_cell(project)
+    assert cache.get(cell) is None
 
 
 def test_any_variable_that_a_worker_gets_is_a_miss(project, entry, monkeypatch):
     monkeypatch.setenv("SHLVL", "77")
-    shelf, cell = shelf_and_cell(project)
-    assert (shelf.get(cell).status, "SHLVL" in inherited_variables()) == ("fail", False)
+    cache, cell = cache_and_cell(project)
+    assert (cache.get(cell).status, "SHLVL" in inherited_variables()) == ("fail", False)
     monkeypatch.setenv("MY_KERNELS", "fast")
-    shelf, cell = shelf_and_cell(project)
-    assert shelf.get(cell) is None
+    cache, cell = cache_and_cell(project)
+    assert cache.get(cell) is None
 
 
 BACKEND = """\
@@ -156,8 +156,8 @@ def test_a_library_helper_or_file_that_the_backend_loaded_is_in_the_key(project)
     (build / "libkernels.so.1").symlink_to("second.so")
     assert run() == ("2.0.0", False)
     for file in (build / "second.so", helper / "numbers.py", build / "table.txt"):
-        shelf, cell = shelf_and_cell(project, folder=".parity-cache", known=KnownDifferences.load([]).fingerprint)
-        assert shelf.get(cell)
+        cache, cell = cache_and_cell(project, folder=".parity-cache", known=KnownDifferences.load([]).fingerprint)
+        assert cache.get(cell)
         # As `cp -p` would leave it: the same size and time of modification.
         before = file.stat()
         file.write_bytes(file.read_bytes())
@@ -173,8 +173,8 @@ def test_a_backend_that_starts_another_program_is_not_cached(project):
 
 
 def test_a_damaged_entry_is_a_miss(project, entry):
-    shelf, cell = shelf_and_cell(project)
+    cache, cell = cache_and_cell(project)
     content = entry.read_bytes()
     for damaged in (b"", b"\xff\n\xfe", content[:-9], content.replace(b'"fail"', b'"pass"')):
         entry.write_bytes(damaged)
-        assert shelf.get(cell) is None
+        assert cache.get(cell) is None

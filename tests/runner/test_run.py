@@ -9,8 +9,8 @@ import pytest
 from harness.errors import InputError
 from harness.gate import judge, merge_runs
 from harness.runner import suite
-from harness.runner.crew import Crew
 from harness.runner.targets import default_labels
+from harness.runner.workers import Workers
 from support.projects import CASE, KNOWN_CRASH
 
 MATRIX = "matrix: {seed: [1, 2]}\nseed: $seed\n"
@@ -205,7 +205,7 @@ def test_a_broken_adapter_stops_only_a_run_that_names_it(project, monkeypatch):
     warnings = []
     assert default_labels(warnings.append)[:4] == ["dygraph", "static", "torch", "paddle"]
     assert any("'shaky'" in warning for warning in warnings)
-    monkeypatch.setattr(Crew, "start_early", lambda *_: None)
+    monkeypatch.setattr(Workers, "start_early", lambda *_: None)
     outcome = project.run("--adapters", "dygraph,shaky")
     assert (outcome.exit_code, "is broken" in outcome.stderr) == (2, True)
 

@@ -52,7 +52,7 @@ def test_a_signal_during_start_up_gives_130_whatever_a_library_makes_of_it(proje
         except KeyboardInterrupt:
             raise reaction from None
 
-    monkeypatch.setattr("harness.runner.crew.Crew.start_early", starting)
+    monkeypatch.setattr("harness.runner.workers.Workers.start_early", starting)
     outcome = project.run()
     assert (outcome.exit_code, outcome.stderr) == (130, "Interrupted.\n")
 

@@ -3,7 +3,7 @@
 import math
 import random
 
-from harness.results import CaseInfo, Comparison, Drift, Element, Finding, Heat, Known, Result, Run
+from harness.results import CaseInfo, ComparisonResult, Drift, Element, Finding, Heat, Known, Result, Run
 
 ADAPTERS = [
     *("dygraph", "static", "to-static", "torch", "torch-export", "torch-compile"),
@@ -66,7 +66,7 @@ def _noisy_cell(rng, name, adapter, layers, losses, sketch):
     result.sketch = [value + rng.gauss(0, 1e-6) for value in sketch]
     result.digest, result.framework_version = rng.randbytes(16).hex(), "1.2.3"
     result.command = f"parity run cases/{name}.yaml --adapters {adapter} --device cpu"
-    result.comparisons = [Comparison(description="loss equals dygraph's", tolerance="rtol 1e-5", passed=True)]
+    result.comparisons = [ComparisonResult(description="loss equals dygraph's", tolerance="rtol 1e-5", passed=True)]
     nodes, span = list(layers), math.ceil(len(losses) / 25)
     shown = {"forward": nodes, "backward": nodes, "state": nodes[:2], "update": nodes[::2]}
     for phase, rows in shown.items():

@@ -39,7 +39,7 @@ class Batch:
         return list(self.data.keys())
 
 
-class Dealer:
+class Distributor:
     """Deals batches to places: a `Batch` a step for a bare place, a list of them for a list of places."""
 
     def __init__(self, places: Places, drop_last: bool) -> None:

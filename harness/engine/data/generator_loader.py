@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any
 
-from harness.engine.data.batches import Dealer, Fields, Places, collate, snapshot
+from harness.engine.data.batches import Distributor, Fields, Places, collate, snapshot
 from harness.engine.data.checks import whole_number
 from harness.engine.data.sampling import grouped
 from harness.errors import InputError
@@ -35,10 +35,10 @@ class GeneratorLoader:
         self._batch_size = whole_number("batch_size", batch_size)
         self._capacity = whole_number("capacity", capacity)
         self._drop_last = drop_last
-        self._dealer = Dealer(places, drop_last)
+        self._distributor = Distributor(places, drop_last)
 
     def __iter__(self) -> Generator[Any, None, None]:
-        return self._dealer.deal(self._prefetch())
+        return self._distributor.deal(self._prefetch())
 
     def _prefetch(self) -> Generator[Fields, None, None]:
         channel = _Channel(self._capacity)

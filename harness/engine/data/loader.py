@@ -4,7 +4,7 @@ import sys
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any, Protocol, runtime_checkable
 
-from harness.engine.data.batches import Dealer, Places, load_batch
+from harness.engine.data.batches import Distributor, Places, load_batch
 from harness.engine.data.checks import whole_number
 from harness.engine.data.datasets import Dataset
 from harness.engine.data.pool import load_in_workers
@@ -62,12 +62,12 @@ class DataLoader:
         self._workers = whole_number("workers", workers, least=0)
         self._prefetch = whole_number("prefetch", prefetch)
         self._start_method = start_method
-        self._dealer = Dealer(places, drop_last)
+        self._distributor = Distributor(places, drop_last)
         self._passes = 0
 
     def __len__(self) -> int:
         """The steps in one pass. With several places, a step takes a batch for each."""
-        return self._dealer.count_steps(len(self.batch_sampler))
+        return self._distributor.count_steps(len(self.batch_sampler))
 
     def __iter__(self) -> Generator[Any, None, None]:
         # A sampler's own count wins, so that setting it also resumes the workers' random numbers.
@@ -75,8 +75,8 @@ class DataLoader:
         self._passes += 1
         index_lists = iter(self.batch_sampler)
         if not self._workers:
-            return self._dealer.deal(load_batch(self.dataset, indices) for indices in index_lists)
+            return self._distributor.deal(load_batch(self.dataset, indices) for indices in index_lists)
         tasks = (Task(list(indices), (self._seed, epoch, number)) for number, indices in enumerate(index_lists))
-        return self._dealer.deal(
+        return self._distributor.deal(
             load_in_workers(self.dataset, tasks, self._workers, self._prefetch, self._start_method)
         )

@@ -16,7 +16,7 @@ from ..mode import BUILDER, GRAD_ENABLED, switched
 from ..static.backward import differentiate
 from ..static.builder import placeholder
 from ..static.executor import check_feed
-from ..static.plan import Run, TwoPassPlan
+from ..static.plan import PlanFunction, TwoPassPlan
 from ..static.program import Program
 from ..static.variable import declared, shape_of
 from ..tensor import Tensor, Weight, computed
@@ -110,7 +110,7 @@ class _Compiled:
             [gradient.name for gradient in found if gradient is not None],
             self.program,
         )
-        self._functions: dict[tuple[Any, ...], dict[str, Run]] = {}
+        self._functions: dict[tuple[Any, ...], dict[str, PlanFunction]] = {}
 
     def run(self, inputs: Sequence[Tensor], xp: Any) -> Any:
         arrays = [tensor.data for tensor in inputs]

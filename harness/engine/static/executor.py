@@ -15,7 +15,7 @@ from ..place import Place, to_host
 from ..tensor import Tensor, Weight
 from ..update import Store, average
 from .inlining import inlined
-from .plan import Plan, Run
+from .plan import Plan, PlanFunction
 from .program import Program, Update
 from .variable import Specs, Variable, described, shape_of
 
@@ -165,9 +165,9 @@ class _Prepared:
         fetched = [None if each is None else find_variable(program, each) for each in fetch]
         self.plan = Plan(program, names, [None if variable is None else variable.name for variable in fetched])
         self.weights = sorted(program.named_weights().keys() & self.plan.reads)
-        self._runs: dict[tuple[Place, bool], Run] = {}
+        self._runs: dict[tuple[Place, bool], PlanFunction] = {}
         self._finished: Counter[Shapes] = Counter()
-        self._inlined: dict[Shapes, Run | None] = {}
+        self._inlined: dict[Shapes, PlanFunction | None] = {}
         self._lasting = [variable is not None and variable.persistent for variable in fetched]
 
     def start(self, place: Place, store: Store, feed: Mapping[Any, Any]) -> Iterator[Any]:

@@ -17,7 +17,7 @@ from harness.ops.arrays import Array, erf
 from ..checks import admit, check_indices
 from ..update import Store
 from .codegen import Line, function_source
-from .plan import Plan, Run
+from .plan import Plan, PlanFunction
 from .program import Compute
 
 _SIZED_BY_VALUES = ("nonzero", "unique")
@@ -29,7 +29,7 @@ class _DependsOnValuesError(Exception):
     """What the plan does next cannot be told from shapes alone."""
 
 
-def inlined(plan: Plan, scope: Store, feeds: Sequence[Array]) -> Run | None:
+def inlined(plan: Plan, scope: Store, feeds: Sequence[Array]) -> PlanFunction | None:
     """The plan for host arrays shaped like these, or None if it branches on a value. The scope is not changed."""
     script = _Script()
     arguments = [script.local(feed) for feed in feeds]
@@ -42,7 +42,7 @@ def inlined(plan: Plan, scope: Store, feeds: Sequence[Array]) -> Run | None:
         return None
     source = function_source("run", [each.name for each in arguments], script.lines, names)
     exec(compile(source, "<inlined plan>", "exec"), script.globals)
-    function: Run = script.globals["run"]
+    function: PlanFunction = script.globals["run"]
     return function
 
 

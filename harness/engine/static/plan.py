@@ -12,7 +12,7 @@ from .codegen import Writer, function_source
 from .program import Block, Compute, Constant, Instruction, Program, Switch, Update
 from .prune import prune
 
-Run: TypeAlias = Callable[..., Iterator[tuple[Update | None, list[Array]]]]
+PlanFunction: TypeAlias = Callable[..., Iterator[tuple[Update | None, list[Array]]]]
 """`run(scope, *feeds)` yields each update that is due, with its gradients, and at last the fetches."""
 
 
@@ -47,7 +47,7 @@ class Plan:
         put: Callable[[Array], Array],
         checked: bool,
         checking: Callable[[Compute], Callable[..., Array]] | None = None,
-    ) -> dict[str, Run]:
+    ) -> dict[str, PlanFunction]:
         """The functions, with constants on a place. `checked` ones test every op's shapes as they go.
 
         `checking` gives another way to put the test before a forward kernel.

@@ -19,7 +19,7 @@ from harness.ops.arrays import Array
 from harness.support.staging import locked, staged, write_file
 
 from . import files
-from .graph import Stored, StoredGraph, StoredInput
+from .graph import StoredGraph, StoredInput, StrictModel
 
 PROGRAM_FILE = "model.json"
 _OPENING = re.compile(rb'\s*\{\s*"format"')
@@ -27,12 +27,12 @@ _PROGRAM = re.compile(rb'\{"format": %d, "inputs": .*"eval": \{"block": ' % file
 _READS = 10
 
 
-class StoredWeight(Stored):
+class StoredWeight(StrictModel):
     is_buffer: bool
     requires_grad: bool
 
 
-class Manifest(Stored):
+class Manifest(StrictModel):
     format: int = files.FORMAT
     inputs: list[StoredInput]
     eval: StoredGraph

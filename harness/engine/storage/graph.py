@@ -27,17 +27,17 @@ _OWN_OPS: dict[str, type[Op]] = {DropoutMask.name: DropoutMask}
 _Dtype = Literal["float32", "float64", "int64", "bool"]
 
 
-class Stored(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-class StoredInput(Stored):
+class StoredInput(StrictModel):
     name: str
     shape: list[int | None]
     dtype: _Dtype
 
 
-class StoredConstant(Stored):
+class StoredConstant(StrictModel):
     kind: Literal["constant"] = "constant"
     output: str
     dtype: _Dtype
@@ -45,7 +45,7 @@ class StoredConstant(Stored):
     values: list[Any]
 
 
-class StoredOp(Stored):
+class StoredOp(StrictModel):
     kind: Literal["op"] = "op"
     output: str
     op: str
@@ -56,19 +56,19 @@ class StoredOp(Stored):
     stops_gradient: bool
 
 
-class StoredCase(Stored):
+class StoredCase(StrictModel):
     kind: Literal["case"] = "case"
     outputs: list[str]
     conditions: list[str]
     blocks: list["StoredBlock"]
 
 
-class StoredBlock(Stored):
+class StoredBlock(StrictModel):
     ops: list[Annotated[StoredConstant | StoredOp | StoredCase, Field(discriminator="kind")]]
     results: list[str]
 
 
-class StoredNest(Stored):
+class StoredNest(StrictModel):
     kind: Literal["tensor", "tuple", "list", "dict", "constant"]
     keys: list[str | int] = []
     parts: list["StoredNest"] = []
@@ -90,7 +90,7 @@ class StoredNest(Stored):
         return Nest(kind, tuple(self.keys), tuple(part.nest() for part in self.parts))
 
 
-class StoredGraph(Stored):
+class StoredGraph(StrictModel):
     block: StoredBlock
     returns: StoredNest
 

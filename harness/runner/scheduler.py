@@ -7,11 +7,11 @@ from multiprocessing.connection import wait
 from harness.results import Result
 
 from .cells import Cell
-from .crew import Crew
 from .loaded import Loaded
 from .process import Worker, WorkerLostError
 from .protocol import Position
 from .targets import Home, home_of
+from .workers import Workers
 
 _TICK_SECONDS = 0.05
 _STARTS_TRIED = 2
@@ -29,11 +29,11 @@ class Attempt:
     """None if no worker could start."""
 
 
-class Schedule:
+class Scheduler:
     """A cell waits for whichever worker of its framework is ready first."""
 
-    def __init__(self, crew: Crew) -> None:
-        self._crew = crew
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
         self._waiting: defaultdict[Home, deque[Cell]] = defaultdict(deque)
         self._running: dict[Worker, Cell] = {}
         self._failed_starts: Counter[Home] = Counter()
@@ -52,7 +52,7 @@ class Schedule:
             return hopeless
         self._dispatch()
         self._hire()
-        starting = [worker for worker in self._crew.workers if not worker.ready]
+        starting = [worker for worker in self._workers.alive if not worker.ready]
         wait([worker.channel for worker in (*starting, *self._running)], _TICK_SECONDS)
         for worker in starting:
             self._follow_start(worker)
@@ -61,8 +61,8 @@ class Schedule:
 
     def abandon(self) -> None:
         for worker in self._running:
-            if worker in self._crew.workers:
-                self._crew.stop(worker)
+            if worker in self._workers.alive:
+                self._workers.stop(worker)
         self._running.clear()
 
     def _homes(self) -> list[Home]:
@@ -70,41 +70,41 @@ class Schedule:
         homes = [home for home, queue in self._waiting.items() if queue]
         return sorted(homes, key=lambda home: -len(self._waiting[home]))
 
-    def _workers(self, home: Home) -> list[Worker]:
-        return [worker for worker in self._crew.workers if home_of(worker.label) == home]
+    def _workers_at(self, home: Home) -> list[Worker]:
+        return [worker for worker in self._workers.alive if home_of(worker.label) == home]
 
     def _dispatch(self) -> None:
         for home in self._homes():
-            for worker in self._workers(home):
+            for worker in self._workers_at(home):
                 if not worker.ready or worker.busy:
                     continue
                 if not worker.alive:
-                    self._crew.stop(worker)
-                elif self._waiting[home] and len(self._running) < self._crew.settings.jobs:
+                    self._workers.stop(worker)
+                elif self._waiting[home] and len(self._running) < self._workers.settings.jobs:
                     cell = self._running[worker] = self._waiting[home].popleft()
                     worker.submit(cell.request())
 
     def _hire(self) -> None:
         """Each framework gets one worker at once, and more only while a job would stand idle."""
         for home in self._homes():
-            if not self._workers(home):
-                self._crew.start(self._waiting[home][0].target.label)
-        starting = Counter(home_of(worker.label) for worker in self._crew.workers if not worker.ready)
-        spare = self._crew.settings.jobs - len(self._running) - sum(starting[home] for home in self._homes())
+            if not self._workers_at(home):
+                self._workers.start(self._waiting[home][0].target.label)
+        starting = Counter(home_of(worker.label) for worker in self._workers.alive if not worker.ready)
+        spare = self._workers.settings.jobs - len(self._running) - sum(starting[home] for home in self._homes())
         for home in self._homes():
             if spare > 0 and len(self._waiting[home]) > starting[home]:
                 self._retire_a_spare()
-                self._crew.start(self._waiting[home][0].target.label)
+                self._workers.start(self._waiting[home][0].target.label)
                 spare -= 1
 
     def _retire_a_spare(self) -> None:
         """Or else each framework could come to hold `jobs` workers."""
-        homes = Counter(home_of(worker.label) for worker in self._crew.workers)
-        if homes.total() < self._crew.settings.jobs + len(homes):
+        homes = Counter(home_of(worker.label) for worker in self._workers.alive)
+        if homes.total() < self._workers.settings.jobs + len(homes):
             return
-        for worker in self._crew.workers:
+        for worker in self._workers.alive:
             if worker.ready and not worker.busy and homes[home_of(worker.label)] > 1:
-                self._crew.retire(worker)
+                self._workers.retire(worker)
                 return
 
     def _follow_start(self, worker: Worker) -> None:
@@ -114,7 +114,7 @@ class Schedule:
         except WorkerLostError as error:
             self._failed_starts[home] += 1
             self._start_failures[home] = error, worker.stderr()
-            self._crew.stop(worker)
+            self._workers.stop(worker)
         else:
             if worker.ready:
                 self._failed_starts[home] = 0
@@ -123,7 +123,7 @@ class Schedule:
         """The cells of a framework whose workers do not start."""
         attempts = []
         for home in self._homes():
-            if self._failed_starts[home] >= _STARTS_TRIED and not any(w.ready for w in self._workers(home)):
+            if self._failed_starts[home] >= _STARTS_TRIED and not any(w.ready for w in self._workers_at(home)):
                 error, stderr = self._start_failures[home]
                 for cell in self._waiting.pop(home):
                     result = cell.result(error.status, f"at start-up, {error}")
@@ -140,7 +140,7 @@ class Schedule:
             result.seconds = round(worker.seconds, 4)
             position = worker.beacon.read()
             del self._running[worker]
-            self._crew.stop(worker)
+            self._workers.stop(worker)
             return Attempt(cell, result, position, loaded=worker.loaded)
         if answer is None:
             return None
@@ -151,5 +151,5 @@ class Schedule:
             result.stderr = "\n".join(filter(None, [worker.stderr(), result.stderr])) or None
         # An error on a GPU can spoil its context for every later call.
         if worker.is_bloated(cell.device) or (result.status == "error" and cell.device != "cpu"):
-            self._crew.retire(worker)
+            self._workers.retire(worker)
         return Attempt(cell, result, worker=worker, loaded=worker.loaded)

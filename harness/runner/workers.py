@@ -11,15 +11,15 @@ from .process import Worker, WorkerLostError
 from .settings import Settings
 
 
-class Crew:
+class Workers:
     """It imports little, so that frameworks can be loading while the parent loads everything else."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.workers: list[Worker] = []
+        self.alive: list[Worker] = []
 
     def start(self, label: str) -> None:
-        self.workers.append(Worker(label, self.settings))
+        self.alive.append(Worker(label, self.settings))
 
     def start_early(self, labels: Iterable[str]) -> None:
         """Start workers before any adapter is imported, on the guess that one module means one framework."""
@@ -33,14 +33,14 @@ class Crew:
 
     def is_stale(self) -> bool:
         """Whether a file has changed since a worker loaded it."""
-        for worker in self.workers:
+        for worker in self.alive:
             # One that has had no cell has not been heard yet. If it is lost, the next poll says so again.
             with contextlib.suppress(WorkerLostError):
                 worker.poll()
-        return not all(batch.is_current() for worker in self.workers for batch in worker.loaded.batches)
+        return not all(file_set.is_current() for worker in self.alive for file_set in worker.loaded.file_sets)
 
     def stop(self, worker: Worker) -> None:
-        self.workers.remove(worker)
+        self.alive.remove(worker)
         worker.stop()
 
     def retire(self, worker: Worker) -> None:
@@ -48,10 +48,10 @@ class Crew:
         self.stop(worker)
 
     def close(self) -> None:
-        for worker in self.workers:
+        for worker in self.alive:
             worker.dismiss()
-        while self.workers:
-            self.stop(self.workers[-1])
+        while self.alive:
+            self.stop(self.alive[-1])
 
     def __enter__(self) -> Self:
         return self

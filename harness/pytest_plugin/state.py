@@ -15,7 +15,7 @@ from harness.runner.cells import Cell, cells_of
 from harness.runner.command import repeat_command
 from harness.runner.environment import new_run, required_names
 from harness.runner.pool import Pool
-from harness.runner.suite import Entry, case_files, known_files, load_entries
+from harness.runner.suite import CaseHeader, case_files, known_files, load_headers
 from harness.runner.targets import Home, Target, default_labels, home_of
 from parity_pytest.hooks import PAYLOAD
 
@@ -25,7 +25,7 @@ RESULTS = pytest.StashKey[Run]()
 """Where a test leaves what it adds to the report."""
 
 
-class Bench:
+class PluginState:
     def __init__(self, config: pytest.Config, folders: Sequence[Path]) -> None:
         self.options = options = Options(config)
         self.devices, self._data_dir = options.devices(), options.data_dir()
@@ -41,23 +41,23 @@ class Bench:
                 raise InputError(f"parity_tag_adapters: no case has the tag {tag!r}")
         self._owners: dict[str, Path] = {}
         self._too_old: dict[Home, str] = {}
-        self._header = new_run(self._pool.settings, self.labels, ",".join(self.devices), options.strict)
+        self._empty_run = new_run(self._pool.settings, self.labels, ",".join(self.devices), options.strict)
 
     def _has_tag(self, file: Path, tag: str) -> bool:
         try:
             # A file that lacks the word need not be loaded.
-            entries = load_entries(file, self._data_dir, {}) if tag.encode() in file.read_bytes() else []
+            headers = load_headers(file, self._data_dir, {}) if tag.encode() in file.read_bytes() else []
         except (InputError, OSError):
             # It fails as a test of its own, and may well have the tag.
             return True
-        return any(tag in entry.info.tags for entry in entries)
+        return any(tag in header.info.tags for header in headers)
 
-    def load(self, file: Path) -> list[Entry]:
-        return load_entries(self.options.shortest(file), self._data_dir, self._owners)
+    def load(self, file: Path) -> list[CaseHeader]:
+        return load_headers(self.options.shortest(file), self._data_dir, self._owners)
 
-    def cells(self, entry: Entry) -> list[Cell]:
-        targets = [self._limited(target, entry.info.tags) for target in self._targets]
-        return [cell for device in self.devices for cell in cells_of(entry.origin, entry.info, targets, device)]
+    def cells(self, header: CaseHeader) -> list[Cell]:
+        targets = [self._limited(target, header.info.tags) for target in self._targets]
+        return [cell for device in self.devices for cell in cells_of(header.origin, header.info, targets, device)]
 
     def run(self, cell: Cell) -> Result:
         home = home_of(cell.target.label)
@@ -98,5 +98,5 @@ class Bench:
         if isinstance(report.longrepr, tuple):
             # A skip is placed at the case, not at the line here that raised it.
             report.longrepr = (str(item.path), 1, report.longrepr[2])
-        whole = self._header.model_copy(update={key: getattr(part, key) for key in part.model_fields_set})
+        whole = self._empty_run.model_copy(update={key: getattr(part, key) for key in part.model_fields_set})
         setattr(report, PAYLOAD, whole.model_dump_json())

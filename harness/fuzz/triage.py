@@ -1,4 +1,4 @@
-"""Groups a fuzzer's findings by cause, and chooses the few results that are worth keeping."""
+"""Sorts a fuzzer's findings into buckets by cause, and chooses the few results that are worth keeping."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ Key = tuple[object, ...]
 
 
 @dataclass
-class Group:
+class Bucket:
     """The findings that have one cause."""
 
     witness: Witness
@@ -37,11 +37,11 @@ def cause_key(finding: Finding, adapter: str) -> Key:
     return home_of(adapter), finding.op, finding.phase, finding.variant or symptom.cause
 
 
-class Tally:
+class Triage:
     """What it holds grows with the ops, adapters and causes, and not with the number of cases."""
 
     def __init__(self) -> None:
-        self.groups: dict[Key, Group] = {}
+        self.buckets: dict[Key, Bucket] = {}
         self.statuses: Counter[str] = Counter()
         self.cases: dict[str, Case] = {}
         self.results: list[Result] = []
@@ -49,8 +49,8 @@ class Tally:
         """The ops and optimizers that some adapter has run."""
         self._shown: set[Key] = set()
 
-    def add(self, case: Case, result: Result) -> list[Group]:
-        """Gives the groups that this result begins."""
+    def add(self, case: Case, result: Result) -> list[Bucket]:
+        """Gives the buckets that this result begins."""
         self.statuses[result.status] += 1
         if result.status == "unjudged" and not result.findings:
             # Random values may leave an op's domain. Such a case is counted, and proves nothing.
@@ -58,10 +58,10 @@ class Tally:
         begun = []
         for finding in result.findings:
             key = cause_key(finding, result.adapter)
-            if key not in self.groups:
-                begun.append(self.groups.setdefault(key, Group(Witness(case, result, finding))))
-            self.groups[key].count += 1
-            self.groups[key].ops |= dict.fromkeys(filter(None, [finding.op]))
+            if key not in self.buckets:
+                begun.append(self.buckets.setdefault(key, Bucket(Witness(case, result, finding))))
+            self.buckets[key].count += 1
+            self.buckets[key].ops |= dict.fromkeys(filter(None, [finding.op]))
         if result.status not in ("skipped", "unsupported"):
             self.exercised.update(case.ops, case.optimizers)
         shown: set[Key] = {(each.op, each.phase, cause_key(each, result.adapter)) for each in result.findings}
