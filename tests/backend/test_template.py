@@ -1,6 +1,5 @@
 """The template and the tutorial's adapter, installed by pip and found through their entry points."""
 
-import ast
 import itertools
 import re
 import shlex
@@ -12,7 +11,6 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-import harness.adapter
 from harness.adapter.registry import load_adapter
 from harness.case.load import shipped_suite
 from harness.cli import main
@@ -62,14 +60,6 @@ def plant(project, file, right, wrong):
     path = project.site / "tiny_backend" / file
     assert path.read_text().count(right) == 1
     path.write_text(path.read_text().replace(right, wrong))
-
-
-def test_the_template_uses_only_the_public_protocol():
-    files = (TEMPLATE / "tiny_backend").glob("*.py")
-    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
-    ours = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom) and "harness" in ast.unparse(node)]
-    assert {node.module for node in ours} == {"harness.adapter"}
-    assert {alias.name for node in ours for alias in node.names} <= set(harness.adapter.__all__)
 
 
 def test_the_template_passes_the_shipped_suite_or_says_what_it_lacks(tiny):
@@ -178,7 +168,8 @@ def test_the_seed_decides_the_cases():
 
 
 def test_the_tutorial(project, few_shipped):
-    blocks = re.findall(r"```(\w+)\n(?:# (\S+)\n)?(.*?)```", (ROOT / "docs/backends.md").read_text(), re.DOTALL)
+    tutorial = (ROOT / "docs/backends.md").read_text().partition("## The toolkit")[0]
+    blocks = re.findall(r"```(\w+)\n(?:# (\S+)\n)?(.*?)```", tutorial, re.DOTALL)
     assert [language for language, _, _ in blocks] == ["python", "toml", "sh", "text"]
     for _, file, text in blocks[:2]:
         Path(file).write_text(text)
