@@ -7,14 +7,15 @@ import operator
 import numpy as np
 
 from harness.ops import Spec
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
+from harness.ops.dtypes import FLOATS
 from harness.ops.specs import Shape
 
 from .data_error import DataError
 from .sources import Rows, Table
 
 
-def check_rows(data: Array, spec: Spec, wanted: int | None) -> None:
+def check_rows(data: HostArray, spec: Spec, wanted: int | None) -> None:
     """A row may be flattened, or a flat one cut into axes. Any other change of shape would scramble it."""
     if not data.ndim or not len(data) or data[0].size != math.prod(spec.shape[1:]):
         raise DataError(f"data of the shape {list(data.shape)} cannot be cut into batches of {list(spec.shape)}")
@@ -47,8 +48,8 @@ def check_whole(rows: Rows, spec: Spec) -> None:
 
 def check_range(table: Table, high: int | None) -> None:
     for value in table.rows.extremes.tolist():
-        if table.dtype.startswith("float"):
-            if abs(scaled := value * table.scale + table.offset) > float(np.finfo(table.dtype).max):
+        if table.dtype in FLOATS:
+            if abs(scaled := value * table.scale + table.offset) > FLOATS[table.dtype].largest:
                 raise DataError(f"it holds {scaled:g}, which does not fit in {table.dtype}")
         # A negative label may be one that a loss ignores, and is checked with the op that reads it.
         elif high is not None and value >= high:

@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.graph import Feed
 from harness.ops import Spec
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.support.shuffling import draw_from_buffer
 
 from .model import Case
@@ -26,7 +26,7 @@ class Samples:
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: int) -> tuple[Array, ...]:
+    def __getitem__(self, index: int) -> tuple[HostArray, ...]:
         if not 0 <= index < self._length:
             raise IndexError(index)
         return tuple(
@@ -76,7 +76,7 @@ class Feeds:
         upstream = seeded(case.seed, "..upstream", batch).standard_normal(loss.shape, dtype=np.float32)
         return Feed(inputs, upstream.astype(loss.dtype))
 
-    def _from_samples(self, step: Step, place: int) -> dict[str, Array]:
+    def _from_samples(self, step: Step, place: int) -> dict[str, HostArray]:
         assert self._stage.loader
         size = self._stage.loader.batch_size
         epoch, position = divmod(step.batch, self._stage.steps_per_epoch)

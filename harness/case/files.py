@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from harness.errors import unknown_name
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 
 from .data_cache import content_key, joint_hash, shared
 from .data_error import DataError
@@ -76,7 +76,7 @@ class DataFiles:
             self._take(identity, rows.nbytes, lambda: [repr((array.shape, array.dtype)).encode(), array.ravel()])
         return rows
 
-    def tokens(self, name: str, vocabulary: int) -> Array:
+    def tokens(self, name: str, vocabulary: int) -> HostArray:
         """Words as ids, the most frequent first. The last id also stands for all rarer words."""
         path = self._require(name)
         with _reading("text", path):
@@ -151,7 +151,7 @@ def _reading(kind: str, path: Path) -> Iterator[None]:
         raise DataError(f"the {kind} file {path} is cut off or damaged: {error}") from None
 
 
-def _read_tokens(path: Path, vocabulary: int) -> Array:
+def _read_tokens(path: Path, vocabulary: int) -> HostArray:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
@@ -161,7 +161,7 @@ def _read_tokens(path: Path, vocabulary: int) -> Array:
     return np.fromiter((ids[word] for word in words), np.int64, len(words))
 
 
-def _read_array(stream: IO[bytes], key: str | None, default_key: str) -> Array:
+def _read_array(stream: IO[bytes], key: str | None, default_key: str) -> HostArray:
     magic = stream.read(4)
     stream.seek(0)
     if magic.startswith(b"PK"):
@@ -181,7 +181,7 @@ def _read_array(stream: IO[bytes], key: str | None, default_key: str) -> Array:
     raise DataError("is not a .npy, .npz or IDX file (the name of a gzipped one ends in .gz)")
 
 
-def _read_npy(stream: IO[bytes]) -> Array:
+def _read_npy(stream: IO[bytes]) -> HostArray:
     major, _ = np.lib.format.read_magic(stream)
     read_header = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     shape, by_columns, dtype = read_header(stream)
@@ -190,7 +190,7 @@ def _read_npy(stream: IO[bytes]) -> Array:
     return _read_elements(stream, shape, dtype).reshape(shape, order="F" if by_columns else "C")
 
 
-def _read_elements(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+def _read_elements(stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> HostArray:
     count = math.prod(shape)
     if count > MAX_ELEMENTS:
         raise DataError(f"holds {count:,} values; the limit is {MAX_ELEMENTS:,}")

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from harness.graph import Optimizer
 from harness.graph.nodes import Branch, Graph, Node, all_items
 from harness.graph.shapes import mask_of
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.ops.definition import Definition
 
 from . import matrix
@@ -29,7 +29,7 @@ def plain(value: Any) -> Any:
     return json.loads(json.dumps(value))
 
 
-def literal(array: Array) -> Any:
+def literal(array: HostArray) -> Any:
     """Floats take the fewest digits that give the same bits in their dtype."""
     return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from harness.ops import Spec
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
+from harness.ops.dtypes import FLOATS
 from harness.support.documents import DocumentError, Location
 
 from . import generated
@@ -66,7 +67,7 @@ class Inputs:
                 f"if that is meant, add `rows: {min(count, due)}` to the longer one"
             )
 
-    def _source(self, name: str, keys: InputKeys, spec: Spec, values: Array) -> Source:
+    def _source(self, name: str, keys: InputKeys, spec: Spec, values: HostArray | None) -> Source:
         common: dict[str, Any] = {"dtype": spec.dtype, "scale": keys.scale, "offset": keys.offset}
         if values is not None or keys.carry:
             values = np.zeros(()) if values is None else values
@@ -113,7 +114,7 @@ class Inputs:
 
 
 def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
-    is_float = dtype.startswith("float")
+    is_float = dtype in FLOATS
     if is_float and dtype != case_dtype:
         raise DataError(f"it is {dtype} but the case is {case_dtype}; set `dtype` at the top of the file")
     if keys.requires_grad and not is_float:
@@ -137,7 +138,7 @@ def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
         raise DataError(f"it has both `{kinds[0]}` and `{kinds[1]}`")
 
 
-def _windows(stream: Array, shift: int, batch: int, time: int) -> Array:
+def _windows(stream: HostArray, shift: int, batch: int, time: int) -> HostArray:
     """Rows for consecutive batches in which row i goes on where row i of the batch before stopped."""
     if shift > time:
         raise DataError(f"`shift` cannot be more than the {time} time steps")

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from harness.ops import Spec
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.support.documents import DocumentError, Location
 
 from .limits import MAX_AXES, MAX_ELEMENTS
 
 
-def literal_array(value: Any, location: Location, subject: str) -> Array:
+def literal_array(value: Any, location: Location, subject: str) -> HostArray:
     try:
         array = np.array(value)
     except ValueError:

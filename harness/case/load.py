@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.support.documents import Document, DocumentError, validate
 from harness.support.text import is_unicode, printable
 
@@ -149,7 +149,7 @@ def build_case(origin: Origin) -> Case:
     return case
 
 
-def _expectations(keys: CaseKeys, case: Case, paths: Paths) -> dict[str, Array]:
+def _expectations(keys: CaseKeys, case: Case, paths: Paths) -> dict[str, HostArray]:
     first = next(case.stages[0].steps())
     specs, needing = case.specs_at(first.batch_size), case.needing_gradient(first)
     expected = {}

@@ -13,7 +13,7 @@ import numpy as np
 from harness.graph.nodes import Branch, Graph, all_nodes, needed_for, needing_gradient
 from harness.graph.shapes import infer_specs
 from harness.ops import Spec
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.results import CaseInfo
 
 from .sources import Source, seeded
@@ -95,7 +95,7 @@ class Case:
     specs: Mapping[str, Spec]
     """Of every input, weight and node."""
     stages: tuple[Stage, ...]
-    expect: Mapping[str, Array]
+    expect: Mapping[str, HostArray]
     comparisons: tuple[Comparison, ...]
     loosened: Mapping[str, Loosened]
     notes: tuple[str, ...]
@@ -181,7 +181,7 @@ class Case:
                 given[name] = Spec((batch_size, *given[name].shape[1:]), given[name].dtype)
         return infer_specs(self.model, given)
 
-    def initial_weights(self) -> dict[str, Array]:
+    def initial_weights(self) -> dict[str, HostArray]:
         return {
             path: np.array(weight.source.draw(seeded(self.seed, path), self.specs[path].shape, 0), self.dtype)
             for path, weight in self.weights.items()

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.errors import unknown_name
 from harness.graph.nodes import all_nodes
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.support.documents import DocumentError
 
 from .data_error import DataError
@@ -31,7 +31,7 @@ def read_weights(name: str, files: DataFiles, built: GraphBuilder) -> list[str]:
         if not state.tensors:
             raise DataError(f"the weights file {name} holds no tensors")
         tensors = _from_paddle(state.tensors, built) if state.is_paddle else state.tensors.items()
-        found: dict[str, Array] = {}
+        found: dict[str, HostArray] = {}
         for key, values in tensors:
             if path := _path_of(key, built, name):
                 _check_fit(path, values, built, name)
@@ -59,7 +59,7 @@ def _path_of(key: str, built: GraphBuilder, name: str) -> str | None:
     raise DataError(f"{name} holds an {unknown_name('weight', key, built.weights)}")
 
 
-def _check_fit(path: str, values: Array, built: GraphBuilder, name: str) -> None:
+def _check_fit(path: str, values: HostArray, built: GraphBuilder, name: str) -> None:
     spec = built.specs[path]
     if values.shape != spec.shape:
         hint = "; weights are laid out as in torch.nn, so transpose it" * (values.shape[::-1] == spec.shape)
@@ -70,7 +70,7 @@ def _check_fit(path: str, values: Array, built: GraphBuilder, name: str) -> None
                 raise DataError(f"{path} is {spec}, but {name} holds values that are too large for that")
 
 
-def _from_paddle(tensors: Mapping[str, Array], built: GraphBuilder) -> Iterator[tuple[str, Array]]:
+def _from_paddle(tensors: Mapping[str, HostArray], built: GraphBuilder) -> Iterator[tuple[str, HostArray]]:
     """With the names and the layout of torch.nn."""
     ops = {node.layer: node.op.name for node in all_nodes(tuple(built.top.nodes))}
     for key, values in tensors.items():

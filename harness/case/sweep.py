@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from harness.graph.nodes import Node, all_nodes
+from harness.ops.dtypes import FLOATS
 from harness.support.documents import DocumentError
 from harness.support.yaml_text import case_text
 
@@ -68,7 +69,7 @@ class _Sweeps:
             yield from self._of_input(name)
         if any(next(stage.steps()).training for stage in case.stages):
             yield _sweep("eval", self._in_eval_mode)
-        if case.dtype == "float32":
+        if FLOATS[case.dtype].wider:
             yield _sweep("float64", self._in_float64)
 
     def _of_layer(self, node: Node) -> Iterator[Sweep]:
@@ -181,7 +182,7 @@ class _Sweeps:
     def _in_float64(self) -> Iterator[Plain]:
         document = plain(self._document)
         for keys in document["inputs"].values():
-            if keys.get("dtype") == "float32":
+            if keys.get("dtype") == self._case.dtype:
                 del keys["dtype"]
         yield document | {"dtype": "float64"}
 

@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 import safetensors
 
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 
 from .data_error import DataError
 
@@ -45,7 +45,7 @@ _MODEL_KEYS = ("state_dict", "model_state_dict", "model")
 
 
 class StateDict(NamedTuple):
-    tensors: dict[str, Array]
+    tensors: dict[str, HostArray]
     is_paddle: bool = False
 
 
@@ -68,14 +68,14 @@ def read_state_dict(content: bytes, most_bytes: int) -> StateDict:
     raise DataError("is damaged, or is not a safetensors file or a state dict from torch.save or paddle.save")
 
 
-def _safetensor(name: str, view: Mapping[str, Any]) -> Array:
+def _safetensor(name: str, view: Mapping[str, Any]) -> HostArray:
     dtypes = {code: dtype for dtype, code, _ in _DTYPES}
     if view["dtype"] not in dtypes:
         raise DataError(f"holds {name!r} as {view['dtype']}, which cannot be read; save it as a float")
     return _paddle_bfloat16(np.frombuffer(view["data"], dtypes[view["dtype"]]).reshape(view["shape"]))
 
 
-def _paddle_bfloat16(array: Array) -> Array:
+def _paddle_bfloat16(array: HostArray) -> HostArray:
     """Paddle hands bfloat16 to NumPy, and so to every file, as uint16."""
     return array.view(ml_dtypes.bfloat16) if array.dtype == np.uint16 else array
 
@@ -110,7 +110,7 @@ def _torch_archive(content: bytes, most_bytes: int) -> Any:
     if "data.pkl" not in members or members.get("byteorder", b"little") != b"little":
         raise DataError("is an archive, but not a state dict that torch.save wrote on a little-endian machine")
 
-    def tensor(storage: Any, offset: int, shape: Any, strides: Any, *rest: Any) -> Array:
+    def tensor(storage: Any, offset: int, shape: Any, strides: Any, *rest: Any) -> HostArray:
         data, name = storage
         if (name := name or rest[2]) not in names.values():
             raise pickle.UnpicklingError("a tensor has no dtype")
@@ -144,7 +144,7 @@ class _PickledArray:
     """NumPy's own `__setstate__` trusts what it is given."""
 
     def __init__(self, *unused: object) -> None:
-        self.array: Array = None
+        self.array: HostArray | None = None
 
     def __setstate__(self, state: Any) -> None:
         _, shape, dtype, by_columns, data = state
@@ -168,7 +168,7 @@ def _paddle_pickle(content: bytes) -> StateDict:
     return StateDict(_tensors_in(arrays), is_paddle=True)
 
 
-def _tensors_in(saved: Any) -> dict[str, Array]:
+def _tensors_in(saved: Any) -> dict[str, HostArray]:
     if not isinstance(saved, dict):
         raise DataError("does not hold a state dict, which maps names to tensors")
     nested = [saved[key] for key in _MODEL_KEYS if isinstance(saved.get(key), dict)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.ops import CLIPS, RULES, SCHEDULES, Clip, Rule, Schedule
-from harness.ops.arrays import Array, namespace
+from harness.ops.arrays import HostArray, namespace
 
 from .checks import define
 from .mode import BUILDER
@@ -95,7 +95,7 @@ class Optimizer:
         for position in range(len(self._rules)) if group is None else [group]:
             store[self._rate_key(updater, position)] = _with(self.rule, {"lr": lr}).lr
 
-    def state(self, scope: Scope | None = None) -> dict[Parameter, dict[str, Array]]:
+    def state(self, scope: Scope | None = None) -> dict[Parameter, dict[str, HostArray]]:
         """For each parameter, host copies of the rule's arrays, and `step`, the number of its updates."""
         updater, store = self.bound(scope)
         return {

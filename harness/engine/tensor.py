@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.ops import Call, Op, ShapeError
-from harness.ops.arrays import Array, namespace
+from harness.ops.arrays import Array, HostArray, namespace
 
 from . import tape
 from .checks import admit, as_array, spec_of
@@ -129,7 +129,7 @@ class Tensor(Operand):
             raise ShapeError(f"{spec_of(self._data)} has no axis {dim}")
         return int(shape[dim])
 
-    def numpy(self) -> Array:
+    def numpy(self) -> HostArray:
         """A copy on the host."""
         return np.array(to_host(self._data))
 
@@ -185,7 +185,7 @@ class Weight(Tensor):
             raise InputError(f"cannot assign {spec_of(array)} to a weight of {spec_of(self._data)}")
         self._data = namespace(self._data).asarray(np.array(to_host(array), order="C"))
 
-    def numpy(self) -> Array:
+    def numpy(self) -> HostArray:
         builder = BUILDER.get()
         if builder and builder.converts:
             raise refusal("a weight's present value would be frozen into the program")

@@ -9,7 +9,6 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from harness.referee.defects import VARYING
 from harness.results import CaseInfo, Finding, Result, Run
 from harness.support.labels import split_label
 
@@ -72,7 +71,7 @@ def _variant(finding: Finding) -> dict[str, Any]:
     keys = {"op": [finding.op], "variant": finding.variant}
     if not finding.variant.startswith(_TOLD_APART_BY_CAUSE):
         return keys
-    if finding.cause.endswith(VARYING):
+    if finding.first_cause:
         raise _UnrecordableError("its cause has other values in other places, so no one value can be pinned")
     return keys | {"cause": finding.cause}
 

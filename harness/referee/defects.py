@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 
 from harness.graph import RecordedStep
 from harness.ops import Clip
-from harness.results import Finding
+from harness.results import VARYING, Finding
 
 from .checks import GIVEN, Check, Suspect
 from .hypotheses import Cause, Hypothesis
 from .measure import Measure
 from .sentences import sentence
 
-VARYING = " (other values elsewhere)"
-"""Ends a cause whose number is not the same wherever it showed."""
 _MOST_LISTED = 50
 _SPREADING = frozenset({"dtype", "lower_precision", "permuted", "reshaped", "reversed", "transposed"})
 """A forward result spoiled in these ways spoils the node's gradients in a way that has no name."""
@@ -62,7 +60,7 @@ class Defect:
     def withdraw_cause(self) -> None:
         finding = self.finding
         finding.message = finding.message.replace(" Cause: ", " At this step only: ")
-        self.cause = finding.cause = finding.variant = None
+        self.cause = finding.cause = finding.first_cause = finding.variant = None
         self.rivals, finding.other_variants = [], []
 
     def narrow(self, cause: Cause, op: str, rivals: Sequence[Cause]) -> None:
@@ -71,6 +69,7 @@ class Defect:
         if cause in self.rivals and self.cause not in rivals:
             finding.message = finding.message.replace(f"Cause: {finding.cause}", f"Cause: {cause.text}")
             self.cause, finding.cause, finding.variant = cause, cause.text, cause.key
+            finding.first_cause = None
             # A schedule and an optimizer can explain the same update.
             if finding.phase == "update":
                 finding.message, finding.op = finding.message.replace(f"({finding.op}):", f"({op}):", 1), op
@@ -116,7 +115,7 @@ class Defects:
                 if cause:
                     defect.narrow(cause, op, rivals)
                 if cause and defect.cause and cause.key == defect.cause.key and cause.text != defect.cause.text:
-                    defect.finding.cause = defect.cause.text + VARYING
+                    defect.finding.cause, defect.finding.first_cause = defect.cause.text + VARYING, defect.cause.text
                 continue
             finding = Finding(
                 step=step,

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.adapter import Adapter, Case, Reading, Trace, UnsupportedError
 from harness.adapter.driver import CaseStep, Driver
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.referee import Audit
 from harness.referee.hypotheses import TRUTH
 from harness.referee.measure import allowance_of
@@ -17,9 +17,9 @@ from harness.results import Finding
 
 @dataclass(frozen=True)
 class Answer:
-    value: Array
+    value: HostArray | None
     """None if there should be no gradient."""
-    allowance: Array = 0
+    allowance: HostArray | float = 0
 
 
 def readings(case: Case, finding: Finding) -> Iterator[Reading]:

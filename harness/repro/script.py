@@ -13,7 +13,8 @@ from harness.case.flat import MOST_LITERALS
 from harness.case.sources import Fixed
 from harness.case.training import Stage
 from harness.graph.nodes import needed_for, weights_of
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
+from harness.ops.dtypes import FLOAT32, FLOATS
 from harness.shrink.moves import Witness
 from harness.shrink.reference import own_steps
 from harness.support.labels import split_label
@@ -41,7 +42,7 @@ def scripts(witness: Witness) -> Iterator[str]:
     if finding.check in ("expect", "comparison", "twin"):
         raise UnsupportedError("the finding is a miss of `expect`, or of a comparison with another run")
     # What is close to rounding in float32 stands out in float64.
-    forms = [case, case.in_float64()] if case.dtype == "float32" and finding.check != "fault" else [case]
+    forms = [case, case.in_float64()] if FLOATS[case.dtype].wider and finding.check != "fault" else [case]
     wanted = [None] if finding.check == "fault" else list(readings(case, finding))
     for form in forms:
         for reading in wanted:
@@ -114,7 +115,7 @@ class _Writer:
             yield from ("right = None", "agrees = got is None")
         else:
             yield f"right = np.array({numbers(self._shortened(right.value))})  # By the op's definition, in float64."
-            yield f"allowance = {_allowance_text(right)}  # What rounding can explain."
+            yield f"allowance = {_allowance_text(right.value, right.allowance)}  # What rounding can explain."
             yield "agrees = got is not None and got.shape == right.shape"
             if self._finding.variant == "dtype":
                 yield f'agrees = agrees and got.dtype == "{self._case.specs[reading.path].dtype}"'
@@ -123,17 +124,17 @@ class _Writer:
         yield f'print("right:", right{"" if right.value is None else ".tolist()"})'
         yield from (f'print("OK" if agrees else "{WRONG}")', "sys.exit(0 if agrees else 1)")
 
-    def _shortened(self, value: Array) -> Array:
+    def _shortened(self, value: HostArray) -> HostArray:
         """Nine digits are well within any allowance in float32."""
-        if value.dtype.kind != "f" or self._case.dtype != "float32":
+        if value.dtype.kind != "f" or FLOATS[self._case.dtype].bits > FLOAT32.bits:
             return value
         return np.char.mod("%.9g", value).astype(float)
 
 
-def _allowance_text(right: Answer) -> str:
+def _allowance_text(value: HostArray, each: HostArray | float) -> str:
     """One number, unless the elements differ too much in size for that."""
-    allowance = np.where(np.isfinite(right.value), np.nan_to_num(right.allowance, nan=np.inf, posinf=np.inf), 0)
-    allowance = np.minimum(allowance, np.finfo(np.float32).max)
+    allowance = np.where(np.isfinite(value), np.nan_to_num(each, nan=np.inf, posinf=np.inf), 0)
+    allowance = np.minimum(allowance, FLOAT32.largest)
     if allowance.max() <= 10 * allowance.min():
         allowance = allowance.max()
     # Up by a twentieth, so that two digits are never less.
@@ -156,7 +157,7 @@ def _leading_to(case: Case, last: Stage) -> list[Stage]:
     return stages
 
 
-def _not_yet_loaded(case: Case, stage: Stage, weights: dict[str, Array]) -> dict[str, Array]:
+def _not_yet_loaded(case: Case, stage: Stage, weights: dict[str, HostArray]) -> dict[str, HostArray]:
     """As in a run, other values than the saved ones, so that a load that does nothing is seen."""
     assert stage.load
     output = stage.load.save.output

@@ -16,6 +16,8 @@ Check = Literal["audit", "expect", "plain", "twin", "comparison", "fault"]
 that must agree bit for bit, the case's `compare`, or a crash, timeout or exception."""
 
 UNEXPECTED: frozenset[Status] = frozenset({"fail", "unjudged", "crash", "timeout", "error"})
+VARYING = " (other values elsewhere)"
+"""Ends the `cause` of a finding that has a `first_cause`."""
 
 
 class JsonModel(BaseModel):
@@ -51,6 +53,8 @@ class Finding(JsonModel):
     phase: Phase
     tensor: str
     cause: str | None = None
+    first_cause: str | None = None
+    """Only where the number in the cause differs from place to place: the cause as it was at the first."""
     variant: str | None = None
     """The cause as a stable key, which known differences match."""
     other_variants: list[str] = Field(default_factory=list)

@@ -10,7 +10,8 @@ import numpy as np
 from harness.adapter import Adapter, Case, Feed, Job, Record, Step, Trainer
 from harness.adapter.registry import load_adapter
 from harness.fuzz.models import case_of
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
+from harness.ops.dtypes import FLOATS
 from harness.results import Reason, Result
 from harness.verdict import judge
 
@@ -30,12 +31,12 @@ class Scenario:
     first: Sequence[float]
     """What the first row of `x` begins with."""
     tensor: Literal["y", "x.grad"]
-    answer: Callable[[Array], Sequence[float]] = lambda row: ()
+    answer: Callable[[HostArray], Sequence[float]] = lambda row: ()
     """From the first row of `x`: what a framework gives at the start of that tensor's first row."""
     only_plain: bool = False
     shape: tuple[int, ...] = (4, 6)
     before: Sequence[dict[str, Any]] = ()
-    keys: Callable[[Array], dict[str, Any]] = field(default=lambda x: {})
+    keys: Callable[[HostArray], dict[str, Any]] = field(default=lambda x: {})
 
 
 _LONG = 3000
@@ -110,7 +111,7 @@ def all_crossings(seeds: int) -> list[Crossing]:
     return [each for reason, seed in itertools.product(SCENARIOS, range(seeds)) for each in crossings(reason, seed)]
 
 
-def _case(scenario: Scenario, x: Array, seed: int) -> Case:
+def _case(scenario: Scenario, x: HostArray, seed: int) -> Case:
     """Beside `y` stands a linear layer that has nothing to do with it."""
     is_backward = scenario.tensor == "x.grad"
     inputs = {"x": {"values": x.tolist(), "requires_grad": is_backward}, "z": {"shape": [3, 5], "uniform": [0.5, 1]}}
@@ -126,7 +127,7 @@ def _case(scenario: Scenario, x: Array, seed: int) -> Case:
     return case_of("crossing", {"seed": seed, "inputs": inputs, "model": model, **scenario.keys(x)})
 
 
-def _holder(record: Record, tensor: str) -> tuple[dict[str, Array], str]:
+def _holder(record: Record, tensor: str) -> tuple[dict[str, HostArray], str]:
     trace, key = record.places[0], tensor.removesuffix(".grad")
     return record.gradients if key == _OTHER else trace.values if key == tensor else trace.gradients, key
 
@@ -170,7 +171,7 @@ class _Spoiled(Adapter):
 
     def start(self, job: Job) -> Trainer:
         trainer = self._honest.start(job)
-        return _SpoiledTrainer(trainer, job, self._spoils) if job.case.dtype == "float32" else trainer
+        return _SpoiledTrainer(trainer, job, self._spoils) if FLOATS[job.case.dtype].wider else trainer
 
 
 @dataclass
@@ -185,5 +186,5 @@ class _SpoiledTrainer(Trainer):
             spoil(self.job, record)
         return record
 
-    def weights(self) -> dict[str, Array]:
+    def weights(self) -> dict[str, HostArray]:
         return self.honest.weights()

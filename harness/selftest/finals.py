@@ -10,7 +10,7 @@ from harness.adapter.driver import Driver, FrameworkError
 from harness.adapter.registry import load_adapter
 from harness.case.load import build_case
 from harness.case.model import Origin
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.verdict.fingerprints import outcome
 
 TOLERANCES = (1e-3, 1e-5)
@@ -18,7 +18,7 @@ TOLERANCES = (1e-3, 1e-5)
 _REFERENCE = "dygraph"
 
 
-def _finals(case: Case, adapter: Adapter) -> list[Array]:
+def _finals(case: Case, adapter: Adapter) -> list[HostArray]:
     """The last loss and the weights. A case that does not train has its gradients instead."""
     (last,) = collections.deque(Driver(case, adapter, "cpu").steps(recorded=False), maxlen=1)
     results = [array for path, array in outcome(case, last) if not (case.optimizers and path.endswith(".grad"))]

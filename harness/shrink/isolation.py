@@ -12,7 +12,7 @@ from harness.errors import UnsupportedError
 from harness.graph.nodes import Node, all_nodes
 from harness.graph.shapes import mask_of
 from harness.ops import Spec
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.ops.sparse import dense
 from harness.results import Finding
 
@@ -27,7 +27,7 @@ def own_step(case: Case, step: int) -> CaseStep | None:
         return None
 
 
-def input_keys(spec: Spec, value: Array, needs_gradient: bool) -> Plain:
+def input_keys(spec: Spec, value: HostArray | None, needs_gradient: bool) -> Plain:
     """An input that holds `value`, or random values if that is None."""
     keys: Plain = {"shape": list(spec.shape)} if value is None else {"values": literal(value)}
     keys |= {} if spec.is_float else {"dtype": spec.dtype}
@@ -88,7 +88,7 @@ def _in_mode(document: Plain, case_step: CaseStep) -> Plain:
     return document | {"phases": [phase]} if phase else document
 
 
-def _with_upstream(document: Plain, upstream: Array) -> Plain:
+def _with_upstream(document: Plain, upstream: HostArray) -> Plain:
     document["inputs"]["upstream"] = {"values": literal(upstream)}
     document["model"] += [
         {"op": "mul", "name": "weighted", "inputs": [document["model"][0]["name"], "upstream"]},

@@ -12,7 +12,7 @@ from harness.case.flat import IN_EVAL_MODE, MOST_LITERALS, Plain, literal, plain
 from harness.case.model import Case
 from harness.case.resizing import linked_axes, resized, without_axes
 from harness.case.sources import Table
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.results import Finding, Result
 
 from .drafts import SIDES, entries, objectives, stages
@@ -202,7 +202,7 @@ def with_literals(witness: Witness) -> Iterator[Plain]:
         yield document
 
 
-def _rounded(array: Array, digits: int | None) -> Array:
+def _rounded(array: HostArray, digits: int | None) -> HostArray:
     if digits is None or array.dtype.kind != "f":
         return array
     return np.char.mod(f"%.{digits}g", array).astype(float)

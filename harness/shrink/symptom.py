@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from harness.referee.defects import VARYING
 from harness.results import Finding, Phase, Result
 
 _SIZES_AND_NUMBERS = re.compile(r"\[[^\]]*\]|0x[0-9a-f]+|(?<![A-Za-z])-?\d+(\.\d+)?")
@@ -23,7 +22,7 @@ class Symptom:
         if finding.check == "fault":
             cause: str | None = _SIZES_AND_NUMBERS.sub("#", finding.fault_text)[:_LONGEST_FAULT]
         else:
-            cause = finding.cause and finding.cause.removesuffix(VARYING)
+            cause = finding.first_cause or finding.cause
         return cls(finding.op, finding.phase, cause, finding.known.id if finding.known else None)
 
     def among(self, result: Result) -> Finding | None:

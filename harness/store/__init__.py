@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from harness.errors import InputError, unknown_name
 from harness.gate import Judgement, judge
 from harness.gate.merge import refuse_repeated_cells
-from harness.results import FORMAT, Run
+from harness.results import FORMAT, VARYING, Run
 from harness.support.staging import locked, write_files
 
 __all__ = ["Report", "check_writable", "read_run", "render", "write_report"]
@@ -69,7 +69,16 @@ def _validated(data: object) -> Run:
         raise InputError(f'not a results file: it needs "format": {FORMAT} and a list of "results"')
     run = Run.model_validate(data | {"format": FORMAT})
     refuse_repeated_cells(run.results)
+    if data["format"] == 1:
+        _fill_in_first_causes(run)
     return run
+
+
+def _fill_in_first_causes(run: Run) -> None:
+    """Format 1 said only in words that a cause's number varied."""
+    for finding in (finding for result in run.results for finding in result.findings):
+        if finding.cause and finding.cause.endswith(VARYING):
+            finding.first_cause = finding.cause.removesuffix(VARYING)
 
 
 def render(

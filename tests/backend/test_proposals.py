@@ -118,7 +118,10 @@ def test_findings_share_an_entry_only_where_version_and_behaviour_are_equal():
         (failure(), "no cause"),
         (failure(flaky=True, **SCALED), "did not repeat"),
         (failure(version="nightly", **SCALED), "'nightly'"),
-        (failure(variant="factor", cause="scaled by 2 (other values elsewhere)"), "other values"),
+        (
+            failure(variant="factor", cause="by 2 (other values elsewhere)", first_cause="by 2"),
+            "other values",
+        ),
         (fault("SIGSEGV.", "crash", node="", op=""), "op is not known"),
         (Result(case="a", adapter="mine", device="cpu", status="error", reason="It is broken"), "mend the adapter"),
     ],

@@ -1,4 +1,5 @@
 import codecs
+import json
 import math
 import os
 import resource
@@ -60,6 +61,14 @@ def test_a_bad_file_is_refused_by_name(tmp_path, text, message):
     (tmp_path / "bad.json").write_text(text)
     with pytest.raises(InputError, match=rf"bad\.json.*{message}"):
         read_run(tmp_path / "bad.json")
+
+
+def test_format_1_tells_in_words_that_a_cause_varies(tmp_path):
+    place = {"step": 0, "node": "fc", "op": "linear", "phase": "forward", "tensor": "fc"}
+    findings = [place | {"cause": cause} for cause in ("scaled by 2 (other values elsewhere)", "scaled by 3", None)]
+    result = {"case": "a", "adapter": "torch", "device": "cpu", "status": "fail", "findings": findings}
+    (tmp_path / "results.json").write_text(json.dumps({"format": 1, "results": [result]}))
+    assert [each.first_cause for each in read_run(tmp_path).results[0].findings] == ["scaled by 2", None, None]
 
 
 def test_a_folder_without_results_is_refused(tmp_path):

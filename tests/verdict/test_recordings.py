@@ -135,6 +135,16 @@ def test_each_output_of_a_node_is_judged_and_passes_its_gradient_back(is_shown, 
     assert [finding.tensor for finding in audit(Recording([step])).findings] == due
 
 
+@pytest.mark.parametrize(("later", "first_cause"), [(2, None), (3, "the result is scaled by 2")])
+def test_a_cause_whose_number_varies_keeps_the_first(later, first_cause):
+    graph = (Node("neg", OPS["neg"](), ("x",), "neg"), Node("loss", OPS["sum"](), ("neg",), "loss"))
+    steps = [
+        step_of(graph, {"x": X}, {"neg": -X * factor, "loss": (-X * factor).sum()}, {}, index=index)
+        for index, factor in enumerate([2, 2, later])
+    ]
+    assert [finding.first_cause for finding in audit(Recording(steps)).findings] == [first_cause]
+
+
 @pytest.mark.parametrize(("factor", "findings"), [(1, []), (2, [("after", "forward", "the result is scaled by 2")])])
 def test_an_opaque_node_is_counted_and_hides_no_fault_beside_it(factor, findings):
     graph = (

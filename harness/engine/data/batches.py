@@ -11,7 +11,7 @@ from harness.engine.data.datasets import Dataset
 from harness.engine.data.sampling import count_groups, grouped
 from harness.engine.place import Place, to_host
 from harness.errors import InputError
-from harness.ops.arrays import Array
+from harness.ops.arrays import Array, HostArray
 
 # An array, a tuple of arrays or a dict of arrays: the form of a sample, and of a batch's data.
 Fields: TypeAlias = Any
@@ -100,7 +100,7 @@ def _map_fields(function: Callable[[Any], object], fields: Fields) -> Fields:
     return function(fields)
 
 
-def _copy_numbers(value: object) -> Array:
+def _copy_numbers(value: object) -> HostArray:
     problem = "a sample must be an array of numbers, or a flat tuple or dict of such arrays"
     try:
         array = np.array(to_host(value))
@@ -111,9 +111,9 @@ def _copy_numbers(value: object) -> Array:
     return array
 
 
-def _layout(array: Array) -> list[object]:
+def _layout(array: HostArray) -> list[object]:
     return [array.dtype, array.shape]
 
 
-def _describe(array: Array) -> str:
+def _describe(array: HostArray) -> str:
     return f"{array.dtype}{list(array.shape)}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.ops import SparseRows
-from harness.ops.arrays import Array, namespace
+from harness.ops.arrays import Array, HostArray, namespace
 
 from ..checks import spec_of
 from ..layer import Layer
@@ -112,7 +112,7 @@ def _values(weights: Mapping[str, Weight], scope: Scope | None) -> dict[str, Arr
     return {name: weight.data if scope is None else scope[name] for name, weight in weights.items()}
 
 
-def _assign(weights: Mapping[str, Weight], arrays: Mapping[str, Array], scope: Scope | None) -> None:
+def _assign(weights: Mapping[str, Weight], arrays: Mapping[str, HostArray], scope: Scope | None) -> None:
     for name, weight in weights.items():
         if scope is None:
             weight.assign(arrays[name])
@@ -120,12 +120,12 @@ def _assign(weights: Mapping[str, Weight], arrays: Mapping[str, Array], scope: S
             scope[name] = arrays[name]
 
 
-def _check_fit(path: Path, arrays: Mapping[str, Array], present: Mapping[str, Any]) -> None:
+def _check_fit(path: Path, arrays: Mapping[str, HostArray], present: Mapping[str, Any]) -> None:
     for name, value in present.items():
         if name not in arrays:
             raise InputError(f"{path} has no {name!r}")
         needed = spec_of(value if hasattr(value, "dtype") else np.asarray(value))
-        if (arrays[name].shape, arrays[name].dtype) != (needed.shape, needed.dtype):
+        if arrays[name].shape != needed.shape or arrays[name].dtype != needed.dtype:
             raise InputError(f"{path} has {name!r} as {arrays[name].dtype}{list(arrays[name].shape)}, not {needed}")
 
 
@@ -148,11 +148,11 @@ def _state_keys(
     return keys
 
 
-def _like(present: Any, saved: Array) -> Any:
+def _like(present: Any, saved: HostArray) -> Any:
     return namespace(present).asarray(saved) if hasattr(present, "dtype") else saved.item()
 
 
-def _gradient(arrays: Mapping[str, Array], label: str, parameter: Array) -> Array:
+def _gradient(arrays: Mapping[str, HostArray], label: str, parameter: Array) -> Array:
     if f"{label}/grad" not in arrays:
         return None
     values = _like(parameter, arrays[f"{label}/grad"])

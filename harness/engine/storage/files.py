@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from harness.errors import InputError
-from harness.ops.arrays import Array
+from harness.ops.arrays import Array, HostArray
 
 from ..place import to_host
 
@@ -79,7 +79,7 @@ def is_packed(path: Path) -> bool:
         return file.read(_LENGTH_BYTES + len(opening))[_LENGTH_BYTES:] == opening
 
 
-def unpacked(content: bytes, path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+def unpacked(content: bytes, path: Path) -> tuple[dict[str, HostArray], dict[str, Any]]:
     """The arrays in the order they were saved, and the notes."""
     try:
         arrays = safetensors.numpy.load(content)
@@ -95,5 +95,5 @@ def unpacked(content: bytes, path: Path) -> tuple[dict[str, Array], dict[str, An
     return {name: arrays[name] for name in notes["arrays"]}, notes
 
 
-def _checksum(array: Array) -> str:
+def _checksum(array: HostArray) -> str:
     return digest(f"{array.dtype}{array.shape}".encode() + array.tobytes())

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from harness.errors import InputError
-from harness.ops.arrays import Array
+from harness.ops.arrays import Array, HostArray
 from harness.support.staging import locked, staged, write_file
 
 from . import files
@@ -88,7 +88,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Array], notes: Mapping[str, An
         write_file(real, content)
 
 
-def read_model(folder: Path, program_file: str) -> tuple[Manifest, dict[str, Array]]:
+def read_model(folder: Path, program_file: str) -> tuple[Manifest, dict[str, HostArray]]:
     """Needs no right to write. Checksums show a save that is under way or was killed, and the lock gets past both."""
     path = _inside(folder, program_file)
     with contextlib.suppress(InputError):
@@ -101,9 +101,9 @@ def read_model(folder: Path, program_file: str) -> tuple[Manifest, dict[str, Arr
     return _read_model(path)
 
 
-def _read_model(path: Path) -> tuple[Manifest, dict[str, Array]]:
+def _read_model(path: Path) -> tuple[Manifest, dict[str, HostArray]]:
     manifest = read_manifest(path)
-    arrays: dict[str, Array] = {}
+    arrays: dict[str, HostArray] = {}
     for name, checksum in manifest.files.items():
         stored = _unrenamed(path, checksum) if _unrenamed(path, checksum).exists() else _inside(path.parent, name)
         content = files.read(stored)

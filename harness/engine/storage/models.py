@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pydantic import ValidationError
 
 from harness.errors import InputError
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.support.pytree import Nest
 
 from ..jit.static_layer import StaticLayer
@@ -143,5 +143,5 @@ def _manifest(
     return Manifest(inputs=store_inputs(program, inputs), eval=evaluating, train=training, weights=stored)
 
 
-def _weight(stored: StoredWeight, array: Array) -> Weight:
+def _weight(stored: StoredWeight, array: HostArray) -> Weight:
     return Buffer(array) if stored.is_buffer else Parameter(array, stored.requires_grad)
