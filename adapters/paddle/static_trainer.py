@@ -49,7 +49,9 @@ class StaticTrainer(Trainer):
         with self._scope.static_mode():
             fed = {program.inputs[name].name: value for name, value in inputs.items()}
             fed |= {total_name(name): total for name, total in self._totals.items()}
-            fed |= {STEP: np.array([step.batch], "int64"), UPSTREAM: feed.upstream}
+            fed[STEP] = np.array([step.batch], "int64")
+            if feed.upstream is not None:
+                fed[UPSTREAM] = feed.upstream
             updater = program.updaters[step.objective]
             if updater and step.updates:
                 updater.set_rates(self._scope, step.lr)

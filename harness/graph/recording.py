@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from harness.ops.arrays import Array
+from harness.ops.arrays import Array, HostArray
 from harness.ops.dtypes import FLOAT32, Dtype
 
 from .nodes import Graph
 from .optimizer import Optimizer
 from .shapes import Tensors
 
-Weights: TypeAlias = Mapping[str, Array]
+Weights: TypeAlias = Mapping[str, HostArray]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Feed:
 
     inputs: dict[str, Any]
     """Every input and dropout mask: NumPy arrays, or what the adapter's own loader gave."""
-    upstream: Array = None
+    upstream: HostArray | None = None
     """The gradient to feed to a last node that is not a scalar."""
 
 
@@ -31,7 +31,7 @@ class Trace:
     A path that is left out was not seen; the referee then judges the stretch around it as a whole.
     """
 
-    values: dict[str, Array] = field(default_factory=dict)
+    values: dict[str, HostArray] = field(default_factory=dict)
     """Inputs as the model got them, and node outputs."""
     gradients: dict[str, Array] = field(default_factory=dict)
     """Of inputs and node outputs, and optionally of `edge`s. None says that no gradient arrived."""
@@ -47,7 +47,7 @@ class Record:
     An array, a `SparseRows`, or None for no gradient."""
     clipped: dict[str, Array] = field(default_factory=dict)
     """The gradients after clipping, where they can be seen."""
-    optimizer_state: dict[str, dict[str, Array]] = field(default_factory=dict)
+    optimizer_state: dict[str, dict[str, HostArray]] = field(default_factory=dict)
     """By parameter, then by the rule's name for it, after the update. The referee keeps its own of the rest."""
 
 

@@ -21,11 +21,11 @@ from .defects import Defect, Defects, merged
 from .doubts import Doubts, Key
 from .exemptions import judged, not_judged
 from .heat import HeatMap
-from .hypotheses import TRUTH, Cause, Change, Hypothesis, Maths
+from .hypotheses import TRUTH, Cause, Hypothesis, Maths, MathsChange
 from .measure import Measure
 from .pass_checks import PassChecks
 from .sentences import place_text
-from .update_checks import History, UpdateChecks
+from .update_checks import OptimizerHistory, UpdateChecks
 
 _MOST_REMEMBERED = 24
 _MOST_SEARCHES = 4
@@ -62,7 +62,7 @@ class Audit:
         """Hypotheses that have explained something. Later steps are held against them first."""
         self._maths = functools.lru_cache(16)(functools.partial(Maths, conditions=conditions))
         self._searches: dict[Key, int] = {}
-        self._histories: dict[str | None, dict[int, History]] = {}
+        self._histories: dict[str | None, dict[int, OptimizerHistory]] = {}
         self._previous: dict[str, Array] = {}
         self._accumulating = False
 
@@ -103,13 +103,13 @@ class Audit:
         given = (*data_checks.starting_weights(step), *data_checks.batches(step))
         return [*given, *passes.forward()]
 
-    def _history(self, step: RecordedStep) -> History:
+    def _history(self, step: RecordedStep) -> OptimizerHistory:
         if step.start:
             resumed = self._histories[step.start.resumes] if step.start.resumes else {}
             self._histories[step.stage_name] = {index: history.resumed() for index, history in resumed.items()}
             self._previous, self._accumulating = {}, False
         histories = self._histories.setdefault(step.stage_name, {})
-        return histories.setdefault(step.update.index, History()) if step.update else History()
+        return histories.setdefault(step.update.index, OptimizerHistory()) if step.update else OptimizerHistory()
 
     def _judge_all(
         self, step: RecordedStep, checks: list[Check], only: Container[Key] | None = None
@@ -287,7 +287,7 @@ def _leaving_out(check: Check, hypotheses: Sequence[Hypothesis]) -> Hypothesis |
 
 def _together(hypotheses: Sequence[Hypothesis]) -> Iterator[Hypothesis]:
     """The first one for each definition, all at once: differences that were found apart may meet in one tensor."""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[MathsChange, ...] = ()
     for hypothesis in hypotheses:
         taken = {change.target for change in changes}
         if not hypothesis.distortion and not hypothesis.own_cause:

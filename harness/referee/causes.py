@@ -23,7 +23,7 @@ from .changes import (
 from .checks import DOES_NOT_APPLY, Check
 from .exemptions import judged
 from .fitting import fit, roundings
-from .hypotheses import TRUTH, Cause, Change, Distortion, Hypothesis
+from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, MathsChange
 from .measure import MANY, Measure
 
 OVERFLOW = Cause("overflow", "an intermediate value overflows")
@@ -192,7 +192,7 @@ class _Search:
         if len(check.suspects()) <= MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
             yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
 
-    def _several(self, variants: Sequence[Change]) -> Iterator[Hypothesis]:
+    def _several(self, variants: Sequence[MathsChange]) -> Iterator[Hypothesis]:
         """Of the variants that matter on these operands: one with a slip on top, or three at once."""
         check, base = self._check, self._base
         due = value_of(_expected(check, base))

@@ -11,7 +11,7 @@ from harness.ops.definition import Definition
 
 from .checks import Check, Suspect
 from .fitting import number_text
-from .hypotheses import Cause, Change, Hypothesis
+from .hypotheses import Cause, Hypothesis, MathsChange
 
 MOST_LAYERS_TRIED_ALONE = 8
 
@@ -28,9 +28,9 @@ def scopes_of(suspects: Sequence[Suspect]) -> list[tuple[Definition, str | None]
     return scopes
 
 
-def variants_of(check: Check) -> list[Change]:
+def variants_of(check: Check) -> list[MathsChange]:
     return [
-        Change(Cause(variant.key, variant.cause), definition.name, layer, variant=variant)
+        MathsChange(Cause(variant.key, variant.cause), definition.name, layer, variant=variant)
         for definition, layer in scopes_of(check.suspects())
         for variant in definition.variants()
     ]
@@ -44,10 +44,10 @@ def _argument_text(value: Any) -> str:
     return "null" if value is None else str(value).lower()
 
 
-def _changed_argument(definition: Definition, layer: str | None, name: str, value: Any, fitted: bool) -> Change:
+def _changed_argument(definition: Definition, layer: str | None, name: str, value: Any, fitted: bool) -> MathsChange:
     said = _argument_text(definition.arguments[name])
     cause = Cause(f"argument:{name}", f"behaves as {name} = {_argument_text(value)}; the case says {said}", fitted)
-    return Change(cause, definition.name, layer, argument=(name, value))
+    return MathsChange(cause, definition.name, layer, argument=(name, value))
 
 
 def with_argument(
@@ -66,7 +66,7 @@ def float_arguments(definition: Definition) -> Iterator[tuple[str, int | None, f
         yield from ((name, at, part) for at, part in parts if isinstance(part, float) and np.isfinite(part))
 
 
-def other_arguments(definition: Definition, layer: str | None) -> Iterator[Change]:
+def other_arguments(definition: Definition, layer: str | None) -> Iterator[MathsChange]:
     """Each argument at its default, at its other choices, or one more or less."""
     for name, info in type(definition).model_fields.items():
         given = definition.arguments[name]
@@ -92,7 +92,7 @@ def _is_valid(definition: Definition, name: str, value: Any) -> bool:
     return True
 
 
-def other_definitions(definition: Definition, layer: str | None) -> Iterator[Change]:
+def other_definitions(definition: Definition, layer: str | None) -> Iterator[MathsChange]:
     if isinstance(definition, Op):
         alike = [op for op in (OPS["identity"], *OPS.values()) if op.inputs == definition.inputs]
         others: list[type[Definition]] = list(dict.fromkeys(alike))
@@ -101,4 +101,4 @@ def other_definitions(definition: Definition, layer: str | None) -> Iterator[Cha
     for other in others:
         if other.name != definition.name:
             text = "the op is skipped" if other.name == "identity" else f"computes {other.name}, not {definition.name}"
-            yield Change(Cause(f"instead:{other.name}", text), definition.name, layer, instead=other)
+            yield MathsChange(Cause(f"instead:{other.name}", text), definition.name, layer, instead=other)

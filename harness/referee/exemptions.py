@@ -29,7 +29,7 @@ _STORED_CONSTANTS = 1e-5
 
 
 @dataclass
-class Attempt:
+class CheckAttempt:
     """A check under a hypothesis, as far as it has been settled."""
 
     check: Check
@@ -56,11 +56,11 @@ class Attempt:
 # Values that agree with the referee, and would whatever the kernel did.
 
 
-def _nan_passed_on(attempt: Attempt) -> Array:
+def _nan_passed_on(attempt: CheckAttempt) -> Array:
     return np.isnan(attempt.measure.expected)
 
 
-def _allowance_past_the_values(attempt: Attempt) -> Array:
+def _allowance_past_the_values(attempt: CheckAttempt) -> Array:
     """A result that cancels to nothing, or saturates, is still held to the size of its operands."""
     measure, slack = attempt.measure, attempt.check.slack
     finite = np.isfinite(measure.expected)
@@ -76,7 +76,7 @@ def _allowance_past_the_values(attempt: Attempt) -> Array:
 # Values that differ from the referee's, where the maths does not say what is right.
 
 
-def _undefined(attempt: Attempt) -> Array:
+def _undefined(attempt: CheckAttempt) -> Array:
     """No derivative exists at NaN, and a gate may be written to open or to close there."""
     check, measure = attempt.check, attempt.measure
     if check.phase == "update" and attempt.has(np.isnan):
@@ -90,7 +90,7 @@ def _undefined(attempt: Attempt) -> Array:
     return undefined | reached(check, wanted) | (np.isnan(measure.got) & check.is_chain)
 
 
-def _infinities_meet(attempt: Attempt) -> Array:
+def _infinities_meet(attempt: CheckAttempt) -> Array:
     """The order of a formula decides whether inf - inf, inf / inf or inf * 0 is computed."""
     check, got, due = attempt.check, attempt.measure.got, attempt.measure.expected
     if not attempt.has(np.isinf):
@@ -117,7 +117,7 @@ def _is_a_variant(check: Check) -> bool:
     return False
 
 
-def _spread_by_zero_weights(attempt: Attempt) -> Array:
+def _spread_by_zero_weights(attempt: CheckAttempt) -> Array:
     """Valid formulas differ in what they multiply by zero: padding, a neighbour, or what a mask hides."""
     check, got, due = attempt.check, attempt.measure.got, attempt.measure.expected
     spreads = any(op.weighs_by_zero for op in check.ops)
@@ -131,7 +131,7 @@ def _spread_by_zero_weights(attempt: Attempt) -> Array:
     return covered | (~np.isfinite(due) & meets_padding)
 
 
-def _overflow(attempt: Attempt) -> Array:
+def _overflow(attempt: CheckAttempt) -> Array:
     """An op's output must be right if its dtype holds it easily. A gradient may multiply its factors in any order."""
     check, expected = attempt.check, attempt.expected
     if not isinstance(expected, Bounded):
@@ -151,7 +151,7 @@ def _overflow(attempt: Attempt) -> Array:
     return covered & np.isfinite(expected.value)
 
 
-def _after_an_earlier_fault(attempt: Attempt) -> Array:
+def _after_an_earlier_fault(attempt: CheckAttempt) -> Array:
     """The referee cannot compute that fault. Where the recorded run began alike, it stands in for the referee."""
     check, recorded = attempt.check, attempt.check.recorded
     if not check.follows_a_fault or recorded is None:
@@ -166,7 +166,7 @@ def _after_an_earlier_fault(attempt: Attempt) -> Array:
 # Values that differ from the referee's, and are held to another valid answer or to a wider bound.
 
 
-def _at_a_kink(attempt: Attempt) -> Array:
+def _at_a_kink(attempt: CheckAttempt) -> Array:
     if attempt.check.is_chain or not any(op.has_kinks for op in attempt.check.ops):
         return False
     sides = [attempt.expected, attempt.under(nudge=-1), attempt.under(nudge=1)]
@@ -182,7 +182,7 @@ def _nearest(check: Check, sides: Array) -> Array:
     return np.take_along_axis(sides, np.abs(sides - check.got).argmin(axis=0)[None], axis=0)[0]
 
 
-def _at_a_tie(attempt: Attempt) -> Array:
+def _at_a_tie(attempt: CheckAttempt) -> Array:
     """A split of a gradient takes a division and a sum, and may move the rounding to other elements."""
     check, expected = attempt.check, attempt.expected
     if check.tie is None or attempt.hypothesis.distortion or (split := check.tie(attempt.hypothesis)) is None:
@@ -191,7 +191,7 @@ def _at_a_tie(attempt: Attempt) -> Array:
     return (split != expected.value) & attempt.nearer(expected.xp.make(np.asarray(split, np.float64), bound))
 
 
-def _after_a_hidden_choice(attempt: Attempt) -> Array:
+def _after_a_hidden_choice(attempt: CheckAttempt) -> Array:
     """A value that the run does not show lies within its rounding of a kink or a tie. Its jump joins the bound."""
     check, expected = attempt.check, attempt.expected
     if not check.is_chain or not any(map(_chooses, check.ops)) or _is_slightly_scaled(attempt):
@@ -209,7 +209,7 @@ def _chooses(op: Op) -> bool:
     return op.has_kinks or op.has_ties or op.arguments.get("nonlinearity") == "relu"
 
 
-def _is_slightly_scaled(attempt: Attempt) -> bool:
+def _is_slightly_scaled(attempt: CheckAttempt) -> bool:
     got, due = attempt.measure.got, attempt.measure.expected
     factor = float(np.vdot(got, due) / np.vdot(due, due))
     if not abs(factor - 1) < _SLIGHT_FACTOR or np.unique(got).size < MANY:
@@ -217,7 +217,7 @@ def _is_slightly_scaled(attempt: Attempt) -> bool:
     return attempt.check.against(attempt.expected.xp.make(due * factor, attempt.expected.bound())).passes
 
 
-def _roundings_fall_alike(attempt: Attempt) -> Array:
+def _roundings_fall_alike(attempt: CheckAttempt) -> Array:
     """Only where adding the same terms in float32, one by one, shows an error of that size."""
     if attempt.expected.xp.dtype != FLOAT32:
         return False
@@ -226,14 +226,14 @@ def _roundings_fall_alike(attempt: Attempt) -> Array:
     return is_possible[attempt.measure.doubtful()].any() and attempt.nearer(attempt.under(in_order=True))
 
 
-def _loosened(attempt: Attempt) -> Array:
+def _loosened(attempt: CheckAttempt) -> Array:
     return attempt.check.widen > 1 and attempt.measure.ratios() <= attempt.check.widen
 
 
 @dataclass(frozen=True)
 class Exemption:
     reason: Reason
-    covers: Callable[[Attempt], Array]
+    covers: Callable[[CheckAttempt], Array]
     """A mask of the elements, or False for none."""
 
 
@@ -267,7 +267,7 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
     A search for a cause tries hundreds of hypotheses, and leaves out the slow rows by not being `thorough`.
     """
     expected = check.expected(hypothesis)
-    attempt = Attempt(check, hypothesis, expected, check.against(expected))
+    attempt = CheckAttempt(check, hypothesis, expected, check.against(expected))
     if attempt.measure.passes or attempt.measure.error is None:
         return attempt.measure
     if hypothesis == TRUTH and check.operands():
@@ -286,7 +286,7 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
     return attempt.measure
 
 
-def _apply(attempt: Attempt, rows: tuple[Exemption, ...]) -> None:
+def _apply(attempt: CheckAttempt, rows: tuple[Exemption, ...]) -> None:
     for row in rows:
         try:
             covered = row.covers(attempt) & attempt.measure.doubtful()
@@ -304,7 +304,7 @@ def not_judged(check: Check, measure: Measure) -> dict[Reason, int]:
     if measure.error is None or (not measure.exempt and measure.is_telling()):
         return {}
     counts: dict[Reason, int] = {}
-    attempt, left = Attempt(check, TRUTH, None, measure), measure.error <= measure.allowance
+    attempt, left = CheckAttempt(check, TRUTH, None, measure), measure.error <= measure.allowance
     for reason, covered in (*measure.exempt.items(), *((row.reason, row.covers(attempt)) for row in VACUOUS)):
         if count := int(np.count_nonzero(covered & left)):
             counts[reason] = counts.get(reason, 0) + count

@@ -28,7 +28,7 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Change:
+class MathsChange:
     """Other maths for an op, an optimizer, a schedule or a clip."""
 
     cause: Cause
@@ -88,7 +88,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    changes: tuple[Change, ...] = ()
+    changes: tuple[MathsChange, ...] = ()
     distortion: Distortion | None = None
     narrowed: int | None = None
     """Operands are first rounded to this many significant bits."""
@@ -125,7 +125,7 @@ class Hypothesis:
     def but(self, **fields: Any) -> "Hypothesis":
         return dataclasses.replace(self, **fields)
 
-    def adding(self, change: Change) -> "Hypothesis":
+    def adding(self, change: MathsChange) -> "Hypothesis":
         return self.but(changes=(*self.changes, change))
 
 

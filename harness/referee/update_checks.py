@@ -24,7 +24,7 @@ _COUNTING_ANEW = frozenset({"state_reset", "step_count_restarted"})
 
 
 @dataclass
-class History:
+class OptimizerHistory:
     """What the referee knows of one optimizer. State that the adapter does not show is the referee's own."""
 
     updates: int = 0
@@ -32,12 +32,12 @@ class History:
     states: dict[str, State] = field(default_factory=dict)
     resumed_at: int = 0
 
-    def resumed(self) -> "History":
-        return History(self.updates, dict(self.counts), dict(self.states), self.updates)
+    def resumed(self) -> "OptimizerHistory":
+        return OptimizerHistory(self.updates, dict(self.counts), dict(self.states), self.updates)
 
 
 class UpdateChecks:
-    def __init__(self, step: RecordedStep, maths: Callable[[Hypothesis], Maths], history: History) -> None:
+    def __init__(self, step: RecordedStep, maths: Callable[[Hypothesis], Maths], history: OptimizerHistory) -> None:
         self._step, self._maths, self._history = step, maths, history
         self._specs, self._loosened = step.tensors.specs, maths(TRUTH).conditions.loosened
         self._optimizer = step.update.optimizer if step.update and step.update.is_due else None

@@ -15,7 +15,7 @@ from harness.adapter.registry import load_related, missing_framework
 from harness.case.sources import seeded
 from harness.errors import InputError
 from harness.graph.recording import Weights
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.referee import Audit
 from harness.referee.defects import Defect
 from harness.results import Drift, Finding, Phase, Reason, Result
@@ -78,7 +78,7 @@ class _Cell:
         self._defects: list[Defect] = []
         self._misses: list[expectations.Miss] = []
         self._expected: set[Phase] = set()
-        self._first_step: dict[str, Array] = {}
+        self._first_step: dict[str, HostArray | None] = {}
 
     def run(self, nudge: bool) -> None:
         result, audit = self._result, self._audit

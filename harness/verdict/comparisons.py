@@ -11,7 +11,7 @@ from harness.adapter.driver import CaseStep, Driver
 from harness.adapter.registry import load_adapter
 from harness.case.load import build_case
 from harness.case.model import Comparison, Origin
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.ops.sparse import dense
 from harness.referee.measure import Measure
 
@@ -25,7 +25,7 @@ class Watch:
 
     def __init__(self, comparison: Comparison, stage: str | None) -> None:
         self.comparison, self._stage = comparison, stage
-        self.kept: list[tuple[int, dict[str, Array]]] = []
+        self.kept: list[tuple[int, dict[str, HostArray | None]]] = []
 
     def see(self, case_step: CaseStep) -> None:
         at, paths = self.comparison.at, self.comparison.tensors
@@ -102,7 +102,7 @@ def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.Comparison
     return outcome, list(misses.values())
 
 
-def _sides(ours: Watch, theirs: Watch) -> Iterable[tuple[int, str, Array, Array]]:
+def _sides(ours: Watch, theirs: Watch) -> Iterable[tuple[int, str, HostArray | None, HostArray | None]]:
     for index, (step, values) in enumerate(ours.kept):
         others = theirs.kept[index][1] if index < len(theirs.kept) else {}
         yield from ((step, path, dense(value), dense(others.get(path))) for path, value in values.items())

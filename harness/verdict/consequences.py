@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from harness.adapter import Branch, Case
 from harness.graph.nodes import all_items, all_nodes
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.referee.checks import Check
 from harness.referee.defects import Defect
 
@@ -65,7 +65,7 @@ def can_spoil(case: Case, defect: Defect, path: str, step: int) -> bool:
 class EarlierFaults:
     """What the recorded run's findings spoil in a run without recording, where the referee cannot compute them."""
 
-    def __init__(self, case: Case, defects: Iterable[Defect], first_step: Mapping[str, Array]) -> None:
+    def __init__(self, case: Case, defects: Iterable[Defect], first_step: Mapping[str, HostArray | None]) -> None:
         """`first_step` is what the recorded run gave at step 0."""
         self._recorded = first_step
         self._spoiled: set[str] = set()

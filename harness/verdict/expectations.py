@@ -17,7 +17,7 @@ from harness.referee.hypotheses import TRUTH, Hypothesis, Maths
 from harness.referee.measure import Measure
 from harness.referee.pass_checks import PassChecks
 from harness.referee.sentences import place_text
-from harness.referee.update_checks import History, UpdateChecks
+from harness.referee.update_checks import OptimizerHistory, UpdateChecks
 from harness.results import Finding, Phase
 
 RTOL, ATOL = 1e-4, 1e-6
@@ -144,4 +144,4 @@ def _by_the_maths(case: Case, case_step: CaseStep, maths: Callable[[Hypothesis],
     blank.gradients = {check.tensor.removesuffix(".grad"): value_of(check.expect(TRUTH)) for check in passes.backward()}
     if base != path:
         return blank.gradients[base]
-    return unrecorded.before[path] - UpdateChecks(unrecorded, maths, History()).updated(path, TRUTH)[0].value
+    return unrecorded.before[path] - UpdateChecks(unrecorded, maths, OptimizerHistory()).updated(path, TRUTH)[0].value

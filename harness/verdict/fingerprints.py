@@ -8,13 +8,13 @@ import numpy as np
 from harness.adapter import Case
 from harness.adapter.driver import CaseStep
 from harness.case.sources import seeded
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.ops.sparse import SparseRows
 
 _SKETCH_SIZE = 32
 
 
-def outcome(case: Case, case_step: CaseStep) -> Iterator[tuple[str, Array]]:
+def outcome(case: Case, case_step: CaseStep) -> Iterator[tuple[str, HostArray | None]]:
     """What every run shows of a step, recorded or not, in the order in which it is computed."""
     yield from ((case_step.loss, trace.values[case_step.loss]) for trace in case_step.record.places)
     for path in reversed(case_step.stage.parameters):
@@ -33,7 +33,7 @@ def digest(case: Case, case_step: CaseStep) -> bytes:
     return hashed.digest()[:16]
 
 
-def sketch(parameters: Mapping[str, Array]) -> list[float]:
+def sketch(parameters: Mapping[str, HostArray]) -> list[float]:
     """A count sketch: each element goes to one of a few sums, with a sign that its path fixes."""
     sums = np.zeros(_SKETCH_SIZE)
     for path, values in parameters.items():

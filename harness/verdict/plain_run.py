@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from harness.adapter.driver import Driver
-from harness.ops.arrays import Array
+from harness.ops.arrays import HostArray
 from harness.referee import Audit
 from harness.referee.defects import Defect, is_among
 from harness.results import Finding
@@ -19,7 +19,7 @@ def plain_run(
     recorded: Audit,
     defects: Sequence[Defect],
     digests: Sequence[bytes],
-    first_step: Mapping[str, Array],
+    first_step: Mapping[str, HostArray | None],
 ) -> tuple[list[bytes], list[Finding]]:
     """Each step's digest, and what only this run shows. A step whose bits differ is audited as one stretch."""
     case, established = driver.case, recorded.established
