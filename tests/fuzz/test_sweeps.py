@@ -76,4 +76,4 @@ def test_a_sweep_finds_what_the_case_alone_does_not(tmp_path, monkeypatch):
     results = {each.case: each for each in read_run("parity-report").results}
     frozen = results["case+frozen=layer_norm_0.weight"]
     assert (results["case+float64"].status, frozen.status) == ("pass", "known")
-    assert f"--case {frozen.case} --adapters paddle --sweep" in frozen.command
+    assert f"--case {frozen.case} --adapters paddle --out parity-repeat --sweep" in frozen.command

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from harness.ops import OPS
+from harness.ops.dtypes import FLOATS
 from harness.referee.bounded import Arithmetic, Bounded
 from support.operands import differing, examples, forward, harsher, output_gradient, run, stream
 
@@ -102,7 +103,7 @@ def lifted(value, xp):
 
 
 def run_bounded(example):
-    xp = Arithmetic("float32")
+    xp = Arithmetic(FLOATS["float32"])
     op = example.op.model_copy(update={key: lifted(value, xp) for key, value in example.op.arguments.items()})
     with np.errstate(all="ignore"):
         return run(example.changed(lambda _, array: xp.exact(array)).under(op), lift=xp.exact)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from harness.errors import UnsupportedError
 from harness.ops import CLIPS, RULES, SCHEDULES, SparseRows
+from harness.ops.dtypes import FLOATS
 from harness.ops.sparse import dense
 from harness.referee.bounded import Arithmetic
 from parity_adapters.paddle.optimizers import STATE_NAMES, group_options
@@ -76,7 +77,7 @@ def on_bounded(definition, xp):
 
 def assert_within_bound(rule, history):
     """Each float32 update, recomputed from the parameter and the state before it."""
-    xp, state = Arithmetic("float32"), {}
+    xp, state = Arithmetic(FLOATS["float32"]), {}
     for step, ((before, recorded), (after, new)) in enumerate(itertools.pairwise(history), 1):
         # A state that the framework does not show is carried along with its bound.
         start = {name: xp.exact(np.full(before.shape, fill)) for name, fill in rule.initial_state().items()}
@@ -289,7 +290,7 @@ def test_a_schedule_matches_the_framework(framework, name):
 
 @pytest.mark.parametrize("name", sorted(CLIPS))
 def test_the_framework_clips_within_the_bound(framework, name):
-    xp = Arithmetic("float32")
+    xp = Arithmetic(FLOATS["float32"])
     for clip, source in expressible(proposed(CLIPS[name]), framework.rows.clip_source):
         grads = [(drawn(seed) / 8).astype(np.float32) for seed in (1, 2)]
         parameters = [framework.parameter(np.zeros_like(grad)) for grad in grads]

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.ops import OPS, Call, ShapeError, Spec
+from harness.ops.dtypes import FLOATS
 from harness.referee.bounded import Arithmetic
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -60,7 +61,7 @@ def test_relu_blocks_an_infinite_gradient():
 
 @pytest.mark.parametrize(("dtype", "equal"), [("float32", True), ("float64", False)])
 def test_the_referee_compares_with_a_scalar_as_the_run_stores_it(dtype, equal):
-    x = Arithmetic(dtype).exact(np.float32(0.1))
+    x = Arithmetic(FLOATS[dtype]).exact(np.float32(0.1))
     assert OPS["eq"](other=0.1).forward(Call(), x) == equal
 
 

@@ -9,6 +9,7 @@ from harness.case.load import load_cases
 from harness.engine import Place
 from harness.ops import OPS
 from harness.ops.convolution import Conv
+from harness.ops.dtypes import FLOATS
 from harness.ops.op import Call
 from harness.referee.bounded import Arithmetic
 from harness.referee.measure import measure
@@ -40,7 +41,7 @@ def computed(method, x, weight, grad, stride=1):
 
 
 def refereed(name, x, weight, grad, **arguments):
-    xp, call = Arithmetic(x.dtype.name, tiled=True), Call(needs={"x", "weight"})
+    xp, call = Arithmetic(FLOATS[x.dtype.name], tiled=True), Call(needs={"x", "weight"})
     op = OPS[name](out_channels=grad.shape[1], kernel_size=3, padding=1, bias=False, **arguments)
     x, weight, grad = map(xp.exact, (x, weight, grad))
     with np.errstate(all="ignore"):
