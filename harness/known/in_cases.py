@@ -39,7 +39,11 @@ def matches(entry: Difference, finding: Finding, result: Result, case: Case, ada
         "float64" if finding.rerun else case.dtype,
         step.training,
     )
-    if not has_symptoms(entry, seen):
+    try:
+        if not has_symptoms(entry, seen):
+            return False
+    except TimeoutError:
+        result.notes.append(f"the `message` of {entry.id} takes too long to search for, so it does not match")
         return False
     if entry.op is None:
         return True

@@ -1,6 +1,5 @@
 """Holds what was seen against an entry. Whatever found it describes it in these terms."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,9 @@ from typing import Any
 from harness.results import Phase, Status
 
 from .difference import Difference
+
+_SEARCH_SECONDS = 0.25
+"""Of processor time, so that a busy machine changes no verdict."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,17 @@ class Use:
     may_ignore_labels: bool = True
 
 
+def _is_found(pattern: str, message: str) -> bool:
+    # Python's own `re` has no time limit, and some patterns would keep it busy for years. Few runs get here.
+    import regex
+
+    return bool(regex.search(pattern, message, timeout=_SEARCH_SECONDS))
+
+
 def has_symptoms(entry: Difference, seen: Symptoms) -> bool:
+    """Raises `TimeoutError` if the search for the entry's message takes too long."""
     if seen.fault:
-        is_same = entry.status == seen.fault[0] and bool(re.search(entry.message or "", seen.fault[1]))
+        is_same = entry.status == seen.fault[0] and _is_found(entry.message or "", seen.fault[1])
     else:
         is_same = entry.variant is not None and entry.variant in seen.variants and entry.cause in (None, seen.cause)
     return (

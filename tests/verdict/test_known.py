@@ -89,6 +89,24 @@ def test_a_recorded_error_must_have_the_recorded_message(tmp_path, message, stat
 
 
 @pytest.mark.parametrize(
+    ("message", "status", "is_given_up"),
+    [
+        (r"(\S+\s*)+ not implemented", "error", False),
+        (r"(a|aa|\w)+\d$", "error", True),
+        (r"(?<=kernel )for (a)\1", "known", False),
+    ],
+)
+def test_the_search_for_a_message_ends_whatever_the_pattern(tmp_path, message, status, is_given_up):
+    def spoil(step, record):
+        raise RuntimeError(f"no kernel for {'a' * 100}")
+
+    changes = {"op": "[gelu, layer_norm]", "variant": None, "status": "error", "message": f"'{message}'"}
+    result = classified(tmp_path, adapter_running(spoil=spoil), **changes)
+    assert result.status == status
+    assert any("`message` of mine takes too long" in note for note in result.notes) == is_given_up
+
+
+@pytest.mark.parametrize(
     ("changes", "said"),
     [
         ({"variant": None}, "either `variant`"),
