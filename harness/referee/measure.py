@@ -143,7 +143,8 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measur
         agrees = (got == value) | (np.isnan(value) & np.isnan(got))
         # A finite error is kept even where nothing bounds it, so that it raises a doubt.
         agrees |= (allowance == np.inf) & ~np.isfinite(error)
-        agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > largest)
+        if isinstance(expected, Bounded):
+            agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > largest)
         error = np.where(agrees, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(agrees, 0.0, error / allowance)
         ratio = float(ratios.max())
