@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from harness.cli import main
 from harness.runner.targets import default_labels
-from harness.runner.workers import Crew
+from harness.runner.workers import Workers
 from support.projects import CASE
 
 SOURCE = """
@@ -115,7 +115,7 @@ def shaky(project):
 @pytest.mark.parametrize(("value", "problem"), AT_LOADING.items())
 def test_one_that_cannot_be_loaded_is_refused_by_name_or_else_left_out(shaky, monkeypatch, value, problem):
     shaky.install("vendor", {"mine": value})
-    monkeypatch.setattr(Crew, "start_early", lambda *_: None)
+    monkeypatch.setattr(Workers, "start_early", lambda *_: None)
     for command in (["run", "--adapters", "dygraph,mine"], ["conformance", "mine"]):
         outcome = CliRunner().invoke(main, command, catch_exceptions=False)
         assert outcome.exit_code == 2
