@@ -154,7 +154,7 @@ class KnownDifferences:
                 result.status, result.reason = "fail", unknown[0].message
             return result
         if result.unjudged and not any(map(_leaves_no_numbers, result.findings)):
-            result.status, result.reason = "unjudged", " ".join(result.unjudged)
+            result.status, result.reason = "unjudged", result.why_unjudged
             return result
         result.status = "known"
         result.reason = " ".join(dict.fromkeys(finding.known.reason for finding in result.findings if finding.known))

@@ -136,7 +136,12 @@ class Audit:
             if measure.problem and check.follows_a_fault:
                 self._count(step, check, {Reason.EARLIER_FAULT: _size(check)})
                 continue
-            self._count(step, check, not_judged(check, measure))
+            self._count(
+                step,
+                check,
+                not_judged(check, measure),
+                Reason.LOOSENED in measure.exempt and not measure.is_telling(check.widen),
+            )
             if measure.passes:
                 self._passed(step, check, measure)
                 continue
@@ -155,8 +160,11 @@ class Audit:
                 return plain
         return judged(check, TRUTH)
 
-    def _count(self, step: RecordedStep, check: Check, reasons: dict[Reason, int]) -> None:
-        self.counts.add(check.phase, check.tensor, _size(check), reasons, self._parts(step, check))
+    def _count(self, step: RecordedStep, check: Check, reasons: dict[Reason, int], is_unbounded: bool = False) -> None:
+        # A loss that cancels to rounding, as the sum of a norm's output does, says nothing against its training.
+        own = (part for part in self._parts(step, check) if part != LOSS or Reason.WIDE not in reasons)
+        parts = [part._replace(stage=step.stage_name) for part in own]
+        self.counts.add(check.phase, check.tensor, _size(check), reasons, parts, is_unbounded)
 
     def _parts(self, step: RecordedStep, check: Check) -> list[Part]:
         """What is given, or does not move, says nothing about a phase."""

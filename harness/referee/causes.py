@@ -164,7 +164,11 @@ class _Search:
         yield from map(base.adding, variants)
         # Where the case's own formula overflows, any variant of it would fit by having no bound.
         overflowing = base.but(overflows=True, own_cause=OVERFLOW)
-        if self._measure and self._measure.error is not None:
+        if (
+            self._measure
+            and self._measure.error is not None
+            and (not check.is_stretch or self._measure.ratio == np.inf)
+        ):
             if not fits(check, overflowing):
                 yield from (base.adding(change).but(overflows=True) for change in variants)
             elif not np.any(np.nan_to_num(check.got, posinf=0, neginf=0)):

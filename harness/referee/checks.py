@@ -8,20 +8,19 @@ import numpy as np
 from harness.ops import Op
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition
-from harness.ops.dtypes import Dtype
+from harness.ops.dtypes import FLOAT32, Dtype
 from harness.ops.recurrent import Recurrent
 from harness.results import Phase, Reason
 
 from .bounded import Bounded
-from .hypotheses import SHAKE, Cause, Distortion, Hypothesis
+from .chains import jittered_cap, shaken_cap
+from .hypotheses import TRUTH, Cause, Distortion, Hypothesis
 from .measure import Measure, measure
 
 GIVEN = ("input", "init", "load")
 """The ops of the checks that a step began with the right batch and weights."""
 DOES_NOT_APPLY = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 """What other maths may raise on operands that they were not made for."""
-_CANCELLED = 2.0**-38
-"""What float64 may leave of terms that cancel, with room for 2^15 of them."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,10 @@ class Check:
     operands: Callable[[], Sequence[Array]] = tuple
     tie: Callable[[Hypothesis], Array] | None = None
     """The valid subgradient nearest to `got`, where the op has ties."""
+    noise: Callable[[bool], float] = lambda in_order: np.inf
+    """How far its value moves when every node on the way to it is jittered."""
+    makes_nan: Callable[[], bool] = lambda: False
+    """Whether a node on the way to it has made a NaN or an infinity of finite operands."""
     slack: Array = None
     """The rounding of the parameter that an update is stored in."""
     problem: Problem | None = None
@@ -76,6 +79,7 @@ class Check:
     """Then what the recorded run gave, if that began from the same weights."""
     undefined: dict[Reason, Array] = field(default_factory=dict, init=False, compare=False)
     """The elements that have been found to have no right value."""
+    _caps: dict[bool, float] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def key(self) -> tuple[Phase, str, str]:
@@ -95,11 +99,20 @@ class Check:
         """Whether its value passes through results that the run does not show."""
         return len(ops := self.ops) > 1 or any(isinstance(op, Recurrent) for op in ops)
 
+    @property
+    def has_large_operands(self) -> bool:
+        """Whether the cube of a finite one leaves float32."""
+        floats = (np.abs(operand) for operand in self.operands() if operand.dtype.kind == "f")
+        return any(np.any((size > np.cbrt(1 / FLOAT32.smallest)) & (size < np.inf)) for size in floats)
+
     def expected(self, hypothesis: Hypothesis) -> Array:
         maths = hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
         expected = self.expect(maths)
-        if isinstance(expected, Bounded) and not expected.xp.dtype.wider and self.is_chain:
-            expected = self._capped(expected, maths)
+        if isinstance(expected, Bounded) and self.is_chain:
+            bound = np.fmin(expected.bound(), self._cap(expected, maths))
+            if (maths.overflows or maths.cubes) and self.has_large_operands:
+                bound = np.where(np.isfinite(expected.bound()), bound, np.inf)
+            expected = expected.xp.make(expected.value, bound)
         if hypothesis.distortion and hypothesis.distortion.target == self.op and expected is not None:
             return hypothesis.distortion.apply(expected)
         return expected
@@ -110,18 +123,14 @@ class Check:
             measured = measured.without(reason, covered)
         return measured
 
-    def _capped(self, expected: Bounded, hypothesis: Hypothesis) -> Bounded:
-        """Along a chain, the bound can grow until anything passes. What really moves the result is then measured,
-        by shaking the operands ten million times harder than rounding does."""
-        size = np.abs(expected.value).max()
-        if np.all(expected.bound() <= SHAKE * size) or not np.isfinite(size):
-            return expected
-        shaken = self.expect(hypothesis.but(shaken=1, rounded_arguments=True))
-        moved = np.abs(shaken.value - expected.value).max()
-        # A result that is truly zero does not move, and still holds the rounding of its terms.
-        floats = [each[np.isfinite(each)] for each in self.operands() if each.dtype.kind == "f"]
-        terms = max((np.abs(each).max(initial=0) for each in floats), default=0)
-        # A table of constants that the framework keeps in float32 is further off than the shaking.
-        harder = max(float(np.finfo(expected.xp.constants).eps) / 2 / SHAKE, 1)
-        cap = 4 * harder * (moved + SHAKE * size) + _CANCELLED * terms
-        return expected.xp.make(expected.value, np.fmin(expected.bound(), cap))
+    def _cap(self, expected: Bounded, hypothesis: Hypothesis) -> Array:
+        if not expected.xp.dtype.wider:
+            return shaken_cap(expected, self.expect, hypothesis, self.operands)
+        if hypothesis.worst_case:
+            return np.inf
+        if (in_order := hypothesis.in_order) not in self._caps:
+            truth = self.expect(TRUTH.but(in_order=in_order))
+            self._caps[in_order] = (
+                np.inf if truth is None else jittered_cap(truth, self.got, lambda: self.noise(in_order))
+            )
+        return self._caps[in_order]

@@ -32,7 +32,10 @@ def with_jumps(
         for name, other in compute([nudged(sides, *inputs), *inputs[1:]]).items():
             if name in jumps and isinstance(other, Bounded):
                 moved = np.abs(other.value - usual[name].value)
-                jumps[name] = np.fmax(jumps[name], np.where(moved > SAFETY * other.bound(), moved, 0))
+                # The other side may also be steeper, and pass more of its operands' errors on.
+                is_steeper = other.bound() > SAFETY**2 * usual[name].bound()
+                jump = np.where(is_steeper, moved + other.bound(), np.where(moved > SAFETY * other.bound(), moved, 0))
+                jumps[name] = np.fmax(jumps[name], jump)
     widened = {name: usual[name].xp.make(usual[name].value, usual[name].bound() + jumps[name]) for name in jumps}
     return {**usual, **widened}
 

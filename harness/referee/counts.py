@@ -17,6 +17,7 @@ class Part(NamedTuple):
 
     phase: Phase
     name: str
+    stage: str | None = None
 
 
 OUTPUTS = Part("forward", "the forward pass")
@@ -36,10 +37,18 @@ class Counts:
         self._escaped: defaultdict[Part, Counter[Reason]] = defaultdict(Counter)
 
     def add(
-        self, phase: Phase, tensor: str, size: int, not_judged: Mapping[Reason, int], parts: Collection[Part] = ()
+        self,
+        phase: Phase,
+        tensor: str,
+        size: int,
+        not_judged: Mapping[Reason, int],
+        parts: Collection[Part] = (),
+        is_unbounded: bool = False,
     ) -> None:
+        """`is_unbounded` says that the case has loosened the tensor until any value passes."""
         self._judged[phase] += size - sum(not_judged.values())
-        blind = {reason: count for reason, count in not_judged.items() if reason not in _STILL_HELD}
+        held = _STILL_HELD - {Reason.LOOSENED} if is_unbounded else _STILL_HELD
+        blind = {reason: count for reason, count in not_judged.items() if reason not in held}
         if not_judged:
             self._not_judged[phase].update(not_judged)
         for reason in not_judged:
@@ -63,11 +72,12 @@ class Counts:
             yield f"What is not judged in {names}: values {REASON_TEXTS[reason]}"
 
     def unjudged(self, expected: Collection[Phase]) -> Iterator[str]:
-        """A phase that has met the case's own `expect` is judged, NaN or not."""
+        """In the `expected` phases, values have met figures from outside, so they are judged, NaN or not."""
         for part, reasons in self._escaped.items():
             if part not in self._held and part.phase not in expected:
                 why = "; ".join(Count(not_judged=_stored(reasons)).reasons)
-                yield f"No value of {part.name} could be judged: {why}."
+                where = f" in phase {part.stage}" if part.stage else ""
+                yield f"No value of {part.name}{where} could be judged: {why}."
 
 
 def _stored(reasons: Mapping[Reason, int]) -> dict[str, int]:

@@ -10,6 +10,7 @@ import numpy as np
 from harness.ops import Op
 from harness.ops.arrays import Array
 from harness.ops.dtypes import FLOAT32
+from harness.ops.windows import Spatial
 from harness.results import Reason
 
 from .bounded import Bounded
@@ -21,7 +22,9 @@ from .reach import reached, with_neighbours
 
 _HEADROOM = 16
 """A result this close to the largest number may overflow on the way, as in x * relu6(x + 3) / 6."""
-_NEGLIGIBLE = 2.0**-10
+_NEGLIGIBLE = 2.0**-4
+_NEAR = 64
+"""Inherited errors that fall alike raise a chain's bound by the root of its sums' length, or about this."""
 _SLIGHT_FACTOR = 0.05
 """No kink changes a slope by this little."""
 _STORED_CONSTANTS = 1e-5
@@ -86,8 +89,7 @@ def _undefined(attempt: CheckAttempt) -> Array:
     undefined = np.isnan(measure.expected)
     if not attempt.has(np.isnan) or not np.any(wanted := measure.doubtful() & ~undefined):
         return undefined
-    # Inside a chain, a NaN meets the zeros of every gate on its way.
-    return undefined | reached(check, wanted) | (np.isnan(measure.got) & check.is_chain)
+    return undefined | reached(check, wanted)
 
 
 def _infinities_meet(attempt: CheckAttempt) -> Array:
@@ -105,7 +107,7 @@ def _infinities_meet(attempt: CheckAttempt) -> Array:
     wanted = attempt.measure.doubtful() & ~met & (np.isnan(got) if check.phase == "forward" else ~np.isfinite(got))
     if not wanted.any() or (check.phase == "forward" and len(attempt.floats) == 1) or _is_a_variant(check):
         return met
-    return met | (wanted & (check.is_chain | reached(check, wanted)))
+    return met | (wanted & reached(check, wanted))
 
 
 def _is_a_variant(check: Check) -> bool:
@@ -126,9 +128,12 @@ def _spread_by_zero_weights(attempt: CheckAttempt) -> Array:
     if not spreads or not attempt.has(lambda operand: ~np.isfinite(operand)):
         return False
     wanted = ~np.isfinite(got) & np.isfinite(due)
-    covered = ~np.isfinite(got) & (check.is_chain | with_neighbours(check, reached(check, wanted) | ~np.isfinite(due)))
     meets_padding = not all(np.isfinite(operand).all() for operand in attempt.floats[1:])
-    return covered | (~np.isfinite(due) & meets_padding)
+    has_weights = any(isinstance(op, Spatial) for op in check.ops)
+    # A weight meets the padding anywhere, and an FFT mixes a whole plane.
+    is_local = not check.is_chain and not attempt.expected.xp.tiled and not (meets_padding and has_weights)
+    near = with_neighbours(reached(check, wanted) | ~np.isfinite(due), attempt.floats[0].shape if is_local else None)
+    return (~np.isfinite(got) & near) | (~np.isfinite(due) & meets_padding)
 
 
 def _overflow(attempt: CheckAttempt) -> Array:
@@ -136,18 +141,16 @@ def _overflow(attempt: CheckAttempt) -> Array:
     check, expected = attempt.check, attempt.expected
     if not isinstance(expected, Bounded):
         return False
-    terms = np.abs(expected.value) + expected.bound() / expected.xp.unit
-    overflowed = ~np.isfinite(attempt.measure.got)
-    covered = overflowed & np.isfinite(expected.value) & (terms > expected.xp.dtype.largest / _HEADROOM)
+    got, terms = attempt.measure.got, expected.bound() / expected.xp.unit
+    overflowed, cancels = ~np.isfinite(got), terms > SAFETY * np.abs(expected.value)
+    covered = (overflowed & cancels) | ((got == np.sign(expected.value) * np.inf) & (terms > 0))
+    covered &= np.isfinite(expected.value) & (np.abs(expected.value) + terms > expected.xp.dtype.largest / _HEADROOM)
     if check.phase == "forward" and not check.is_chain:
         return covered
     covered |= ~np.isfinite(attempt.under(overflows=True).bound())
     if check.phase == "backward":
         # The inverse cube of a large number is lost without a trace. That of a small one is infinite.
-        is_large = attempt.has(
-            lambda operand: np.isfinite(operand) & (np.abs(operand) > np.cbrt(1 / expected.xp.smallest))
-        )
-        covered |= (overflowed | is_large) & ~np.isfinite(attempt.under(cubes=True).bound())
+        covered |= (overflowed | check.has_large_operands) & ~np.isfinite(attempt.under(cubes=True).bound())
     return covered & np.isfinite(expected.value)
 
 
@@ -196,13 +199,20 @@ def _after_a_hidden_choice(attempt: CheckAttempt) -> Array:
     check, expected = attempt.check, attempt.expected
     if not check.is_chain or not any(map(_chooses, check.ops)) or _is_slightly_scaled(attempt):
         return False
+    first, *later = check.ops
+    if check.tie and first.has_ties and not any(map(_chooses, later)):
+        # The tied values are in sight, so the row for ties has had the last word.
+        return False
     bound = attempt.under(undecided=True).bound()
     sides = [expected, attempt.under(nudge=-1), attempt.under(nudge=1)]
     values = np.stack([side.value for side in sides])
+    spread, usual = np.ptp(values, axis=0), np.max([side.bound() for side in sides], axis=0)
     # Recurrent ops and comparisons choose inside their kernels, which only the two sides show.
-    spread = np.ptp(values, axis=0)
-    bound = np.fmax(bound, np.where(spread > SAFETY * np.max([side.bound() for side in sides], axis=0), spread, 0))
-    return (bound > 2 * expected.bound()) & attempt.nearer(expected.xp.make(_nearest(check, values), bound))
+    is_open = (bound > 2 * expected.bound()) | (spread > SAFETY * usual)
+    # Several choices may each go either way. A single one keeps the value between its two sides.
+    is_single = (spread > SAFETY * usual) & (np.abs(bound - spread) <= SAFETY * usual)
+    bound = np.where(is_single, usual, np.fmax(bound, np.where(spread > SAFETY * usual, spread, 0)))
+    return is_open & attempt.nearer(expected.xp.make(_nearest(check, values), bound))
 
 
 def _chooses(op: Op) -> bool:
@@ -222,8 +232,9 @@ def _roundings_fall_alike(attempt: CheckAttempt) -> Array:
     if attempt.expected.xp.dtype != FLOAT32:
         return False
     # Adding one by one is slow, and nothing past the worst case can come of it.
-    is_possible = attempt.nearer(attempt.under(worst_case=True))
-    return is_possible[attempt.measure.doubtful()].any() and attempt.nearer(attempt.under(in_order=True))
+    is_possible = attempt.nearer(attempt.under(worst_case=True))[attempt.measure.doubtful()].any()
+    is_possible |= attempt.check.is_chain and attempt.measure.ratio < _NEAR
+    return is_possible and attempt.nearer(attempt.under(in_order=True, undecided=attempt.check.is_chain))
 
 
 def _loosened(attempt: CheckAttempt) -> Array:

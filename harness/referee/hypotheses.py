@@ -13,7 +13,7 @@ from harness.ops.definition import Definition, Variant
 from harness.ops.sparse import SparseRows
 
 from .bounded import Arithmetic, Bounded
-from .bounded.strains import AddedInOrder, Cubing
+from .bounded.strains import AddedInOrder, Cubing, SecondOrder
 
 _Definition = TypeVar("_Definition", bound=Definition)
 
@@ -104,6 +104,8 @@ class Hypothesis:
     """The side from which kinks are approached."""
     shaken: int = 0
     """With 1, each operand is off by a random part of `SHAKE`, relative to itself. With -1, by the opposite."""
+    jitter: int = 0
+    """Each node's results are off by several times their bounds, by this draw. Its negative is the opposite."""
     rounded_arguments: bool = False
     worst_case: bool = False
     in_order: bool = False
@@ -131,6 +133,7 @@ class Hypothesis:
 
 TRUTH = Hypothesis()
 SHAKE = 2.0**-26
+_JITTER = 2
 
 
 def narrowed(values: Array, bits: int) -> Array:
@@ -150,7 +153,8 @@ class Maths:
     def __init__(self, hypothesis: Hypothesis, conditions: Conditions) -> None:
         self.hypothesis, self.conditions = hypothesis, conditions
         on_device = conditions.device != "cpu"
-        arithmetic = Cubing if hypothesis.cubes else AddedInOrder if hypothesis.in_order else Arithmetic
+        strains = (hypothesis.cubes, Cubing), (hypothesis.in_order, AddedInOrder), (hypothesis.undecided, SecondOrder)
+        arithmetic = next((strained for applies, strained in strains if applies), Arithmetic)
         self.xp = arithmetic(
             conditions.dtype, conditions.constants, hypothesis.worst_case, conditions.tf32 and on_device, on_device
         )
@@ -187,7 +191,17 @@ class Maths:
     def result(self, array: Array) -> Array:
         """A node's float output. A NaN may also arise inside a stretch, where a probe must find it."""
         result = self.xp.operand(array)
-        return self.xp.exact(self.hypothesis.probe.filled(result.value)) if self.hypothesis.probe else result
+        return (
+            self.xp.exact(self.hypothesis.probe.filled(result.value))
+            if self.hypothesis.probe
+            else self.jittered(result)
+        )
+
+    def jittered(self, result: Array) -> Array:
+        if not (draw := self.hypothesis.jitter) or not isinstance(result, Bounded):
+            return result
+        lots = np.random.default_rng(abs(draw)).uniform(-1, 1, result.shape)
+        return self.xp.exact(result.value + np.sign(draw) * (lots + np.sign(lots)) * _JITTER * result.bound())
 
     def changed(self, definition: _Definition, layer: str) -> _Definition:
         name = definition.name

@@ -52,9 +52,9 @@ class Measure:
         judged = rest.ratios()[~np.logical_or.reduce(list(exempt.values()))]
         return dataclasses.replace(rest, ratio=_overall(judged, judged.max(initial=0)), exempt=exempt)
 
-    def is_telling(self) -> bool:
+    def is_telling(self, widen: float = 1) -> bool:
         """Whether all values are finite and larger than any allowance, on the whole. Most tensors are."""
-        return bool(self.allowance.max() < root_mean_square(self.expected) < math.inf)
+        return bool(widen * self.allowance.max() < root_mean_square(self.expected) < math.inf)
 
     def relative(self, slack: Array = None) -> tuple[float, float]:
         """The error beyond `slack`, over the size of the values: in the norm, and at the worst element."""

@@ -1,6 +1,7 @@
 """The checks of a step's forward pass, buffers and backward pass."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,8 @@ from harness.ops.sparse import SparseRows, dense
 from harness.results import Phase
 
 from .bounded.array import value_of
-from .checks import Check, Problem, Suspect, dtype_problem
+from .chains import JITTERS
+from .checks import DOES_NOT_APPLY, Check, Problem, Suspect, dtype_problem
 from .distortions import MISSING_GRADIENT
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths, with_numpy_dtype
 from .layout import for_windows
@@ -48,6 +50,7 @@ class PassChecks:
         ]
         self._truth = [Replay(given, maths(TRUTH)) for given in self._passes]
         self._others: dict[tuple[int, Hypothesis], Replay] = {}
+        self._noises: dict[bool, dict[tuple[str, str], float]] = {}
 
     def replay(self, place: int, hypothesis: Hypothesis) -> Replay:
         if hypothesis is TRUTH or hypothesis == TRUTH:
@@ -92,6 +95,16 @@ class PassChecks:
                     yield self._gradient(place, name)
         yield from (self._parameter_gradient(path) for path in self._step.record.gradients if path not in seen)
 
+    def _noise(self, name: tuple[str, str], in_order: bool) -> float:
+        """All of the step's chains are measured at once, since a whole pass is too large to keep for each."""
+        if in_order not in self._noises:
+            checks = [check for check in (*self.forward(), *self.state(), *self.backward()) if check.is_chain]
+            noises = self._noises[in_order] = {}
+            for jitter, check in itertools.product(JITTERS, checks):
+                key = check.node, check.subject or check.tensor
+                noises[key] = max(noises.get(key, 0.0), _moved(check, jitter.but(in_order=in_order)))
+        return self._noises[in_order][name]
+
     def _check(
         self,
         phase: Phase,
@@ -130,6 +143,17 @@ class PassChecks:
                     found += map(truth.output, node.outputs)
             return [value_of(array) for array in found if array is not None]
 
+        def makes_nan() -> bool:
+            for node in stretch():
+                _, inputs, weights = truth.applied(node)
+                operands, results = [*inputs, *weights.values()], list(map(truth.output, node.outputs))
+                if phase == "backward":
+                    operands += map(truth.upstream, node.outputs)
+                    results += truth.shares(node).values()
+                if _are_finite(operands) and not _are_finite(results):
+                    return True
+            return False
+
         def all_slips() -> list[Distortion | Hypothesis]:
             flips = [
                 Hypothesis(flipped=branch.condition, own_cause=Cause("other_branch", "the other branch was taken"))
@@ -137,10 +161,11 @@ class PassChecks:
             ]
             return [*flips, *slips]
 
+        name = blamed.name if blamed else owner
         return Check(
             phase,
             path,
-            blamed.name if blamed else owner,
+            name,
             op,
             blamed.layer if blamed else owner,
             with_numpy_dtype(got),
@@ -148,6 +173,8 @@ class PassChecks:
             functools.cache(suspects),
             all_slips,
             operands,
+            noise=functools.partial(self._noise, (name, more.get("subject") or path)),
+            makes_nan=makes_nan,
             storage=FLOATS.get(due),
             widen=self._loosened.get(path, 1),
             **more,
@@ -259,3 +286,16 @@ class PassChecks:
             cause = Cause("places_summed", "the places' gradients are summed, not averaged")
             slips.append(Distortion(cause, op, lambda expected: expected * len(self._truth)))
         return slips
+
+
+def _are_finite(arrays: Sequence[Array]) -> bool:
+    return all(np.isfinite(value_of(array)).all() for array in arrays if array is not None)
+
+
+def _moved(check: Check, hypothesis: Hypothesis) -> float:
+    try:
+        truth = value_of(check.expect(TRUTH))
+        moved = np.abs(value_of(check.expect(hypothesis)) - truth)[np.isfinite(truth)]
+    except DOES_NOT_APPLY:
+        return np.inf
+    return float(np.nan_to_num(moved, nan=np.inf, posinf=np.inf).max(initial=0))

@@ -1,5 +1,7 @@
 """Which elements of a tensor are computed from a NaN or an infinity."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from harness.ops.arrays import Array
@@ -19,6 +21,13 @@ def reached(check: Check, wanted: Array) -> Array:
     A closed gate or a mask passes nothing on, though a formula may multiply by it. So the other operands are
     drawn anew several times, or until the `wanted` elements are reached.
     """
+    if check.is_chain and check.makes_nan():
+        # Other operands would not make it, so they cannot show which gates it meets.
+        return ~np.isfinite(check.got) | _probed(check, wanted)
+    return _probed(check, wanted)
+
+
+def _probed(check: Check, wanted: Array) -> Array:
     found = np.zeros(wanted.shape, bool)
     for operand in check.operands():
         if operand.shape == wanted.shape and len(check.ops) == 1:
@@ -37,16 +46,14 @@ def reached(check: Check, wanted: Array) -> Array:
     return found
 
 
-def with_neighbours(check: Check, elements: Array) -> Array:
-    """Also those that a filter may weigh by zero: the whole plane for a convolution, else the next few."""
+def with_neighbours(elements: Array, shape: Sequence[int] | None) -> Array:
+    """Also those that a filter over an input of this `shape` may weigh by zero. With None, their whole planes."""
     # Here, since it takes longer to import than a small case takes to run.
     from scipy import ndimage
 
     if elements.ndim < 3:
         return elements
-    x, *weights = check.operands()
-    if weights and any(op.name.startswith("conv") for op in check.ops):
-        plane = elements.any(axis=tuple(range(2, elements.ndim)), keepdims=True)
-        return np.broadcast_to(plane, elements.shape)
-    scales = (-(-size // given) for size, given in zip(elements.shape[2:], x.shape[2:], strict=False))
+    if shape is None or len(shape) != elements.ndim:
+        return np.broadcast_to(elements.any(axis=tuple(range(2, elements.ndim)), keepdims=True), elements.shape)
+    scales = (-(-size // given) for size, given in zip(elements.shape[2:], shape[2:], strict=True))
     return ndimage.maximum_filter(elements, (1, 1, *(4 * scale + 1 for scale in scales)), mode="constant")

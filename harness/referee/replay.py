@@ -13,7 +13,6 @@ from harness.ops.dtypes import FLOATS
 from harness.ops.sparse import dense
 
 from .bounded import Bounded
-from .bounded.array import value_of
 from .choices import nudged, with_jumps
 from .hypotheses import Maths
 
@@ -89,11 +88,14 @@ class Replay:
             self._called(node)
         return self._weight(path)
 
-    def share(self, reader: Reader) -> Array:
-        """The gradient that a node sends to one of its operands."""
-        for later in self.backward_stretch([reader.node], self._shares):
+    def shares(self, node: Node) -> dict[str, Array]:
+        """The gradients that a node sends to its operands."""
+        for later in self.backward_stretch([node], self._shares):
             self._backward(later)
-        return self._shares[reader.node.name].get(reader.operand)
+        return self._shares[node.name]
+
+    def share(self, reader: Reader) -> Array:
+        return self.shares(reader.node).get(reader.operand)
 
     def gradient(self, path: str) -> Array:
         """The sum of a tensor's shares, with recorded ones taken as they are."""
@@ -202,16 +204,16 @@ class Replay:
             return
         op, call, inputs, weights = self._called(node)
 
-        def shares(call: Call, grads: list[Array], inputs: list[Array]) -> dict[str, Array]:
+        def shares(call: Call, inputs: list[Array]) -> dict[str, Array]:
             given = op.backward(call, tuple(grads) if node.further_outputs else grads[0], *inputs, **weights)
-            return {name: dense(share) for name, share in given.items()}
+            return {name: maths.jittered(dense(share)) for name, share in given.items()}
 
         def again(moved: list[Array]) -> dict[str, Array]:
             other = Call(call.training, call.needs)
             other.output = op.forward(other, *moved, **weights)
-            return shares(other, [grad if grad is None else maths.xp.exact(value_of(grad)) for grad in grads], moved)
+            return shares(other, moved)
 
-        usual = shares(call, grads, inputs)
+        usual = shares(call, inputs)
         self._shares[node.name] = with_jumps(op, inputs, usual, again) if maths.hypothesis.undecided else usual
 
 

@@ -131,7 +131,7 @@ class Reason(StrEnum):
 
 
 REASON_TEXTS: dict[str, str] = {
-    Reason.NAN: "that are NaN or computed from NaN",
+    Reason.NAN: "at or behind a NaN",
     Reason.INFINITY: "where infinities meet",
     Reason.ZERO_WEIGHT: "beside a NaN or an infinity that has a weight of 0",
     Reason.OVERFLOW: "where a formula may overflow",
@@ -141,7 +141,7 @@ REASON_TEXTS: dict[str, str] = {
     Reason.OPAQUE: "from code that has no definition",
     Reason.KINK: "at a kink, with another valid slope",
     Reason.TIE: "at a tie, split in another valid way",
-    Reason.HIDDEN_CHOICE: "that depend on how a tie or a kink was decided out of sight",
+    Reason.HIDDEN_CHOICE: "depending on how a tie or a kink was decided out of sight",
     Reason.SUM_ORDER: "in sums whose roundings fall alike",
     Reason.LOOSENED: "loosened by the case",
 }
@@ -224,6 +224,10 @@ class Result(JsonModel):
     @property
     def total_count(self) -> Count:
         return sum(self.counts.values(), Count())
+
+    @property
+    def why_unjudged(self) -> str:
+        return " ".join([*self.unjudged, "Give the case other data, or a smaller rate if it diverges."])
 
     def is_unexpected(self, strict: bool = False) -> bool:
         return self.status in UNEXPECTED or (strict and self.status == "known")

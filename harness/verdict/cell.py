@@ -25,7 +25,7 @@ from . import expectations
 from .comparisons import Comparisons
 from .consequences import can_spoil
 from .faults import fault_finding
-from .fingerprints import digest, outcome, sketch
+from .fingerprints import Digest, digest, outcome, sketch
 from .plain_run import plain_run
 from .rerun import settled
 
@@ -65,7 +65,7 @@ def judge(
         result.status, result.reason = "fail", result.findings[0].message
     elif result.unjudged and result.status == "pass":
         # A sweep moves the values blindly, and may leave an op's domain. That is no fault of the case.
-        result.status, result.reason = "skipped" if case.origin.swept else "unjudged", " ".join(result.unjudged)
+        result.status, result.reason = "skipped" if case.origin.swept else "unjudged", result.why_unjudged
     return result
 
 
@@ -74,7 +74,7 @@ class _Cell:
         self._driver, self._case, self._result = driver, driver.case, result
         self._audit = Audit(driver.conditions, alive=driver.announce_again)
         self._comparisons = Comparisons(driver)
-        self._digests: list[bytes] = []
+        self._digests: list[Digest] = []
         self._defects: list[Defect] = []
         self._misses: list[expectations.Miss] = []
         self._expected: set[Phase] = set()
@@ -131,7 +131,7 @@ class _Cell:
                 if case_step.index == 0:
                     self._see_first_step(case_step)
                 after = dict(case_step.after)
-        result.digest = hashlib.sha256(b"".join(self._digests)).hexdigest()[:16]
+        result.digest = hashlib.sha256(b"".join(each.values for each in self._digests)).hexdigest()[:16]
         result.sketch = self._sketch(after)
 
     def _see_first_step(self, case_step: CaseStep) -> None:
@@ -142,7 +142,7 @@ class _Cell:
             phase = expectations.locate(case, path)[2]
             if path in hidden:
                 audit.counts.add(phase, path, values.size, {Reason.HIDDEN: values.size})
-            else:
+            elif path not in case.inputs and not case.optimizers:
                 self._expected.add(phase)
         if audit.certain.found or audit.faint.found:
             self._first_step = dict(outcome(case, case_step))
@@ -151,7 +151,7 @@ class _Cell:
         trained = self._case.stages[-1].parameters if self._case.optimizers else ()
         return sketch({path: weights[path] for path in trained if path in weights})
 
-    def _twin_run(self, digests: list[bytes]) -> None:
+    def _twin_run(self, digests: list[Digest]) -> None:
         if self._driver.adapter.twin is None or self._result.findings:
             return
         ours, twin = self._driver, load_related(self._driver.adapter, self._driver.adapter.twin)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from contextlib import closing
 
+import numpy as np
+
 from harness import results
 from harness.adapter import Case
 from harness.adapter.comparable import can_make, check_comparisons
@@ -87,11 +89,14 @@ def _outcome(case: Case, ours: Watch, theirs: Watch) -> tuple[results.Comparison
     )
     sides = list(_sides(ours, theirs))
     is_empty = all(got is None and expected is None for _, _, got, expected in sides)
+    is_all_nan = not is_empty and all(got is None or np.isnan(got).all() for _, _, got, _ in sides)
     misses: dict[str, results.Finding] = {}
     for step, path, got, expected in sides:
         measure = within(got, expected, comparison.rtol, comparison.atol)
         if got is None and (is_empty or path.removesuffix(".grad") not in (*case.weights, *case.inputs)):
             measure = Measure(math.inf, "is not shown by this run, so it cannot be compared")
+        elif is_all_nan and measure.passes:
+            measure = Measure(math.inf, "is NaN on both sides, so nothing is compared")
         if measure.error is not None:
             outcome.largest_difference = max(outcome.largest_difference or 0.0, float(measure.error.max()))
         if not measure.passes and path not in misses:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,11 +27,18 @@ def outcome(case: Case, case_step: CaseStep) -> Iterator[tuple[str, HostArray | 
     yield from ((path, case_step.after.get(path)) for path in case.weights)
 
 
-def digest(case: Case, case_step: CaseStep) -> bytes:
-    hashed = hashlib.sha256()
+class Digest(NamedTuple):
+    values: bytes
+    layout: int
+    """Of the shapes and dtypes, in which the same bytes would be other tensors."""
+
+
+def digest(case: Case, case_step: CaseStep) -> Digest:
+    hashed, layouts = hashlib.sha256(), []
     for _, array in outcome(case, case_step):
         hashed.update(b"-" if array is None else np.ascontiguousarray(array).data)
-    return hashed.digest()[:16]
+        layouts.append(None if array is None else (array.shape, array.dtype))
+    return Digest(hashed.digest()[:16], hash(tuple(layouts)))
 
 
 def sketch(parameters: Mapping[str, HostArray]) -> list[float]:

@@ -10,7 +10,7 @@ from harness.referee.defects import Defect, is_among
 from harness.results import Finding
 
 from .consequences import EarlierFaults
-from .fingerprints import digest
+from .fingerprints import Digest, digest
 from .rerun import settled
 
 
@@ -18,9 +18,9 @@ def plain_run(
     driver: Driver,
     recorded: Audit,
     defects: Sequence[Defect],
-    digests: Sequence[bytes],
+    digests: Sequence[Digest],
     first_step: Mapping[str, HostArray | None],
-) -> tuple[list[bytes], list[Finding]]:
+) -> tuple[list[Digest], list[Finding]]:
     """Each step's digest, and what only this run shows. A step whose bits differ is audited as one stretch."""
     case, established = driver.case, recorded.established
     # The referee can follow other maths through a stretch, but not a fault that it cannot compute.

@@ -78,5 +78,5 @@ def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Collection[i
     confirmed = [defect for defect in again.certain.found if not stays.isdisjoint(defect.keys)]
     for defect in confirmed:
         defect.finding.rerun = True
-        defect.finding.message += " It is close to rounding in float32; these figures are from a rerun in float64."
+        defect.finding.message += " Float32 does not show it clearly; these figures are from a rerun in float64."
     return confirmed

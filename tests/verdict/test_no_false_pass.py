@@ -298,3 +298,123 @@ def test_a_gradient_at_a_nan_may_be_passed_on_or_not(adapter, model):
     pytest.importorskip(adapter)
     case = case_from(f"inputs: {{x: {{values: [[[1.5, .nan, 2.5]]], requires_grad: true}}}}\nmodel: [{model}]")
     assert judge(case, load_adapter(adapter)).findings == []
+
+
+def only_plain(job):
+    return in_float32(job) and not job.recorded
+
+
+DEEP = ", ".join(["{op: linear, out_features: 32}, layer_norm, gelu"] * 7)
+
+
+@pytest.mark.parametrize(("path", "factor"), [("loss", 1.02), ("first.weight.grad", 0)])
+def test_a_deep_run_without_recording_is_held_to_what_really_moves_it(path, factor):
+    case = case_from(f"""
+    inputs: {{x: {{shape: [8, 8]}}, t: {{shape: [8, 32]}}}}
+    model: [{{op: linear, name: first, out_features: 32}}, {DEEP}, {{op: identity, name: y}},
+            {{op: mse_loss, name: loss, inputs: [y, t]}}]
+    """)
+    (finding,) = judge(case, adapter_running(spoil=scaling(path, factor), when=only_plain)).findings
+    assert (finding.check, finding.tensor) == ("plain", path)
+
+
+@pytest.mark.parametrize(
+    ("x", "op", "gradient", "status"),
+    [
+        ([0, 1, -1], "relu", [0.5, 1, 0], "pass"),
+        ([0, 1, -1], "relu", [3, 1, 0], "fail"),
+        ([1, 1, 0], "amax", [0, 1, 0], "pass"),
+        ([1, 1, 0], "amax", [1, 1, 0], "fail"),
+        ("[.nan, 1, 2]", "tanh", [np.nan] * 3, "fail"),
+        ("[.inf, 1, 2]", "tanh", [np.nan] * 3, "fail"),
+    ],
+)
+def test_the_run_without_recording_gets_no_wider_exemption(x, op, gradient, status):
+    def spoil(step, record):
+        record.places[0].gradients["x"] = np.float32(gradient)
+
+    case = case_from(f"inputs: {{x: {{values: {x}, requires_grad: true}}}}\nmodel: [{op}, neg, neg, sum]")
+    assert judge(case, adapter_running(spoil=spoil, when=only_plain)).status == status
+
+
+def test_the_same_bytes_in_another_shape_are_another_tensor():
+    def spoil(step, record):
+        record.gradients["fc.weight"] = record.gradients["fc.weight"].reshape(3, 2)
+
+    case = case_from("inputs: {x: {shape: [4, 3]}}\nmodel: [{op: linear, name: fc, out_features: 2}, square, sum]")
+    assert judge(case, adapter_running(spoil=spoil, when=only_plain)).status == "fail"
+
+
+@pytest.mark.parametrize("wrong", [np.nan, np.inf])
+def test_the_lowest_float_as_a_mask_excuses_no_nan(wrong):
+    def spoil(step, record):
+        record.places[0].values["y"] = np.float32([1, wrong])
+
+    case = case_from(
+        "inputs: {x: {values: [1, 2]}, m: {values: [0, -3.4e38]}}\nmodel: [{op: add, name: y, inputs: [x, m]}]"
+    )
+    assert judge(case, adapter_running(spoil=spoil, when=in_float32)).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NAN_IN_THE_DATA
+        + "expect: {fc: [[.nan, .nan], [.nan, .nan]], fc.bias: [.nan, .nan], fc.bias.grad: [.nan, .nan]}",
+        "inputs: {x: {values: [-1, -2]}}\nmodel: [log]\nexpect: {x: [-1, -2]}",
+        """
+        inputs: {x: {shape: [4, 3]}}
+        model: [{op: linear, out_features: 2}, square, square, sum]
+        phases:
+          - {name: one, steps: 5, optimizer: {type: sgd, lr: 1e10}, save: {as: parameters}}
+          - {name: two, steps: 2, optimizer: sgd, load: {from: one, as: parameters}}
+        """,
+    ],
+    ids=["a_training_that_expects_nan", "an_expected_input", "a_later_phase"],
+)
+def test_nothing_else_vouches_for_a_part_that_is_nan(text):
+    assert judge(case_from(text), load_adapter("dygraph")).status == "unjudged"
+
+
+def test_nan_against_nan_is_no_comparison():
+    case = case_from("""
+    inputs: {x: {shape: [4, 3]}}
+    model: [{op: linear, out_features: 2}, square, square, sum]
+    train: {steps: 5, optimizer: {type: sgd, lr: 1e10}}
+    compare: [{tensors: [parameters], against: {adapter: static}}]
+    """)
+    assert "NaN on both sides" in judge(case, load_adapter("dygraph")).reason
+
+
+def test_a_tensor_that_is_loosened_until_anything_passes_is_not_judged():
+    case = case_from(
+        "inputs: {x: {shape: [4]}}\nmodel: [{op: tanh, name: y}]\nloosen: {y: {factor: 1e30, reason: why}}"
+    )
+    assert judge(case, adapter_running(spoil=scaling("y", -1000))).status == "unjudged"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "{op: batch_norm, init: {weight: 1, bias: 0}}, sum",
+        "{zero}, instance_norm, leaky_relu, {conv}, instance_norm, relu, square, mean",
+        "{zero}, batch_norm, leaky_relu, {conv}, batch_norm, relu, mean",
+        "{conv}, batch_norm, relu, {op: max_pool2d, kernel_size: 2}, {conv}, relu, mean",
+    ],
+)
+@pytest.mark.parametrize("names", [("dygraph", "torch"), ("torch", "dygraph")])
+def test_other_kernels_in_the_run_without_recording_raise_no_alarm(body, names):
+    pytest.importorskip("torch")
+    recording, plain = map(load_adapter, names)
+
+    class Mixed(type(recording)):
+        name = names[0]
+
+        def start(self, job):
+            return (recording if job.recorded else plain).start(job)
+
+    conv = "{op: conv2d, out_channels: 4, kernel_size: 3, padding: 1, init: {%s: 0}}"
+    body = body.replace("{zero}", conv % "weight").replace("{conv}", conv % "bias")
+    case = case_from(f"inputs: {{x: {{shape: [4, 1, 12, 12]}}}}\nmodel: [{body}]\ntrain: {{steps: 2, optimizer: sgd}}")
+    result = judge(case, Mixed())
+    assert result.status == "pass", result.reason

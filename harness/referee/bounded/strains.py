@@ -12,6 +12,7 @@ from .functions import Arithmetic, scatter
 
 _SCALES = (1.0, 1.1, 1.27, 1.43, 1.61, 1.83)
 """Scaled terms round otherwise but repeat as before, so these sample the sum's rounding."""
+_MANY = 0.9
 
 
 class Cubing(Arithmetic):
@@ -29,7 +30,18 @@ class Cubing(Arithmetic):
         return self._through_cube(super().power(base, exponent), base)
 
 
-class AddedInOrder(Arithmetic):
+class SecondOrder(Arithmetic):
+    """Behind a kink an error can be as large as its value, so that the product of two errors counts."""
+
+    def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
+        a, b = self.operand(a), self.operand(b)
+        total = super().bilinear(function, a, b, length)
+        if a.error is None or b.error is None:
+            return total
+        return self.make(total.value, total.bound() + function(a.bound(), b.bound()))
+
+
+class AddedInOrder(SecondOrder):
     """Each sum is also made in float32, term by term, and the error that this shows joins its bound.
 
     The usual bound takes a sum's roundings for a random walk. Where terms repeat, are too small for the total, or
@@ -38,7 +50,11 @@ class AddedInOrder(Arithmetic):
 
     def _widened(self, total: Bounded, add_up: Callable[[float], Array]) -> Bounded:
         shown = np.max([np.abs(add_up(scale) / np.float64(scale) - total.value) for scale in _SCALES], axis=0)
-        is_aligned = np.isfinite(shown) & (shown > total.bound())
+        shown = np.nan_to_num(shown, posinf=0)
+        # Where many of the sums show it, the others were lucky in this order, and may not be in another.
+        if (level := np.quantile(np.nan_to_num(shown / total.bound()), _MANY)) > 1:
+            shown = np.maximum(shown, level * total.bound())
+        is_aligned = shown >= total.bound()
         return self.make(total.value, np.where(is_aligned, total.bound() + shown, total.bound()))
 
     def sum(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
@@ -64,6 +80,11 @@ class AddedInOrder(Arithmetic):
     def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
         a, b = self.operand(a), self.operand(b)
         total = super().bilinear(function, a, b, length)
+        # Equal values are off by the same error, and those add up in full.
+        if _repeats(a):
+            total = self.make(total.value, total.bound() + function(a.bound(), np.abs(b.value)))
+        if _repeats(b):
+            total = self.make(total.value, total.bound() + function(np.abs(a.value), b.bound()))
         if function is not np.matmul:
             return self.make(total.value, np.maximum(total.bound(), function(a, b).bound()))
         rows, columns = np.atleast_2d(a.value), b.value[:, None] if b.ndim == 1 else b.value
@@ -79,3 +100,8 @@ class AddedInOrder(Arithmetic):
 
 def _stored(values: Array, scale: float) -> Array:
     return np.array(values * scale, np.float32)
+
+
+def _repeats(x: Bounded) -> bool:
+    inexact = x.value[x.bound() > x.xp.smallest]
+    return bool(0 < 2 * np.unique(inexact.astype(np.float32)).size <= inexact.size)
