@@ -23,6 +23,7 @@ from .reach import reached, with_neighbours
 _HEADROOM = 16
 """A result this close to the largest number may overflow on the way, as in x * relu6(x + 3) / 6."""
 _NEGLIGIBLE = 2.0**-4
+_UNDERFLOW = 64 * FLOAT32.smallest
 _NEAR = 64
 """Inherited errors that fall alike raise a chain's bound by the root of its sums' length, or about this."""
 _SLIGHT_FACTOR = 0.05
@@ -73,7 +74,7 @@ def _allowance_past_the_values(attempt: CheckAttempt) -> Array:
     if not wide.any():
         return wide
     sizes = (np.abs(each[np.isfinite(each)]).max(initial=0) for each in attempt.floats)
-    return wide & (measure.allowance > _NEGLIGIBLE * min([1, *filter(None, sizes)]))
+    return wide & (measure.allowance > max(_NEGLIGIBLE * min([1, *filter(None, sizes)]), _UNDERFLOW))
 
 
 # Values that differ from the referee's, where the maths does not say what is right.
@@ -114,7 +115,7 @@ def _is_a_variant(check: Check) -> bool:
     """A gate that multiplies an infinite gradient by zero, say, is a difference with a name."""
     for change in () if check.phase == "forward" else variants_of(check):
         with contextlib.suppress(*DOES_NOT_APPLY):
-            if check.against(check.expected(TRUTH.adding(change))).passes:
+            if check.against(check.expected(TRUTH.adding(change).but(overflows=True))).passes:
                 return True
     return False
 
@@ -148,7 +149,7 @@ def _overflow(attempt: CheckAttempt) -> Array:
     if check.phase == "forward" and not check.is_chain:
         return covered
     covered |= ~np.isfinite(attempt.under(overflows=True).bound())
-    if check.phase == "backward":
+    if check.phase == "backward" and (check.is_chain or not overflowed.any() or not _is_a_variant(check)):
         # The inverse cube of a large number is lost without a trace. That of a small one is infinite.
         covered |= (overflowed | check.has_large_operands) & ~np.isfinite(attempt.under(cubes=True).bound())
     return covered & np.isfinite(expected.value)

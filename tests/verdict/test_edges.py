@@ -106,3 +106,13 @@ def test_a_loss_has_its_limit_at_an_infinite_input(op, targets, losses):
     expect: {{y: {losses}}}
     """)
     assert judge(case, load_adapter("static")).status == "pass"
+
+
+def test_pytorch_s_polynomial_for_erf_is_no_fault():
+    case = case_from("inputs: {x: {shape: [100000], uniform: [-4, -3]}}\nmodel: [gelu]")
+    assert judge(case, load_adapter("torch")).findings == []
+
+
+def test_a_truth_value_that_is_wrong_is_a_finding():
+    text = "inputs: {x: {values: [1, 2]}}\nmodel: [{op: gt, name: y, other: 1.5}, {op: where, inputs: [y, x, x]}]"
+    assert len(variants_when_spoiled(text, np.logical_not)) == 1

@@ -16,6 +16,8 @@ from .tiles import transformed_terms
 _DOUBT = 16
 """The widest dtype has none to be rerun in, so its unit takes in the whole range of doubt."""
 _TF32_UNIT = 2.0**-10
+_ERF_POLYNOMIAL = 1.5e-7
+"""The error of Abramowitz and Stegun's formula 7.1.26, which vectorised float32 kernels use for erf."""
 
 
 def _total(*errors: Array) -> Array:
@@ -157,7 +159,8 @@ class Rounding:
         return self._smooth(x, np.tanh, lambda _, y: 1 - y * y, of_one=True)
 
     def erf(self, x: Array) -> Bounded:
-        return self._smooth(x, erf, lambda x, _: 2 / math.sqrt(math.pi) * np.exp(-x * x), of_one=True)
+        exact = self._smooth(x, erf, lambda x, _: 2 / math.sqrt(math.pi) * np.exp(-x * x), of_one=True)
+        return self.make(exact.value, exact.error + _ERF_POLYNOMIAL) if self.dtype.wider else exact
 
     def sin(self, x: Array) -> Bounded:
         return self._smooth(x, np.sin, lambda x, _: np.cos(x), of_one=False)
