@@ -113,9 +113,11 @@ def _infinities_meet(attempt: CheckAttempt) -> Array:
 
 def _is_a_variant(check: Check) -> bool:
     """A gate that multiplies an infinite gradient by zero, say, is a difference with a name."""
+    # Among large numbers almost any variant overflows, and would fit by having no bound.
+    overflows = not check.has_large_operands
     for change in () if check.phase == "forward" else variants_of(check):
         with contextlib.suppress(*DOES_NOT_APPLY):
-            if check.against(check.expected(TRUTH.adding(change).but(overflows=True))).passes:
+            if check.against(check.expected(TRUTH.adding(change).but(overflows=overflows))).passes:
                 return True
     return False
 
@@ -143,8 +145,9 @@ def _overflow(attempt: CheckAttempt) -> Array:
     if not isinstance(expected, Bounded):
         return False
     got, terms = attempt.measure.got, expected.bound() / expected.xp.unit
-    overflowed, cancels = ~np.isfinite(got), terms > SAFETY * np.abs(expected.value)
-    covered = (overflowed & cancels) | ((got == np.sign(expected.value) * np.inf) & (terms > 0))
+    # Only in a sum can terms of both signs overflow, and give NaN or the other infinity.
+    overflowed, is_a_sum = ~np.isfinite(got), terms > 2 * np.abs(expected.value)
+    covered = (overflowed & is_a_sum) | ((got == np.sign(expected.value) * np.inf) & (terms > 0))
     covered &= np.isfinite(expected.value) & (np.abs(expected.value) + terms > expected.xp.dtype.largest / _HEADROOM)
     if check.phase == "forward" and not check.is_chain:
         return covered
