@@ -19,7 +19,7 @@ from harness.case.schema import Keys
 from harness.results import Finding, Known, Result
 from harness.support.documents import Document, DocumentError, validate
 
-from .difference import Difference, ShownBy
+from .difference import UNDEFINED, Difference, ShownBy
 from .history import History
 from .in_cases import cut_by, fitting_nodes, matches
 
@@ -149,6 +149,10 @@ class KnownDifferences:
         for finding in result.findings:
             if entry := next((each for each in entries if matches(each, finding, result, case, adapter, cut)), None):
                 finding.known = self.label(entry, result.framework_version)
+                # Memory that was never written holds something else in every run.
+                for later in result.findings if entry.variant == UNDEFINED else ():
+                    if finding.node in later.downstream_of:
+                        later.known = finding.known
         if unknown := [finding for finding in result.findings if not finding.known]:
             if all(finding.check != "fault" for finding in unknown):
                 result.status, result.reason = "fail", unknown[0].message

@@ -44,6 +44,15 @@ def bilinear(function: Callable[[Array, Array], Array], a: Array, b: Array, leng
     return function(a, b) if rule is None else rule(function, a, b, length)
 
 
+def sum_of_products(result: Array, absolute: Callable[[], Array], factors: int) -> Array:
+    """`result`, whose terms another valid formula multiplies out one by one, each from up to that many `factors`.
+
+    Told so, the referee allows for each term's own rounding. `absolute` gives the sum of their sizes.
+    """
+    rule = getattr(namespace(result), "sum_of_products", None)
+    return result if rule is None else rule(result, absolute(), factors)
+
+
 def unbroadcast(grad: Array, shape: tuple[int, ...]) -> Array:
     """Sum a gradient over the axes along which an operand of this shape was broadcast."""
     if grad.shape == shape:

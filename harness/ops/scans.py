@@ -2,7 +2,7 @@
 
 import random
 
-from .arrays import Array, namespace
+from .arrays import Array, namespace, sum_of_products
 from .axes import axis_of, propose_dim
 from .definition import Integer, variant
 from .op import Call, Gradients, Op, register, require_float
@@ -59,14 +59,18 @@ class Cumprod(Scan):
         return namespace(x).cumprod(x, self.dim)
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
-        # Back through y[i] = y[i-1] * x[i]. Dividing y by x would be shorter, and wrong at zeros.
-        xp = namespace(x)
-        grad, x, y = (xp.moveaxis(array, self.dim, 0) for array in (grad, x, call.output))
+        operands = grad, x, call.output
+        return {"x": sum_of_products(self._back(*operands), lambda: self._back(*map(abs, operands)), x.shape[self.dim])}
+
+    def _back(self, *operands: Array) -> Array:
+        """Back through y[i] = y[i-1] * x[i]. Dividing y by x would be shorter, and wrong at zeros."""
+        xp = namespace(*operands)
+        grad, x, y = (xp.moveaxis(array, self.dim, 0) for array in operands)
         carried, gradients = grad[-1], []
         for i in range(x.shape[0] - 1, 0, -1):
             gradients.append(carried * y[i - 1])
             carried = grad[i - 1] + carried * x[i]
-        return {"x": xp.stack([carried, *reversed(gradients)], self.dim)}
+        return xp.stack([carried, *reversed(gradients)], self.dim)
 
 
 @variant("gradient_by_division", "the gradient divides the products by an element, and is lost if they leave the range")

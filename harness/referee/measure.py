@@ -111,7 +111,9 @@ def root_mean_square(values: Array) -> float:
 def _overall(ratios: Array, largest: float) -> float:
     if ratios.size < MANY or not math.isfinite(largest):
         return float(largest)
-    return float(max(largest, 2 * min(root_mean_square(ratios), largest)))
+    overall = float(max(largest, 2 * min(root_mean_square(ratios), largest)))
+    # Copies of one value have one error, which cannot average out.
+    return float(largest) if largest <= 1 < overall and np.unique(ratios).size < MANY else overall
 
 
 def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measure:

@@ -73,6 +73,8 @@ class Finding(JsonModel):
     """Other tensors that the same cause spoiled."""
     other_nodes: list[str] = Field(default_factory=list)
     """Other nodes that have the same fault."""
+    downstream_of: list[str] = Field(default_factory=list)
+    """In the run without recording: the nodes whose own findings this tensor is computed from."""
     rerun: bool = False
     """The figures and the cause are from a rerun of a float32 case in float64."""
     known: Known | None = None

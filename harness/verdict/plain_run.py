@@ -9,7 +9,7 @@ from harness.referee import Audit
 from harness.referee.defects import Defect, is_among
 from harness.results import Finding
 
-from .consequences import EarlierFaults
+from .consequences import EarlierFaults, spoiled_in_its_pass
 from .fingerprints import Digest, digest
 from .rerun import settled
 
@@ -36,5 +36,7 @@ def plain_run(
     recorded.notes |= {f"without recording, {note}": None for note in audit.notes}
     for finding in new:
         finding.check = "plain"
+        upstream = (defect for defect in defects if finding.tensor in spoiled_in_its_pass(case, defect))
+        finding.downstream_of = [defect.finding.node for defect in upstream]
         finding.message += " It shows only in a run without recording."
     return own, new

@@ -116,3 +116,23 @@ def test_pytorch_s_polynomial_for_erf_is_no_fault():
 def test_a_truth_value_that_is_wrong_is_a_finding():
     text = "inputs: {x: {values: [1, 2]}}\nmodel: [{op: gt, name: y, other: 1.5}, {op: where, inputs: [y, x, x]}]"
     assert len(variants_when_spoiled(text, np.logical_not)) == 1
+
+
+def test_copies_of_one_value_need_not_average_out():
+    text = "inputs: {x: {shape: [40], values: 0.7}}\nmodel: [{op: exp, name: y}]"
+    due = np.float32(np.exp(np.float64(np.float32(0.7))))
+    errors = (abs(due + ulps * np.spacing(due) - np.exp(np.float64(np.float32(0.7)))) for ulps in (1, -1))
+    ulps = next(ulps for ulps, error in zip((1, -1), errors, strict=True) if error > 2 * due * 2.0**-24)
+    assert variants_when_spoiled(text, lambda y: np.full_like(y, due + ulps * np.spacing(due))) == []
+
+
+def test_cumprod_s_gradient_may_multiply_out_each_term():
+    def spoil(step, record):
+        trace = record.places[0]
+        terms = trace.gradients["y"] * trace.values["y"]
+        trace.gradients["x"] = np.cumsum(terms[:, ::-1], axis=1)[:, ::-1] / trace.values["x"]
+
+    case = case_from(
+        "inputs: {x: {shape: [3000, 8], scale: 30, requires_grad: true}}\nmodel: [{op: cumprod, name: y, dim: 1}]"
+    )
+    assert judge(case, adapter_running(spoil=spoil, when=lambda job: job.recorded)).findings == []

@@ -418,3 +418,24 @@ def test_other_kernels_in_the_run_without_recording_raise_no_alarm(body, names):
     case = case_from(f"inputs: {{x: {{shape: [4, 1, 12, 12]}}}}\nmodel: [{body}]\ntrain: {{steps: 2, optimizer: sgd}}")
     result = judge(case, Mixed())
     assert result.status == "pass", result.reason
+
+
+@pytest.mark.parametrize(("path", "status"), [("a.weight.grad", "known"), ("b.weight.grad", "fail")])
+def test_memory_that_is_never_written_excuses_only_what_is_computed_from_it(path, status):
+    pytest.importorskip("paddle")
+    case = case_from("""
+    inputs: {x: {shape: [2, 3, 2, 2, 2]}}
+    model: [{op: linear, name: a, out_features: 2}, {op: amax, dim: [1, 2]},
+            {op: linear, name: b, out_features: 2}, sum]
+    """)
+
+    def spoil(step, record):
+        gradients = record.places[0].gradients
+        if "a" in gradients:
+            gradients["a"] = np.full_like(gradients["a"], 7)
+            record.gradients |= {"a.weight": np.tile(7 * record.places[0].values["x"].sum((0, 1, 2, 3)), (2, 1))}
+            record.gradients["a.bias"] = np.full(2, 7 * 24, np.float32)
+        else:
+            record.gradients[path.removesuffix(".grad")] = np.full((2, 2), 1e15, np.float32)
+
+    assert classified(case, adapter_running(spoil=spoil, base="paddle")).status == status

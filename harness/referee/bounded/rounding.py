@@ -227,6 +227,10 @@ class Rounding:
         size = norm_of_terms(function, a.value, b.value, 1 if self.worst_case else 2)
         return self._sum(function(a.value, b.value), size, length, inherited)
 
+    def sum_of_products(self, result: Bounded, absolute: Bounded, factors: int) -> Bounded:
+        own = np.nan_to_num(absolute.value, posinf=0) * (self.unit * math.sqrt(factors))
+        return self.make(result.value, np.maximum(result.bound(), own))
+
     def matmul(self, a: Any, b: Any) -> Bounded:
         return self.bilinear(np.matmul, a, b, a.shape[-1])
 
