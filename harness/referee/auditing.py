@@ -154,16 +154,19 @@ class Audit:
 
     def _measured(self, check: Check) -> Measure:
         """A stretch that goes on following an established cause is not searched for other valid answers."""
-        if check.is_stretch and self.established:
+        if self.established and check.is_stretch:
             plain = check.against(check.expected(TRUTH))
             if plain.passes or any(fits(check, each) for each in self._relevant(check)):
                 return plain
         return judged(check, TRUTH)
 
     def _count(self, step: RecordedStep, check: Check, reasons: dict[Reason, int], is_unbounded: bool = False) -> None:
-        # A loss that cancels to rounding, as the sum of a norm's output does, says nothing against its training.
-        own = (part for part in self._parts(step, check) if part != LOSS or Reason.WIDE not in reasons)
-        parts = [part._replace(stage=step.stage_name) for part in own]
+        parts = self._parts(step, check)
+        if Reason.WIDE in reasons:
+            # A loss that cancels to rounding, as the sum of a norm's output does, says nothing against its training.
+            parts = [part for part in parts if part != LOSS]
+        if step.stage_name:
+            parts = [part._replace(stage=step.stage_name) for part in parts]
         self.counts.add(check.phase, check.tensor, _size(check), reasons, parts, is_unbounded)
 
     def _parts(self, step: RecordedStep, check: Check) -> list[Part]:

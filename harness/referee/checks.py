@@ -1,5 +1,6 @@
 """A check is one recorded tensor, and the way to compute what it should be under any hypothesis."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -38,8 +39,11 @@ class Problem:
     cause: Cause
 
 
+_numpy_dtype = functools.cache(np.dtype)
+
+
 def dtype_problem(got: Array, due: str) -> Problem | None:
-    if got is None or got.dtype == due:
+    if got is None or got.dtype == _numpy_dtype(due):
         return None
     return Problem(f"is {got.dtype}, expected {due}", Cause("dtype", "the dtype is wrong"))
 
@@ -62,6 +66,8 @@ class Check:
     """The valid subgradient nearest to `got`, where the op has ties."""
     noise: Callable[[bool], float] = lambda in_order: np.inf
     """How far its value moves when every node on the way to it is jittered."""
+    may_be_deep: bool = False
+    """Whether its step has a recurrent op, or a node that was not seen. Most have neither, which saves looking."""
     makes_nan: Callable[[], bool] = lambda: False
     """Whether a node on the way to it has made a NaN or an infinity of finite operands."""
     slack: Array = None
@@ -79,6 +85,8 @@ class Check:
     """Then what the recorded run gave, if that began from the same weights."""
     undefined: dict[Reason, Array] = field(default_factory=dict, init=False, compare=False)
     """The elements that have been found to have no right value."""
+    settled: dict[Hypothesis, Measure] = field(default_factory=dict, init=False, compare=False)
+    """Measures that took the slow exemptions, which a search for another tensor's cause asks for again."""
     _caps: dict[bool, float] = field(default_factory=dict, init=False, compare=False)
 
     @property
@@ -108,7 +116,7 @@ class Check:
     def expected(self, hypothesis: Hypothesis) -> Array:
         maths = hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
         expected = self.expect(maths)
-        if isinstance(expected, Bounded) and self.is_chain:
+        if isinstance(expected, Bounded) and (self.may_be_deep or not expected.xp.dtype.wider) and self.is_chain:
             bound = np.fmin(expected.bound(), self._cap(expected, maths))
             if (maths.overflows or maths.cubes) and self.has_large_operands:
                 bound = np.where(np.isfinite(expected.bound()), bound, np.inf)
@@ -126,8 +134,6 @@ class Check:
     def _cap(self, expected: Bounded, hypothesis: Hypothesis) -> Array:
         if not expected.xp.dtype.wider:
             return shaken_cap(expected, self.expect, hypothesis, self.operands)
-        if hypothesis.worst_case:
-            return np.inf
         if (in_order := hypothesis.in_order) not in self._caps:
             truth = self.expect(TRUTH.but(in_order=in_order))
             self._caps[in_order] = (

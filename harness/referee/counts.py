@@ -47,10 +47,12 @@ class Counts:
     ) -> None:
         """`is_unbounded` says that the case has loosened the tensor until any value passes."""
         self._judged[phase] += size - sum(not_judged.values())
+        if not not_judged:
+            self._held.update(parts if size else ())
+            return
         held = _STILL_HELD - {Reason.LOOSENED} if is_unbounded else _STILL_HELD
         blind = {reason: count for reason, count in not_judged.items() if reason not in held}
-        if not_judged:
-            self._not_judged[phase].update(not_judged)
+        self._not_judged[phase].update(not_judged)
         for reason in not_judged:
             self._tensors[reason][tensor] = None
         if size > sum(blind.values()):

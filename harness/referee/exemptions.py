@@ -24,7 +24,7 @@ _HEADROOM = 16
 """A result this close to the largest number may overflow on the way, as in x * relu6(x + 3) / 6."""
 _NEGLIGIBLE = 2.0**-4
 _UNDERFLOW = 64 * FLOAT32.smallest
-_NEAR = 64
+_NEAR = 128
 """Inherited errors that fall alike raise a chain's bound by the root of its sums' length, or about this."""
 _SLIGHT_FACTOR = 0.05
 """No kink changes a slope by this little."""
@@ -236,8 +236,10 @@ def _roundings_fall_alike(attempt: CheckAttempt) -> Array:
     if attempt.expected.xp.dtype != FLOAT32:
         return False
     # Adding one by one is slow, and nothing past the worst case can come of it.
-    is_possible = attempt.nearer(attempt.under(worst_case=True))[attempt.measure.doubtful()].any()
-    is_possible |= attempt.check.is_chain and attempt.measure.ratio < _NEAR
+    if attempt.check.is_chain:
+        is_possible = attempt.measure.ratio < _NEAR
+    else:
+        is_possible = attempt.nearer(attempt.under(worst_case=True)).any()
     return is_possible and attempt.nearer(attempt.under(in_order=True, undecided=attempt.check.is_chain))
 
 
@@ -281,10 +283,12 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
 
     A search for a cause tries hundreds of hypotheses, and leaves out the slow rows by not being `thorough`.
     """
+    if thorough and check.settled and hypothesis in check.settled:
+        return check.settled[hypothesis]
     expected = check.expected(hypothesis)
-    attempt = CheckAttempt(check, hypothesis, expected, check.against(expected))
-    if attempt.measure.passes or attempt.measure.error is None:
-        return attempt.measure
+    if (measure := check.against(expected)).passes or measure.error is None:
+        return measure
+    attempt = CheckAttempt(check, hypothesis, expected, measure)
     if hypothesis == TRUTH and check.operands():
         _apply(attempt, UNDEFINED)
         check.undefined.update(attempt.measure.exempt)
@@ -298,6 +302,8 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
         if rounded.passes:
             return rounded
     _apply(attempt, VALID if thorough else _QUICK)
+    if hypothesis == TRUTH:
+        check.settled[hypothesis] = attempt.measure
     return attempt.measure
 
 

@@ -34,6 +34,8 @@ class Measure:
     exempt: Mapping[Reason, Array] = field(default_factory=dict)
     """The elements that are left out of `error`."""
     is_misshapen: bool = False
+    typical: float = 0.0
+    """The root mean square of `expected`."""
 
     @property
     def passes(self) -> bool:
@@ -54,7 +56,7 @@ class Measure:
 
     def is_telling(self, widen: float = 1) -> bool:
         """Whether all values are finite and larger than any allowance, on the whole. Most tensors are."""
-        return bool(widen * self.allowance.max() < root_mean_square(self.expected) < math.inf)
+        return bool(widen * self.allowance.max() < self.typical < math.inf)
 
     def relative(self, slack: Array = None) -> tuple[float, float]:
         """The error beyond `slack`, over the size of the values: in the norm, and at the worst element."""
@@ -72,7 +74,7 @@ class Measure:
     def is_within(self, norm: float, element: float, slack: Array = None) -> bool:
         """Whether `relative` stays within these limits. Most tensors are far below them, which is quicker to see."""
         if self.error is not None:
-            typical = root_mean_square(self.expected)
+            typical = self.typical
             if root_mean_square(self.error) < norm * typical < math.inf and self.error.max() < element * typical:
                 return True
         in_norm, at_element = self.relative(slack)
@@ -134,10 +136,13 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measur
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))
     np.abs(error, out=error)
-    largest = expected.xp.dtype.largest if isinstance(expected, Bounded) else math.inf
-    if storage and isinstance(expected, Bounded) and storage.bits < expected.xp.dtype.bits:
+    if not isinstance(expected, Bounded):
+        storage = None
+    elif storage and storage.bits < expected.xp.dtype.bits:
         half_ulp = np.ldexp(storage.unit, np.frexp(np.fmax(np.abs(value), storage.smallest))[1] - 1)
-        error, largest = np.asarray(np.maximum(error - half_ulp, 0)), storage.largest
+        error = np.asarray(np.maximum(error - half_ulp, 0))
+    else:
+        storage = expected.xp.dtype
     allowance = allowance_of(expected, value)
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
@@ -145,12 +150,12 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measur
         agrees = (got == value) | (np.isnan(value) & np.isnan(got))
         # A finite error is kept even where nothing bounds it, so that it raises a doubt.
         agrees |= (allowance == np.inf) & ~np.isfinite(error)
-        if isinstance(expected, Bounded):
-            agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > largest)
+        if storage:
+            agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > storage.largest)
         error = np.where(agrees, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(agrees, 0.0, error / allowance)
         ratio = float(ratios.max())
-    return Measure(_overall(ratios, ratio), None, got, value, error, allowance)
+    return Measure(_overall(ratios, ratio), None, got, value, error, allowance, typical=root_mean_square(value))
 
 
 def allowance_of(expected: Array, value: Array) -> Array:

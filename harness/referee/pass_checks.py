@@ -11,6 +11,7 @@ from harness.graph import Branch, Node, RecordedStep
 from harness.graph.nodes import all_nodes, edge
 from harness.ops.arrays import Array
 from harness.ops.dtypes import FLOATS
+from harness.ops.recurrent import Recurrent
 from harness.ops.sparse import SparseRows, dense
 from harness.results import Phase
 
@@ -49,6 +50,7 @@ class PassChecks:
             for feed, trace in zip(step.feeds, step.record.places, strict=False)
         ]
         self._truth = [Replay(given, maths(TRUTH)) for given in self._passes]
+        self._may_be_deep = any(map(_hides_nodes, self._truth))
         self._others: dict[tuple[int, Hypothesis], Replay] = {}
         self._noises: dict[bool, dict[tuple[str, str], float]] = {}
 
@@ -126,22 +128,27 @@ class PassChecks:
         op = "cond" if blamed and blamed.name in self._branches else blamed.op.name if blamed else "gradient_sum"
         truth = self._truth[place]
 
+        found: list[Suspect] = []
+
         def suspects() -> list[Suspect]:
-            return [Suspect(node.name, node.layer, node.op) for node in stretch()]
+            # `functools.cache` would take longer to set up than most checks take.
+            if not found:
+                found.extend(Suspect(node.name, node.layer, node.op) for node in stretch())
+            return found
 
         def operands() -> list[Array]:
-            found = []
+            arrays = []
             for node in stretch():
                 _, inputs, weights = truth.applied(node)
-                found += [
+                arrays += [
                     *inputs,
                     *weights.values(),
                     *(map(truth.upstream, node.outputs) if phase == "backward" else ()),
                 ]
                 # Infinities may meet inside a node, and its gradient is then computed from NaN.
                 if phase == "backward" and any(np.any(value_of(each) == np.inf) for each in inputs):
-                    found += map(truth.output, node.outputs)
-            return [value_of(array) for array in found if array is not None]
+                    arrays += map(truth.output, node.outputs)
+            return [value_of(array) for array in arrays if array is not None]
 
         def makes_nan() -> bool:
             for node in stretch():
@@ -170,10 +177,11 @@ class PassChecks:
             blamed.layer if blamed else owner,
             with_numpy_dtype(got),
             expect,
-            functools.cache(suspects),
+            suspects,
             all_slips,
             operands,
             noise=functools.partial(self._noise, (name, more.get("subject") or path)),
+            may_be_deep=self._may_be_deep,
             makes_nan=makes_nan,
             storage=FLOATS.get(due),
             widen=self._loosened.get(path, 1),
@@ -286,6 +294,16 @@ class PassChecks:
             cause = Cause("places_summed", "the places' gradients are summed, not averaged")
             slips.append(Distortion(cause, op, lambda expected: expected * len(self._truth)))
         return slips
+
+
+def _hides_nodes(replay: Replay) -> bool:
+    trace = replay.given.trace
+    return any(
+        isinstance(node.op, Recurrent)
+        or path not in trace.values
+        or (path in replay.needing and path not in trace.gradients)
+        for path, node in replay.producers.items()
+    )
 
 
 def _are_finite(arrays: Sequence[Array]) -> bool:

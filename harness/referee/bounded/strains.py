@@ -13,6 +13,9 @@ from .functions import Arithmetic, scatter
 _SCALES = (1.0, 1.1, 1.27, 1.43, 1.61, 1.83)
 """Scaled terms round otherwise but repeat as before, so these sample the sum's rounding."""
 _MANY = 0.9
+_SHORT = 32
+"""So few roundings stay within the usual allowance however they fall."""
+_CHUNK = 1 << 17
 
 
 class Cubing(Arithmetic):
@@ -85,14 +88,23 @@ class AddedInOrder(SecondOrder):
             total = self.make(total.value, total.bound() + function(a.bound(), np.abs(b.value)))
         if _repeats(b):
             total = self.make(total.value, total.bound() + function(np.abs(a.value), b.bound()))
+        if length <= _SHORT:
+            return total
         if function is not np.matmul:
             return self.make(total.value, np.maximum(total.bound(), function(a, b).bound()))
         rows, columns = np.atleast_2d(a.value), b.value[:, None] if b.ndim == 1 else b.value
 
         def add_up(scale: float) -> Array:
-            left, right, partial = _stored(rows, scale), _stored(columns, 1), np.float32(0)
-            for term in range(length):
-                partial = partial + left[..., term, None] * right[..., None, term, :]
+            left = np.moveaxis(_stored(rows, scale), -1, 0)[..., None]
+            right = np.moveaxis(_stored(columns, 1), -2, 0)[..., None, :]
+            rank = max(left.ndim, right.ndim)
+            left, right = (np.expand_dims(each, tuple(range(1, 1 + rank - each.ndim))) for each in (left, right))
+            partial, chunk = np.float32(0), max(_CHUNK // total.size, 1)
+            for start in range(0, length, chunk):
+                terms = np.multiply(left[start : start + chunk], right[start : start + chunk], order="C")
+                terms[0] += partial
+                # NumPy adds along an outer axis in order, and along the only one in pairs.
+                partial = terms.sum(axis=0) if total.size > 1 else np.cumsum(terms)[-1]
             return partial.reshape(total.shape)
 
         return self._widened(total, add_up)
