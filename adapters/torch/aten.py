@@ -11,7 +11,7 @@ from harness.adapter.ops import OPS
 if TYPE_CHECKING:
     from harness.adapter.models import Draft, WeightValue
 
-_WITHOUT_EFFECT = ("cudnn_enabled", "cudnn_enable", "implicit", "dtype", "enable_gqa", "memory_format")
+_WITHOUT_EFFECT = ("cudnn_enabled", "cudnn_enable", "implicit", "dtype", "memory_format")
 _ROLES = ("weight", "bias", "running_mean", "running_var")
 
 
@@ -104,5 +104,8 @@ class Use:
         if self.context.value(node).is_floating_point():
             return node
         if self.dtype(node) != "bool":
-            raise UnsupportedError("integers that become floats")
+            numbers = self.context.value(node)
+            if numbers.min() < 0:
+                raise UnsupportedError("negative integers that become floats")
+            return self.add("index", self.constant("numbers", np.arange(int(numbers.max()) + 1.0)), node)
         return self.add("where", node, self.constant("one", 1.0), self.constant("zero", 0.0))

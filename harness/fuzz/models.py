@@ -112,7 +112,7 @@ class _Model:
         op = OPS[name](**proposal.arguments)
         specs = [self._spec(first) if first else self._specs[self._last], *map(self._spec, proposal.others)]
         output = op.infer(*specs)
-        if not 0 < output.size <= _MOST_ELEMENTS or output.dtype == "int64":
+        if not 0 < output.size <= _MOST_ELEMENTS:
             return False
         ranges, names = op.index_ranges(*specs), op.input_names(len(specs))
         if first:
@@ -126,7 +126,13 @@ class _Model:
         if output.dtype == "bool":
             sides = [self._input(Draw(output.shape), None, True) for _ in range(2)]
             self._node("where", {}, [self._last, *sides])
+        elif output.dtype == "int64":
+            self._look_up(specs[0].size)
         return True
+
+    def _look_up(self, largest: int) -> None:
+        """Turn indices back into floats, so that the model can go on. Their numbers are at most `largest`."""
+        self._node("index", {}, [self._input(Draw((largest + 1,)), None, True), self._last])
 
     def _within(self, domain: Domain) -> str:
         """The last tensor, brought into a domain."""
@@ -158,7 +164,7 @@ class _Model:
         self._specs[name], valid = self._spec(draw), draw.indices or valid
         keys: dict[str, Any] = {"shape": draw.shape}
         if draw.dtype == "int64":
-            values = np.asarray(numbers.integers(0, valid.high if valid else 5, draw.shape))
+            values = draw.integers(numbers, valid or IndexRange(5))
             if valid and valid.ignored is not None and self.rng.random() < 0.4:
                 values[numbers.random(draw.shape) < 0.3] = valid.ignored
             keys = {"values": values.tolist(), "dtype": "int64"}

@@ -5,6 +5,7 @@ import random
 from typing import Any
 
 from .arrays import Array, namespace, unbroadcast
+from .axes import replaced
 from .definition import Positive, variant
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Draw, Proposal, Shape, Spec, require
@@ -133,15 +134,24 @@ class ScaledDotProductAttention(Attention):
     """y = softmax(query @ key.T * scale + attn_mask) @ value, over the last two axes.
 
     `scale` defaults to 1 / sqrt(features). A bool mask is true where a query may see a key. With `is_causal`,
-    query i sees keys 0 to i. A query that may see no key gives zeros.
+    query i sees keys 0 to i. A query that may see no key gives zeros. With `enable_gqa`, keys and values may have
+    fewer heads than the queries, on the third axis from the end; each then serves a run of neighbouring query heads.
     """
 
     name = "scaled_dot_product_attention"
     inputs = SOURCES
     optional_inputs = ("attn_mask",)
     scale: Positive | None = None
+    enable_gqa: bool = False
 
     def infer(self, query: Spec, key: Spec, value: Spec, attn_mask: Spec | None = None) -> Spec:
+        if self.enable_gqa:
+            fits = min(len(each.shape) for each in (query, key, value)) >= 3
+            require(fits, "with enable_gqa, needs [..., heads, length, features]")
+            heads, shared = query.shape[-3], key.shape[-3]
+            require(value.shape[-3] == shared, f"needs as many heads of values as of keys, but has {value} and {key}")
+            require(heads % shared == 0, f"cannot share {shared} heads of keys among {heads} heads of queries")
+            key, value = (Spec(replaced(each.shape, -3, heads), each.dtype) for each in (key, value))
         self.check_sources(query, key, value, attn_mask)
         require(query.shape[-1] == key.shape[-1], f"cannot compare the queries {query} with the keys {key}")
         if attn_mask is not None:
@@ -158,13 +168,27 @@ class ScaledDotProductAttention(Attention):
     def factor(self, features: int) -> float:
         return super().factor(features) if self.scale is None else self.scale
 
+    def for_each_head(self, shared: Array, group: int) -> Array:
+        return namespace(shared).repeat(shared, group, -3)
+
+    def summed_over_group(self, grad: Array, group: int) -> Array:
+        return grad.reshape(replaced(grad.shape, -3, -1, group)).sum(axis=-3)
+
+    def _group(self, query: Array, key: Array) -> int:
+        """How many query heads share a head of keys."""
+        return int(query.shape[-3] // key.shape[-3]) if self.enable_gqa else 1
+
     def forward(self, call: Call, query: Array, key: Array, value: Array, attn_mask: Array = None) -> Array:
+        if (group := self._group(query, key)) > 1:
+            key, value = self.for_each_head(key, group), self.for_each_head(value, group)
         is_bool = attn_mask is not None and attn_mask.dtype.kind == "b"
         output, call.saved = self.attend(query, key, value, ~attn_mask if is_bool else attn_mask)
         return output
 
     def backward(self, call: Call, grad: Array, *inputs: Array) -> Gradients:
         gradients, scores = self.attend_back(grad, call.saved)
+        if (group := self._group(*inputs[:2])) > 1:
+            gradients |= {name: self.summed_over_group(gradients[name], group) for name in SOURCES[1:]}
         if "attn_mask" in call.needs and len(inputs) > 3:
             gradients["attn_mask"] = unbroadcast(scores, inputs[3].shape)
         return gradients
@@ -177,8 +201,27 @@ class ScaledDotProductAttention(Attention):
             rng.choice([shape[-2], rng.randint(1, 5)]),
             rng.choice(["", "causal", "bool", "float"]),
         )
-        others = [Draw((*shape[:-2], keys, features)) for features in (shape[-1], rng.choice([shape[-1], 3]))]
+        batch, is_grouped = shape[:-2], len(shape) > 2 and rng.random() < 0.4
+        if is_grouped:
+            batch = (*batch[:-1], rng.choice([heads for heads in range(1, batch[-1] + 1) if batch[-1] % heads == 0]))
+        others = [Draw((*batch, keys, features)) for features in (shape[-1], rng.choice([shape[-1], 3]))]
         if masking in ("bool", "float"):
             mask = rng.choice([(shape[-2], keys), (*shape[:-1], keys), (*shape[:-2], 1, keys)])
             others.append(Draw(mask, "bool" if masking == "bool" else "float"))
-        return Proposal({"is_causal": masking == "causal", "scale": rng.choice([None, None, 0.3])}, tuple(others))
+        arguments = {"is_causal": masking == "causal", "scale": rng.choice([None, None, 0.3]), "enable_gqa": is_grouped}
+        return Proposal(dict(arguments), tuple(others))
+
+
+@variant("heads_tiled", "the heads of keys and values are tiled, not interleaved, so query head h reads head h mod n")
+class _HeadsTiled(ScaledDotProductAttention):
+    def for_each_head(self, shared: Array, group: int) -> Array:
+        return namespace(shared).concatenate([shared] * group, -3)
+
+    def summed_over_group(self, grad: Array, group: int) -> Array:
+        return grad.reshape(replaced(grad.shape, -3, group, -1)).sum(axis=-4)
+
+
+@variant("group_averaged", "a shared head's gradient is the mean over its query heads, not the sum")
+class _GroupAveraged(ScaledDotProductAttention):
+    def summed_over_group(self, grad: Array, group: int) -> Array:
+        return super().summed_over_group(grad, group) / group

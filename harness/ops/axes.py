@@ -5,6 +5,7 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
+from .arrays import Array, namespace
 from .definition import Integer
 from .specs import Shape, Spec, normal_axis, require
 
@@ -36,6 +37,14 @@ def replaced(shape: Shape, axis: int, *sizes: int) -> Shape:
 def along(axis: int, rank: int, index: object) -> tuple[object, ...]:
     """An index into one axis."""
     return (*_WHOLE * (axis % rank), index)
+
+
+def positions_along(index: Array, axis: int) -> tuple[Array, ...]:
+    """An index whose every element names a place along one axis, and keeps its own along the others."""
+    xp = namespace(index)
+    grid = [xp.arange(size).reshape(-1, *[1] * (index.ndim - 1 - each)) for each, size in enumerate(index.shape)]
+    grid[axis] = index
+    return tuple(grid)
 
 
 def propose_dim(rng: random.Random, rank: int) -> int:

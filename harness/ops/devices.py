@@ -14,15 +14,15 @@ def may_be_any(mask: Array) -> bool:
     return namespace(mask).__name__ not in _READABLE or bool(mask.any())
 
 
-def scatter_add(shape: tuple[int, ...], index: Any, terms: Array) -> Array:
-    """Zeros of this shape, with `terms` added at `index`. Repeated positions are added in the same order every time."""
+def scatter_add(shape: tuple[int, ...], index: Any, terms: Array, start: Array = None) -> Array:
+    """Zeros or `start`, with `terms` added at `index`. Repeated positions are added in the same order every time."""
     xp = namespace(terms)
-    total = xp.zeros(shape, dtype=terms.dtype)
+    total = xp.zeros(shape, dtype=terms.dtype) if start is None else start.copy()
     if xp.__name__ in _ON_HOST:
         xp.add.at(total, index, terms)
     elif isinstance(index, tuple) or index.ndim != 1:
         positions = xp.arange(total.size).reshape(shape)[index]
-        return scatter_add((total.size,), positions.reshape(-1), terms.reshape(-1)).reshape(shape)
+        return scatter_add((total.size,), positions.reshape(-1), terms.reshape(-1), total.reshape(-1)).reshape(shape)
     else:
         # CuPy adds atomically, in any order. That is harmless once all but one term of each row are zero.
         xp.add.at(total, *_totals_by_row(index, terms))

@@ -5,7 +5,8 @@ import random
 from typing import Any
 
 from .arrays import Array, namespace
-from .axes import along, axis_of, propose_dim, replaced
+from .axes import along, axis_of, positions_along, propose_dim, replaced
+from .broadcasting import broadcast, propose_narrower
 from .definition import Integer, Size, variant
 from .devices import scatter_add
 from .op import Call, Gradients, Op, register
@@ -122,10 +123,7 @@ class Gather(Lookup):
         return Spec(index.shape, x.dtype)
 
     def place(self, x: Array, index: Array) -> Any:
-        xp = namespace(index)
-        grid = [xp.arange(size).reshape(-1, *[1] * (x.ndim - 1 - axis)) for axis, size in enumerate(index.shape)]
-        grid[self.dim] = index
-        return tuple(grid)
+        return positions_along(index, self.dim)
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
@@ -170,6 +168,57 @@ class IndexSelect(Lookup):
             return None
         dim = propose_dim(rng, len(shape))
         return Proposal({"dim": dim}, (Draw((rng.randint(1, 5),), "int64", indices=IndexRange(shape[dim])),))
+
+
+@register
+class Index(Op):
+    """y = x[index], or x[index, index1] and so on. With `dim` 1 it is x[:, index].
+
+    The indices broadcast with each other, and their shape takes the place of the axes that they index.
+    """
+
+    name = "index"
+    inputs = ("x", "index")
+    optional_inputs = ("index1", "index2", "index3")
+    dim: Integer = 0
+
+    def infer(self, x: Spec, *indices: Spec) -> Spec:
+        axis = axis_of(self.dim, x)
+        for index in indices:
+            require(index.dtype == "int64", f"needs int64 indices, but was given {index}")
+        require(axis + len(indices) <= len(x.shape), f"{x} has too few axes for {len(indices)} from dim {self.dim} on")
+        shape = broadcast(*(index.shape for index in indices))
+        return Spec((*x.shape[:axis], *shape, *x.shape[axis + len(indices) :]), x.dtype)
+
+    def index_ranges(self, x: Spec, *indices: Spec) -> dict[str, IndexRange]:
+        names, sizes = self.input_names(1 + len(indices))[1:], x.shape[self.dim :]
+        return {name: IndexRange(size) for name, size in zip(names, sizes, strict=False)}
+
+    def place(self, x: Array, indices: tuple[Array, ...]) -> Any:
+        return *along(self.dim, x.ndim, indices[0]), *indices[1:]
+
+    def forward(self, call: Call, x: Array, *indices: Array) -> Array:
+        return x[self.place(x, indices)]
+
+    def backward(self, call: Call, grad: Array, x: Array, *indices: Array) -> Gradients:
+        return {"x": scatter_add(x.shape, self.place(x, indices), grad)}
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if not shape:
+            return None
+        dim = rng.choice([0, propose_dim(rng, len(shape))])
+        first = tuple(rng.randint(1, 4) for _ in range(1 if len(shape) > 4 else rng.randint(1, 2)))
+        further = [propose_narrower(rng, first) for _ in range(rng.randrange(min(len(shape[dim:]), 3)))]
+        return Proposal({"dim": dim}, tuple(Draw(each, "int64") for each in (first, *further)))
+
+
+@variant("repeats_lost", "a position that is read several times gets only the last of its gradients")
+class _RepeatsLost(Index):
+    def backward(self, call: Call, grad: Array, x: Array, *indices: Array) -> Gradients:
+        gradient = namespace(x).zeros(x.shape, dtype=x.dtype)
+        gradient[self.place(x, indices)] = grad
+        return {"x": gradient}
 
 
 class Triangle(Op):

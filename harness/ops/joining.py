@@ -1,11 +1,16 @@
 """Ops that make a larger tensor from several, or from copies of one."""
 
 import random
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
 
 from .arrays import Array, namespace, unbroadcast
 from .axes import Integers, along, axis_of, propose_dim, replaced
 from .broadcasting import require_same_dtype
-from .definition import Integer, variant
+from .definition import Count, Integer, Size, variant
+from .devices import scatter_add
 from .op import Call, Gradients, Op, register
 from .specs import Draw, Proposal, Shape, Spec, normal_axis, require
 
@@ -185,3 +190,53 @@ class Repeat(Tiling):
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
         added = not shape or (len(shape) < 5 and rng.random() < 0.3)
         return Proposal({"repeats": _propose_counts(rng, len(shape) + added)})
+
+
+@register
+class RepeatInterleave(Op):
+    """Repeats each slice along `dim` in place, or each element of the flattened x: [a, b] becomes [a, a, b, b].
+
+    `repeats` is one count, or a count for each slice.
+    """
+
+    name = "repeat_interleave"
+    repeats: Size | Annotated[tuple[Count, ...], Field(min_length=1)]
+    dim: Integer | None = None
+
+    def infer(self, x: Spec) -> Spec:
+        shape, axis = ((x.size,), 0) if self.dim is None else (x.shape, axis_of(self.dim, x))
+        if isinstance(self.repeats, int):
+            return Spec(replaced(shape, axis, shape[axis] * self.repeats), x.dtype)
+        require(len(self.repeats) == shape[axis], f"has {len(self.repeats)} counts for {shape[axis]} slices of {x}")
+        require(any(self.repeats), "every count is 0, which leaves nothing")
+        return Spec(replaced(shape, axis, sum(self.repeats)), x.dtype)
+
+    def sources(self, length: int) -> Array:
+        """For each slice of the output, the slice of x that it copies."""
+        return np.repeat(np.arange(length), self.repeats)
+
+    def _place(self, x: Array) -> tuple[object, ...]:
+        axis = self.dim or 0
+        return along(axis, x.ndim, namespace(x).asarray(self.sources(x.shape[axis])))
+
+    def forward(self, call: Call, x: Array) -> Array:
+        x = x.reshape(-1) if self.dim is None else x
+        return x[self._place(x)]
+
+    def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
+        source = x.reshape(-1) if self.dim is None else x
+        return {"x": scatter_add(source.shape, self._place(source), grad).reshape(x.shape)}
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if not shape or rng.random() < 0.15:
+            return Proposal({"repeats": rng.randint(1, 3)})
+        dim = propose_dim(rng, len(shape))
+        each = [rng.randint(0 if position else 1, 3) for position in range(shape[dim])]
+        return Proposal({"dim": dim, "repeats": each if rng.random() < 0.3 else rng.randint(1, 3)})
+
+
+@variant("tiled", "whole copies are laid end to end, as by tile")
+class _Tiled(RepeatInterleave):
+    def sources(self, length: int) -> Array:
+        return np.arange(super().sources(length).size) % length

@@ -92,6 +92,10 @@ class Op(Definition):
     def has_ties(self) -> bool:
         return type(self).nearest_subgradient is not Op.nearest_subgradient
 
+    def nearest_output(self, got: Array, *inputs: Array) -> Array | None:
+        """For an op that has several right outputs at a tie: the one that is nearest to `got`, on NumPy arrays."""
+        return None
+
     def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
         """For an op with ties: the valid gradient of input `name` that is nearest to `got`, on NumPy arrays."""
         return None

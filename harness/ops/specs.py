@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
+from .arrays import HostArray
 from .dtypes import FLOATS
 
 Shape: TypeAlias = tuple[int, ...]
@@ -56,10 +59,11 @@ class Slot:
 
 @dataclass(frozen=True, slots=True)
 class IndexRange:
-    """The values that an integer operand may hold: `[0, high)`, and `ignored`."""
+    """The values that an integer operand may hold: `[low, high)`, and `ignored`."""
 
     high: int
     ignored: int | None = None
+    low: int = 0
 
 
 Domain = Literal["any", "positive", "unit", "probabilities", "log_probabilities", "signs"]
@@ -75,6 +79,15 @@ class Draw:
     dtype: Literal["float", "int64", "bool"] = "float"
     domain: Domain = "any"
     indices: IndexRange | None = None
+    distinct_along: int | None = None
+    """An axis along which the op has one right result only if no index repeats."""
+
+    def integers(self, generator: np.random.Generator, valid: IndexRange) -> HostArray:
+        if (axis := self.distinct_along) is None:
+            return np.asarray(generator.integers(valid.low, valid.high, self.shape))
+        sizes = list(self.shape)
+        sizes[axis] = valid.high
+        return generator.random(sizes).argsort(axis).take(range(self.shape[axis]), axis)
 
 
 @dataclass(frozen=True, slots=True)

@@ -150,7 +150,9 @@ def test_paddle_call_with_an_argument_that_the_op_lacks_is_not_read():
 
 
 # The aten calls that these make are read as other ops, with the same result.
-READ_AS_OTHERS = "multi_head_attention normalize relu6 softmin softsign squeeze tanhshrink unflatten".split()
+READ_AS_OTHERS = (
+    "multi_head_attention normalize relu6 rotary_embedding softmin softsign squeeze tanhshrink unflatten".split()
+)
 
 
 @pytest.mark.parametrize("name", sorted(set(OPS) - {"dropout"}))

@@ -119,7 +119,7 @@ def writes_through_a_view(x):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (nn.Sequential(nn.ReLU(), Function(lambda x: x.sort()[0])), r"sort \(in 1\)"),
+        (nn.Sequential(nn.ReLU(), Function(lambda x: x.cummax(0)[0])), r"cummax \(in 1\)"),
         (nn.Embedding(3, 2, scale_grad_by_freq=True), "embedding with scale_grad_by_freq=True"),
         (Function(lambda x: x if x.sum() > 0 else -x), "cannot capture"),
         (Function(writes_through_a_view), "would not give"),

@@ -89,7 +89,7 @@ def _draw(generator, draw, indices):
     if draw.dtype == "float":
         # Float32 holds these exactly, so both dtypes compute on the same numbers.
         return np.asarray(_floats(generator, draw.shape, draw.domain), np.float32).astype(np.float64)
-    values = np.asarray(generator.integers(0, indices.high, draw.shape))
+    values = draw.integers(generator, indices)
     if indices.ignored is not None:
         values.flat[1::3] = indices.ignored
     return values
@@ -135,14 +135,18 @@ def examples(name, count=12):
 
 
 def harsher(example):
-    """The example on values where differences hide: large, tiny, negated, tied and masked."""
+    """The example on values where differences hide: large, tiny, negated, tied, masked and NaN."""
     scalings = (functools.partial(np.multiply, factor) for factor in (40, 1000, 1e-6, 1e-20))
-    for change in (*scalings, np.negative, np.round, _masked):
+    for change in (*scalings, np.negative, np.round, _masked, _with_nan):
         yield example.changed(lambda name, x, f=change: np.asarray(f(x)) if name in example.inputs else x)
 
 
 def _masked(x):
     return np.where(x < -1, -np.inf, x)
+
+
+def _with_nan(x):
+    return np.where(x > 2, np.nan, x)
 
 
 def output_gradient(shape, dtype="float64"):

@@ -1,7 +1,7 @@
 from typing import Any
 
 from harness.adapter import UnsupportedError
-from harness.adapter.ops import MultiHeadAttention, ScaledDotProductAttention, Spec
+from harness.adapter.ops import MultiHeadAttention, RotaryEmbedding, ScaledDotProductAttention, Spec
 from harness.adapter.table import Arguments, Row, Spelling, WeightLayout, invocation, placeholders
 
 from ..reading import Reading
@@ -18,19 +18,23 @@ _HEADS_LAYOUTS = {
     3: (".unsqueeze(2)", ".squeeze(2)"),
     4: (".transpose([0, 2, 1, 3])", ".transpose([0, 2, 1, 3])"),
 }
+_HEADS_FIRST = (".transpose([1, 0, 2]).unsqueeze(0)", ".squeeze(0).transpose([1, 0, 2])")
 
 
 def _attention(op: ScaledDotProductAttention, *inputs: Spec) -> Spelling:
     rank = len(inputs[0].shape)
     if rank not in _HEADS_LAYOUTS:
         raise UnsupportedError("Paddle's attention takes one batch axis and one axis of heads at most")
-    there, back = _HEADS_LAYOUTS[rank]
+    is_grouped = inputs[0].shape[:-2] != inputs[1].shape[:-2]
+    there, back = _HEADS_FIRST if is_grouped and rank == 3 else _HEADS_LAYOUTS[rank]
     sources = [source + there for source in placeholders(3)]
     if len(inputs) > 3:
-        sources.append("{3}.unsqueeze(1)" if rank == len(inputs[3].shape) == 3 else "{3}")
+        sources.append(f"{{3}}.unsqueeze({int(not is_grouped)})" if rank == len(inputs[3].shape) == 3 else "{3}")
     target = "paddle.nn.functional.scaled_dot_product_attention"
     arguments = {name: value for name, value in op.arguments.items() if value is not None}
-    recent = {} if op.scale is None else {"scale": target}
+    if not is_grouped:
+        del arguments["enable_gqa"]
+    recent: dict[str, str] = {name: target for name in ("scale", "enable_gqa") if name in arguments}
     return Spelling(invocation(target, *sources, **arguments) + back, recent_arguments=recent)
 
 
@@ -38,7 +42,20 @@ def _read_attention(given: Arguments) -> Reading | None:
     if given["query"].ndim != 4:
         return None
     sources = {name: given[name].transpose([0, 2, 1, 3]) for name in ("query", "key", "value")}
-    return Reading(sources | {"attn_mask": given["attn_mask"]}, axes=[0, 2, 1, 3])
+    settings = {"enable_gqa": given["query"].shape[2] != given["key"].shape[2]}
+    return Reading(sources | {"attn_mask": given["attn_mask"]}, settings, axes=[0, 2, 1, 3])
+
+
+def _rotary(op: RotaryEmbedding, x: Spec, positions: Spec | None = None) -> Spelling:
+    """Paddle's fused op has no kernel for the CPU. This is the usual formula, in float32 at least."""
+    wide, features = "float64" if x.dtype == "float64" else "float32", x.shape[-1]
+    exponents = f"paddle.arange(0, {features}, 2, dtype={wide!r}) / {features}"
+    places = f"{{1}}.astype({wide!r})" if positions else f"paddle.arange({x.shape[-2]}, dtype={wide!r})"
+    angles = f"{places}.unsqueeze(-1) / paddle.pow(paddle.full([1], {op.base!r}, {wide!r}), {exponents})"
+    sizes, axis = ([features // 2, 2], -1) if op.interleaved else ([2, features // 2], -2)
+    turn = f"lambda a, b, t: paddle.stack([a * t.cos() - b * t.sin(), b * t.cos() + a * t.sin()], {axis})"
+    pairs = f"{{0}}.astype({wide!r}).unflatten(-1, {sizes}).unbind({axis})"
+    return Spelling(f"({turn})(*{pairs}, {angles}).flatten(-2).astype({{0}}.dtype)")
 
 
 def _mask(op: MultiHeadAttention, queries: int, keys: int, mask: Spec | None) -> str:
@@ -97,6 +114,7 @@ def _batch_first(layer: Any, found: Arguments) -> None:
 
 
 ROWS = {
+    "rotary_embedding": Row(_rotary),
     "multi_head_attention": Row(
         _multi_head,
         "MultiHeadAttention",

@@ -1,6 +1,21 @@
 """Shape and index ops."""
 
-from harness.adapter.ops import Cat, Gather, Narrow, Op, Permute, Select, Spec, Stack, Transpose, Unflatten
+import itertools
+
+from harness.adapter.ops import (
+    Cat,
+    Gather,
+    Narrow,
+    Op,
+    Permute,
+    RepeatInterleave,
+    Select,
+    Spec,
+    Splitting,
+    Stack,
+    Transpose,
+    Unflatten,
+)
 from harness.adapter.table import (
     Arguments,
     Row,
@@ -55,7 +70,27 @@ def _gather(op: Gather, x: Spec, index: Spec) -> Spelling:
     return function("paddle.take_along_axis", 2, axis=op.dim, broadcast=False)
 
 
+def _part(op: Splitting, x: Spec) -> Spelling:
+    """Paddle counts parts where PyTorch gives their size, and makes no shorter last one."""
+    length = x.shape[op.dim]
+    sizes = [stop - start for start, stop in itertools.pairwise([*op.starts(length), length])]
+    if op.name == "chunk" and len(set(sizes)) == 1:
+        parts = function("paddle.chunk", chunks=len(sizes), axis=op.dim)
+    else:
+        parts = function("paddle.split", num_or_sections=sizes, axis=op.dim)
+    return Spelling(f"{parts.call}[{op.output}]")
+
+
+def _repeat_interleave(op: RepeatInterleave, x: Spec) -> Spelling:
+    if isinstance(op.repeats, int):
+        return function("paddle.repeat_interleave", repeats=op.repeats, axis=op.dim)
+    counts = f"paddle.to_tensor({list(op.repeats)})"
+    return Spelling(invocation("paddle.repeat_interleave", "{0}", counts, axis=op.dim))
+
+
 ROWS = {
+    **shared(Row(_part), "chunk split"),
+    "repeat_interleave": Row(_repeat_interleave),
     "identity": function_row("paddle.assign", layers="Identity"),
     **{name: calling(name, dim="axis") for name in ("index_select", "squeeze", "unsqueeze")},
     **{name: calling(name, dims="axis") for name in ("flip", "roll")},

@@ -1,8 +1,20 @@
 """Shape and index ops."""
 
+import numpy as np
+
 from harness.adapter import UnsupportedError
-from harness.adapter.ops import Lookup, Op, Spec
-from harness.adapter.table import Row, Spelling, function_row, invocation, layer_row, literal, placeholders, shared
+from harness.adapter.ops import Lookup, Op, RepeatInterleave, Spec, Splitting
+from harness.adapter.table import (
+    Row,
+    Spelling,
+    function,
+    function_row,
+    invocation,
+    layer_row,
+    literal,
+    placeholders,
+    shared,
+)
 
 from ..aten import Use
 
@@ -68,11 +80,37 @@ def _read_slice(use: Use) -> str:
 
 
 def _read_split(use: Use) -> str:
-    dim, index = use.arguments["dim"], use.result or 0
-    sizes = use.arguments.get("split_sizes") or use.arguments.get("split_size")
-    sizes = sizes or -(-use.shape(use.first)[dim] // use.arguments["chunks"])
-    start = sizes * index if isinstance(sizes, int) else sum(sizes[:index])
-    return use.add("narrow", use.first, dim=dim, start=start, length=use.output.shape[dim])
+    x, sizes, dim = use.arguments.values()
+    if use.op == "chunk":
+        return use.add("chunk", x, chunks=sizes, dim=dim, output=use.result)
+    if isinstance(sizes, int):
+        return use.add("split", x, split_size_or_sections=sizes, dim=dim, output=use.result)
+    # A case has no empty tensors.
+    output = np.count_nonzero(sizes[: use.result])
+    return use.add("split", x, split_size_or_sections=list(filter(None, sizes)), dim=dim, output=int(output))
+
+
+def _part(op: Splitting, x: Spec) -> Spelling:
+    arguments = op.arguments
+    output = arguments.pop("output")
+    return Spelling(f"{function(f'torch.{op.name}', **arguments).call}[{output}]")
+
+
+def _repeat_interleave(op: RepeatInterleave, x: Spec) -> Spelling:
+    if isinstance(op.repeats, int):
+        return function("torch.repeat_interleave", **op.arguments)
+    counts = f"torch.tensor({list(op.repeats)}, device={{0}}.device)"
+    return Spelling(invocation("torch.repeat_interleave", "{0}", counts, dim=op.dim, output_size=sum(op.repeats)))
+
+
+def _read_repeat_interleave(use: Use) -> str:
+    repeats = use.arguments["repeats"]
+    if "dim" not in use.arguments or (use.context.is_node(repeats) and use.context.is_variable(repeats)):
+        raise UnsupportedError("computed counts")
+    if use.context.is_node(repeats):
+        counts = use.context.value(repeats)
+        repeats = counts.item() if counts.numel() == 1 else counts.tolist()
+    return use.add("repeat_interleave", use.first, repeats=repeats, dim=use.arguments["dim"])
 
 
 def _read_unbind(use: Use) -> str:
@@ -84,7 +122,10 @@ ROWS = {
     # nn.Identity returns its very input, whose gradient could then not be told from the output's.
     "identity": function_row("torch.clone", layers="Identity", calls={_COPIES: _read_copy}),
     **{name: function_row(f"torch.{name}") for name in ("flip", "tile", "tril", "triu", "unsqueeze")},
-    "narrow": function_row("torch.narrow", calls={"slice": _read_slice, "split split_with_sizes chunk": _read_split}),
+    "narrow": function_row("torch.narrow", calls={"slice": _read_slice}),
+    "chunk": Row(_part, calls={"chunk": _read_split}),
+    "split": Row(_part, calls={"split split_with_sizes": _read_split}),
+    "repeat_interleave": Row(_repeat_interleave, calls={"repeat_interleave": _read_repeat_interleave}),
     "permute": function_row("torch.permute", calls={"numpy_T": _read_reversed_axes}),
     "reshape": function_row("torch.reshape", calls={"reshape reshape_as view view_as _unsafe_view": _read_reshape}),
     "select": function_row("torch.select", calls={"unbind": _read_unbind}),
