@@ -13,6 +13,15 @@ from harness.errors import InputError, unknown_name
 from harness.support.ending import safe_output, stoppable
 from harness.support.text import printable
 
+JOBS = {
+    "Check your own script or models": ("audit", "diff", "port"),
+    "Write and run cases": ("run", "check", "import", "ops", "schema"),
+    "Follow up a finding": ("shrink", "repro", "known"),
+    "Report and gate runs": ("report", "gate", "compare", "merge"),
+    "Test a backend, or the harness": ("conformance", "fuzz", "selftest"),
+}
+"""The headings of `parity --help`. Every subcommand belongs under one."""
+
 
 class _BadInput(click.ClickException):
     exit_code = 2
@@ -36,6 +45,15 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.list_commands(ctx)))
+        for job, names in JOBS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            limit = formatter.width - width - 6
+            rows = [(name.ljust(width), command.get_short_help_str(limit)) for name, command in commands.items()]
+            with formatter.section(job):
+                formatter.write_dl(rows)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
         # Click takes its suggestions from the commands that it has loaded, and here that is none.

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from click.testing import CliRunner
 
@@ -22,7 +24,10 @@ def old_shard(index, *names):
 
 
 def test_the_help_lists_each_command_in_full_and_a_typo_gets_the_nearest():
-    assert "..." not in CliRunner().invoke(main, ["--help"], terminal_width=78).output.partition("Commands:")[2]
+    jobs = CliRunner().invoke(main, ["--help"], terminal_width=78).output.partition("and exit.\n\n")[2]
+    assert "..." not in jobs
+    assert sorted(re.findall(r"^  (\w+)", jobs, re.MULTILINE)) == main.list_commands(None)
+    assert "Report and gate runs:\n  report " in jobs
     outcome = parity("gat")
     assert (outcome.exit_code, "did you mean 'gate'?" in outcome.output) == (2, True)
 
