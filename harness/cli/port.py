@@ -1,6 +1,7 @@
 """`parity port`: compare a model with its port."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,20 @@ def _origin(reference: str, port: str, inputs: tuple[str, ...], mode: str | None
     """The arguments that make it another comparison, and not another try at the same one."""
     words = [os.path.normpath(reference), os.path.normpath(port), *(f"--input {each}" for each in inputs)]
     return " ".join([*words, *[f"--mode {mode}"] * bool(mode), *["--keep-weights"] * keep_weights])
+
+
+def _command_line(context: click.Context) -> str:
+    words = ["parity", "port"]
+    for parameter in context.command.params:
+        value = context.params[str(parameter.name)]
+        if isinstance(parameter, click.Argument):
+            words.append(value)
+        elif value is True:
+            words.append(parameter.opts[0])
+        elif value and context.get_parameter_source(str(parameter.name)) is not click.core.ParameterSource.DEFAULT:
+            for each in value if parameter.multiple else [value]:
+                words += [parameter.opts[0], str(each)]
+    return shlex.join(words)
 
 
 @click.command()
@@ -93,6 +108,7 @@ def command(
         out=out,
         name=name or f"{reference.rpartition(':')[2]} against {port.rpartition(':')[2]}",
         origin=None if name else _origin(reference, port, inputs, mode, keep_weights),
+        command=_command_line(click.get_current_context()),
         strict=strict,
     )
     click.echo(f"{summary(result)}\nReport: {out / 'index.html'}")

@@ -11,11 +11,12 @@ from typing import Any, Literal
 import numpy as np
 
 from harness.errors import InputError, UnsupportedError
-from harness.results import CaseInfo, Finding, Result, Status
+from harness.results import CaseInfo, Finding, Reference, Result, Status
 from harness.store import check_writable
 
 from .arguments import batches_of, for_both, training_flag
 from .comparison import Comparison, Request
+from .description import calling_command, inputs_of, weight_pairs
 from .origin import origin_of_call
 from .saving import add_to_report, write_weights
 from .wording import merged, summary
@@ -61,6 +62,7 @@ def check_parity(
     out: str | PathLike[str] | None = None,
     name: str | None = None,
     origin: str | None = None,
+    command: str | None = None,
     strict: bool = False,
 ) -> ParityResult:
     """Compare a model with its port, layer by layer, and return what differs. Neither model is changed.
@@ -84,6 +86,7 @@ def check_parity(
         out: A report folder that the result is added to.
         name: The result's name in the report, where it replaces an earlier one of that name.
         origin: What tells this comparison from others of the same name. By default the calling test or function.
+        command: What the report says repeats it. By default the calling test or script.
         strict: Known differences count as unexpected, in the report too.
 
     Raises:
@@ -112,6 +115,7 @@ def check_parity(
             if len(_unexpected((second := _result(excused, name)).findings)) < len(_unexpected(result.findings)):
                 comparison, result = excused, second
     result.seconds, result._strict = time.perf_counter() - started, strict
+    result.command = command or calling_command()
     if save_weights is not None and comparison.converted:
         keys = comparison.port.side.model.checkpoint
         write_weights(Path(save_weights), {key: comparison.converted[weight] for key, weight in keys.items()})
@@ -162,6 +166,13 @@ def _result(comparison: Comparison, name: str | None) -> ParityResult:
         notes=comparison.notes,
         worst_ratio=comparison.worst_ratio,
         framework_version=theirs.version,
+        inputs=list(inputs_of(comparison.request.batches[0][1])),
+        reference=Reference(
+            name=f"{ours.layers[0].title} ({ours.framework} {ours.version})",
+            losses=comparison.reference_losses,
+            parts_at=min((finding.step for finding in findings), default=None),
+            pairing=list(weight_pairs(comparison.pairing)),
+        ),
     )
 
 

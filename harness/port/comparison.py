@@ -48,6 +48,7 @@ class Comparison:
         self.request = request
         self.notes: list[str] = []
         self.losses: list[float] = []
+        self.reference_losses: list[float] = []
         self.worst_ratio = 0.0
         self.could_excuse = False
         """A step differed in which a function showed a recorded difference."""
@@ -68,9 +69,9 @@ class Comparison:
             units_of(each.side.model.layers, [call.layer.path for call in each.trace.calls])
             for each in (self.reference, self.port)
         ]
-        self._pairing = pair_units(units[0], units[1], request.pairs)
-        kept = structure.own_tables(self._pairing, self.reference.weights, self.port.weights)
-        self._pairing = replace(self._pairing, kept=kept | structure.unlike_constants(self.reference, self.port))
+        self.pairing = pair_units(units[0], units[1], request.pairs)
+        kept = structure.own_tables(self.pairing, self.reference.weights, self.port.weights)
+        self.pairing = replace(self.pairing, kept=kept | structure.unlike_constants(self.reference, self.port))
         self._wiring = Wiring(
             {},
             stateless_layers(self.port.trace),
@@ -110,7 +111,7 @@ class Comparison:
             self._note("dropout was switched off on both sides; its rates and places were compared instead")
         if any(trace.draws for trace in self._surveys):
             self._note("both sides were given the same random draws, in the order in which they ask for them")
-        if kept := sorted(self._pairing.kept):
+        if kept := sorted(self.pairing.kept):
             self._note(f"the port computes its own {listed(kept)}, with other values than the reference's")
         used = list(self._wiring.outputs.values()), list(self._wiring.outputs)
         for each, positions in zip((self.reference, self.port), used, strict=True):
@@ -143,7 +144,7 @@ class Comparison:
 
     def _search(self, step: int) -> tuple[Search, Outcome]:
         ours, theirs = self.request.batches[step % len(self.request.batches)]
-        linked = set(link_layers(*self._surveys, self._pairing.matches).values())
+        linked = set(link_layers(*self._surveys, self.pairing.matches).values())
         stateless = stateless_layers(self.reference.trace)
         seeded = list(self._wiring.outputs.values())
         tape = Tape(self.reference.side, self._weights, ours, linked, stateless, seeded, self.dtype == "float64")
@@ -151,22 +152,22 @@ class Comparison:
         if tape.trace.error is not None:
             raise InputError(f"the reference fails at step {step}: {_said(tape.trace)}") from tape.trace.error
         paired = {
-            pair.reference.weight.name
-            for pair in self._pairing.pairs
-            if pair.port.weight.name not in self._pairing.kept
+            pair.reference.weight.name for pair in self.pairing.pairs if pair.port.weight.name not in self.pairing.kept
         }
         tables = [name for name, weight in tape.side.model.weights.items() if weight.is_buffer and name not in paired]
         if not (tape.is_float64 and tape.measure_float32(self._narrow[0], tables)):
             tape.measure_nudges(tables)
-        search = Search(tape, self.port.side, theirs, self.port.weights, self._surveys, self._pairing, self._wiring)
+        search = Search(tape, self.port.side, theirs, self.port.weights, self._surveys, self.pairing, self._wiring)
         outcome = search.run(self._doubts_pairing)
         # Weights that start out equal are told apart by their gradients, or else once they have been trained.
         self._doubts_pairing = step == 0 and not outcome.judged_gradients
-        self._pairing = search.pairing
+        self.pairing = search.pairing
         self.notes += search.notes
         self.converted = self.converted or search.weights
         if outcome.replay.trace.loss is not None:
             self.losses.append(outcome.replay.trace.loss)
+        if tape.trace.loss is not None:
+            self.reference_losses.append(tape.trace.loss)
         agreed = [seen.ratio for seen in outcome.replay.observations.values() if not seen.differs]
         self.worst_ratio = max([self.worst_ratio, *agreed])
         if not self.request.excuses and not outcome.is_clean:
@@ -182,15 +183,15 @@ class Comparison:
     def _step_findings(self, step: int, search: Search, outcome: Outcome) -> Iterator[Finding]:
         found = StepFindings(step, search, outcome)
         if step == 0:
-            yield from structure.unpaired(self._pairing, self._surveys, self.notes)
+            yield from structure.unpaired(self.pairing, self._surveys, self.notes)
             if not self.request.copy_weights:
-                yield from structure.unequal_weights(self._pairing, self._weights, self.port.weights)
+                yield from structure.unequal_weights(self.pairing, self._weights, self.port.weights)
         yield from found.forward()
         if step == 0 and search.tape.is_float64 and outcome.replay.trace.finished_forward and not outcome.forward:
             yield from float32_findings(search, outcome, self._narrow)
         yield from found.state()
         if step == 0:
-            yield from structure.tied_or_frozen(self._pairing)
+            yield from structure.tied_or_frozen(self.pairing)
         yield from found.backward()
         runs = (self._weights, search.tape.batch), (search.weights, search.batch)
         for side, (weights, batch) in zip(self._narrow, runs, strict=True):

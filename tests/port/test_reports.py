@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import torch
 from click.testing import CliRunner
 from torch import nn
 
@@ -52,6 +53,7 @@ def test_ports_from_two_files_are_two_cells_and_a_mended_one_replaces_its_own(tm
     assert port("encoder", "1e-2") == ["fail"]
     assert port("decoder", "1e-5") == port("decoder", "1e-5") == ["fail", "pass"]
     assert port("./encoder", "1e-5") == ["pass", "pass"]
+    assert read_run("parity-report").results[0].command == "parity port decoder.py:ref decoder.py:port --input 2,4"
 
 
 def test_a_used_report_takes_the_date_and_the_verdict_of_the_last_port(tmp_path):
@@ -60,3 +62,21 @@ def test_a_used_report_takes_the_date_and_the_verdict_of_the_last_port(tmp_path)
         add_to_report(tmp_path, cell(status), CaseInfo(path="here"), strict=status == "known", named=False)
         run = read_run(tmp_path)
         assert (judge(run).passed, run.started.startswith("2020")) == (False, False)
+
+
+def test_a_result_gives_the_pairing_the_conversions_the_inputs_and_the_calling_test():
+    class Transposed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.kernel, self.spare = nn.Parameter(torch.zeros(4, 3)), nn.Parameter(torch.zeros(7))
+
+        def forward(self, x):
+            return x @ self.kernel
+
+    result = check_parity(nn.Linear(4, 3, bias=False), Transposed(), X)
+    assert [(pair.reference, pair.name, pair.conversion) for pair in result.reference.pairing] == [
+        ("weight", "kernel", "transposed"),
+        (None, "spare", ""),
+    ]
+    assert [(each.name, each.description) for each in result.inputs] == [("inputs[0]", "float32 [2, 4]")]
+    assert result.command.startswith("pytest ") and result.command.endswith("the_calling_test")

@@ -1,0 +1,49 @@
+"""What a result says of the comparison itself: the pairing, the inputs and the command."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.results import Input, WeightPair
+from harness.support.pytree import leaves
+
+from .pairing import Pair, Pairing
+from .passes import Batch
+
+
+def weight_pairs(pairing: Pairing) -> Iterator[WeightPair]:
+    for pair in pairing.pairs:
+        conversion = "the port keeps its own" if pair.port.weight.name in pairing.kept else _conversion(pair)
+        yield WeightPair(reference=str(pair.reference), name=str(pair.port), conversion=conversion)
+    ours, theirs = pairing.unpaired()
+    yield from (WeightPair(reference=str(piece), name=None) for unit in ours for piece in unit.pieces.values())
+    yield from (WeightPair(reference=None, name=str(piece)) for unit in theirs for piece in unit.pieces.values())
+
+
+def _conversion(pair: Pair) -> str:
+    ours, theirs = pair.reference, pair.port
+    steps = {
+        "transposed": ours.transposed != theirs.transposed,
+        "cut from a fused weight": ours.rows is not None and theirs.rows is None,
+        "joined into a fused weight": ours.rows is None and theirs.rows is not None,
+        "reordered by head": ours.heads != theirs.heads,
+        f"reshaped from {list(ours.shape)} to {list(theirs.shape)}": ours.shape != theirs.shape,
+    }
+    return ", ".join(text for text, applies in steps.items() if applies)
+
+
+def inputs_of(batch: Batch) -> Iterator[Input]:
+    for name, tree in {"inputs": batch.args, "keywords": dict(batch.kwargs), "targets": batch.targets}.items():
+        for label, array in leaves(tree, lambda node: isinstance(node, np.ndarray)).items():
+            yield Input(name=name + label, description=f"{array.dtype} {list(array.shape)}")
+
+
+def calling_command() -> str | None:
+    """The test or the script that asked for the comparison. An interactive session has no command."""
+    if test := os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]:
+        return shlex.join(["pytest", test])
+    is_script = bool(sys.argv and sys.argv[0].endswith(".py")) and "ipykernel" not in sys.modules
+    return shlex.join(sys.orig_argv) if is_script else None
