@@ -11,11 +11,14 @@ from harness.support.text import printable
 
 from .summary import (
     Grid,
+    calls_sentence,
     changed_settings,
     comparisons_tally,
     judged_in_part,
     loosened_notes,
     not_run,
+    remark_sentence,
+    source_sentence,
     status_word,
     transition,
     values_tally,
@@ -39,7 +42,18 @@ def render(report: Report) -> str:
     if report.baseline and (rows := changed_settings(report.baseline, report.run)):
         blocks += ["### Environment", _table(rows[:MAX_ITEMS], ["setting", "before", "after"])]
     blocks += [*_results(grid), comparisons_tally(report.run), _text(values_tally(report.run))]
+    cells = [(grid.place(result.cell), result) for result in report.run.results]
     lists = {
+        "Source lines": [
+            f"{place}: step {finding.step}, {finding.node} ({finding.op}). {lines}"
+            for place, result in cells
+            for finding in result.findings
+            if (lines := source_sentence(finding))
+        ],
+        "Remarks": [f"{place}: {remark_sentence(each)}" for place, result in cells for each in result.remarks],
+        "Calls not judged": [
+            f"{place}: {calls_sentence(each)}" for place, result in cells for each in result.unjudged_calls
+        ],
         "Versions": version_notes(report.run),
         "Judged in part": judged_in_part(report.run, grid),
         "Loosened": loosened_notes(report.run),

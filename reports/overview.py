@@ -1,33 +1,15 @@
-"""Views across cases: coverage by op, known differences by cause, and the trend over runs."""
+"""Views across cases: known differences by cause, and the trend over runs."""
 
 from dataclasses import dataclass, field
 from itertools import dropwhile
 
 from harness.gate.changes import why
-from harness.results import Known, Result, Run, Status
+from harness.results import Known, Run, Status
 from harness.store import Report
 
-from .summary import Grid, status_counts
+from .summary import status_counts
 
 Cell = tuple[str, str, str]
-
-
-@dataclass
-class Covered:
-    """The cases that took one op through an audit on one adapter, and those that found it at fault."""
-
-    passed: int = 0
-    known: int = 0
-    failed: int = 0
-
-    @property
-    def shown(self) -> tuple[str, int]:
-        """The gravest outcome, and the number of cases that had it."""
-        outcomes = {"fail": self.failed, "known": self.known, "pass": self.passed}
-        return next((outcome for outcome in outcomes.items() if outcome[1]), ("untested", 0))
-
-    def rank(self) -> int:
-        return ("fail", "known", "pass", "untested").index(self.shown[0])
 
 
 @dataclass
@@ -42,36 +24,6 @@ class Trend:
     runs: list[tuple[Run, dict[Status, int]]]
     unsteady: dict[Cell, list[str]]
     """The status in each run of every cell whose status was not always the same."""
-
-
-def coverage(run: Run, grid: Grid) -> dict[str, list[Covered]]:
-    """A row an op or optimizer, the gravest first, and a column an adapter."""
-    names = {*run.catalogue, *(op for case in run.cases.values() for op in (*case.ops, *case.optimizers))}
-    names |= {finding.op for result in run.results for finding in result.findings if finding.op}
-    table = {name: [Covered() for _ in grid.columns] for name in sorted(names)}
-    for name, row in grid.rows.items():
-        case = run.cases.get(name)
-        used = {*case.ops, *case.optimizers} if case else set()
-        for column, result in enumerate(row):
-            if result is None:
-                continue
-            blamed = {finding.op for finding in result.findings if finding.op}
-            failed = {finding.op for finding in result.findings if not finding.known} & blamed
-            if result.status == "known":
-                failed = set()
-            for op in blamed:
-                table[op][column].failed += op in failed
-                table[op][column].known += op not in failed
-            for op in used - blamed if _fully_audited(result) else ():
-                table[op][column].passed += 1
-    return dict(sorted(table.items(), key=lambda item: min(map(Covered.rank, item[1]), default=0)))
-
-
-def _fully_audited(result: Result) -> bool:
-    """A crash, even a known one, or a failure that no op explains vouches for none of the case's ops."""
-    checks = {finding.check for finding in result.findings}
-    explained = "audit" in checks and "fault" not in checks
-    return result.status == "pass" or (result.status in ("known", "fail") and explained)
 
 
 def known_by_cause(run: Run) -> dict[str, KnownCause]:

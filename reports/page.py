@@ -12,9 +12,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from harness.gate import Judgement, Kind
+from harness.results import CaseInfo
 from harness.store import Report
 
-from . import overview, summary
+from . import coverage, overview, summary
 from .page_data import page_data
 
 
@@ -30,13 +31,17 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(asset=_asset, link=_link, cell_link=_cell_link)
+    environment.filters.update(change=summary.change_sentence, remark=summary.remark_sentence)
     environment.filters.update(counted=summary.counted, moment=overview.moment, web_link=overview.web_link)
     return environment
 
 
 def render(report: Report) -> str:
     run, baseline = report.run, report.baseline
-    grid = summary.Grid(run)
+    lost = [change.cell for change in report.judgement.changes if change.cell and change.after is None]
+    grid = summary.Grid(run, lost)
+    ops = coverage.coverage(run, grid)
+    data = page_data(report, grid)
     template = _environment().get_template("page.html")
     return template.render(
         report=report,
@@ -44,17 +49,21 @@ def render(report: Report) -> str:
         tone=_tone(report.judgement),
         counts=summary.status_counts(run.results),
         statuses=summary.STATUSES,
-        tags=sorted({tag for case in run.cases.values() for tag in case.tags}),
+        tags=sorted({tag for row in data["rows"] for tag in row["tags"]}),
+        case_count=len({*run.cases, *(result.case for result in run.results)}),
         transition=summary.transition,
         values_tally=summary.values_tally(run),
         not_run=summary.not_run(run, grid),
         settings=summary.settings(run),
         changed_settings=summary.changed_settings(baseline, run) if baseline else [],
-        coverage=overview.coverage(run, grid),
+        coverage=ops,
+        outcomes=coverage.OUTCOMES,
+        totals=coverage.totals(ops, grid),
+        unexplained=sum(coverage.is_unexplained(run.cases.get(each.case, CaseInfo()), each) for each in run.results),
         known=overview.known_by_cause(run),
         version_notes=summary.version_notes(run),
         trend=overview.trend(report),
-        data=page_data(report, grid),
+        data=data,
     )
 
 

@@ -6,55 +6,65 @@ which are rounded, compressed in blocks of cases, and unpacked only when a case 
 
 import base64
 import json
-import math
 import zlib
-from collections.abc import Sequence
-from typing import Any, NamedTuple, get_args
+from collections.abc import Iterator, Sequence
 
-from harness.gate import Change
+from harness.gate import Change, Kind
 from harness.gate.changes import why
-from harness.results import CaseInfo, Count, Finding, Heat, Phase, Result
-from harness.results.drift import loss_drift, loss_gaps, parameter_drift
+from harness.results import CaseInfo, Result
 from harness.store import Report
 
-from .overview import web_link
-from .summary import Grid, finding_sentence, transition
-
-Json = dict[str, Any]
+from .case_data import HIGHEST_LEVEL, LEVELS_PER_DECADE, LOWEST_LEVEL, Detail, Json, case_view, cell_view, spans
+from .coverage import is_unexplained, outcomes
+from .overview import Cell, known_by_cause
+from .summary import Grid, account, transition
 
 CASES_PER_BLOCK = 25
-LEVELS_PER_DECADE = 4
-LOWEST_LEVEL, HIGHEST_LEVEL = -16, 24
 HINT_LENGTH = 300
-
-
-class Detail(NamedTuple):
-    """The most points in a curve and columns in a heat map."""
-
-    points: int
-    columns: int
-
 
 FINE, COARSE = Detail(points=240, columns=50), Detail(points=40, columns=10)
 FINE_CELLS = 1500
 """So many cells are drawn finely, those with something to show first. This bounds the file's size."""
 
 
+class _Shared:
+    """Values that many cells have in common are stored once, and referred to by position."""
+
+    def __init__(self) -> None:
+        self.values: list[object] = []
+        self._positions: dict[str, int] = {}
+
+    def index(self, value: object) -> int:
+        position = self._positions.setdefault(json.dumps(value), len(self.values))
+        if position == len(self.values):
+            self.values.append(value)
+        return position
+
+
 def page_data(report: Report, grid: Grid) -> Json:
-    changes = {change.cell: change for change in report.judgement.changes if change.cell}
-    texts: dict[str, int] = {}
+    run, strict, shared = report.run, report.judgement.strict, _Shared()
+    by_cell = {change.cell: change for change in report.judgement.changes if change.cell}
+    changes = {name: [by_cell.get((name, *column)) for column in grid.columns] for name in grid.rows}
+    causes: dict[Cell, list[str]] = {}
+    for title, cause in known_by_cause(run).items():
+        for cell in cause.cells:
+            causes.setdefault(cell, []).append(title)
     rows, views = [], []
-    strict = report.judgement.strict
-    names = sorted(grid.rows, key=lambda name: _urgency(grid.rows[name], strict))
+    names = sorted(grid.rows, key=lambda name: _urgency(grid.rows[name], changes[name], strict))
     for position, name in enumerate(names):
-        case, results = report.run.cases.get(name, CaseInfo()), grid.rows[name]
-        changed = [changes.get((name, *column)) for column in grid.columns]
-        cells = [_table_cell(*pair, texts) for pair in zip(results, changed, strict=True)]
-        words = " ".join([case.description[:HINT_LENGTH], *case.ops, *case.optimizers])
-        rows.append({"name": name, "tags": case.tags, "words": _index(words, texts), "cells": cells})
+        results, case = grid.rows[name], run.cases.get(name, CaseInfo())
+        cells = [_table_cell(case, *pair, shared) for pair in zip(results, changes[name], strict=True)]
+        for entry, result in zip(cells, results, strict=True):
+            if result and result.cell in causes:
+                entry["causes"] = shared.index(causes[result.cell])
+        is_gone = name not in run.cases and not any(results)
+        if is_gone and report.baseline:
+            case = report.baseline.cases.get(name, case)
+        words = shared.index(" ".join([case.description, *case.uses]))
+        rows.append({"name": name, "tags": case.tags, "words": words, "cells": cells})
         detail = FINE if position * len(results) < FINE_CELLS else COARSE
-        view = _case_view(case, results, detail)
-        view["changes"] = [_change_view(change, report) for change in changed]
+        view = case_view(case, results, detail)
+        view |= {"gone": is_gone, "changes": [_change_view(change, report, detail) for change in changes[name]]}
         views.append(view)
     return {
         "columns": [
@@ -63,139 +73,64 @@ def page_data(report: Report, grid: Grid) -> Json:
         "strict": strict,
         "hasBaseline": report.baseline is not None,
         "rows": rows,
-        "texts": list(texts),
+        "shared": shared.values,
         "levels": {"perDecade": LEVELS_PER_DECADE, "lowest": LOWEST_LEVEL, "highest": HIGHEST_LEVEL},
         "casesPerBlock": CASES_PER_BLOCK,
-        "blocks": [_packed(block) for block in _spans(views, CASES_PER_BLOCK)],
+        "blocks": [_packed(block) for block in spans(views, CASES_PER_BLOCK)],
     }
 
 
-def _urgency(results: Sequence[Result | None], strict: bool) -> int:
+def _urgency(results: Sequence[Result | None], changes: Sequence[Change | None], strict: bool) -> int:
     if any(result and result.is_unexpected(strict) for result in results):
         return 0
-    return 1 if any(result and (result.status == "known" or result.flaky) for result in results) else 2
+    if any(change and change.kind.blocks for change in changes):
+        return 1
+    return 2 if any(result and (result.status == "known" or result.flaky) for result in results) else 3
 
 
-def _index(text: str, texts: dict[str, int]) -> int:
-    return texts.setdefault(text, len(texts))
-
-
-def _table_cell(result: Result | None, change: Change | None, texts: dict[str, int]) -> Json:
-    cell: Json = {"status": result.status if result else "untested"}
-    if change:
-        cell["change"] = change.kind.name
-    if result and result.flaky:
-        cell["flaky"] = True
-    if result and result.status in ("pass", "known") and result.total_count.not_judged:
-        cell["partial"] = True
-    if result and result.notes:
-        cell["noted"] = _index("\n".join(result.notes)[:HINT_LENGTH], texts)
-    if result and result.status != "pass":
+def _table_cell(case: CaseInfo, result: Result | None, change: Change | None, shared: _Shared) -> Json:
+    cell: Json = {"status": result.status if result else "untested", "ops": shared.index(outcomes(case, result))}
+    marks = {
+        "change": change and change.kind.name,
+        "blocks": change and change.kind.blocks,
+        "flaky": result and result.flaky,
+        "partial": result and result.is_partial,
+        "unexplained": is_unexplained(case, result),
+    }
+    cell |= {name: mark for name, mark in marks.items() if mark}
+    if result is None:
+        return cell
+    if notes := [*(remark.message for remark in result.remarks), *result.notes]:
+        cell["noted"] = shared.index("\n".join(notes)[:HINT_LENGTH])
+    if result.status != "pass":
         hint = why(result)[:HINT_LENGTH]
         causes = [finding.cause for finding in result.findings if finding.cause and finding.cause not in hint]
-        cell["hint"] = _index("\n".join([hint, *dict.fromkeys(causes)]), texts)
+        cell["hint"] = shared.index("\n".join([hint, *dict.fromkeys(causes)]))
+    if words := dict.fromkeys(" ".join(_searched(result)).lower().split()):
+        cell["words"] = shared.index(" ".join(words))
     return cell
 
 
-def _change_view(change: Change | None, report: Report) -> Json | None:
+def _searched(result: Result) -> Iterator[str]:
+    """All the names and sentences that the cell's view shows."""
+    yield from account(result)
+    yield from result.fixed
+    for finding in result.findings:
+        yield from (finding.node, finding.op, finding.tensor, *finding.also)
+    yield from (remark.kind for remark in result.remarks)
+    yield from (f"{module.path} {module.type}" for module in result.modules)
+    if result.reference:
+        yield from (f"{pair.reference or ''} {pair.name or ''}" for pair in result.reference.pairing)
+
+
+def _change_view(change: Change | None, report: Report, detail: Detail) -> Json | None:
     if change is None or report.baseline is None:
         return None
-    return {"kind": change.kind.singular, "transition": transition(change, report), "message": change.message}
-
-
-def _case_view(case: CaseInfo, results: Sequence[Result | None], detail: Detail) -> Json:
-    trained = [result for result in results if result and (result.losses or result.sketch)]
-    nudged = [result for result in trained if result.nudge_drift]
-    reference = next(iter([*nudged, *trained]), None)
-    steps = max((len(result.losses) for result in trained), default=0)
-    stride = max(1, math.ceil(steps / detail.points))
-    view = case.model_dump() if case != CaseInfo() else {}
-    view |= {"steps": steps, "stride": stride}
-    view["cells"] = [result and _cell_view(result, reference, stride, detail) for result in results]
-    if reference:
-        view["reference"] = results.index(reference)
-    if reference and (nudge := reference.nudge_drift):
-        view["nudge"] = {"loss": _number(nudge.loss, 2), "parameters": _number(nudge.parameters, 2)}
+    view: Json = {"kind": change.kind.singular, "transition": transition(change, report), "message": change.message}
+    if change.kind is Kind.LOST and (before := change.before):
+        view["before"] = cell_view(before, None, 1, detail) | {"status": before.status, "steps": len(before.losses)}
+        view["before"].pop("losses", None)
     return view
-
-
-def _cell_view(result: Result, reference: Result | None, stride: int, detail: Detail) -> Json:
-    plain = {"reason", "notes", "stderr", "command", "framework_version", "cached", "fixed"}
-    view = result.model_dump(include=plain)
-    view["seconds"] = round(result.seconds, 2)
-    view["worst_ratio"] = _number(result.worst_ratio, 2)
-    view["counts"] = [_count_view(phase, result.counts[phase]) for phase in get_args(Phase) if phase in result.counts]
-    view["findings"] = [_finding_view(finding) for finding in result.findings]
-    view["comparisons"] = [
-        entry.model_dump() | {"largest_difference": _number(entry.largest_difference, 3)}
-        for entry in result.comparisons
-    ]
-    view["heat"] = {phase: _heat_view(result.heat[phase], detail) for phase in get_args(Phase) if phase in result.heat}
-    view["losses"] = [_number(loss, 5) for loss in result.losses[::stride]]
-    if reference and reference is not result and (result.losses or result.sketch):
-        gaps = loss_gaps(reference.losses, result.losses)
-        view["gaps"] = [_number(max(span), 2) for span in _spans(gaps, stride)]
-        view["drift"] = {
-            "sameBits": bool(result.digest) and result.digest == reference.digest,
-            "loss": _number(loss_drift(reference.losses, result.losses), 2),
-            "parameters": _number(parameter_drift(reference.sketch, result.sketch), 2),
-        }
-    return view
-
-
-def _count_view(phase: str, count: Count) -> list[str]:
-    reasons = "; ".join(count.reasons)
-    return [phase, f"{count.judged:,}", f"{count.total - count.judged:,}", reasons]
-
-
-def _finding_view(finding: Finding) -> Json:
-    view = finding.model_dump(exclude={"message", "variant"})
-    view["sentence"] = finding.message or finding_sentence(finding)
-    view["ratio"] = _number(finding.ratio, 3)
-    # As text, so that the digits shown are enough to tell a float64 value from the expected one.
-    view["worst"] = [
-        [
-            str(item.index),
-            repr(item.value),
-            repr(item.expected),
-            f"{abs(item.value - item.expected):.3g}",
-            f"{item.allowance:.3g}",
-        ]
-        for item in finding.worst
-    ]
-    if finding.known:
-        view["known"]["href"] = web_link(finding.known.link)
-    return view
-
-
-def _heat_view(heat: Heat, detail: Detail) -> Json:
-    """A row is a string, a character a column. Columns are joined by their largest ratio."""
-    width = max(map(len, heat.ratios), default=0)
-    joined = max(1, math.ceil(width / detail.columns))
-    rows = ["".join(map(_level, _spans(row, joined))) for row in heat.ratios]
-    return {"nodes": heat.nodes[: len(rows)], "span": joined * heat.steps_per_column, "rows": rows}
-
-
-def _level(ratios: Sequence[float | None]) -> str:
-    """The largest ratio, rounded up on a log scale: anything over 1 is still over 1."""
-    judged = [math.inf if math.isnan(ratio) else ratio for ratio in ratios if ratio is not None]
-    if not judged:
-        return " "
-    largest = max(judged)
-    level = LEVELS_PER_DECADE * math.log10(largest) if largest > 0 else LOWEST_LEVEL
-    return chr(ord("0") + math.ceil(min(max(level, LOWEST_LEVEL), HIGHEST_LEVEL)) - LOWEST_LEVEL)
-
-
-def _number(value: float | None, digits: int) -> float | str | None:
-    """Round, and spell what JSON lacks in the way that JavaScript's Number() reads."""
-    if value is None:
-        return None
-    rounded = float(f"{value:.{digits}g}")
-    return rounded if math.isfinite(rounded) else json.dumps(rounded)
-
-
-def _spans(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _packed(views: Sequence[Json]) -> str:

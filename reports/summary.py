@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness.gate import Change
 from harness.gate.changes import why
 from harness.gate.coverage import ran
-from harness.results import ComparisonResult, Count, Finding, Result, Run, Status
+from harness.results import ComparisonResult, Count, Finding, Remark, Result, Run, Status, UnjudgedCalls
 from harness.store import Report
 
 STATUSES: tuple[Status, ...] = (
@@ -30,10 +30,14 @@ class Column(NamedTuple):
 
 
 class Grid:
-    """A run as a table of cases by adapters, with None for a cell that has no result."""
+    """A run as a table of cases by adapters, with None for a cell that has no result.
 
-    def __init__(self, run: Run) -> None:
-        present = dict.fromkeys(Column(result.adapter, result.device) for result in run.results)
+    The cells in `lost`, which only the baseline has, get their rows and columns too.
+    """
+
+    def __init__(self, run: Run, lost: Sequence[tuple[str, str, str]] = ()) -> None:
+        places = [*(result.cell for result in run.results), *lost]
+        present = dict.fromkeys(Column(adapter, device) for _, adapter, device in places)
         self.devices = list(dict.fromkeys(column.device for column in present)) or ["cpu"]
         tried = dict.fromkeys(column.adapter for column in present)
         order = list(dict.fromkeys([*run.adapters, *tried]))
@@ -43,7 +47,7 @@ class Grid:
             key=lambda column: (self.devices.index(column.device), order.index(column.adapter)),
         )
         cells = {result.cell: result for result in run.results}
-        cases = dict.fromkeys([*(result.case for result in run.results), *run.cases])
+        cases = dict.fromkeys([*(case for case, _, _ in places), *run.cases])
         self.rows = {case: [cells.get((case, *column)) for column in self.columns] for case in cases}
         self.labels = [self.label(*column) for column in self.columns]
 
@@ -64,8 +68,7 @@ def status_word(result: Result | None) -> str:
     if result is None:
         return "untested"
     remark = " (flaky)" if result.flaky else " (loosened)" if result.loosened else ""
-    is_partial = result.status in ("pass", "known") and result.total_count.not_judged
-    return result.status + (remark or " (in part)" * bool(is_partial))
+    return result.status + (remark or " (in part)" * result.is_partial)
 
 
 def status_counts(results: Iterable[Result]) -> dict[Status, int]:
@@ -89,6 +92,29 @@ def finding_sentence(finding: Finding) -> str:
     if finding.cause and finding.cause not in sentence:
         return f"{sentence} Cause: {finding.cause}."
     return sentence
+
+
+def source_sentence(finding: Finding) -> str:
+    own = f"At {finding.source}." if finding.source else ""
+    other = f"In the reference, at {finding.other_source}." if finding.other_source else ""
+    return f"{own} {other}".strip()
+
+
+def remark_sentence(remark: Remark) -> str:
+    return f"{remark.message} At {remark.source}." if remark.source else remark.message
+
+
+def calls_sentence(entry: UnjudgedCalls) -> str:
+    place = f", first at {entry.source}" if entry.source else ""
+    reason = f": {entry.reason}" if entry.reason else ""
+    return f"{counted(entry.calls, 'call')} of {entry.name}{place}{reason}"
+
+
+def change_sentence(change: Change) -> str:
+    """The gate's words, and the source lines of the finding that they are about."""
+    findings = change.after.findings if change.after else []
+    first = min(findings, key=lambda finding: finding.known is not None, default=None)
+    return f"{change.message} {source_sentence(first)}".strip() if first else change.message
 
 
 def comparison_sentence(comparison: ComparisonResult) -> str:
@@ -147,6 +173,8 @@ def account(result: Result) -> Iterator[str]:
         yield result.reason
     for finding, sentence in zip(result.findings, sentences, strict=True):
         yield sentence
+        if lines := source_sentence(finding):
+            yield lines
         if finding.other_nodes:
             yield f"The same fault is in {', '.join(finding.other_nodes)}."
         if finding.known:
@@ -158,7 +186,15 @@ def account(result: Result) -> Iterator[str]:
     yield from (sentence for sentence in result.unjudged if sentence not in (result.reason or ""))
     if result.total_count.not_judged:
         yield f"{result.total_count.text}."
+    yield from asides(result)
     yield from (f"Note: {note}" for note in result.notes)
+
+
+def asides(result: Result) -> Iterator[str]:
+    """What a reader of a green cell must be told too: what it covered, what it did not, and the remarks."""
+    yield from (f"{heading}: {text}" for heading, text in result.scope.items())
+    yield from (f"Not judged: {calls_sentence(entry)}" for entry in result.unjudged_calls)
+    yield from (f"Remark: {remark_sentence(remark)}" for remark in result.remarks)
 
 
 def transition(change: Change, report: Report) -> str:

@@ -14,12 +14,15 @@ from harness.support.text import printable
 from .summary import (
     Grid,
     account,
+    asides,
+    change_sentence,
     changed_settings,
     comparisons_tally,
     counted,
     judged_in_part,
     loosened_notes,
     not_run,
+    source_sentence,
     status_word,
     transition,
     values_tally,
@@ -37,6 +40,7 @@ def render(report: Report) -> str:
     blocks = [_table(rows, ["case", *grid.labels])]
     blocks += [_lines(not_run(report.run, grid)), _lines(loosened_notes(report.run))]
     blocks += [_lines(judged_in_part(report.run, grid)), comparisons_tally(report.run)]
+    blocks += [_lines(_passing_story(cell, grid)) for cell in report.run.results if cell.status == "pass"]
     blocks += map(_lines, _known_stories(report.run, grid, strict))
     blocks += [_lines(version_notes(report.run))]
     # The unexpected comes last, where it stays on the screen.
@@ -54,7 +58,7 @@ def render_changes(report: Report) -> str:
         lines = [f"{kind.counted(len(changes)).capitalize()}{' (blocking)' if kind.blocks else ''}:"]
         for change in changes:
             place = f"{grid.place(change.cell)}, {transition(change, report)}: " if change.cell else ""
-            lines.append(f"  {place}{change.message}")
+            lines.append(f"  {place}{change_sentence(change)}")
         blocks.append(_lines(lines))
     outcome = "passed" if report.judgement.passed else "FAILED"
     return _joined([*blocks, f"Gate {outcome}. {verdict_line(report)}"])
@@ -100,13 +104,19 @@ def _story(result: Result, grid: Grid, strict: bool) -> Iterator[str]:
             yield f"  Repeat with: {result.command}"
 
 
+def _passing_story(result: Result, grid: Grid) -> list[str]:
+    lines = [f"  {sentence}" for sentence in asides(result)]
+    return [f"{grid.place(result.cell)}: {status_word(result)}", *lines] if lines else []
+
+
 def _known_stories(run: Run, grid: Grid, strict: bool) -> Iterator[list[str]]:
     """Tell each set of known differences once, and name the other cells that have the same."""
-    groups: dict[str, list[Result]] = {}
+    groups: dict[tuple[str, ...], list[Result]] = {}
     for result in run.results:
         if result.status == "known":
             records = sorted({finding.known.id for finding in result.findings if finding.known})
-            groups.setdefault(" ".join(records) or why(result), []).append(result)
+            own = [*filter(None, map(source_sentence, result.findings)), *asides(result)]
+            groups.setdefault((" ".join(records) or why(result), *own), []).append(result)
     for first, *others in groups.values():
         places = ", ".join(grid.place(result.cell) for result in others)
         yield [*_story(first, grid, strict), *([f"  Also in {places}."] if others else [])]

@@ -14,6 +14,7 @@ from harness.graph.nodes import Branch, Graph, all_nodes, needed_for, needing_gr
 from harness.graph.shapes import infer_specs
 from harness.ops import Spec
 from harness.ops.arrays import HostArray
+from harness.ops.rule import listed_name
 from harness.results import CaseInfo
 
 from .sources import Source, seeded
@@ -120,6 +121,7 @@ class Case:
 
     @property
     def info(self) -> CaseInfo:
+        optimizers = [each.optimizer for stage in self.stages for each in stage.objectives if each.optimizer]
         return CaseInfo(
             description=self.description,
             tags=list(self.tags),
@@ -129,6 +131,8 @@ class Case:
             dtype=self.dtype,
             ops=self.ops,
             optimizers=self.optimizers,
+            schedules=sorted({listed_name(each.schedule) for each in optimizers if each.schedule}),
+            clips=sorted({listed_name(each.clip) for each in optimizers if each.clip}),
             source=self.origin.text,
             expect=list(self.expect),
             loosen={path: each.factor for path, each in self.loosened.items()},

@@ -84,3 +84,10 @@ def register(definition: _Registered) -> _Registered:
     else:
         CLIPS[definition.name] = definition
     return definition
+
+
+def listed_name(definition: Definition | type[Definition]) -> str:
+    """Its name in a list of all kinds of definitions, where the schedule `linear` must not be taken for the op."""
+    kind = definition if isinstance(definition, type) else type(definition)
+    prefix = "schedule_" if issubclass(kind, Schedule) else "clip_" if issubclass(kind, Clip) else ""
+    return prefix + definition.name

@@ -10,6 +10,7 @@ import numpy as np
 from harness.graph import Conditions, Opaque, RecordedStep, Recording
 from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
+from harness.ops.rule import listed_name
 from harness.results import Finding, Reason
 
 from . import data_checks
@@ -53,6 +54,7 @@ class Audit:
         self.heat = HeatMap(conditions.length)
         self.notes: dict[str, None] = {}
         self.worst_ratio = 0.0
+        self.passed_ops: set[str] = set()
         self.mark, self.counts = mark, counts or Counts()
         self.largest_errors: dict[Key, float] = {}
         """Of each failed check, relative to its values."""
@@ -136,13 +138,11 @@ class Audit:
             if measure.problem and check.follows_a_fault:
                 self._count(step, check, {Reason.EARLIER_FAULT: _size(check)})
                 continue
-            self._count(
-                step,
-                check,
-                not_judged(check, measure),
-                Reason.LOOSENED in measure.exempt and not measure.is_telling(check.widen),
-            )
+            reasons = not_judged(check, measure)
+            self._count(step, check, reasons, Reason.LOOSENED in measure.exempt and not measure.is_telling(check.widen))
             if measure.passes:
+                if _size(check) > sum(reasons.values()):
+                    self.passed_ops.update(listed_name(suspect.definition) for suspect in check.suspects())
                 self._passed(step, check, measure)
                 continue
             misshapen |= measure.problem is not None and check.got is not None

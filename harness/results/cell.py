@@ -57,6 +57,8 @@ class Result(JsonModel):
     """Empty where nothing ran, and in results of format 1."""
     unjudged: list[str] = Field(default_factory=list)
     """A sentence for each whole part of the cell, such as its updates, that could not be judged."""
+    passed_ops: list[str] | None = None
+    """The entries of `Run.catalogue` of which some value was judged and found right. None if that was not recorded."""
     fixed: list[str] = Field(default_factory=list)
     """The ids of recorded differences that this case shows on an earlier release, and not on this one."""
     notes: list[str] = Field(default_factory=list)
@@ -99,6 +101,11 @@ class Result(JsonModel):
     @property
     def total_count(self) -> Count:
         return sum(self.counts.values(), Count())
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it is green though some values or calls were not judged."""
+        return self.status in ("pass", "known") and bool(self.total_count.not_judged or self.unjudged_calls)
 
     @property
     def why_unjudged(self) -> str:

@@ -20,11 +20,18 @@ class CaseInfo(JsonModel):
     dtype: str = "float32"
     ops: list[str] = Field(default_factory=list)
     optimizers: list[str] = Field(default_factory=list)
+    schedules: list[str] = Field(default_factory=list)
+    clips: list[str] = Field(default_factory=list)
+    """Both are named as in `Run.catalogue`: `schedule_linear`, `clip_norm`."""
     source: str = ""
     expect: list[str] = Field(default_factory=list)
     """The tensors whose values the case states."""
     loosen: dict[str, float] = Field(default_factory=dict)
     """The factor by which the case widens each tensor's allowance."""
+
+    @property
+    def uses(self) -> list[str]:
+        return [*self.ops, *self.optimizers, *self.schedules, *self.clips]
 
 
 class Shard(JsonModel):
@@ -53,6 +60,6 @@ class Run(JsonModel):
     barely_exercised: list[str] = Field(default_factory=list)
     """Of a conformance run: those for which too few of the generated cases were judged."""
     catalogue: list[str] = Field(default_factory=list)
-    """Every op and optimizer that the harness knows, so that coverage can show the untested ones."""
+    """Every op, optimizer, schedule and clip that the harness knows, so that coverage can show the untested ones."""
     cases: dict[str, CaseInfo] = Field(default_factory=dict)
     results: list[Result] = Field(default_factory=list)

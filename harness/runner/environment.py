@@ -10,7 +10,8 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from harness.ops import OPS, RULES
+from harness.ops import CLIPS, OPS, RULES, SCHEDULES
+from harness.ops.rule import listed_name
 from harness.results import Run
 from harness.support.text import printable
 
@@ -47,7 +48,7 @@ def new_run(settings: Settings, adapters: Sequence[str], device: str, strict: bo
         strict=strict,
         environment=describe_environment(settings, device),
         adapters=list(adapters),
-        catalogue=[*sorted(OPS), *sorted(RULES)],
+        catalogue=[listed_name(table[name]) for table in (OPS, RULES, SCHEDULES, CLIPS) for name in sorted(table)],
     )
 
 

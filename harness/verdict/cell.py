@@ -98,6 +98,7 @@ class _Cell:
             self._further_runs(nudge)
         result.counts, result.unjudged = audit.counts.by_phase(), list(audit.counts.unjudged(self._expected))
         result.findings.sort(key=lambda finding: finding.step)
+        result.passed_ops = sorted(audit.passed_ops.intersection(self._case.info.uses))
         result.heat, result.worst_ratio = audit.heat.finished(), audit.worst_ratio
         loosened = [
             f"{path} is loosened {each.factor:g} times: {each.reason}" for path, each in self._case.loosened.items()

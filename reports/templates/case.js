@@ -16,23 +16,6 @@ function unpackBlock(index) {
   return unpacked.get(index);
 }
 
-function tagsOf(texts) {
-  return texts.filter(Boolean).map((text) => html("span", { class: "tag" }, text));
-}
-
-function plainTable(heads, rows, attributes = {}) {
-  const head = html("tr", {}, heads.map((text) => html("th", { scope: "col" }, text)));
-  const body = rows.map(([first, ...rest]) =>
-    html("tr", {}, html("th", { scope: "row" }, first), rest.map((content) => html("td", {}, content))),
-  );
-  return html("table", attributes, html("thead", {}, head), html("tbody", {}, body));
-}
-
-function titled(title, ...parts) {
-  const present = parts.flat().filter(Boolean);
-  return present.length ? [html("h2", {}, title), present] : null;
-}
-
 function commandBox(command) {
   const text = html("pre", { tabindex: 0, "aria-label": "The command that repeats this cell" }, command);
   const button = html("button", { type: "button" }, "Copy");
@@ -53,7 +36,7 @@ function outcomeCard(column, status, cell, change) {
     cell?.worst_ratio != null && `largest passing error: ${figure(cell.worst_ratio)} of its allowance`,
   ];
   const toldBelow = cell?.findings.some(({ sentence, known }) => `${sentence} ${known?.reason}`.includes(cell.reason));
-  const reason = cell ? !toldBelow && cell.reason : "This case has no result on this adapter.";
+  const reason = cell ? !toldBelow && cell.reason : `This case did not run on ${column.label}.`;
   const news = change && !(cell?.reason && change.message === cell.reason) && change.message;
   return html(
     "div",
@@ -68,14 +51,14 @@ function outcomeCard(column, status, cell, change) {
   );
 }
 
-function findingCard(finding, status, first) {
+function findingCard(finding, status, position) {
   const { known, worst, also } = finding;
   const facts = [
     finding.stage,
     `step ${finding.step}`,
     finding.node && `${finding.node} (${finding.op})`,
     finding.phase,
-    finding.ratio && `${figure(finding.ratio, 3)}× the allowance`,
+    finding.ratio && `${figure(finding.ratio, 3)}× the allowance${finding.rerun ? " of the float64 rerun" : ""}`,
     finding.steps > 1 && `in ${finding.steps} steps`,
     CHECKS[finding.check],
   ];
@@ -83,10 +66,11 @@ function findingCard(finding, status, first) {
   const elements = plainTable(["Index", "Value", "Expected", "Error", "Allowance"], worst, { class: "figures" });
   return html(
     "article",
-    { class: `card padded finding ${known || status === "known" ? "known" : "fail"}` },
+    { class: `card padded finding ${known || status === "known" ? "known" : "fail"}`, id: `finding-${position}`, tabindex: -1 },
     html("h3", {}, finding.cause ? `Cause: ${finding.cause}` : UNEXPLAINED[finding.check] ?? "Cause unknown"),
     html("p", { class: "chips" }, tagsOf(facts)),
     html("p", { class: "prose" }, finding.sentence.replace(` Cause: ${finding.cause}.`, "")),
+    sourceLines(finding),
     finding.other_nodes.length > 0 && html("p", {}, `The same fault is in ${finding.other_nodes.join(", ")}.`),
     also.length > 0 && html("p", { class: "quiet" }, `The same cause spoils ${also.join(", ")}.`),
     known && html("p", {}, html("b", {}, "Known as "), html("code", {}, known.id), ` ${known.reason} `, source),
@@ -95,8 +79,8 @@ function findingCard(finding, status, first) {
     worst.length > 0 &&
       html(
         "details",
-        { open: first && "" },
-        html("summary", {}, `Worst elements of ${finding.tensor}`),
+        { open: position === 0 && "" },
+        html("summary", {}, `Worst elements of ${finding.tensor}${finding.rerun ? ", in the float64 rerun" : ""}`),
         html("div", { class: "scroll", tabindex: 0 }, elements),
       ),
   );
@@ -110,27 +94,37 @@ function comparisonsCard(comparisons) {
     tolerance,
     figure(largest_difference, 3),
   ]);
-  const table = plainTable(["Comparison", "Outcome", "Tolerance", "Largest difference"], rows, { class: "comparisons" });
-  return html("div", { class: "card scroll", tabindex: 0 }, table);
+  return tableCard(["Comparison", "Outcome", "Tolerance", "Largest difference"], rows, "comparisons");
 }
 
 function countsCard(rows) {
-  if (!rows.length) return null;
-  const table = plainTable(["Phase", "Judged", "Not judged", "Why not"], rows, { class: "counts" });
-  return html("div", { class: "card scroll", tabindex: 0 }, table);
+  return rows.length > 0 && tableCard(["Phase", "Judged", "Not judged", "Why not"], rows, "counts");
 }
 
-function heatMaps(cell, steps) {
+/** A finding's figures may be from another run than the maps, with other errors and allowances. */
+function heatSource({ findings }, dtype) {
+  const others = [
+    findings.some(({ rerun }) => rerun) && "the float64 rerun, whose allowance is far smaller",
+    findings.some(({ check }) => check === "plain") && CHECKS.plain,
+    findings.some(({ check }) => ["expect", "comparison", "twin"].includes(check)) && "a check with its own tolerance",
+  ].filter(Boolean);
+  const rest = others.length ? ` Some figures under Findings are from ${others.join(", or from ")}.` : "";
+  return html("p", { class: "quiet heat-source" }, `The maps show the recorded run${dtype ? `, in ${dtype}` : ""}.${rest}`);
+}
+
+function heatMaps(cell, steps, dtype) {
   // A phase with a finding comes first.
   const blamed = ([phase]) => cell.findings.some((finding) => finding.phase === phase);
   const phases = Object.entries(cell.heat).sort((a, b) => blamed(b) - blamed(a));
   const maps = phases.map(([phase, heat]) => heatMap(phase, heat, steps));
-  return maps.length ? [heatLegend(), html("div", { class: "panels" }, maps)] : null;
+  return maps.length ? [heatSource(cell, dtype), heatLegend(), html("div", { class: "panels" }, maps)] : null;
 }
 
 function curves(view, chosen) {
   const seriesOf = (field) =>
-    view.cells.map((cell, index) => ({ index, values: cell?.[field] ?? [] })).filter(({ values }) => values.length);
+    view.cells
+      .map((cell, index) => ({ index, label: data.columns[index].label, values: cell?.[field] ?? [] }))
+      .filter(({ values }) => values.length);
   const { stride } = view;
   const against = data.columns[view.reference]?.label;
   const charts = [
@@ -161,29 +155,42 @@ function driftCard({ cells, reference, nudge }) {
   return [html("div", { class: "card scroll", tabindex: 0 }, table), nudge && html("p", { class: "quiet" }, reading)];
 }
 
-/** The adapter that the link names, or else the one with the most to tell. */
+/** The column that the link names, which is -1 if the run lacks it. A link that names none gets the gravest. */
 function chosenColumn(row, state) {
-  const choices = [
-    data.columns.findIndex(({ adapter, device }) => adapter === state.get("adapter") && device === (state.get("device") ?? device)),
-    row.cells.findIndex((cell) => UNEXPECTED.includes(cell.status)),
-    row.cells.findIndex((cell) => cell.status === "known"),
-    row.cells.findIndex((cell) => cell.status === "pass"),
-  ];
-  return choices.find((index) => index >= 0) ?? 0;
+  const named = [...data.columns.keys()].filter((index) =>
+    ["adapter", "device"].every((key) => !state.has(key) || data.columns[index][key] === state.get(key)),
+  );
+  return gravestColumn(row, named) ?? -1;
 }
 
-function cellParts(row, view, chosen) {
-  const cell = view.cells[chosen];
-  const outcome = outcomeCard(data.columns[chosen], row.cells[chosen], cell, view.changes[chosen]);
-  if (!cell) return outcome;
+function absentCard(state) {
+  const label = [state.get("adapter"), state.get("device")].filter(Boolean).join("/") || "any adapter";
+  return outcomeCard({ label }, { status: "untested" });
+}
+
+function resultParts(cell, status, steps, dtype) {
   const notes = cell.notes.map((note) => html("li", {}, note));
   return [
-    outcome,
-    titled("Findings", cell.findings.map((finding, at) => findingCard(finding, row.cells[chosen].status, at === 0))),
+    titled("Findings", cell.findings.map((finding, position) => findingCard(finding, status, position))),
+    programParts(cell, status),
     titled("Direct comparisons", comparisonsCard(cell.comparisons)),
     titled("Values judged", countsCard(cell.counts)),
     titled("Notes", notes.length > 0 && html("ul", { class: "card list" }, notes)),
-    titled("Error over allowance", heatMaps(cell, view.steps)),
+    titled("Error over allowance", heatMaps(cell, steps, dtype)),
+  ];
+}
+
+function cellParts(row, view, chosen) {
+  const [column, cell, change] = [data.columns[chosen], view.cells[chosen], view.changes[chosen]];
+  const before = change?.before;
+  const baseline = before && [
+    outcomeCard({ label: `In the baseline, ${column.label}` }, before, before),
+    resultParts(before, before.status, before.steps),
+  ];
+  return [
+    outcomeCard(column, row.cells[chosen], cell, change),
+    cell && resultParts(cell, row.cells[chosen].status, view.steps, view.source && view.dtype),
+    titled("What the baseline knew", baseline && html("div", { class: "baseline" }, baseline)),
   ];
 }
 
@@ -200,20 +207,21 @@ async function caseView(state) {
       "a",
       { href: cellLink(row, index), "aria-current": index === chosen && "page" },
       data.columns[index].label,
-      html("span", { class: `pill ${cell.status}` }, statusWord(cell)),
+      html("span", { class: pillClass(cell) }, statusWord(cell)),
     ),
   );
-  const facts = [...row.tags, view.dtype, "seed" in view && `seed ${view.seed}`, view.hash && `hash ${view.hash.slice(0, 12)}`];
+  const facts = [...row.tags, view.source && view.dtype, view.source && `seed ${view.seed}`, view.hash && `hash ${view.hash.slice(0, 12)}`];
   return html(
     "div",
     {},
     back,
     html("h1", { tabindex: -1 }, row.name),
+    view.gone && html("p", { class: "card padded finding fail" }, "This case is gone from the run. All that follows is what the baseline knew of it."),
     view.description && html("p", {}, view.description),
     html("p", { class: "chips" }, tagsOf(facts)),
     html("nav", { class: "adapters", "aria-label": "Adapters" }, tabs),
-    tabs.length > 0 && cellParts(row, view, chosen),
-    titled("Loss and drift", curves(view, chosen), driftCard(view)),
+    chosen >= 0 ? cellParts(row, view, chosen) : absentCard(state),
+    view.cells[chosen] && titled("Loss and drift", curves(view, chosen), driftCard(view)),
     titled(
       "The case",
       view.path && html("p", { class: "quiet" }, view.path),

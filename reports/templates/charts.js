@@ -21,8 +21,23 @@ function roundTicks(low, high, wholeNumbers) {
   return Array.from({ length: Math.ceil(high / gap) - first + 1 }, (_, index) => (first + index) * gap);
 }
 
-/** Lines over steps. A value that cannot be drawn (NaN, infinity) leaves a gap. */
-function lineChart(title, series, { stride, chosen, log }) {
+function partingRule(x, top, bottom) {
+  return svg("line", { class: "parting", x1: x, x2: x, y1: top, y2: bottom });
+}
+
+function partingKey(step) {
+  return html("span", {}, svg("svg", { width: 6, height: 14 }, partingRule(3, 0, 14)), `they part at step ${step}`);
+}
+
+/** One step makes no curve, so its values are listed. */
+function valueList(title, series) {
+  const rows = series.map(({ label, values }) => [label, figure(values[0], 7)]);
+  return html("div", { class: "card scroll", tabindex: 0 }, plainTable([title, "Value"], rows, { class: "figures single" }));
+}
+
+/** Lines over the steps from `first`, with a rule at the step `partsAt`. A NaN or an infinity leaves a gap. */
+function lineChart(title, series, { stride, chosen, log, first = 0, partsAt = null }) {
+  if (series.length && series.every(({ values }) => values.length === 1)) return valueList(title, series);
   const lines = series.map(({ index, values }) => ({
     index,
     heights: values.map((value) => (log ? Math.log10(value) : Number(value))),
@@ -47,9 +62,10 @@ function lineChart(title, series, { stride, chosen, log }) {
     svg("line", { class: "rule", x1: left, x2: width - right, y1: y(tick), y2: y(tick) }),
     svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, tickText(tick)),
   ]);
+  const parting = partsAt !== null && partsAt >= first && partingRule(x(Math.min(partsAt - first, lastStep)), top, height - bottom);
   const steps = roundTicks(0, lastStep || 1, true)
     .filter((step) => step <= lastStep)
-    .map((step) => svg("text", { x: x(step), y: height - 4, "text-anchor": "middle" }, step ? `${step}` : "step 0"));
+    .map((step) => svg("text", { x: x(step), y: height - 4, "text-anchor": "middle" }, step ? `${first + step}` : `step ${first}`));
   const paths = lines.map(({ index, heights }) => {
     const style = seriesStyle(index, index === chosen);
     const drawn = heights.map(Number.isFinite);
@@ -62,19 +78,19 @@ function lineChart(title, series, { stride, chosen, log }) {
     });
     return [svg("path", { ...style, d: moves.join("") }), dots];
   });
-  const keys = series.map(({ index, values }) => {
+  const keys = series.map(({ index, label, values }) => {
     const sample = svg("path", { ...seriesStyle(index, index === chosen), d: "M0 4H28" });
     const odd = values.find((value) => !Number.isFinite(Number(value)));
     const remark = odd ? ` (reaches ${odd})` : "";
-    return html("span", {}, svg("svg", { width: 28, height: 8 }, sample), data.columns[index].label + remark);
+    return html("span", {}, svg("svg", { width: 28, height: 8 }, sample), label + remark);
   });
   const frame = { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title };
   return html(
     "div",
     { class: "card padded" },
     html("h3", {}, title),
-    svg("svg", frame, rules, steps, paths),
-    html("p", { class: "chips legend" }, keys),
+    svg("svg", frame, rules, steps, parting, paths),
+    html("p", { class: "chips legend" }, keys, parting && partingKey(partsAt)),
   );
 }
 
@@ -110,7 +126,7 @@ function heatMap(phase, { nodes, span, rows }, steps) {
       html("td", { ...levelStyle(level), title: `${node}, ${stepsOf(column)}: ${levelText(level)}` }),
     );
     const worst = judged.length ? levelText(Math.max(...judged)) : "–";
-    return html("tr", {}, html("th", { scope: "row", title: node }, node), cells, html("td", {}, worst));
+    return html("tr", {}, html("th", { scope: "row" }, node), cells, html("td", {}, worst));
   });
   const ends = [stepsOf(0), width > 1 && stepsOf(width - 1)].filter(Boolean);
   const range = html("div", { class: "ends" }, ends.map((text) => html("span", {}, text)));

@@ -1,3 +1,4 @@
+const THEME_KEY = "parity-report-theme";
 const sections = [...document.querySelectorAll("main > section")];
 const runTitle = document.title;
 let shownCase = null;
@@ -18,6 +19,8 @@ async function route() {
     section.replaceChildren(view);
   } else if (section.id === "results") {
     showTable(state);
+  } else if (section.id === "coverage") {
+    showCoverage(state);
   }
   for (const other of sections) other.hidden = other !== section;
   for (const tab of document.querySelectorAll("[data-view]")) {
@@ -33,7 +36,11 @@ async function route() {
     scrollTo(0, leftTable.scroll);
     leftTable.focus.focus({ preventScroll: true });
   } else if (section.id === "results" && tableState !== "#") {
+    document.getElementById("table-heading").focus({ preventScroll: true });
     document.getElementById("table-heading").scrollIntoView();
+  } else if (section.id === "coverage" && opFilters && state.size > 1) {
+    heading.focus({ preventScroll: true });
+    opFilters.scrollIntoView();
   } else {
     scrollTo(0, 0);
     heading.focus({ preventScroll: true });
@@ -45,14 +52,26 @@ function switchTheme() {
   const style = document.documentElement.style;
   const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = dark ? "light" : "dark";
+  withStorage((storage) => storage.setItem(THEME_KEY, style.colorScheme));
+}
+
+/** A sandboxed frame, as on some CI sites, refuses storage. The theme then lasts until the next load. */
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
 }
 
 function focusSearch(event) {
-  if (event.key !== "/" || sections[0].hidden || event.target.matches("input")) return;
+  const box = document.querySelector("section:not([hidden]) [type=search]");
+  if (event.key !== "/" || !box || event.target.matches("input")) return;
   event.preventDefault();
-  filters.elements.q.focus();
+  box.focus();
 }
 
+document.documentElement.style.colorScheme = withStorage((storage) => storage.getItem(THEME_KEY)) ?? "";
 addEventListener("hashchange", route);
 addEventListener("keydown", focusSearch);
 document.getElementById("theme").addEventListener("click", switchTheme);

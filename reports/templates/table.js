@@ -2,6 +2,7 @@ const ROWS_AT_ONCE = 200;
 const filters = document.getElementById("filters");
 const matrix = document.getElementById("matrix");
 const moreButton = document.getElementById("more");
+const narrowed = document.getElementById("narrowed");
 let matching = [];
 let tableState = null;
 
@@ -11,67 +12,91 @@ function hasStatus(cell, wanted) {
   return !wanted || cell.status === wanted || cell.change === wanted;
 }
 
-function searchable(row, cells) {
-  const hints = cells.flatMap((cell) => [data.texts[cell.hint], data.texts[cell.noted]]);
-  return [row.name, ...row.tags, data.texts[row.words], ...hints].join(" ").toLowerCase();
+/** The filters that links from the other views set: by op and its outcome, or by a known cause. */
+function isAmong(cell, { op, outcome, cause }) {
+  if (cause && !data.shared[cell.causes]?.includes(cause)) return false;
+  if (!op) return !outcome || cell.unexplained;
+  const ops = data.shared[cell.ops];
+  return Object.hasOwn(ops, op) && (!outcome || ops[op] === outcome);
 }
 
-function shownColumns() {
-  const wanted = filters.elements.on.value;
-  return [...data.columns.keys()].filter((index) => !wanted || data.columns[index].label === wanted);
+function narrowing({ op, outcome, cause }) {
+  const verbs = { fail: "fails", known: "has a known difference", pass: "passes", untested: "was not judged" };
+  if (cause) return `Only cells with this known difference: ${cause}`;
+  if (op) return outcome ? `Only cells in which ${op} ${verbs[outcome] ?? outcome}` : `Only cases that use ${op}`;
+  return outcome && "Only cells that failed with no op at fault";
 }
 
-function tableRow(row, columns) {
+/** The columns in which the row meets every filter. */
+function matchingColumns(row, columns, state) {
+  if (state.tag && !row.tags.includes(state.tag)) return [];
+  const own = state.q ? [row.name, ...row.tags, data.shared[row.words]].join(" ").toLowerCase() : "";
+  const words = wordsOf(state.q).filter((word) => !own.includes(word));
+  return columns.filter((index) => {
+    const cell = row.cells[index];
+    const hasWords = words.every((word) => data.shared[cell.words]?.includes(word));
+    return hasWords && hasStatus(cell, state.show) && isAmong(cell, state);
+  });
+}
+
+function tableRow({ row, hits }, columns) {
   const cells = columns.map((index) => {
     const cell = row.cells[index];
-    const link = { class: `pill ${cell.status}`, href: cellLink(row, index), title: data.texts[cell.hint] };
+    const link = { class: pillClass(cell), href: cellLink(row, index), title: data.shared[cell.hint], tabindex: -1 };
     const changed = data.hasBaseline && cell.change && cell.change !== "STILL_FAILING";
     const marks = [
       changed && html("sup", { title: "Changed since the baseline" }, "Δ"),
-      "noted" in cell && html("sup", { title: data.texts[cell.noted] }, "†"),
+      "noted" in cell && html("sup", { title: data.shared[cell.noted] }, "†"),
     ];
-    return html("td", {}, html("a", { ...link, tabindex: -1 }, statusWord(cell)), html("span", { class: "marks" }, marks));
+    const place = { "data-label": data.columns[index].label, class: hits.includes(index) ? "hit" : "dimmed" };
+    return html("td", place, html("a", link, statusWord(cell)), html("span", { class: "marks" }, marks));
   });
-  const name = html("a", { href: linkTo({ case: row.name }) }, row.name);
+  const name = html("a", { href: cellLink(row, gravestColumn(row, hits)) }, row.name);
   return html("tr", {}, html("th", { scope: "row" }, name), cells);
 }
 
+/** Returns the first row that it added. */
 function showMoreRows() {
   const body = matrix.tBodies[0];
-  const columns = shownColumns();
-  const next = matching.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE);
-  body.append(...next.map((row) => tableRow(row, columns)));
+  const columns = shownColumns(filters.elements.on.value);
+  const next = matching.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map((match) => tableRow(match, columns));
+  body.append(...next);
   moreButton.hidden = body.rows.length === matching.length;
-  const part = moreButton.hidden ? "" : `, the first ${body.rows.length} shown`;
-  document.getElementById("shown").textContent =
-    `${matching.length} of ${data.rows.length} cases match${part}.`;
+  const part = moreButton.hidden ? "" : `; the first ${body.rows.length} cases are shown`;
+  const cells = matching.reduce((sum, { hits }) => sum + hits.length, 0);
+  const where = tableState === "#" ? "" : `, in ${counted(cells, "cell")}`;
+  document.getElementById("shown").textContent = `${matching.length} of ${data.rows.length} cases match${where}${part}.`;
+  return next[0];
 }
 
 /** Redraw only if the filters changed, so that coming back from a case keeps the reader's place. */
 function applyFilters() {
-  const state = Object.fromEntries(new FormData(filters));
+  const state = formState(filters);
   if (linkTo(state) === tableState) return;
   tableState = linkTo(state);
-  const words = state.q.toLowerCase().split(/\s+/).filter(Boolean);
-  const columns = shownColumns();
-  matching = data.rows.filter((row) => {
-    const cells = columns.map((index) => row.cells[index]);
-    if (state.tag && !row.tags.includes(state.tag)) return false;
-    if (state.show && !cells.some((cell) => hasStatus(cell, state.show))) return false;
-    const text = words.length ? searchable(row, cells) : "";
-    return words.every((word) => text.includes(word));
-  });
+  const columns = shownColumns(state.on);
+  matching = data.rows.map((row) => ({ row, hits: matchingColumns(row, columns, state) })).filter(({ hits }) => hits.length);
+  narrowed.hidden = !narrowing(state);
+  narrowed.firstChild.textContent = narrowing(state);
   [...matrix.tHead.rows[0].cells].slice(1).forEach((head, index) => (head.hidden = !columns.includes(index)));
   matrix.tBodies[0].replaceChildren();
   showMoreRows();
 }
 
 function showTable(state) {
-  for (const field of filters.elements) {
-    field.value = state.get(field.name) ?? "";
-    if (field.selectedIndex === -1) field.selectedIndex = 0;
-  }
+  fillForm(filters, state);
   applyFilters();
+}
+
+function filtersEdited() {
+  applyFilters();
+  history.replaceState(null, "", tableState);
+}
+
+function clearNarrowing() {
+  for (const field of filters.querySelectorAll("[type=hidden]")) field.value = "";
+  filtersEdited();
+  filters.elements.q.focus();
 }
 
 function moveThroughTable(event) {
@@ -84,9 +109,7 @@ function moveThroughTable(event) {
 }
 
 filters.addEventListener("submit", (event) => event.preventDefault());
-filters.addEventListener("input", () => {
-  applyFilters();
-  history.replaceState(null, "", tableState);
-});
-moreButton.addEventListener("click", showMoreRows);
+filters.addEventListener("input", filtersEdited);
+narrowed.querySelector("button").addEventListener("click", clearNarrowing);
+moreButton.addEventListener("click", () => showMoreRows().querySelector("a").focus());
 matrix.addEventListener("keydown", moveThroughTable);

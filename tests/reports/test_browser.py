@@ -1,7 +1,6 @@
 """The page, driven in headless Chromium."""
 
 import math
-import shutil
 
 import pytest
 
@@ -46,21 +45,10 @@ def sample_run():
         *[cell(case=f"fc{number}") for number in range(210)],
         cases={
             "cnn": CaseInfo(tags=["vision"], ops=["conv2d"], source="model: [conv2d]"),
-            MARKUP: CaseInfo(description=MARKUP, tags=[MARKUP], source=MARKUP),
+            MARKUP: CaseInfo(description=MARKUP, ops=[MARKUP], tags=[MARKUP], source=MARKUP),
         },
         environment={MARKUP: MARKUP},
     )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    executable = next(filter(None, map(shutil.which, names)), None)
-    if executable is None:
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=30_000)
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=executable, args=["--disable-background-networking"])
 
 
 @pytest.fixture(scope="module")
@@ -73,29 +61,15 @@ def address(tmp_path_factory):
     return (folder / "index.html").as_uri()
 
 
-@pytest.fixture
-def page(browser, address):
-    """Any script error, dialog or request for another file fails the test."""
-    page = browser.new_page(offline=True)
-    trouble, requests = [], set()
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("dialog", lambda dialog: trouble.append(dialog.dismiss()))
-    page.on("request", lambda request: requests.add(request.url.split("#")[0]))
-    page.goto(address)
-    yield page
-    page.close()
-    assert not trouble
-    assert requests == {address}
-
-
 def test_filters_narrow_the_table_and_live_in_the_link(page):
     expect(page.locator("#results h1")).to_have_text("1 new failure")
     expect(page.locator(ROWS)).to_have_count(200)
-    page.get_by_role("button", name="Show more").click()
+    page.get_by_role("button", name="Show more").press("Enter")
     expect(page.locator(ROWS)).to_have_count(212)
+    expect(page.locator(f"{ROWS} a").nth(200)).to_be_focused()
     expect(page.locator("#matrix tbody tr").last).to_contain_text("untested")
 
-    for words in ("DIVIDES by", "conv2d", "loosened"):
+    for words in ("DIVIDES by", "conv2d", "loosened", "cnn running_var", "biased-variance"):
         page.get_by_label("Search").fill(words)
         expect(page.locator(ROWS)).to_have_text(["cnn"])
     page.get_by_label("Search").fill("")
@@ -157,6 +131,8 @@ def test_every_view_fits_a_phone_and_follows_the_colour_scheme(page, address):
     page.emulate_media(color_scheme="dark")
     assert page.evaluate(background) != light
     page.get_by_label("Switch between light and dark").click()
+    assert page.evaluate(background) == light
+    page.reload()
     assert page.evaluate(background) == light
 
 

@@ -6,11 +6,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness.gate import judge
-from harness.results import CaseInfo, ComparisonResult, Count
+from harness.results import ComparisonResult, Count
 from harness.store import Report, render
 from parity_reports import overview
-from parity_reports.summary import Grid
-from support.runs import BIASED, cell, finding, large_run, run_of
+from support.runs import BIASED, cell, finding, large_run, run_of, script_cell
 
 KNOWN = finding(cause="divides by n", known=BIASED)
 SPREAD = finding(cause="eps = 1e-4", other_nodes=["bn2"])
@@ -98,22 +97,6 @@ def test_users_text_stays_text_in_markdown(text):
     assert f"<li>{escaped} skipped on paddle" in page
 
 
-def test_coverage_blames_the_op_at_fault_and_credits_only_what_was_audited():
-    results = [
-        cell("fail", findings=[finding()]),
-        cell("known", adapter="paddle", findings=[KNOWN]),
-        cell("known", adapter="crashes", findings=[finding(check="fault", known=BIASED)]),
-        cell("skipped", adapter="absent"),
-    ]
-    run = run_of(*results, cases={"cnn": CaseInfo(ops=["batch_norm", "relu"])}, catalogue=["lstm"])
-    shown = {op: [entry.shown[0] for entry in row] for op, row in overview.coverage(run, Grid(run)).items()}
-    assert shown == {
-        "batch_norm": ["fail", "known", "known", "untested"],
-        "lstm": ["untested"] * 4,
-        "relu": ["pass", "pass", "untested", "untested"],
-    }
-
-
 def test_the_trend_is_in_order_of_time_and_lists_the_cells_that_moved():
     first = run_of(cell(), cell(case="gone"), started="2026-01-01")
     second = run_of(cell("fail"), cell(case="added"), started="2026-01-02")
@@ -152,3 +135,14 @@ def test_an_unjudged_cell_is_red_in_every_format():
     assert "UNJUDGED" in render("terminal", run)
     assert "❌" in render("markdown", run)
     assert ElementTree.fromstring(render("junit", run)).get("failures") == "1"
+
+
+@pytest.mark.parametrize("name", ["terminal", "markdown", "junit"])
+@pytest.mark.parametrize("status", ["pass", "known", "fail"])
+def test_source_lines_remarks_and_unjudged_calls_are_shown_for_every_cell(name, status):
+    run = run_of(script_cell(status), script_cell(status, "other.py", remarks=[], unjudged_calls=[]))
+    text = render(name, run).replace("\\", "")
+    assert text.count("Rounding loses 31% of a step. At new.py:9.") == 1
+    assert text.count("3 calls of fused_rope, first at rope.py:7: an outside kernel") == 1
+    assert ("At new.py:41. In the reference, at old.py:38." in text) == (status != "pass")
+    assert (f"{status} (in part)" in text) == (status != "fail" and name != "junit")

@@ -3,7 +3,23 @@
 import math
 import random
 
-from harness.results import CaseInfo, ComparisonResult, Drift, Element, Finding, Heat, Known, Result, Run
+from harness.results import (
+    CaseInfo,
+    ComparisonResult,
+    Drift,
+    Element,
+    Finding,
+    Heat,
+    Input,
+    Known,
+    ModuleCalls,
+    Reference,
+    Remark,
+    Result,
+    Run,
+    UnjudgedCalls,
+    WeightPair,
+)
 
 ADAPTERS = [
     *("dygraph", "static", "to-static", "torch", "torch-export", "torch-compile"),
@@ -22,6 +38,36 @@ def cell(status="pass", case="cnn", adapter="torch", device="cpu", **fields):
     if status != "pass":
         fields.setdefault("reason", f"the reason for {status}")
     return Result(case=case, adapter=adapter, device=device, status=status, **fields)
+
+
+def script_cell(status="fail", case="train.py", **fields):
+    """A cell with every part that a user's own script or models can give."""
+    parts = {"attention.q_proj": "Linear", "attention": "Attention", "mlp.up_proj": "Linear", "mlp.down_proj": "Linear"}
+    modules = [
+        ModuleCalls(path=f"layers.{layer}.{part}", type=kind, judged=5, worst_ratio=0.25)
+        for layer in range(12)
+        for part, kind in parts.items()
+    ]
+    modules[9].worst_ratio, modules[9].not_judged, modules[9].reference = 310.0, 3, "blocks.2.attn"
+    wrong = finding(step=6, node="layers.2.attention", op="softmax", phase="forward", tensor="scores", ratio=310.0)
+    wrong.cause, wrong.source, wrong.other_source = "the scale is 1/8, not 1/4", "new.py:41", "old.py:38"
+    pairing = [
+        WeightPair(reference="blocks.0.q.weight", name="layers.0.attention.q_proj.weight", conversion="transposed"),
+        WeightPair(reference="blocks.0.q.bias", name=None),
+    ]
+    reference = Reference(name="python old.py", losses=[2.0, 1.5, 1.25, 1.0], parts_at=6, first_step=5, pairing=pairing)
+    defaults = {
+        "findings": [wrong] * (status != "pass"),
+        "losses": [2.0, 1.625, 1.5],
+        "modules": modules,
+        "remarks": [Remark(kind="lost_update", message="Rounding loses 31% of a step.", size=0.31, source="new.py:9")],
+        "unjudged_calls": [UnjudgedCalls(name="fused_rope", calls=3, reason="an outside kernel", source="rope.py:7")],
+        "inputs": [Input(name="input_ids", description="int64 [2, 128]")],
+        "scope": {"Precision": "bfloat16"},
+        "reference": reference,
+        "command": 'parity diff "python old.py" "python new.py"',
+    }
+    return cell(status, case, **defaults | fields)
 
 
 def run_of(*results, **fields):
