@@ -22,7 +22,7 @@ class Eager(Adapter):
         "static": "torch-export",
         "to_static": "torch-export",
     }
-    features = FEATURES
+    features = FEATURES | {"autocast", "bfloat16", "float16"}
     trainer: ClassVar[str] = "EagerTrainer"
 
     @property

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from harness.adapter import SparseRows
@@ -15,12 +16,14 @@ def to_numpy(tensor: Any) -> Any:
     if tensor.is_sparse:
         return SparseRows(to_numpy(tensor._indices()[0]), to_numpy(tensor._values()), tensor.shape[0])
     if tensor.dtype == torch.bfloat16:
-        raise TypeError("the framework gave a bfloat16 tensor")
+        return to_numpy(tensor.detach().view(torch.int16)).view("bfloat16")
     return tensor.detach().to("cpu", copy=True).numpy()
 
 
 def to_tensor(value: Any, device: str) -> Any:
     """A copy of an array or tensor on the device."""
+    if str(getattr(value, "dtype", "")) == "bfloat16":
+        return to_tensor(np.asarray(value).view(np.int16), device).view(torch.bfloat16)
     return torch.as_tensor(value).to(device, copy=True)
 
 

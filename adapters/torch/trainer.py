@@ -1,6 +1,7 @@
 """Training in PyTorch. `modes` says how a forward pass is run and watched."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,13 @@ class TorchTrainer(SteppingTrainer):
         if stage.load and stage.load.save.kind != "model":
             self._load_state()
 
+    @contextlib.contextmanager
+    def forward_context(self) -> Iterator[None]:
+        case = self.job.case
+        autocast = torch.autocast(self.job.device, getattr(torch, case.autocast)) if case.autocast else None
+        with torch.set_grad_enabled(not case.inference), autocast or contextlib.nullcontext():
+            yield
+
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
         assert self.job.stage.loader
         return loading.epoch(self.job.stage.loader, samples, order)
@@ -74,7 +82,8 @@ class TorchTrainer(SteppingTrainer):
     def _assign(self, path: str, value: Any) -> None:
         (tensor,) = self.held.tensors[path]
         with torch.no_grad():
-            tensor.copy_(value)
+            # Behind a cast, a weight has another dtype than the case.
+            tensor.data = tensor.data.to(value.dtype).copy_(value)
 
     def _load_model(self) -> None:
         load, folder = self.job.stage.load, self.job.load_from

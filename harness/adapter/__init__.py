@@ -27,10 +27,11 @@ from harness.results import Phase
 from harness.support.scratch import scratch_folder
 
 from .job import Job
-from .protocol import FEATURES, Adapter, Epoch, Trainer
+from .protocol import EXECUTION_FEATURES, FEATURES, Adapter, Epoch, Trainer
 from .scene import Reading, Scene, numbers
 
 __all__ = [
+    "EXECUTION_FEATURES",
     "FEATURES",
     "SAVED_LAYER",
     "Adapter",

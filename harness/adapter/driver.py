@@ -45,7 +45,7 @@ class CaseStep(RecordedStep):
     def loss_value(self) -> float | None:
         """The mean over places, if the last node has one element."""
         values = [trace.values[self.loss] for trace in self.record.places]
-        return float(np.mean(values, dtype=np.float64)) if np.size(values[0]) == 1 else None
+        return float(np.mean(np.asarray(values, np.float64))) if np.size(values[0]) == 1 else None
 
     def tensor(self, path: str) -> Array:
         """What the first place gave for a path: weights as they are after the step. None if it was not seen."""
@@ -79,7 +79,7 @@ def check_supported(case: Case, adapter: Adapter) -> None:
         for kind, needed, offered in (
             ("op", case.ops, running.ops),
             ("optimizer", case.optimizers, running.optimizers),
-            ("feature", case.features(stage), running.features),
+            ("feature", case.features(stage) - {"inference"}, running.features),
         ):
             if missing := sorted(name for name in needed if name not in offered):
                 plural = "s" * (len(missing) > 1)
@@ -95,7 +95,7 @@ class Driver:
         if any(adapter_for(adapter, stage).forward_only for stage in case.stages):
             refuse_training(case, adapter.name)
             case = without_gradients(case)
-        self.case, self.adapter, self.device, self.announce = case, adapter, device, announce or _silent
+        self.case, self.adapter, self.device, self.announce = case.on(device), adapter, device, announce or _silent
         self._where: tuple[int, str | None, Phase] = (0, None, "forward")
         self._unfinished: CaseStep | None = None
 
@@ -127,7 +127,7 @@ class Driver:
         case = self.case
         loosened = {path: each.factor for path, each in case.loosened.items()}
         length = sum(stage.length for stage in case.stages)
-        return Conditions(FLOATS[case.dtype], self.adapter.constants, self.device, case.tf32, loosened, length)
+        return Conditions(FLOATS[case.dtype].compute, self.adapter.constants, self.device, case.tf32, loosened, length)
 
     def announce_again(self) -> None:
         self.announce(*self._where)
@@ -184,7 +184,8 @@ class Driver:
         return weights
 
     def _carried(self, trace: Trace) -> dict[str, Array]:
-        return {name: trace.values[given.carry] for name, given in self.case.inputs.items() if given.carry}
+        carried = {name: given.carry for name, given in self.case.inputs.items() if given.carry}
+        return {name: trace.values[path].astype(self.case.specs[name].dtype) for name, path in carried.items()}
 
 
 def _describer(case: Case, stage: Stage, feeds: Feeds) -> Callable[[Step, list[Feed], Weights, Start | None], CaseStep]:

@@ -21,6 +21,9 @@ from .scene import Scene
 FEATURES = frozenset(
     "accumulate alternate branches clip events groups load loader losses_outside places save schedule shared".split()
 )
+"""What a training loop may do."""
+EXECUTION_FEATURES = frozenset("autocast bfloat16 float16 loss_scale".split())
+"""Other precisions, and other ways of running the same loop."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Adapter(ABC):
     siblings: ClassVar[Mapping[str, str]] = {}
     """The adapter that runs a phase, for each other `mode` that a phase may ask for."""
     features: ClassVar[Collection[str]] = ()
-    """The part of `FEATURES` that it implements. A case that needs another is `unsupported`."""
+    """The part of `FEATURES` and `EXECUTION_FEATURES` that it has. A case that needs another is `unsupported`."""
     forward_only: ClassVar[bool] = False
     """It has no backward pass, like an inference runtime. Nothing that it is given needs a gradient, and a case
     that trains is `unsupported`."""

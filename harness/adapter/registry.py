@@ -10,7 +10,7 @@ from harness.case.training import Mode
 from harness.errors import InputError, unknown_name
 from harness.support.releases import release_of
 
-from .protocol import FEATURES, Adapter
+from .protocol import EXECUTION_FEATURES, FEATURES, Adapter
 
 GROUP = "parity_harness.adapters"
 
@@ -86,7 +86,7 @@ def _checked(adapter_class: object) -> Adapter:
     if adapter.forward_only and adapter.optimizers:
         raise TypeError("it is `forward_only`, and yet has `optimizers`")
     for kind, names, valid in (
-        ("feature", adapter.features, FEATURES),
+        ("feature", adapter.features, FEATURES | EXECUTION_FEATURES),
         ("mode", [adapter.mode, *adapter.siblings], get_args(Mode)),
     ):
         for name in names:

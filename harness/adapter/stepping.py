@@ -86,6 +86,10 @@ class SteppingTrainer(Trainer):
     @abstractmethod
     def forward(self, step: Step, inputs: dict[str, Any]) -> Forward: ...
 
+    def forward_context(self) -> contextlib.AbstractContextManager[Any]:
+        """What the forward pass runs under, such as autocast or `no_grad`."""
+        return contextlib.nullcontext()
+
     def model_for(self, step: Step, taps: Taps) -> tuple[Any, Source]:
         """A new model for a step, with these taps if the job is recorded."""
         job = self.job
@@ -116,7 +120,8 @@ class SteppingTrainer(Trainer):
         inputs = {name: framework.to_tensor(value, job.device) for name, value in feed.inputs.items()}
         for name, tensor in inputs.items():
             framework.set_needs_gradient(tensor, job.case.inputs[name].requires_grad)
-        outputs, finish = self.forward(step, inputs)
+        with self.forward_context():
+            outputs, finish = self.forward(step, inputs)
         loss = outputs[job.outputs(step.objective)[0]]
         if framework.needs_gradient(loss):
             job.announce(None, "backward")

@@ -8,6 +8,7 @@ from harness.support.documents import DocumentError, Location
 
 from .literals import check_size
 from .model import Case
+from .nodes import is_same
 from .training import Stage
 
 # These hand their input's values on, so a label that passes through them is still checked.
@@ -39,14 +40,14 @@ def check_indices(case: Case) -> None:
 
 def check_stage(case: Case, stage: Stage, location: Location, nodes: Mapping[str, Location]) -> None:
     layers = {event.position: event.training for event in stage.events if event.training is not None}
-    trains = layers.get(0, True) or any(layers.values())
+    trains = layers.get(0, stage.training) or any(layers.values())
     for size in (None, *sorted(stage.batch_sizes)):
         try:
             specs = case.specs_at(size)
         except ShapeError as error:
             raise DocumentError(location, f"a batch of {size} does not fit {error}") from None
         for name, given in case.inputs.items():
-            if given.carry and (size or specs[given.carry] != specs[name]):
+            if given.carry and (size or not is_same(specs[given.carry], specs[name], case.autocast)):
                 problem = "the batch size cannot change" if size else f"that is {specs[given.carry]}, not {specs[name]}"
                 raise DocumentError(("inputs", name), f"input {name!r} carries {given.carry!r}, but {problem}")
         for node in all_nodes(case.model):

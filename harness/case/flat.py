@@ -8,6 +8,7 @@ from harness.graph.nodes import Branch, Graph, Node, all_items
 from harness.graph.shapes import mask_of
 from harness.ops.arrays import HostArray
 from harness.ops.definition import Definition
+from harness.ops.dtypes import widened
 
 from . import matrix
 from .files import DataFiles
@@ -31,6 +32,7 @@ def plain(value: Any) -> Any:
 
 def literal(array: HostArray) -> Any:
     """Floats take the fewest digits that give the same bits in their dtype."""
+    array = widened(array)
     return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
 
 
@@ -44,6 +46,7 @@ def choice_of(definition: Definition) -> Plain:
 
 def heading(case: Case) -> Plain:
     keys = {"seed": (case.seed, 0), "dtype": (case.dtype, "float32"), "tf32": (case.tf32, False)}
+    keys |= {"autocast": (case.autocast, None), "inference": (case.inference, False)}
     keys["memory_gib"] = (case.memory_limit / GIB, DEFAULT_MEMORY_GIB)
     return {key: value for key, (value, usual) in keys.items() if value != usual}
 

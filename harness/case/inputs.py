@@ -54,7 +54,7 @@ class Inputs:
         check_size(spec, location, f"input {name!r}")
         source = self._source(name, keys, spec, values)
         batched = values is None and shape[:1] == (self.batch_size,)
-        self.inputs[name] = Input(source, batched, keys.requires_grad, keys.carry)
+        self.inputs[name] = Input(source, batched, keys.requires_grad and not self._case.inference, keys.carry)
         if batched and isinstance(source, Table) and not (keys.text or keys.generate == "tokens"):
             self._check_paired(name, len(source.rows.values))
 

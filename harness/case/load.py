@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.ops.arrays import HostArray
+from harness.ops.dtypes import FLOAT32
 from harness.support.documents import Document, DocumentError, validate
 from harness.support.text import is_unicode, printable
 
@@ -103,10 +104,12 @@ def build_case(origin: Origin) -> Case:
             ("format",), f"format {version} is newer than this release's {FORMAT}; upgrade parity-harness"
         )
     keys = validate(CaseKeys, matrix.substituted(origin.document, origin.choice))
+    if keys.autocast and keys.dtype != FLOAT32.name:
+        raise DocumentError(("autocast",), f"autocast is for float32 weights, but `dtype` is {keys.dtype}")
     memory_limit = int(keys.memory_gib * GIB)
     files = DataFiles(origin.path, origin.data_dir, memory_limit)
     inputs = Inputs(keys, files)
-    built = GraphBuilder(inputs.inputs, inputs.specs, keys.dtype, memory_limit)
+    built = GraphBuilder(inputs.inputs, inputs.specs, keys.dtype, keys.autocast, memory_limit)
     last = built.add_layers(keys.model, ("model",), built.top, [next(iter(keys.inputs))])
     paths = Paths(built)
     for name, given in built.inputs.items():
@@ -137,7 +140,9 @@ def build_case(origin: Origin) -> Case:
         notes=tuple(notes),
         data_hash=files.hash,
         memory_limit=memory_limit,
-    )
+        autocast=keys.autocast,
+        inference=keys.inference,
+    ).on("cpu")
     checks.check_indices(case)
     for stage, location in zip(case.stages, stages.locations, strict=True):
         checks.check_stage(case, stage, location, built.locations)

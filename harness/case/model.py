@@ -10,11 +10,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from harness.graph.mixed import in_float64, with_precisions
 from harness.graph.nodes import Branch, Graph, all_nodes, needed_for, needing_gradient
 from harness.graph.shapes import infer_specs
 from harness.ops import Spec
 from harness.ops.arrays import HostArray
 from harness.ops.rule import listed_name
+from harness.ops.dtypes import FLOATS
+from harness.ops.precision import Autocast
 from harness.results import CaseInfo
 
 from .sources import Source, seeded
@@ -103,6 +106,10 @@ class Case:
     data_hash: str
     memory_limit: int
     """In bytes."""
+    autocast: str | None = None
+    """The half dtype of mixed precision. Each node's `precision` says what follows from it."""
+    inference: bool = False
+    """Run as under `no_grad`. Nothing needs a gradient then, and every step is in eval mode."""
 
     @property
     def hash(self) -> str:
@@ -148,19 +155,27 @@ class Case:
         present = {
             "accumulate": stage.accumulate > 1,
             "alternate": len(stage.objectives) > 1,
+            "autocast": self.autocast,
             "branches": any(isinstance(item, Branch) for item in self.model),
             "clip": any(optimizer.clip for optimizer in optimizers),
             "events": stage.events,
             "groups": any(group.rule != optimizer.rule for optimizer in optimizers for group in optimizer.groups),
+            "inference": self.inference,
             "load": stage.load,
             "loader": stage.loader,
+            "loss_scale": any(optimizer.loss_scale for optimizer in optimizers),
             "losses_outside": stage.losses_outside and len(stage.objectives) > 1,
             "places": stage.places > 1,
             "save": stage.save,
             "schedule": any(optimizer.schedule for optimizer in optimizers),
             "shared": len(uses) > len(set(uses)),
         }
-        return {feature for feature, used in present.items() if used}
+        return {feature for feature, used in present.items() if used} | self.half_dtypes
+
+    @property
+    def half_dtypes(self) -> set[str]:
+        """Those that some tensor is stored in."""
+        return {spec.dtype for spec in self.specs.values() if spec.is_float and FLOATS[spec.dtype].is_half}
 
     def graph_for(self, stage: Stage, objective: int) -> Graph:
         """The nodes that run at a step with this objective: all but those that only other losses need."""
@@ -187,11 +202,22 @@ class Case:
 
     def initial_weights(self) -> dict[str, HostArray]:
         return {
-            path: np.array(weight.source.draw(seeded(self.seed, path), self.specs[path].shape, 0), self.dtype)
+            path: np.array(weight.source.draw(seeded(self.seed, path), spec.shape, 0), spec.dtype)
             for path, weight in self.weights.items()
+            for spec in [self.specs[path]]
         }
+
+    def on(self, device: str) -> "Case":
+        """With each node's precision, which under autocast depends on the device."""
+        if not self.autocast and not FLOATS[self.dtype].is_half and "cast" not in self.ops:
+            return self
+        given = {path: self.specs[path] for path in (*self.inputs, *self.weights)}
+        model = with_precisions(
+            self.model, given, self.dtype, Autocast(self.autocast, device) if self.autocast else None
+        )
+        return dataclasses.replace(self, model=model, specs=infer_specs(model, given))
 
     def in_float64(self) -> "Case":
         """The same case, with the very same weights and data, computed in float64."""
         specs = {path: Spec(spec.shape, "float64") if spec.is_float else spec for path, spec in self.specs.items()}
-        return dataclasses.replace(self, dtype="float64", specs=specs)
+        return dataclasses.replace(self, dtype="float64", autocast=None, model=in_float64(self.model), specs=specs)

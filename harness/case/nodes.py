@@ -9,6 +9,7 @@ from harness.errors import unknown_name
 from harness.graph.nodes import Block, Branch, Node
 from harness.graph.shapes import mask_of
 from harness.ops import OPS, Op, ShapeError, Spec
+from harness.ops.precision import Autocast, common_dtype, taken_as
 from harness.ops.specs import normal_axis
 from harness.support.documents import DocumentError, Location, validate
 
@@ -33,15 +34,29 @@ class _Scope:
     """`path` without time steps."""
 
 
+def is_same(first: Spec, second: Spec, autocast: str | None) -> bool:
+    """Under autocast, a state that starts in float32 may go on in half precision."""
+    return first == second or bool(autocast and first.is_float and second.is_float and first.shape == second.shape)
+
+
 class GraphBuilder:
-    def __init__(self, inputs: Mapping[str, Input], specs: Mapping[str, Spec], dtype: str, memory_limit: int) -> None:
+    """Nodes get their precision afterwards, since autocast depends on the device."""
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Input],
+        specs: Mapping[str, Spec],
+        dtype: str,
+        autocast: str | None,
+        memory_limit: int,
+    ) -> None:
         self.inputs = dict(inputs)
         self.specs = dict(specs)
         self.weights: dict[str, Weight] = {}
         self.locations: dict[str, Location] = {}
         self.aliases: dict[str, str] = {}
         """Other paths for a tensor: a sequential's for its last node, a tied parameter's for the shared one."""
-        self._dtype, self._memory_limit = dtype, memory_limit
+        self._dtype, self._autocast, self._memory_limit = dtype, autocast, memory_limit
         self.top = _Scope(ChainMap({name: name for name in inputs}), [])
 
     def add_layers(self, layers: list[Any], location: Location, scope: _Scope, incoming: list[str]) -> str:
@@ -101,6 +116,8 @@ class GraphBuilder:
         if op.inputs[1:] == ("mask",) and "p" in op.arguments and len(inputs) == 1:
             inputs = [*inputs, self._mask(path, inputs[0], op.arguments["p"])]
         specs = [self.specs[given] for given in inputs]
+        common = common_dtype(op, specs, Autocast(self._autocast) if self._autocast else None)
+        specs, dtype = taken_as(specs, common), self._dtype if self._autocast else common or self._dtype
         try:
             op.input_names(len(inputs))
             self.specs[path] = op.infer(*specs).with_floats(self._dtype)
@@ -118,13 +135,13 @@ class GraphBuilder:
                     raise DocumentError((*location, key, slot), unknown_name(f"parameter of {op.name}", slot, valid))
         weights = {}
         for slot, details in slots.items():
-            weight, spec = f"{layer}.{slot}", Spec(details.shape, self._dtype)
+            weight, spec = f"{layer}.{slot}", Spec(details.shape, dtype)
             if slot in keys.tie:
                 self.aliases[weight] = self._tied(keys, slot, spec, location)
             elif weight not in self.weights:
                 check_size(spec, location, weight)
                 self.specs[weight] = spec
-                self.weights[weight] = weight_of(weight, slot, details, keys, self._dtype, location)
+                self.weights[weight] = weight_of(weight, slot, details, keys, dtype, location)
             weights[slot] = self.aliases.get(weight, weight)
         self.locations[path] = location
         scope.nodes.append(Node(path, op, tuple(inputs), layer, weights))
@@ -199,7 +216,7 @@ class GraphBuilder:
             outputs.append(self._find(keys.output, inner, (*location, "output")) if keys.output else last)
             for state, before in states.items():
                 states[state] = self._find(keys.state[state].next, inner, (*places[state], "next"))
-                if (now := self.specs[states[state]]) != self.specs[before]:
+                if not is_same(now := self.specs[states[state]], self.specs[before], self._autocast):
                     raise DocumentError(places[state], f"{state} starts as {self.specs[before]} and becomes {now}")
         for state, path in states.items():
             scope.names[f"{name}.{state}"] = self.aliases[f"{scope.path}{name}.{state}"] = path

@@ -21,6 +21,8 @@ Steps = Annotated[Size, Field(le=MAX_STEPS)]
 Choice = str | dict[str, Any]
 """A name alone, or a mapping with `type` and arguments."""
 Layers = list[Any]
+Half = Literal["bfloat16", "float16"]
+Float = Literal["bfloat16", "float16", "float32", "float64"]
 
 
 class Keys(BaseModel):
@@ -32,7 +34,7 @@ class Keys(BaseModel):
 class InputKeys(Keys):
     shape: list[Size] | None = None
     """With the batch axis."""
-    dtype: Literal["float32", "float64", "int64", "bool"] | None = None
+    dtype: Literal[Float, "int64", "bool"] | None = None
     values: Any = None
     """A literal, the same at every step."""
     file: str | None = None
@@ -112,6 +114,8 @@ class OptimizerKeys(Keys):
     """Each has `params`, and the arguments that differ for them."""
     schedule: Choice | None = None
     clip: Choice | None = None
+    loss_scale: dict[str, Any] | bool = False
+    """True, or the arguments of `torch.amp.GradScaler`."""
 
 
 class ObjectiveKeys(Keys):
@@ -218,7 +222,12 @@ class CaseKeys(Keys):
     description: str | None = None
     tags: Names = []
     seed: Count = 0
-    dtype: Literal["float32", "float64"] = "float32"
+    dtype: Float = "float32"
+    """Weights, inputs and activations are stored so."""
+    autocast: Half | None = None
+    """Float32 weights under mixed precision."""
+    inference: bool = False
+    """Eval mode and no gradients, as under `no_grad`."""
     tf32: bool = False
     """Let CUDA multiply matrices in TF32."""
     memory_gib: Annotated[Positive, Field(le=MAX_MEMORY_GIB)] = DEFAULT_MEMORY_GIB

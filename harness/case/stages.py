@@ -7,6 +7,7 @@ from harness.errors import unknown_name
 from harness.graph import Group, Optimizer
 from harness.ops import CLIPS, RULES, SCHEDULES
 from harness.ops.definition import Definition
+from harness.ops.scaling import LossScaling
 from harness.ops.schedules import OneCycle
 from harness.support.documents import DocumentError, Location, validate
 
@@ -40,14 +41,18 @@ def _definition(kind: str, table: Mapping[str, type[_Chosen]], choice: Choice, l
     return validate(table[name], arguments, location, name, list(OptimizerKeys.model_fields) if table is RULES else [])
 
 
+def _loss_scale(given: dict[str, Any] | bool, location: Location) -> LossScaling | None:
+    return None if given is False else validate(LossScaling, {} if given is True else given, location, "loss_scale")
+
+
 class Stages:
     def __init__(self, case: CaseKeys, built: GraphBuilder, last: str, batch_size: int | None) -> None:
         self._built, self._last, self._batch_size = built, last, batch_size
-        self._paths = Paths(built)
+        self._paths, self._is_inference = Paths(built), case.inference
         self.stages: list[Stage] = []
         self.locations: list[Location] = []
         if not case.phases:
-            if case.train and not (case.train.optimizer or case.train.alternate):
+            if case.train and not (case.train.optimizer or case.train.alternate or case.inference):
                 raise DocumentError(("train",), "train needs `optimizer`")
             self._add(case.train or TrainKeys(steps=1), ("train",))
         for position, phase in enumerate(case.phases):
@@ -72,10 +77,13 @@ class Stages:
             self._objective(each, (*at("alternate"), position, "loss"), (*at("alternate"), position, "optimizer"))
             for position, each in enumerate(keys.alternate)
         ] or [self._objective(keys, at("loss"), at("optimizer"))]
+        if len(objectives) > 1 and any(each.optimizer and each.optimizer.loss_scale for each in objectives):
+            raise DocumentError(at("alternate"), "`loss_scale` is for a training with one optimizer")
         before = self.stages[-1] if self.stages else None
         phase = keys if isinstance(keys, PhaseKeys) else None
         first_batch = before.first_batch + before.length if before and not loader else 0
         load = self._load(phase, objectives, at("load")) if phase else None
+        weights = {path: self._built.weights[path] for path in self._paths.parameters}
         stage = Stage(
             name=phase.name if phase else None,
             mode=phase.mode if phase else None,
@@ -84,7 +92,8 @@ class Stages:
             first_batch=first_batch if phase is None or phase.first_batch is None else phase.first_batch,
             objectives=tuple(objectives),
             parameters=self._paths.parameters,
-            frozen=frozenset(path for path, weight in self._built.weights.items() if weight.frozen),
+            frozen=frozenset(path for path, weight in weights.items() if weight.frozen or self._is_inference),
+            training=not self._is_inference,
             losses_outside=keys.losses == "outside",
             accumulate=keys.accumulate if objectives[0].optimizer else 1,
             places=keys.places,
@@ -146,6 +155,8 @@ class Stages:
         loss = self._paths.node(keys.loss, loss_at) if keys.loss else self._last
         if keys.optimizer is None:
             return Objective(loss, None)
+        if self._is_inference:
+            raise DocumentError(optimizer_at, "`inference: true` has no gradients, so it takes no optimizer")
         if not (spec := self._built.specs[loss]).is_float or spec.size != 1:
             raise DocumentError(
                 loss_at, f"the loss must be one float, but {loss!r} is {spec}; end with a loss or `mean`"
@@ -185,6 +196,7 @@ class Stages:
             tuple(group for group in (Group(rule, rest), *groups) if group.parameters),
             _definition("schedule", SCHEDULES, keys.schedule, (*location, "schedule")) if keys.schedule else None,
             _definition("clip", CLIPS, keys.clip, (*location, "clip")) if keys.clip else None,
+            _loss_scale(keys.loss_scale, (*location, "loss_scale")),
         )
 
     def _events(
@@ -197,6 +209,8 @@ class Stages:
                 raise DocumentError(place, f"the event is at step {keys.step}, but the last is {length - 1}")
             if keys.lr is not None and any(each.optimizer and each.optimizer.schedule for each in objectives):
                 raise DocumentError(place, "an event cannot set the rate of an optimizer that has a schedule")
+            if self._is_inference and (keys.unfreeze or keys.layers == "train"):
+                raise DocumentError(place, "`inference: true` stays in eval mode, with no gradients")
             if keys.batch and (train.loader or self._batch_size is None):
                 raise DocumentError(place, "`batch` needs inputs with a `shape`, and no loader")
             events.append(

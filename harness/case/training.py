@@ -113,9 +113,11 @@ class Stage:
     events: tuple[Event, ...] = ()
     load: Load | None = None
     save: Save | None = None
+    training: bool = True
+    """Whether layers start in train mode."""
 
     def steps(self) -> Iterator[Step]:
-        frozen, training = self.frozen, True
+        frozen, training = self.frozen, self.training
         lr: float | None = None
         size: int | None = None
         events: dict[int, list[Event]] = {}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness.ops import Clip, Rule, Schedule
+from harness.ops.scaling import LossScaling
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Optimizer:
     schedule: Schedule | None = None
     """Advances after each of this optimizer's updates."""
     clip: Clip | None = None
+    loss_scale: LossScaling | None = None
 
     @property
     def parameters(self) -> tuple[str, ...]:

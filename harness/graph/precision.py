@@ -11,3 +11,5 @@ class Precision:
     """Of its float outputs."""
     compute: Dtype
     """Of its arithmetic. A good half-precision kernel computes in float32, and rounds once."""
+    casts: bool = False
+    """Whether autocast first rounds each float operand to `storage`, and so its gradient too."""

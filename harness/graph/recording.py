@@ -49,6 +49,9 @@ class Record:
     """The gradients after clipping, where they can be seen."""
     optimizer_state: dict[str, dict[str, HostArray]] = field(default_factory=dict)
     """By parameter, then by the rule's name for it, after the update. The referee keeps its own of the rest."""
+    loss_scale: float | None = None
+    """Under loss scaling: the scale after the step. All gradients but the clipped ones are as the backward pass
+    left them, times the scale before the step."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,7 @@ class Conditions:
     """What holds for a whole run."""
 
     dtype: Dtype = FLOAT32
-    """Of the optimizer's arithmetic, and of each node that has no precision of its own."""
+    """Of the optimizer's arithmetic, and of each node that has no precision of its own. It is never half precision."""
     constants: str | None = None
     """The dtype in which the framework keeps scalar arguments, if not that."""
     device: str = "cpu"
@@ -115,6 +118,8 @@ class Conditions:
     """By tensor, the factor by which its allowance is widened."""
     length: int | None = None
     """The number of steps, where it is known beforehand."""
+    half_sums: bool = False
+    """The framework's flags allow a matrix product to add its blocks in half precision."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from harness.ops import ShapeError, Spec
 from harness.ops.arrays import Array
+from harness.ops.precision import taken_as
 
 from .nodes import Graph, Node, Opaque, all_nodes, free_inputs, weights_of
 
@@ -32,7 +33,7 @@ class Tensors:
 
 
 def infer_specs(graph: Graph, given: Mapping[str, Spec]) -> dict[str, Spec]:
-    """`given`, and the spec of every node. A node's mask takes the shape of its input."""
+    """`given`, and the spec of every node."""
     specs = dict(given)
     for item in graph:
         if isinstance(item, Node):
@@ -40,25 +41,30 @@ def infer_specs(graph: Graph, given: Mapping[str, Spec]) -> dict[str, Spec]:
                 continue
             if (mask := mask_of(item.name)) in item.inputs:
                 specs[mask] = Spec(specs[item.inputs[0]].shape, "bool")
-            inputs = [specs[path] for path in item.inputs]
-            try:
-                inferred: Any = item.op.infer(*inputs)
-                for path, spec in zip(item.outputs, inferred if item.further_outputs else [inferred], strict=True):
-                    for weight in item.weights.values():
-                        spec = spec.with_floats(specs[weight].dtype)
-                    specs[path] = (
-                        Spec(spec.shape, item.precision.storage.name) if item.precision and spec.is_float else spec
-                    )
-                for name, slot in item.op.slots(*inputs).items():
-                    if slot.shape != specs[item.weights[name]].shape:
-                        raise ShapeError(f"its {name} would need the shape {list(slot.shape)}")
-            except ShapeError as error:
-                raise ShapeError(f"node {item.name!r} ({item.op.name}): {error}") from None
+            specs |= node_specs(item, specs)
         else:
             for block in (item.then, item.otherwise):
                 specs = infer_specs(block.nodes, specs)
             specs[item.name] = specs[item.then.result]
     return specs
+
+
+def node_specs(node: Node, specs: Mapping[str, Spec]) -> dict[str, Spec]:
+    """Those of a node's outputs, from those of its operands."""
+    storage = node.precision.storage.name if node.precision else None
+    inputs, outputs = taken_as([specs[path] for path in node.inputs], storage), {}
+    try:
+        inferred: Any = node.op.infer(*inputs)
+        for path, spec in zip(node.outputs, inferred if node.further_outputs else [inferred], strict=True):
+            for weight in node.weights.values():
+                spec = spec.with_floats(specs[weight].dtype)
+            (outputs[path],) = taken_as([spec], storage)
+        for name, slot in node.op.slots(*inputs).items():
+            if slot.shape != specs[node.weights[name]].shape:
+                raise ShapeError(f"its {name} would need the shape {list(slot.shape)}")
+    except ShapeError as error:
+        raise ShapeError(f"node {node.name!r} ({node.op.name}): {error}") from None
+    return outputs
 
 
 def mask_of(node: str) -> str:

@@ -8,8 +8,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, Field, model_validator
 
-from harness.adapter import FEATURES, Adapter
-from harness.case.schema import Keys, Names
+from harness.adapter import EXECUTION_FEATURES, FEATURES, Adapter
+from harness.case.schema import Float, Keys, Names
 from harness.case.training import Mode
 from harness.errors import unknown_name
 from harness.results import Phase, Result
@@ -17,7 +17,7 @@ from harness.support.releases import release_of
 
 UNDEFINED = "undefined"
 """The variant for memory that the framework never wrote, which no maths can state."""
-LOADS = ("load_model", "load_parameters", "load_checkpoint")
+_FEATURES = (*FEATURES, *EXECUTION_FEATURES, "inference", "load_model", "load_parameters", "load_checkpoint")
 
 
 def _specifier(text: str) -> str:
@@ -35,8 +35,8 @@ def _pattern(text: str) -> str:
 
 def _features(names: list[str]) -> list[str]:
     for name in names:
-        if name not in (*FEATURES, *LOADS):
-            raise ValueError(unknown_name("feature", name, [*FEATURES, *LOADS]))
+        if name not in _FEATURES:
+            raise ValueError(unknown_name("feature", name, _FEATURES))
     return names
 
 
@@ -49,7 +49,8 @@ class When(Keys):
     min_axes: int = 0
     """Of the op's first input."""
     features: Annotated[Names, AfterValidator(_features)] = []
-    dtype: Literal["float32", "float64"] | None = None
+    dtype: Float | list[Float] | None = None
+    """That the op stores its result in."""
     training: bool | None = None
     ignored_labels: bool = False
     """The op's labels may hold its `ignore_index`."""

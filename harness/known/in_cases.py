@@ -36,7 +36,7 @@ def matches(entry: Difference, finding: Finding, result: Result, case: Case, ada
         (result.status, finding.message) if finding.check == "fault" else None,
         stage.mode or adapter.mode,
         case.features(stage) | ({f"load_{stage.load.kind}"} if stage.load else set()),
-        "float64" if finding.rerun else case.dtype,
+        "float64" if finding.rerun else _dtype(finding, case.on(result.device)),
         step.training,
     )
     try:
@@ -60,6 +60,11 @@ def matches(entry: Difference, finding: Finding, result: Result, case: Case, ada
     if finding.op not in case.ops:
         return finding.op in entry.op and not entry.when.arguments
     return fitting.issuperset([finding.node, *finding.other_nodes])
+
+
+def _dtype(finding: Finding, case: Case) -> str:
+    nodes = (node for node in all_nodes(case.model) if node.name == finding.node and finding.phase != "update")
+    return next((node.precision.storage.name for node in nodes if node.precision), case.dtype)
 
 
 def fitting_nodes(entry: Difference, case: Case, step: Step, cut: Cut = ()) -> set[str]:

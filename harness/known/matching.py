@@ -55,12 +55,13 @@ def has_symptoms(entry: Difference, seen: Symptoms) -> bool:
         is_same = entry.status == seen.fault[0] and _is_found(entry.message or "", seen.fault[1])
     else:
         is_same = entry.variant is not None and entry.variant in seen.variants and entry.cause in (None, seen.cause)
+    dtypes = entry.when.dtype
     return (
         is_same
         and entry.phase in (None, seen.phase)
         and (entry.modes is None or seen.mode in entry.modes)
         and set(entry.when.features).issubset(seen.features)
-        and (seen.dtype is None or entry.when.dtype in (None, seen.dtype))
+        and (seen.dtype is None or dtypes is None or seen.dtype in ([dtypes] if isinstance(dtypes, str) else dtypes))
         and (seen.training is None or entry.when.training in (None, seen.training))
     )
 

@@ -71,3 +71,9 @@ def as_stored(number: Array, x: Array) -> Array:
 def largest(x: Array) -> float:
     """The largest finite number of the dtype of `x`."""
     return float(np.finfo(namespace(x).result_type(x)).max)
+
+
+def may_be_stored(x: Array) -> Array:
+    """`x`, an intermediate that a half-precision kernel may keep in that precision. The referee allows for that."""
+    rule = getattr(namespace(x), "stored", None)
+    return x if rule is None else rule(x)

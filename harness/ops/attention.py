@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from .arrays import Array, namespace, unbroadcast
+from .arrays import Array, may_be_stored, namespace, unbroadcast
 from .axes import replaced
 from .definition import Positive, variant
 from .op import Call, Gradients, Op, register, require_float
@@ -54,7 +54,7 @@ class Attention(Op):
         if mask is not None:
             scores = self.hidden(scores, mask) if mask.dtype.kind == "b" else scores + mask
         weights = self.softmax(self.without_future(scores) if self.is_causal else scores)
-        output = weights @ value
+        output = may_be_stored(weights) @ value
         return output, (query, key, value, weights, output)
 
     def attend_back(self, grad: Array, saved: Any) -> tuple[Gradients, Array]:

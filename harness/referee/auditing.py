@@ -92,7 +92,7 @@ class Audit:
     def checks(self, step: RecordedStep, updates: UpdateChecks | None = None) -> list[Check]:
         """What the next step is held to, in the order of its tensors."""
         updates = updates or UpdateChecks(step, self.maths, self._history(step))
-        passes = PassChecks(step, self.maths, self._previous, self._accumulating)
+        passes = PassChecks(step, self.maths, self._previous, self._accumulating, updates.loss_scale)
         checks = [*self._opening(step, passes), *passes.state(), *passes.backward(), *updates.checks()]
         return [self.mark(check, step.index) for check in checks] if self.mark else checks
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.ops.arrays import Array
 
-from . import distortions
+from . import distortions, half_causes
 from .bounded import Bounded
 from .bounded.array import value_of
 from .changes import (
@@ -142,6 +142,7 @@ def _plain_distortions(check: Check, base: Hypothesis) -> Iterator[Distortion]:
     if expected is not None:
         yield from distortions.rearrangements(check, expected)
         yield from distortions.narrow_results(check)
+        yield from half_causes.truncations(check, check.against(expected))
 
 
 def _expected(check: Check, hypothesis: Hypothesis) -> Array:
@@ -186,10 +187,16 @@ class _Search:
         if is_small and not check.is_stretch:
             yield from pairs
             yield from self._several(variants)
-        if self._measure and self._measure.error is not None and check.got.dtype.kind == "f":
+        has_errors = self._measure and self._measure.error is not None and check.got.dtype.kind == "f"
+        coarser = (
+            list(half_causes.coarser_arithmetic(check, base, self._measure)) if self._measure and has_errors else []
+        )
+        # A sum of equal terms that has stalled is also some factor of the right one.
+        if has_errors and not (np.unique(check.got).size < MANY and any(fits(check, each) for each in coarser)):
             yield from self._with_a_number()
+        yield from coarser
         yield overflowing
-        for dtype in distortions.NARROW_TYPES:
+        for dtype in distortions.narrower_types(check):
             yield base.but(narrowed=dtype.bits, own_cause=distortions.precision_cause(dtype))
         if is_small and check.is_stretch:
             yield from pairs

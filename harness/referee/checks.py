@@ -70,6 +70,7 @@ class Check:
     """Whether its step has a recurrent op, or a node that was not seen. Most have neither, which saves looking."""
     makes_nan: Callable[[], bool] = lambda: False
     """Whether a node on the way to it has made a NaN or an infinity of finite operands."""
+    passes_half: Callable[[], bool] = lambda: False
     slack: Array = None
     """The rounding of the parameter that an update is stored in."""
     problem: Problem | None = None
@@ -92,6 +93,11 @@ class Check:
     @property
     def key(self) -> tuple[Phase, str, str]:
         return self.phase, self.node, self.tensor
+
+    @property
+    def is_half(self) -> bool:
+        """Whether it is stored in half precision, or computed by a node that stores so."""
+        return bool(self.storage and self.storage.is_half) or self.passes_half()
 
     @property
     def is_stretch(self) -> bool:
@@ -126,7 +132,7 @@ class Check:
         return expected
 
     def against(self, expected: Array) -> Measure:
-        measured = measure(self.got, expected, self.storage)
+        measured = measure(self.got, expected, self.storage, self.slack)
         for reason, covered in self.undefined.items() if measured.error is not None else ():
             measured = measured.without(reason, covered)
         return measured

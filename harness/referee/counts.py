@@ -9,7 +9,7 @@ from harness.results import REASON_TEXTS, Count, Phase, Reason
 from .exemptions import VALID
 
 _MOST_LISTED = 8
-_STILL_HELD = frozenset(row.reason for row in VALID)
+_STILL_HELD = frozenset(row.reason for row in VALID) | {Reason.LOST_UPDATE}
 
 
 class Part(NamedTuple):

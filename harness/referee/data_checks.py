@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from harness.graph import RecordedStep, Start
+from harness.ops.dtypes import widened
 
 from .checks import Check, dtype_problem
 from .hypotheses import Cause, Distortion
@@ -21,9 +22,9 @@ def _weight(step: RecordedStep, start: Start, path: str) -> Check:
     def slips() -> list[Distortion]:
         if (unloaded := start.before_loading) is None:
             return []
-        return [Distortion(Cause("not_loaded", "the saved value is not loaded"), op, lambda _: unloaded[path])]
+        return [Distortion(Cause("not_loaded", "the saved value is not loaded"), op, lambda _: widened(unloaded[path]))]
 
-    got, due, node = step.before[path], start.weights[path], path.rpartition(".")[0]
+    got, due, node = widened(step.before[path]), widened(start.weights[path]), path.rpartition(".")[0]
     return Check("state", path, node, op, f"..{op}", got, lambda _: due, slips=slips, subject=f"{path} at the start")
 
 
@@ -41,6 +42,7 @@ def _input(step: RecordedStep, place: int, name: str) -> Check:
         return [Distortion(Cause("other_batch", "the batch is that of another step or place"), "input", lambda _: got)]
 
     problem = dtype_problem(got, due.dtype.name)
+    got, due = widened(got), widened(due)
     subject = f"{name} on place {place}" if place else None
     return Check(
         "forward", name, name, "input", "..data", got, lambda _: due, slips=slips, problem=problem, subject=subject

@@ -16,7 +16,6 @@ from .checks import Check
 from .fitting import number_text
 from .hypotheses import Cause, Distortion, narrowed
 
-NARROW_TYPES = [dtype for dtype in FLOATS.values() if dtype.wider]
 MISSING_GRADIENT = Cause("missing_gradient", "the gradient is missing")
 ROWS_LOST = Cause("rows_lost", "some rows of the sparse gradient are lost")
 NO_UPDATE = Cause("no_update", "the parameter is not updated")
@@ -123,7 +122,7 @@ def narrow_results(check: Check) -> Iterator[Distortion]:
     got = check.got
     if got is None or got.dtype.kind != "f":
         return
-    for dtype in NARROW_TYPES:
+    for dtype in narrower_types(check):
         # A small change of a parameter has few bits anyway.
         telling = got if check.slack is None else got[np.abs(got) * dtype.unit > 4 * check.slack]
         if np.count_nonzero(np.unique(telling)) < _FEWEST_TO_TELL:
@@ -131,6 +130,12 @@ def narrow_results(check: Check) -> Iterator[Distortion]:
         if dtype.bits < np.finfo(got.dtype).nmant and np.array_equal(narrowed(got, dtype.bits), got):
             yield Distortion(precision_cause(dtype), check.op, functools.partial(_coarse, dtype=dtype, got=got))
             return
+
+
+def narrower_types(check: Check) -> list[Dtype]:
+    return [
+        dtype for dtype in FLOATS.values() if dtype.wider and not (check.storage and dtype.bits >= check.storage.bits)
+    ]
 
 
 def precision_cause(dtype: Dtype) -> Cause:

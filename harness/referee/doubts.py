@@ -33,7 +33,8 @@ class Doubts:
         self._largest: dict[Key, Array] = {}
 
     def note_pass(self, step: int, check: Check, measure: Measure) -> None:
-        if not _GONE_IN_FLOAT64.isdisjoint(measure.exempt):
+        # Half precision hides a small difference in the maths, unless the tensor is large.
+        if not _GONE_IN_FLOAT64.isdisjoint(measure.exempt) or (check.key not in self.keys and check.is_half):
             self._add(step, check)
         if measure.is_within(_QUIET_NORM, _QUIET_ELEMENT, check.slack):
             return
@@ -57,7 +58,15 @@ class Doubts:
 
     def is_faint(self, step: int, check: Check, measure: Measure, why: Hypothesis | None) -> bool:
         """Whether a failure is so close to rounding that the rerun may name it better, or date it back."""
-        if measure.ratio > _NEAR_MISS or check.op in GIVEN or (why and measure.ratio > 2 and _is_sharp(check, why)):
+        if check.is_half and (why is None or why.own_cause) and check.op not in GIVEN:
+            # A cause with a wide bound may stand for a difference in the maths. The failure stands all the same.
+            self._add(step, check)
+        if (
+            check.is_half
+            or measure.ratio > _NEAR_MISS
+            or check.op in GIVEN
+            or (why and measure.ratio > 2 and _is_sharp(check, why))
+        ):
             return False
         self._add(step, check)
         return True

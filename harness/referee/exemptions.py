@@ -77,6 +77,12 @@ def _allowance_past_the_values(attempt: CheckAttempt) -> Array:
     return wide & (measure.allowance > max(_NEGLIGIBLE * min([1, *filter(None, sizes)]), _UNDERFLOW))
 
 
+def _lost_to_rounding(attempt: CheckAttempt) -> Array:
+    """A half-precision weight stays as it is, whether this change is right or is never made."""
+    check, measure = attempt.check, attempt.measure
+    return check.slack is not None and check.is_half and (measure.got == 0) & (measure.expected != 0)
+
+
 # Values that differ from the referee's, where the maths does not say what is right.
 
 
@@ -149,7 +155,7 @@ def _overflow(attempt: CheckAttempt) -> Array:
     overflowed, is_a_sum = ~np.isfinite(got), terms > 2 * np.abs(expected.value)
     covered = (overflowed & is_a_sum) | ((got == np.sign(expected.value) * np.inf) & (terms > 0))
     covered &= np.isfinite(expected.value) & (np.abs(expected.value) + terms > expected.xp.dtype.largest / _HEADROOM)
-    if check.phase == "forward" and not check.is_chain:
+    if (check.phase == "forward" and not check.is_chain) or (check.phase == "update" and check.is_half):
         return covered
     covered |= ~np.isfinite(attempt.under(overflows=True).bound())
     if check.phase == "backward" and (check.is_chain or not overflowed.any() or not _is_a_variant(check)):
@@ -257,6 +263,7 @@ class Exemption:
 VACUOUS = (
     Exemption(Reason.NAN, _nan_passed_on),
     Exemption(Reason.WIDE, _allowance_past_the_values),
+    Exemption(Reason.LOST_UPDATE, _lost_to_rounding),
 )
 """These excuse nothing. They count values whose agreement says nothing about the kernel."""
 UNDEFINED = (
@@ -292,12 +299,19 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
     if hypothesis == TRUTH and check.operands():
         _apply(attempt, UNDEFINED)
         check.undefined.update(attempt.measure.exempt)
-    if attempt.measure.passes or not isinstance(expected, Bounded):
+    if attempt.measure.passes:
+        return attempt.measure
+    has_arguments = any(has_floats(value) for each in check.suspects() for value in each.definition.arguments.values())
+    # PyTorch brings some scalars to the tensor's dtype, as in x > 0.1 or x + 0.1.
+    may_be_half = has_arguments and check.phase != "update" and check.is_half
+    if may_be_half and (rounded := check.against(attempt.under(half_arguments=True))).passes:
+        return rounded
+    if not isinstance(expected, Bounded):
         return attempt.measure
     if not thorough and check.is_stretch and attempt.measure.relative()[0] > _STORED_CONSTANTS:
         return attempt.measure
     # A framework may keep an argument in float32 and compute exactly with that. All elements then follow it.
-    if any(has_floats(value) for each in check.suspects() for value in each.definition.arguments.values()):
+    if has_arguments:
         rounded = check.against(attempt.under(rounded_arguments=True))
         if rounded.passes:
             return rounded
@@ -322,7 +336,8 @@ def _apply(attempt: CheckAttempt, rows: tuple[Exemption, ...]) -> None:
 
 def not_judged(check: Check, measure: Measure) -> dict[Reason, int]:
     """How many of a check's values were not judged, by reason. A value counts once."""
-    if measure.error is None or (not measure.exempt and measure.is_telling()):
+    may_be_lost = check.slack is not None and check.is_half
+    if measure.error is None or (not measure.exempt and measure.is_telling() and not may_be_lost):
         return {}
     counts: dict[Reason, int] = {}
     attempt, left = CheckAttempt(check, TRUTH, None, measure), measure.error <= measure.allowance

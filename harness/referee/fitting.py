@@ -22,7 +22,8 @@ def fit(measure_at: Callable[[float], Measure | None], starts: Sequence[float], 
             return None
         if measured.error is None:
             return np.zeros(weights.size)
-        difference = np.where(measured.error == 0, 0, (measured.got - measured.expected) * weights).ravel()
+        signed = np.sign(measured.got - measured.expected) * measured.error
+        difference = np.where(measured.error == 0, 0, signed * weights).ravel()
         return difference if np.isfinite(difference).all() else None
 
     def cost(difference: Array) -> float:

@@ -1,18 +1,22 @@
 """A hypothesis is an account of what an adapter computed. The empty one is the case's own maths."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from harness.graph import Conditions, Precision
+from harness.graph import Conditions, Node, Precision
+from harness.ops import Spec
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition, Variant
+from harness.ops.dtypes import Dtype, widened
+from harness.ops.rounding import PassName, Roundings, roundings
 from harness.ops.sparse import SparseRows
 
 from .bounded import Arithmetic, Bounded
+from .bounded.halves import Half, in_half
 from .bounded.strains import AddedInOrder, Cubing, SecondOrder
 
 _Definition = TypeVar("_Definition", bound=Definition)
@@ -99,7 +103,11 @@ class Hypothesis:
     idle: bool = False
     """The optimizer has left out this update."""
     own_cause: Cause | None = None
-    """What `narrowed`, `flipped`, `afresh`, `idle` or `overflows` is called."""
+    """What any of the other fields is called, where it is a cause."""
+    rounds_inside: bool = False
+    """A half-precision kernel rounds its intermediates, whatever its op declares."""
+    keeps_sums: bool = False
+    """A half-precision kernel keeps its sums in that precision."""
     nudge: int = 0
     """The side from which kinks are approached."""
     shaken: int = 0
@@ -107,6 +115,8 @@ class Hypothesis:
     jitter: int = 0
     """Each node's results are off by several times their bounds, by this draw. Its negative is the opposite."""
     rounded_arguments: bool = False
+    half_arguments: bool = False
+    """A half-precision kernel keeps its float arguments in that precision."""
     worst_case: bool = False
     in_order: bool = False
     """Bounds take in the error of adding each sum term by term."""
@@ -142,42 +152,65 @@ def narrowed(values: Array, bits: int) -> Array:
     return np.ldexp(np.round(mantissa * 2.0**bits), exponent - bits)
 
 
-def with_numpy_dtype(array: Array) -> Array:
-    """NumPy does not take bfloat16 for a float. Float32 holds it exactly."""
-    return array.astype(np.float32) if array is not None and array.dtype.kind == "V" else array
+class HalfKernel(NamedTuple):
+    """What one pass of a half-precision node may do."""
+
+    storage: Dtype
+    rounds: Roundings
 
 
 class Maths:
     """The arithmetic and the definitions that a hypothesis stands for."""
 
-    def __init__(self, hypothesis: Hypothesis, conditions: Conditions) -> None:
-        self.hypothesis, self.conditions = hypothesis, conditions
+    def __init__(self, hypothesis: Hypothesis, conditions: Conditions, half: HalfKernel | None = None) -> None:
+        self.hypothesis, self.conditions, self._half = hypothesis, conditions, half
+        self._others: dict[tuple[Dtype, HalfKernel | None], Maths] = {}
         on_device = conditions.device != "cpu"
         strains = (hypothesis.cubes, Cubing), (hypothesis.in_order, AddedInOrder), (hypothesis.undecided, SecondOrder)
         arithmetic = next((strained for applies, strained in strains if applies), Arithmetic)
-        self.xp = arithmetic(
+        self.xp = (in_half(arithmetic, hypothesis.keeps_sums) if half else arithmetic)(
             conditions.dtype, conditions.constants, hypothesis.worst_case, conditions.tf32 and on_device, on_device
         )
         self.xp.leaning = hypothesis.nudge
+        if half and isinstance(self.xp, Half):
+            self.xp.storage, self.xp.keeps_short_sums = half.storage, half.rounds.short_sums or conditions.half_sums
+            self.xp.rounds_inside = half.rounds.intermediates or hypothesis.rounds_inside
         if hypothesis.overflows:
-            self.xp.limit = conditions.dtype.largest
+            self.xp.limit = (half.storage if half else conditions.dtype).largest
 
-    def computing_in(self, precision: Precision | None) -> "Maths":
-        if precision is None or precision.compute == self.conditions.dtype:
+    def computing_in(self, compute: Dtype, half: HalfKernel | None = None) -> "Maths":
+        if compute == self.conditions.dtype and half == self._half:
             return self
-        return Maths(self.hypothesis, dataclasses.replace(self.conditions, dtype=precision.compute))
+        if (compute, half) not in self._others:
+            conditions = dataclasses.replace(self.conditions, dtype=compute)
+            self._others[compute, half] = Maths(self.hypothesis, conditions, half)
+        return self._others[compute, half]
 
-    def taken(self, array: Array) -> Array:
-        """A result of another node's arithmetic, as an operand of this one."""
-        is_foreign = isinstance(array, Bounded) and array.xp is not self.xp
-        return self.xp.make(array.value, array.error) if is_foreign else array
+    def of(self, node: Node, specs: Mapping[str, Spec], during: PassName) -> "Maths":
+        """For one pass of a node."""
+        if (precision := node.precision) is None:
+            return self
+        if not precision.storage.is_half:
+            return self.computing_in(precision.compute)
+        rounds = roundings(node.op, [specs[path] for path in node.inputs], during)
+        return self.computing_in(precision.compute, HalfKernel(precision.storage, rounds))
+
+    def taken(self, array: Array, precision: Precision | None = None) -> Array:
+        """A tensor from elsewhere, as an operand of a node of this precision."""
+        if not isinstance(array, Bounded):
+            return array
+        if precision and precision.casts and precision.storage.is_half:
+            if array.error is None and not self.hypothesis.shaken:
+                return self.xp.exact(precision.storage.rounded(array.value))
+            return self.xp.stored(self.xp.make(array.value, array.error))
+        return array if array.xp is self.xp else self.xp.make(array.value, array.error)
 
     def operand(self, array: Array) -> Array:
         """A recorded array as the kernels take it."""
         if isinstance(array, SparseRows):
             # A repeated row is a sum that the framework has yet to make, and rounds in its own way.
             return SparseRows(array.rows, self.operand(array.values), array.height).dense()
-        array = with_numpy_dtype(array)
+        array = widened(array)
         if self.hypothesis.probe and array is not None and array.dtype.kind in "bf":
             array = self.hypothesis.probe.operand(array)
         if array is None or array.dtype.kind != "f":
@@ -223,6 +256,8 @@ class Maths:
             return tuple(map(self._constant, value))
         if not isinstance(value, float):
             return value
+        if self.hypothesis.half_arguments and self._half:
+            return self.xp.constant(float(self._half.storage.rounded(value)))
         return self.xp.constant(float(self.xp.constants(value)) if self.hypothesis.rounded_arguments else value)
 
 

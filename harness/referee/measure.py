@@ -36,6 +36,8 @@ class Measure:
     is_misshapen: bool = False
     typical: float = 0.0
     """The root mean square of `expected`."""
+    rounded_to: Dtype | None = None
+    """If set, `error` is what goes beyond the rounding to this dtype."""
 
     @property
     def passes(self) -> bool:
@@ -118,10 +120,11 @@ def _overall(ratios: Array, largest: float) -> float:
     return float(largest) if largest <= 1 < overall and np.unique(ratios).size < MANY else overall
 
 
-def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measure:
+def measure(got: Array, expected: Array, storage: Dtype | None = None, rounding: Array = None) -> Measure:
     """A `Bounded` value has its allowance; a plain array must be met exactly; None is a missing gradient.
 
-    With a narrower `storage`, the result must be the rounding of some value within the allowance.
+    With a narrower `storage`, the result must be the rounding of some value within the allowance. `rounding`
+    is then the most that this can move it, where that does not follow from the value itself.
     """
     if got is None or expected is None:
         if got is expected:
@@ -136,14 +139,15 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measur
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))
     np.abs(error, out=error)
+    allowance, rounded_to = allowance_of(expected, value), None
     if not isinstance(expected, Bounded):
         storage = None
     elif storage and storage.bits < expected.xp.dtype.bits:
-        half_ulp = np.ldexp(storage.unit, np.frexp(np.fmax(np.abs(value), storage.smallest))[1] - 1)
-        error = np.asarray(np.maximum(error - half_ulp, 0))
+        error -= storage.half_ulp(np.abs(value) + np.fmin(allowance, error)) if rounding is None else rounding
+        rounded_to = storage
+        np.maximum(error, 0, out=error)
     else:
         storage = expected.xp.dtype
-    allowance = allowance_of(expected, value)
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
         allowance = np.where(np.isfinite(value), np.where(np.isnan(allowance), np.inf, allowance), _NO_ALLOWANCE)
@@ -155,7 +159,8 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None) -> Measur
         error = np.where(agrees, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(agrees, 0.0, error / allowance)
         ratio = float(ratios.max())
-    return Measure(_overall(ratios, ratio), None, got, value, error, allowance, typical=root_mean_square(value))
+    typical = root_mean_square(value)
+    return Measure(_overall(ratios, ratio), None, got, value, error, allowance, typical=typical, rounded_to=rounded_to)
 
 
 def allowance_of(expected: Array, value: Array) -> Array:

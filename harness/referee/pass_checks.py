@@ -10,7 +10,7 @@ import numpy as np
 from harness.graph import Branch, Node, RecordedStep
 from harness.graph.nodes import all_nodes, edge
 from harness.ops.arrays import Array
-from harness.ops.dtypes import FLOATS
+from harness.ops.dtypes import FLOATS, Dtype, widened
 from harness.ops.recurrent import Recurrent
 from harness.ops.sparse import SparseRows, dense
 from harness.results import Phase
@@ -19,7 +19,7 @@ from .bounded.array import value_of
 from .chains import JITTERS
 from .checks import DOES_NOT_APPLY, Check, Problem, Suspect, dtype_problem
 from .distortions import MISSING_GRADIENT
-from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths, with_numpy_dtype
+from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 from .layout import for_windows
 from .replay import Pass, Reader, Replay
 
@@ -36,6 +36,7 @@ class PassChecks:
         maths: Callable[[Hypothesis], Maths],
         previous: Mapping[str, Array],
         accumulating: bool,
+        loss_scale: float | None = None,
     ) -> None:
         """`previous` has the step before's parameter gradients, which count if `accumulating`."""
         self._step, self.maths = step, maths
@@ -46,11 +47,12 @@ class PassChecks:
         self._branches = {item.name: item for item in graph if isinstance(item, Branch)}
         given = graph, step.loss, step.training, step.needs_gradient, tensors.specs, step.before
         self._passes = [
-            Pass(*given, feed, for_windows(trace, all_nodes(graph)))
+            Pass(*given, feed, for_windows(trace, all_nodes(graph)), loss_scale or 1.0)
             for feed, trace in zip(step.feeds, step.record.places, strict=False)
         ]
         self._truth = [Replay(given, maths(TRUTH)) for given in self._passes]
         self._may_be_deep = any(map(_hides_nodes, self._truth))
+        self._has_half = any(map(_is_half, all_nodes(graph)))
         self._others: dict[tuple[int, Hypothesis], Replay] = {}
         self._noises: dict[bool, dict[tuple[str, str], float]] = {}
 
@@ -122,6 +124,7 @@ class PassChecks:
         base = path.removesuffix(".grad")
         due = self._step.tensors.specs[base].dtype
         more.setdefault("problem", dtype_problem(got, due))
+        more.setdefault("storage", self._truth[place].gradient_storage(base) if base != path else FLOATS.get(due))
         if place:
             more["subject"] = f"{more.get('subject') or path} on place {place}"
         owner = base.rpartition(".")[0] if base in self._weights else base
@@ -175,7 +178,7 @@ class PassChecks:
             name,
             op,
             blamed.layer if blamed else owner,
-            with_numpy_dtype(got),
+            widened(got),
             expect,
             suspects,
             all_slips,
@@ -183,7 +186,7 @@ class PassChecks:
             noise=functools.partial(self._noise, (name, more.get("subject") or path)),
             may_be_deep=self._may_be_deep,
             makes_nan=makes_nan,
-            storage=FLOATS.get(due),
+            passes_half=lambda: self._has_half and any(map(_is_half, stretch())),
             widen=self._loosened.get(path, 1),
             **more,
         )
@@ -239,7 +242,13 @@ class PassChecks:
             place,
             tie=self._tie(place, [reader], got),
             subject=f"its share of {path}.grad",
+            storage=self._share_storage(path, reader.node),
         )
+
+    def _share_storage(self, path: str, node: Node) -> Dtype | None:
+        own = FLOATS.get(self._step.tensors.specs[path].dtype)
+        is_narrower = node.precision and node.precision.casts and own and node.precision.storage.bits < own.bits
+        return node.precision.storage if node.precision and is_narrower else own
 
     def _gradient(self, place: int, path: str) -> Check:
         truth = self._truth[place]
@@ -257,14 +266,15 @@ class PassChecks:
 
     def _parameter_gradient(self, path: str) -> Check:
         truth, places = self._truth[0], range(len(self._truth))
-        got, previous = self._step.record.gradients[path], dense(self._previous.get(path))
+        got, previous = self._step.record.gradients[path], widened(dense(self._previous.get(path)))
         users = truth.writers.get(path, [])
 
         def expect(hypothesis: Hypothesis) -> Array:
             replays = [self.replay(place, hypothesis) for place in places]
-            total = replays[0].total(replay.gradient(path) for replay in replays)
-            mean = total if total is None or len(places) == 1 else total / len(places)
-            return replays[0].total([mean, replays[0].maths.operand(previous) if self._accumulating else None])
+            first, storage = replays[0], replays[0].gradient_storage(path)
+            total = first.stored_total((replay.gradient(path) for replay in replays), storage)
+            mean = total if total is None or len(places) == 1 else first.stored(total, storage) / len(places)
+            return first.stored_total([mean, first.maths.operand(previous) if self._accumulating else None], storage)
 
         def stretch() -> list[Node]:
             stretches = (self._stretch_behind(place, self._truth[place].readers.get(path, ())) for place in places)
@@ -294,6 +304,10 @@ class PassChecks:
             cause = Cause("places_summed", "the places' gradients are summed, not averaged")
             slips.append(Distortion(cause, op, lambda expected: expected * len(self._truth)))
         return slips
+
+
+def _is_half(node: Node) -> bool:
+    return node.precision is not None and node.precision.storage.is_half
 
 
 def _hides_nodes(replay: Replay) -> bool:

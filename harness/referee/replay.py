@@ -1,5 +1,7 @@
 """Recomputes one place's step in float64, each node from what the adapter recorded around it."""
 
+import copy
+import math
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -9,7 +11,7 @@ from harness.graph import Feed, Node, Trace, edge
 from harness.graph.nodes import Graph, differentiable_inputs, taken_nodes
 from harness.ops import Call, Op, Spec
 from harness.ops.arrays import Array
-from harness.ops.dtypes import FLOATS
+from harness.ops.dtypes import FLOATS, Dtype
 from harness.ops.sparse import dense
 
 from .bounded import Bounded
@@ -39,6 +41,7 @@ class Pass:
     weights: Mapping[str, Array]
     feed: Feed
     trace: Trace
+    loss_scale: float = 1.0
 
 
 class Replay:
@@ -106,8 +109,24 @@ class Replay:
         ]
         if path == self.given.loss:
             upstream = self.given.feed.upstream
-            shares.append(self.maths.xp.exact(np.ones(self._value(path).shape) if upstream is None else upstream))
-        return self.total([self._stored(path, share) for share in shares] if len(shares) > 1 else shares)
+            upstream = np.full(self._value(path).shape, self.given.loss_scale) if upstream is None else upstream
+            shares.append(self.maths.xp.exact(upstream))
+        return self.stored_total(shares, self.gradient_storage(path))
+
+    def gradient_storage(self, path: str) -> Dtype | None:
+        """The narrowest dtype that a gradient passes through. Under autocast that is its readers'."""
+        casts = (reader.node.precision for reader in self.unrecorded_readers(path))
+        dtypes = [FLOATS.get(self.given.specs[path].dtype), *(each.storage for each in casts if each and each.casts)]
+        return min(filter(None, dtypes), key=lambda dtype: dtype.bits, default=None)
+
+    def stored_total(self, terms: Iterable[Array], storage: Dtype | None) -> Array:
+        """A sum of tensors that are added one to another, each stored, as is each sum but the last."""
+        present = [term for term in terms if term is not None]
+        if len(present) < 2 or storage is None or not storage.is_half:
+            return self.total(present)
+        total = self.total(self.maths.taken(self.stored(term, storage)) for term in present)
+        partial = sum(np.abs(term.value) for term in present)
+        return total.xp.make(total.value, total.bound() + math.sqrt(len(present) - 2) * storage.half_ulp(partial))
 
     def total(self, shares: Iterable[Array]) -> Array:
         present = [share for share in shares if share is not None]
@@ -119,7 +138,9 @@ class Replay:
     def upstream(self, path: str) -> Array:
         """The gradient that a node is given for one of its outputs."""
         recorded = self.given.trace.gradients
-        return self.maths.operand(recorded[path]) if path in recorded else self._stored(path, self.gradient(path))
+        if path in recorded:
+            return self.maths.operand(recorded[path])
+        return self.stored(self.gradient(path), self.gradient_storage(path))
 
     def applied(self, node: Node) -> tuple[Op, list[Array], dict[str, Array]]:
         """The op, inputs and weights that a node was computed with."""
@@ -151,12 +172,13 @@ class Replay:
                 self._forward(earlier)
         return self._calls[node.name]
 
-    def _stored(self, path: str, result: Array) -> Array:
+    def stored(self, result: Array, storage: Dtype | None) -> Array:
         """A result that the run does not show was rounded to its dtype all the same."""
-        storage = FLOATS.get(self.given.specs[path].dtype)
         if not isinstance(result, Bounded) or storage is None or storage.bits >= result.xp.dtype.bits:
             return result
-        return result.xp.make(result.value, result.bound() + storage.unit * (np.abs(result.value) + storage.smallest))
+        if result.error is None and np.array_equal(storage.rounded(result.value), result.value):
+            return result
+        return result.xp.make(result.value, result.bound() + result.xp.storing_error(result.value, storage))
 
     def _position(self, node: Node) -> int:
         return self._order[node.name]
@@ -164,7 +186,10 @@ class Replay:
     def _value(self, path: str) -> Array:
         if path not in self._operands:
             given = self.given.trace.values.get(path, self.given.feed.inputs.get(path))
-            self._operands[path] = self._stored(path, self.output(path)) if given is None else self.maths.operand(given)
+            if given is None:
+                self._operands[path] = self.stored(self.output(path), FLOATS.get(self.given.specs[path].dtype))
+            else:
+                self._operands[path] = self.maths.operand(given)
         return self._operands[path]
 
     def _weight(self, path: str) -> Array:
@@ -172,13 +197,20 @@ class Replay:
             self._operands[path] = self.maths.operand(self.given.weights[path])
         return self._operands[path]
 
+    def _input(self, node: Node, path: str, maths: Maths) -> Array:
+        value, spec = maths.taken(self._value(path), node.precision), self.given.specs[path]
+        if node.precision and spec.is_float and not spec.shape and not node.precision.casts:
+            # A wider scalar may be brought to the dtype of the other operands first.
+            return value if FLOATS[spec.dtype].bits <= node.precision.storage.bits else maths.xp.stored(value)
+        return value
+
     def _forward(self, node: Node) -> None:
-        maths = self.maths.computing_in(node.precision)
+        maths = self.maths.of(node, self.given.specs, "forward")
         op = maths.definition(node.op, node.layer)
-        inputs = [maths.taken(self._value(path)) for path in node.inputs]
+        inputs = [self._input(node, path, maths) for path in node.inputs]
         if op.has_kinks and maths.hypothesis.nudge:
             inputs[0] = nudged(maths.hypothesis.nudge, *inputs)
-        weights = {name: maths.taken(self._weight(path)) for name, path in node.weights.items()}
+        weights = {name: maths.taken(self._weight(path), node.precision) for name, path in node.weights.items()}
         needs = {name for _, name, path in differentiable_inputs(node) if path in self.needing}
         needs.update(name for name, path in node.weights.items() if path in self.needing)
         call = Call(self.given.training, needs)
@@ -196,13 +228,28 @@ class Replay:
             self._operands[node.weights[name]] = value
         self._calls[node.name] = op, call, inputs, weights
 
+    def _for_half_backward(self, node: Node, maths: Maths) -> tuple[Op, Call, list[Array], dict[str, Array]]:
+        """The forward pass in the backward pass's arithmetic, with an output that may be the stored one."""
+        op, call, inputs, weights = self._called(node)
+        if maths is self.maths.of(node, self.given.specs, "forward"):
+            call = copy.copy(call)
+        else:
+            inputs, weights = list(map(maths.taken, inputs)), {name: maths.taken(weights[name]) for name in weights}
+            op, call = maths.definition(node.op, node.layer), Call(call.training, call.needs)
+            call.output = op.forward(call, *inputs, **weights)
+        if isinstance(call.output, Bounded) and call.output.error is not None:
+            call.output = maths.xp.stored(call.output)
+        return op, call, inputs, weights
+
     def _backward(self, node: Node) -> None:
-        maths = self.maths.computing_in(node.precision)
+        maths = self.maths.of(node, self.given.specs, "backward")
         grads = [maths.taken(self.upstream(path)) for path in node.outputs]
         if all(grad is None for grad in grads):
             self._shares[node.name] = {}
             return
         op, call, inputs, weights = self._called(node)
+        if node.precision and node.precision.storage.is_half:
+            op, call, inputs, weights = self._for_half_backward(node, maths)
 
         def shares(call: Call, inputs: list[Array]) -> dict[str, Array]:
             given = op.backward(call, tuple(grads) if node.further_outputs else grads[0], *inputs, **weights)

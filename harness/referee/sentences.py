@@ -23,6 +23,8 @@ def sentence(finding: Finding, check: Check, measure: Measure, suspects: Iterabl
         worst, size = finding.worst[0], measure.error.size
         digits = _digits_to_tell(worst.value, worst.expected)
         allowance = "must be exact" if worst.allowance < 1e-300 else f"allowance {worst.allowance:.2g}"
+        if measure.rounded_to:
+            allowance += f" beyond the rounding to {measure.rounded_to.name}"
         what = f"{subject}{f' at {worst.index}' if size > 1 else ''} is {worst.value:.{digits}g}"
         what += f", expected {worst.expected:.{digits}g} ({allowance}"
         if size > 1:

@@ -9,14 +9,18 @@ import numpy as np
 from harness.graph import Group, Optimizer, RecordedStep
 from harness.ops import Rule
 from harness.ops.arrays import Array
+from harness.ops.dtypes import FLOATS, widened
+from harness.ops.rounding import Roundings
 from harness.ops.rule import State
+from harness.ops.scaling import LossScaling, Scale
 from harness.ops.sparse import SparseRows, dense
 
 from .bounded import Bounded
 from .bounded.array import value_of
 from .checks import Check, Suspect, dtype_problem
 from .distortions import NO_UPDATE, ROWS_LOST, is_row_lost, lost_rows
-from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
+from .half_causes import lost_updates
+from .hypotheses import TRUTH, Cause, Distortion, HalfKernel, Hypothesis, Maths
 
 _STATE_LOST = Hypothesis(afresh=True, own_cause=Cause("state_reset", "the optimizer's state is back at its start"))
 _IDLE = Hypothesis(idle=True, own_cause=NO_UPDATE)
@@ -31,9 +35,10 @@ class OptimizerHistory:
     counts: dict[str, int] = field(default_factory=dict)
     states: dict[str, State] = field(default_factory=dict)
     resumed_at: int = 0
+    scale: Scale | None = None
 
     def resumed(self) -> "OptimizerHistory":
-        return OptimizerHistory(self.updates, dict(self.counts), dict(self.states), self.updates)
+        return OptimizerHistory(self.updates, dict(self.counts), dict(self.states), self.updates, self.scale)
 
 
 class UpdateChecks:
@@ -48,12 +53,29 @@ class UpdateChecks:
             for path in group.parameters
             if step.record.gradients.get(path) is not None
         }
+        self._scaling = step.update.optimizer.loss_scale if step.update else None
+        self._scale = history.scale or Scale(self._scaling.init_scale if self._scaling else 1.0)
+        self.loss_scale = self._scale.factor
+        self._is_skipped = bool(self._scaling) and not all(map(self._is_finite, self._groups))
+        if self._is_skipped:
+            self._groups = {}
         # Not `functools.cache` on a method: that is a cycle, which would keep the whole step alive.
         self._last_clipped: tuple[Hypothesis, dict[str, Array]] | None = None
         self._last_updated: tuple[tuple[str, Hypothesis], tuple[Bounded, State]] | None = None
 
+    def _is_finite(self, path: str) -> bool:
+        return bool(np.isfinite(widened(dense(self._step.record.gradients[path]))).all())
+
+    def _maths_of(self, path: str, hypothesis: Hypothesis) -> Maths:
+        """An optimizer is usually written as several kernels, which each round."""
+        storage = FLOATS[self._specs[path].dtype]
+        half = HalfKernel(storage, Roundings(intermediates=True)) if storage.is_half else None
+        return self._maths(hypothesis).computing_in(storage.compute, half)
+
     def checks(self) -> Iterator[Check]:
         record = self._step.record
+        if self._optimizer and self._scaling and record.loss_scale is not None:
+            yield self._scale_check(self._scaling, record.loss_scale)
         if self._optimizer and self._optimizer.clip:
             yield from (self._clip_check(self._optimizer, path) for path in self._groups if path in record.clipped)
         for path in self._step.tensors.parameters:
@@ -86,6 +108,9 @@ class UpdateChecks:
             anew = any(cause.key in _COUNTING_ANEW for cause in explained(path).causes)
             self._history.counts[path] = 1 if anew else self._history.counts.get(path, 0) + (not explained(path).idle)
         self._history.updates += 1
+        if self._scaling:
+            due = self._scaling.after(self._scale, self._is_skipped)
+            self._history.scale = due._replace(factor=self._step.record.loss_scale or due.factor)
 
     def updated(self, path: str, hypothesis: Hypothesis) -> tuple[Bounded, State]:
         """What is subtracted from a parameter, and its new state."""
@@ -101,7 +126,7 @@ class UpdateChecks:
         if ROWS_LOST not in hypothesis.causes:
             return state
         other_change, other = self._update(path, hypothesis.but(distortion=None), with_gradient=False)
-        is_lost = is_row_lost(self._step.before[path] - self._step.after[path], other_change, change)
+        is_lost = is_row_lost(widened(self._step.before[path]) - self._step.after[path], other_change, change)
         return {name: change.xp.where(is_lost, other[name], value) for name, value in state.items()}
 
     def _clipped(self, hypothesis: Hypothesis) -> dict[str, Array]:
@@ -124,21 +149,24 @@ class UpdateChecks:
         return group.rule.model_copy(update={"lr": float(rate)})
 
     def _clip(self, hypothesis: Hypothesis) -> dict[str, Array]:
-        maths, gradients = self._maths(hypothesis), self._step.record.gradients
+        narrowest = min(self._groups, key=lambda path: FLOATS[self._specs[path].dtype].bits)
+        maths, gradients = self._maths_of(narrowest, hypothesis), self._step.record.gradients
         grads = [maths.operand(gradients[path]) for path in self._groups]
+        if self._scaling:
+            grads = [grad * (1 / self.loss_scale) for grad in grads]
         if self._optimizer and self._optimizer.clip:
             grads = maths.definition(self._optimizer.clip, self._site).apply(grads)
         return dict(zip(self._groups, grads, strict=True))
 
     def _update(self, path: str, hypothesis: Hypothesis, with_gradient: bool = True) -> tuple[Bounded, State]:
-        maths, recorded = self._maths(hypothesis), self._step.record.clipped.get(path)
+        maths, recorded = self._maths_of(path, hypothesis), self._step.record.clipped.get(path)
         rule = maths.definition(self._rule(path, hypothesis), self._site)
-        grad = self._clipped(hypothesis)[path] if recorded is None else maths.operand(recorded)
+        grad = maths.taken(self._clipped(hypothesis)[path]) if recorded is None else maths.operand(recorded)
         grad = grad if with_gradient else maths.xp.zeros(grad.shape)
         parameter = maths.operand(self._step.before[path])
         kept = {} if hypothesis.afresh else self._history.states.get(path, {})
         state = {
-            name: maths.xp.operand(kept[name]) if name in kept else maths.xp.ones(parameter.shape) * start
+            name: maths.taken(maths.xp.operand(kept[name])) if name in kept else maths.xp.ones(parameter.shape) * start
             for name, start in rule.initial_state().items()
         }
         if hypothesis.idle:
@@ -163,14 +191,30 @@ class UpdateChecks:
             gradients = self._step.record.gradients
             read = self._groups if optimizer and optimizer.clip else [path] if path in self._groups else []
             state = self._history.states.get(path, {}).values()
-            return [
-                self._step.before[path],
-                *(dense(gradients[each]) for each in read),
-                *map(value_of, state),
-            ]
+            arrays = self._step.before[path], *(dense(gradients[each]) for each in read), *map(value_of, state)
+            return list(map(widened, arrays))
 
-        widen = self._loosened.get(path, 1)
-        return Check("update", tensor, node, op, self._site, got, expect, suspects, operands=operands, widen=widen)
+        return Check(
+            "update",
+            tensor,
+            node,
+            op,
+            self._site,
+            widened(got),
+            expect,
+            suspects,
+            operands=operands,
+            storage=FLOATS[self._specs[path].dtype],
+            widen=self._loosened.get(path, 1),
+        )
+
+    def _scale_check(self, scaling: LossScaling, got: float) -> Check:
+        def expect(hypothesis: Hypothesis) -> Array:
+            maths = self._maths(hypothesis)
+            return maths.xp.exact(maths.changed(scaling, self._site).after(self._scale, self._is_skipped).factor)
+
+        name, site = scaling.name, f"{self._site} scale"
+        return Check("update", name, name, name, site, np.array(got), expect, lambda: [Suspect(name, site, scaling)])
 
     def _clip_check(self, optimizer: Optimizer, path: str) -> Check:
         clip = optimizer.clip
@@ -199,18 +243,23 @@ class UpdateChecks:
 
     def _change_check(self, path: str) -> Check:
         """An update is judged by the change it made, which may be far smaller than the parameter."""
-        before, after = self._step.before[path], self._step.after[path]
+        storage, problem = (
+            FLOATS[self._specs[path].dtype],
+            dtype_problem(self._step.after[path], self._specs[path].dtype),
+        )
+        before, after = widened(self._step.before[path]), widened(self._step.after[path])
         if path not in self._groups:
             check = self._check(path, path, after, lambda _: before)
             return dataclasses.replace(check, subject=f"{path}, which has no update due,")
         size = np.maximum(np.abs(before), np.abs(after))
         roundings = self._groups[path].rule.roundings
-        slack = np.spacing(size).astype(np.float64) * (roundings / 2)
+        slack = (2 * storage.half_ulp(size) if storage.is_half else np.spacing(size)).astype(float) * (roundings / 2)
 
         # Each row of a sparse gradient may be added to the parameter on its own, and rounded there.
         grad, additions = self._step.record.gradients[path], np.ones((), int)
         if isinstance(grad, SparseRows):
             additions = np.maximum(np.bincount(grad.rows, minlength=grad.height), 1)[:, None]
+            slack = slack * additions if storage.is_half else slack
 
         def stored(change: Bounded, fall_alike: bool = False) -> Bounded:
             rounded = size * (additions if fall_alike else np.sqrt(additions)) + np.abs(change.value)
@@ -221,10 +270,9 @@ class UpdateChecks:
 
         got = np.subtract(after, before, dtype=np.float64)
         check = self._check(path, path, got, expect)
-        return dataclasses.replace(
-            check,
-            slips=lambda: [_IDLE, _STATE_LOST, *self._lost_rows(path, check, lambda change, _: stored(change))],
-            slack=slack,
-            subject=f"the change of {path}",
-            problem=dtype_problem(after, self._specs[path].dtype),
-        )
+
+        def slips() -> list[Distortion | Hypothesis]:
+            rows = self._lost_rows(path, check, lambda change, _: stored(change))
+            return [_IDLE, _STATE_LOST, *rows, *lost_updates(check.op, before, after)]
+
+        return dataclasses.replace(check, slips=slips, slack=slack, subject=f"the change of {path}", problem=problem)

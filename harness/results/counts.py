@@ -24,6 +24,7 @@ class Reason(StrEnum):
     HIDDEN_CHOICE = "hidden_choice"
     SUM_ORDER = "sum_order"
     LOOSENED = "loosened"
+    LOST_UPDATE = "lost_update"
 
 
 REASON_TEXTS: dict[str, str] = {
@@ -40,6 +41,7 @@ REASON_TEXTS: dict[str, str] = {
     Reason.HIDDEN_CHOICE: "depending on how a tie or a kink was decided out of sight",
     Reason.SUM_ORDER: "in sums whose roundings fall alike",
     Reason.LOOSENED: "loosened by the case",
+    Reason.LOST_UPDATE: "whose update is lost to rounding",
 }
 
 

@@ -11,6 +11,7 @@ from harness.adapter.driver import CaseStep
 from harness.errors import InputError
 from harness.graph.nodes import all_nodes
 from harness.ops.arrays import Array
+from harness.ops.dtypes import FLOATS, widened
 from harness.ops.sparse import dense
 from harness.referee.bounded.array import value_of
 from harness.referee.hypotheses import TRUTH, Hypothesis, Maths
@@ -21,6 +22,7 @@ from harness.referee.update_checks import OptimizerHistory, UpdateChecks
 from harness.results import Finding, Phase
 
 RTOL, ATOL = 1e-4, 1e-6
+"""A case in half precision gets one ulp of it more."""
 
 
 def locate(case: Case, path: str) -> tuple[str, str, Phase]:
@@ -45,6 +47,7 @@ def within(got: Array, expected: Array, rtol: float, atol: float) -> Measure:
         return Measure(0.0) if got is expected else Measure(np.inf, "is missing on one side")
     if got.shape != expected.shape:
         return Measure(np.inf, f"has the shape {list(got.shape)}, expected {list(expected.shape)}")
+    got, expected = widened(got), widened(expected)
     with np.errstate(all="ignore"):
         same = (got == expected) | ((got != got) & (expected != expected))
         error = np.where(
@@ -108,14 +111,15 @@ def unseen(case: Case, case_step: CaseStep) -> list[str]:
 def misses(case: Case, case_step: CaseStep, maths: Callable[[Hypothesis], Maths]) -> Iterator[Miss]:
     """A tensor that the mode hides is held against the referee's value, which at least tests the expectation."""
     hidden = unseen(case, case_step)
+    rtol = RTOL + 2 * max((FLOATS[name].unit for name in case.half_dtypes), default=0)
     for path, expected in case.expect.items():
-        if path not in hidden and (measure := within(dense(case_step.tensor(path)), expected, RTOL, ATOL)).passes:
+        if path not in hidden and (measure := within(dense(case_step.tensor(path)), expected, rtol, ATOL)).passes:
             continue
         with np.errstate(all="ignore"):
             due = _by_the_maths(case, case_step, maths, path)
         if due is None and path in hidden:
             raise InputError(f"expect: {path} can never be evaluated: the first step does not compute it")
-        by_maths = within(due, expected, RTOL, ATOL)
+        by_maths = within(due, expected, rtol, ATOL)
         if path not in hidden:
             doubt = "." if by_maths.passes else ", but the referee does not get it either: check `expect`."
             why = f"The case expects that value{doubt}"

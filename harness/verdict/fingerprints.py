@@ -10,6 +10,7 @@ from harness.adapter import Case
 from harness.adapter.driver import CaseStep
 from harness.case.sources import seeded
 from harness.ops.arrays import HostArray
+from harness.ops.dtypes import widened
 from harness.ops.sparse import SparseRows
 
 _SKETCH_SIZE = 32
@@ -36,7 +37,7 @@ class Digest(NamedTuple):
 def digest(case: Case, case_step: CaseStep) -> Digest:
     hashed, layouts = hashlib.sha256(), []
     for _, array in outcome(case, case_step):
-        hashed.update(b"-" if array is None else np.ascontiguousarray(array).data)
+        hashed.update(b"-" if array is None else np.ascontiguousarray(array).view(np.uint8).data)
         layouts.append(None if array is None else (array.shape, array.dtype))
     return Digest(hashed.digest()[:16], hash(tuple(layouts)))
 
@@ -46,6 +47,6 @@ def sketch(parameters: Mapping[str, HostArray]) -> list[float]:
     sums = np.zeros(_SKETCH_SIZE)
     for path, values in parameters.items():
         lots = seeded(0, path).integers(0, 2 * _SKETCH_SIZE, values.size, dtype=np.uint8)
-        signed = np.bincount(lots, values.ravel(), 2 * _SKETCH_SIZE)
+        signed = np.bincount(lots, widened(values).ravel(), 2 * _SKETCH_SIZE)
         sums += signed[:_SKETCH_SIZE] - signed[_SKETCH_SIZE:]
     return sums.tolist() if parameters else []

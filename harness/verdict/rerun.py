@@ -76,7 +76,8 @@ def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Collection[i
     again = _audit_again(audit, driver.case.in_float64(), driver, recorded, steps, audit.doubts)
     stays = {key for key in audit.doubts.keys if again.largest_errors.get(key, 0) >= VISIBLE}
     confirmed = [defect for defect in again.certain.found if not stays.isdisjoint(defect.keys)]
+    narrowest = min(driver.case.half_dtypes, default="float32").capitalize()
     for defect in confirmed:
         defect.finding.rerun = True
-        defect.finding.message += " Float32 does not show it clearly; these figures are from a rerun in float64."
+        defect.finding.message += f" {narrowest} does not show it clearly; these figures are from a rerun in float64."
     return confirmed

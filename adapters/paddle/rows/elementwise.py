@@ -54,6 +54,7 @@ def _dropout(op: Dropout, x: Spec, mask: Spec) -> Spelling:
 
 
 ROWS = {
+    "cast": Row(lambda op, x: Spelling(f"paddle.cast({{0}}, {op.dtype!r})")),
     **{name.lower(): layer_row(f"paddle.nn.{name}") for name in _LAYERS.split()},
     "gelu": layer_row("paddle.nn.GELU", _gelu, settings=_approximation),
     "glu": layer_row("paddle.nn.GLU", renamed=_AXIS),

@@ -72,6 +72,7 @@ ROWS = {
     "prelu": layer_row("torch.nn.PReLU", calls={"prelu": _read_prelu}),
     "softmax": layer_row("torch.nn.Softmax", also="Softmax2d"),
     **{name: function_row(f"torch.{name}") for name in _FUNCTIONS.split()},
+    "cast": Row(lambda op, x: Spelling(f"{{0}}.to(torch.{op.dtype}, copy=True)")),
     "clamp": function_row("torch.clamp", calls={"clip clamp_min clamp_max": None}),
     **shared(Row(_binary), "add eq ge gt le lt mul pow remainder"),
     "div": Row(_binary, calls={"true_divide": None}),

@@ -18,6 +18,8 @@ _DOUBT = 16
 _TF32_UNIT = 2.0**-10
 _ERF_POLYNOMIAL = 1.5e-7
 """The error of Abramowitz and Stegun's formula 7.1.26, which vectorised float32 kernels use for erf."""
+_LOG_POLYNOMIAL = 2.0**-24
+"""Vectorised float32 kernels for log, NumPy's among them, are up to 3.83 ulps off: twice what other functions are."""
 
 
 def _total(*errors: Array) -> Array:
@@ -92,6 +94,14 @@ class Rounding:
             error = np.where(np.isfinite(value), overflowed, 0.0)
         return self.make(value, error)
 
+    def stored(self, x: Array) -> Bounded:
+        """An intermediate that a half-precision kernel may keep in that precision."""
+        return self.operand(x)
+
+    def storing_error(self, values: Array, dtype: Dtype) -> Array:
+        error = dtype.half_ulp(values)
+        return np.where(np.abs(values) > dtype.largest, np.inf, error) if self.limit < FLOAT64.largest else error
+
     def plus(self, a: Array, b: Array) -> Bounded:
         a, b = self.operand(a), self.operand(b)
         return self.rounded(a.value + b.value, _total(a.error, b.error))
@@ -150,7 +160,10 @@ class Rounding:
         return self._smooth(x, np.expm1, lambda _, y: y + 1, of_one=True)
 
     def log(self, x: Array) -> Bounded:
-        return self._smooth(x, np.log, lambda x, _: 1 / x, of_one=False)
+        exact = self._smooth(x, np.log, lambda x, _: 1 / x, of_one=False)
+        if not self.dtype.wider:
+            return exact
+        return self.make(exact.value, exact.error + np.nan_to_num(np.abs(exact.value), posinf=0) * _LOG_POLYNOMIAL)
 
     def log1p(self, x: Array) -> Bounded:
         return self._smooth(x, np.log1p, lambda x, _: 1 / (1 + x), of_one=True)

@@ -64,8 +64,7 @@ class AddedInOrder(SecondOrder):
         total = super().sum(x, axis, keepdims)
         if not isinstance(x, Bounded) or not x.ndim:
             return total
-        axes = range(x.ndim) if axis is None else np.sort(np.ravel(axis).astype(int) % x.ndim)
-        terms = np.moveaxis(x.value, list(axes), range(len(axes))).reshape(-1, *total.shape)
+        terms = terms_first(x.value, axis, total.shape)
         return self._widened(total, lambda scale: np.cumsum(_stored(terms, scale), axis=0)[-1])
 
     def cumsum(self, x: Array, axis: int) -> Array:
@@ -92,22 +91,31 @@ class AddedInOrder(SecondOrder):
             return total
         if function is not np.matmul:
             return self.make(total.value, np.maximum(total.bound(), function(a, b).bound()))
-        rows, columns = np.atleast_2d(a.value), b.value[:, None] if b.ndim == 1 else b.value
+        return self._widened(total, lambda scale: matmul_in_order(a.value * scale, b.value, "float32"))
 
-        def add_up(scale: float) -> Array:
-            left = np.moveaxis(_stored(rows, scale), -1, 0)[..., None]
-            right = np.moveaxis(_stored(columns, 1), -2, 0)[..., None, :]
-            rank = max(left.ndim, right.ndim)
-            left, right = (np.expand_dims(each, tuple(range(1, 1 + rank - each.ndim))) for each in (left, right))
-            partial, chunk = np.float32(0), max(_CHUNK // total.size, 1)
-            for start in range(0, length, chunk):
-                terms = np.multiply(left[start : start + chunk], right[start : start + chunk], order="C")
-                terms[0] += partial
-                # NumPy adds along an outer axis in order, and along the only one in pairs.
-                partial = terms.sum(axis=0) if total.size > 1 else np.cumsum(terms)[-1]
-            return partial.reshape(total.shape)
 
-        return self._widened(total, add_up)
+def terms_first(values: Array, axis: Any, shape: tuple[int, ...]) -> Array:
+    """The terms of each sum along the first axis, and then the result's `shape`."""
+    axes = range(values.ndim) if axis is None else np.sort(np.ravel(axis).astype(int) % values.ndim)
+    return np.moveaxis(values, list(axes), range(len(axes))).reshape(-1, *shape)
+
+
+def matmul_in_order(a: Array, b: Array, dtype: str) -> Array:
+    """`a @ b`, with each sum kept in `dtype` and added up term by term."""
+    rows, columns = np.atleast_2d(a).astype(np.float32), (b[:, None] if b.ndim == 1 else b).astype(np.float32)
+    left, right = np.moveaxis(rows, -1, 0)[..., None], np.moveaxis(columns, -2, 0)[..., None, :]
+    rank = max(left.ndim, right.ndim)
+    left, right = (np.expand_dims(each, tuple(range(1, 1 + rank - each.ndim))) for each in (left, right))
+    partial = np.zeros(np.broadcast_shapes(left.shape[1:], right.shape[1:]), dtype)
+    chunk = max(_CHUNK // partial.size, 1)
+    for start in range(0, len(left), chunk):
+        terms = np.multiply(left[start : start + chunk], right[start : start + chunk], order="C").astype(
+            dtype, copy=False
+        )
+        terms[0] += partial
+        # NumPy adds along an outer axis in order, and along the only one in pairs.
+        partial = terms.sum(axis=0) if partial.size > 1 else np.add.accumulate(terms)[-1]
+    return np.squeeze(partial, (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
 
 
 def _stored(values: Array, scale: float) -> Array:

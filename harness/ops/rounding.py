@@ -1,0 +1,76 @@
+"""What each op may round inside, in half precision.
+
+An op that is not listed computes in float32 and rounds once. It may also round what its kernel marks with
+`may_be_stored`, and its backward pass may read the stored output.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from .op import Op
+from .specs import Spec
+
+PassName: TypeAlias = Literal["forward", "backward"]
+
+
+class Roundings(NamedTuple):
+    intermediates: bool = False
+    """The pass is usually written as several kernels, or in the tensor's own type, so any intermediate is rounded."""
+    short_sums: bool = False
+    """It adds a few terms, such as overlapping windows, straight into its half-precision result."""
+
+
+_LOSSES = """binary_cross_entropy binary_cross_entropy_with_logits cross_entropy hinge_embedding_loss huber_loss kl_div
+l1_loss margin_ranking_loss mse_loss nll_loss smooth_l1_loss soft_margin_loss"""
+_COMPOSITES = f"""{_LOSSES} add batch_norm cosine_similarity cumprod dropout gru instance_norm interpolate log_softmax
+logit logsumexp lstm multi_head_attention normalize pairwise_distance prod rnn rotary_embedding rsqrt softmax
+softmin softsign sub tanhshrink"""
+_INTERMEDIATES = {
+    "forward": frozenset(f"{_COMPOSITES} conv_transpose1d conv_transpose2d conv_transpose3d".split()),
+    "backward": frozenset(
+        f"""{_COMPOSITES} atan cos div erf expm1 glu group_norm layer_norm log1p logsigmoid matmul maximum minimum mul
+        norm pow prelu reciprocal remainder rms_norm scaled_dot_product_attention sin sqrt std var""".split()
+    ),
+}
+_SHORT_SUMS = {
+    "forward": frozenset(
+        """adaptive_avg_pool3d conv_transpose1d conv_transpose2d conv_transpose3d cross_entropy index_add nll_loss
+        scatter_add""".split()
+    ),
+    "backward": frozenset(
+        """adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
+        adaptive_max_pool3d avg_pool1d avg_pool2d avg_pool3d conv1d conv2d conv3d conv_transpose1d conv_transpose2d
+        conv_transpose3d embedding gather gru index index_select interpolate layer_norm lstm max_pool1d max_pool2d
+        max_pool3d pad repeat repeat_interleave rnn tile""".split()
+    ),
+}
+
+
+def _is_broadcast(op: Op, inputs: Sequence[Spec]) -> bool:
+    return inputs[0].shape != inputs[-1].shape
+
+
+def _has_alpha(op: Op, inputs: Sequence[Spec]) -> bool:
+    return bool(op.arguments["alpha"] != 1)
+
+
+def _is_strided(op: Op, inputs: Sequence[Spec]) -> bool:
+    return op.arguments["dim"] not in (-1, len(inputs[0].shape) - 1)
+
+
+def _is_batch_broadcast(op: Op, inputs: Sequence[Spec]) -> bool:
+    return inputs[0].shape[:-2] != inputs[1].shape[:-2]
+
+
+_ONLY_IF: dict[str, Callable[[Op, Sequence[Spec]], bool]] = {
+    **dict.fromkeys(("maximum", "minimum", "mul", "remainder"), _is_broadcast),
+    **dict.fromkeys(("add", "sub"), _has_alpha),
+    **dict.fromkeys(("softmax", "softmin"), _is_strided),
+    "matmul": _is_batch_broadcast,
+}
+"""Otherwise these are one kernel."""
+
+
+def roundings(op: Op, inputs: Sequence[Spec], during: PassName) -> Roundings:
+    is_composite = op.name in _INTERMEDIATES[during] and (op.name not in _ONLY_IF or _ONLY_IF[op.name](op, inputs))
+    return Roundings(is_composite, op.name in _SHORT_SUMS[during])

@@ -1,0 +1,68 @@
+"""The ways in which a half-precision kernel, or an update that passes through one, goes wrong."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.ops.arrays import Array
+from harness.ops.dtypes import BFLOAT16, FLOAT16, Dtype
+
+from .bounded import Bounded
+from .checks import Check
+from .hypotheses import Cause, Distortion, Hypothesis
+from .measure import Measure, allowance_of
+
+KEPT_SUM = Cause("sum_in_half", "the sum is kept in half precision")
+ROUNDED_TWICE = Cause("rounded_twice", "it is rounded twice")
+TRUNCATED = Cause("truncated", "the result is truncated, not rounded")
+LOST_UPDATE = Cause("update_lost", "the update is lost to rounding")
+_FEWEST_TO_TELL = 3
+_LEAST_SHARE = 0.01
+"""Another rounding moves far more of the results than this. A fault in single elements is something else."""
+
+
+def truncations(check: Check, wrong: Measure) -> Iterator[Distortion]:
+    """Half of a truncating kernel's results are wrong, all of them toward zero."""
+    if check.storage and check.storage.is_half and check.slack is None and _is_widespread(wrong, _FEWEST_TO_TELL):
+        yield Distortion(TRUNCATED, check.op, functools.partial(_truncated, dtype=check.storage, got=check.got))
+
+
+def _truncated(expected: Array, dtype: Dtype, got: Array) -> Array:
+    if not isinstance(expected, Bounded):
+        return expected
+
+    def cut(values: Array) -> Array:
+        spacing = 2 * dtype.half_ulp(values)
+        return np.where(np.isfinite(values), np.trunc(values / spacing) * spacing, values)
+
+    allowance = allowance_of(expected, expected.value)
+    return expected.xp.make(np.clip(got, cut(expected.value - allowance), cut(expected.value + allowance)))
+
+
+def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterator[Hypothesis]:
+    """Their bounds are wide, so they come after every cause that is sharp."""
+    if not check.is_half or check.phase == "update":
+        return
+    if _is_widespread(wrong, 1):
+        yield base.but(rounds_inside=True, own_cause=ROUNDED_TWICE)
+    yield base.but(keeps_sums=True, own_cause=KEPT_SUM)
+    yield base.but(keeps_sums=True, rounds_inside=True, own_cause=KEPT_SUM)
+
+
+def _is_widespread(wrong: Measure, fewest: int) -> bool:
+    return wrong.error is not None and wrong.outside() >= max(fewest, _LEAST_SHARE * wrong.error.size)
+
+
+def lost_updates(op: str, before: Array, after: Array) -> Iterator[Distortion]:
+    """The new weight passes through half precision, or a change below that spacing is dropped."""
+    got = after.astype(np.float64) - before
+
+    def lose(due: Bounded, dtype: Dtype) -> Bounded:
+        spacing = 2 * dtype.half_ulp(np.fmax(np.abs(before), np.abs(after)))
+        is_held = (dtype.rounded(after) == after) & (np.abs(got - due.value) <= spacing / 2)
+        is_dropped = (got == 0) & (np.abs(due.value) <= spacing)
+        return due.xp.make(np.where(is_held | is_dropped, got, due.value), due.error)
+
+    if got.size >= _FEWEST_TO_TELL:
+        yield from (Distortion(LOST_UPDATE, op, functools.partial(lose, dtype=each)) for each in (FLOAT16, BFLOAT16))
