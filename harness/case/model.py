@@ -15,9 +15,9 @@ from harness.graph.nodes import Branch, Graph, all_nodes, needed_for, needing_gr
 from harness.graph.shapes import infer_specs
 from harness.ops import Spec
 from harness.ops.arrays import HostArray
-from harness.ops.rule import listed_name
 from harness.ops.dtypes import FLOATS
 from harness.ops.precision import Autocast
+from harness.ops.rule import listed_name
 from harness.results import CaseInfo
 
 from .sources import Source, seeded

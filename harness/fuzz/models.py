@@ -128,6 +128,8 @@ class _Model:
             self._node("where", {}, [self._last, *sides])
         elif output.dtype == "int64":
             self._look_up(specs[0].size)
+        elif output.with_floats(self.dtype).dtype != self.dtype:
+            self._node("cast", {"dtype": self.dtype}, [self._last])
         return True
 
     def _look_up(self, largest: int) -> None:

@@ -33,4 +33,4 @@ class Cast(Op):
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
-        return Proposal({"dtype": rng.choice(["float32", "float64"])})
+        return Proposal({"dtype": "float64"})

@@ -1,14 +1,12 @@
 """The dtype that an op runs in, where its operands differ or autocast is on. The rules are PyTorch's."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .broadcasting import Binary
 from .dtypes import FLOAT32, FLOATS
 from .op import Op
 from .specs import Spec
-
-Policy: TypeAlias = Literal["half", "float32"]
 
 _IN_HALF = """bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d gru linear lstm matmul
 multi_head_attention prelu rnn scaled_dot_product_attention"""
@@ -19,10 +17,8 @@ _IN_FLOAT32_ON = {
     "cuda": """cosine_similarity cumprod cumsum exp expm1 group_norm interpolate layer_norm log log1p log_softmax
     logsumexp norm normalize pairwise_distance pow reciprocal rms_norm rsqrt softmax softmin softplus square sum""",
 }
-_POLICIES: dict[str, dict[str, Policy]] = {
-    device: dict.fromkeys(_IN_HALF.split(), "half") | dict.fromkeys(f"{_IN_FLOAT32} {own}".split(), "float32")
-    for device, own in _IN_FLOAT32_ON.items()
-}
+_FLOAT32_OPS = {device: frozenset(f"{_IN_FLOAT32} {own}".split()) for device, own in _IN_FLOAT32_ON.items()}
+_HALF_OPS = frozenset(_IN_HALF.split())
 _PROMOTING = frozenset("cat cosine_similarity pairwise_distance stack where".split())
 """Beside the binary ops, these take floats of several dtypes."""
 
@@ -33,10 +29,10 @@ class Autocast(NamedTuple):
 
     def target(self, op: Op) -> str | None:
         """The dtype that the op's float operands are cast to. None leaves them as they are."""
-        policy = _POLICIES[self.device].get(op.name)
-        if op.name == "pad" and self.device == "cpu" and op.arguments["mode"] in ("reflect", "replicate"):
-            policy = "float32"
-        return policy and (self.dtype if policy == "half" else FLOAT32.name)
+        if op.name in _HALF_OPS:
+            return self.dtype
+        pads_in_float32 = op.name == "pad" and self.device == "cpu" and op.arguments["mode"] in ("reflect", "replicate")
+        return FLOAT32.name if pads_in_float32 or op.name in _FLOAT32_OPS[self.device] else None
 
 
 def promoted(inputs: Sequence[Spec]) -> str | None:

@@ -216,7 +216,7 @@ class Audit:
         relevant = [
             hypothesis
             for hypothesis in reversed(self.established)
-            if all(change.target in names for change in hypothesis.changes) and not _is_bound(hypothesis)
+            if hypothesis.targets <= names and not _is_bound(hypothesis)
         ]
         return relevant + list(_together(relevant))
 

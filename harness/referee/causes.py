@@ -63,6 +63,9 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
     best, best_score = None, -1
     for base in (*(base for base in bases if not base.distortion), TRUTH):
         for hypothesis in _Search(check, base, related).candidates():
+            # A wide bound fits more tensors than the true cause does.
+            if best and hypothesis.coarser:
+                continue
             if not fits(check, hypothesis) or _is_an_empty_guess(check, hypothesis, base):
                 continue
             if best and _gives_way(hypothesis, best, check, related):

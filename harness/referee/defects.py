@@ -220,4 +220,6 @@ def _culprit(suspects: Iterable[Suspect], why: Hypothesis | Cause | None, cause:
                 and change.layer in (None, suspect.layer)
             ):
                 return suspect
+    if isinstance(why, Hypothesis) and why.coarser and cause == why.own_cause:
+        return next((suspect for suspect in suspects if suspect.definition.name == why.coarser.target), None)
     return None

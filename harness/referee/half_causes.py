@@ -1,6 +1,7 @@
 """The ways in which a half-precision kernel, or an update that passes through one, goes wrong."""
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,7 @@ from harness.ops.dtypes import BFLOAT16, FLOAT16, Dtype
 
 from .bounded import Bounded
 from .checks import Check
-from .hypotheses import Cause, Distortion, Hypothesis
+from .hypotheses import Cause, Coarser, Distortion, Hypothesis
 from .measure import Measure, allowance_of
 
 KEPT_SUM = Cause("sum_in_half", "the sum is kept in half precision")
@@ -44,14 +45,17 @@ def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterat
     """Their bounds are wide, so they come after every cause that is sharp."""
     if not check.is_half or check.phase == "update":
         return
+    names = list(dict.fromkeys(op.name for op in check.ops))
     if _is_widespread(wrong, 1):
-        yield base.but(rounds_inside=True, own_cause=ROUNDED_TWICE)
-    yield base.but(keeps_sums=True, own_cause=KEPT_SUM)
-    yield base.but(keeps_sums=True, rounds_inside=True, own_cause=KEPT_SUM)
+        yield from (base.but(coarser=Coarser(name, intermediates=True), own_cause=ROUNDED_TWICE) for name in names)
+    # Only a few rows of a table may have a long sum.
+    if _is_widespread(wrong, 1) or wrong.outside() >= _FEWEST_TO_TELL:
+        for name, intermediates in itertools.product(names, (False, True)):
+            yield base.but(coarser=Coarser(name, intermediates, sums=True), own_cause=KEPT_SUM)
 
 
 def _is_widespread(wrong: Measure, fewest: int) -> bool:
-    return wrong.error is not None and wrong.outside() >= max(fewest, _LEAST_SHARE * wrong.error.size)
+    return wrong.error is not None and wrong.doubtful().sum() >= max(fewest, _LEAST_SHARE * wrong.error.size)
 
 
 def lost_updates(op: str, before: Array, after: Array) -> Iterator[Distortion]:

@@ -91,6 +91,16 @@ class Probe:
 
 
 @dataclass(frozen=True)
+class Coarser:
+    """An op's half-precision kernels round more than it declares."""
+
+    target: str
+    intermediates: bool = False
+    sums: bool = False
+    """However long a sum is, it is kept in half precision."""
+
+
+@dataclass(frozen=True)
 class Hypothesis:
     changes: tuple[MathsChange, ...] = ()
     distortion: Distortion | None = None
@@ -104,10 +114,7 @@ class Hypothesis:
     """The optimizer has left out this update."""
     own_cause: Cause | None = None
     """What any of the other fields is called, where it is a cause."""
-    rounds_inside: bool = False
-    """A half-precision kernel rounds its intermediates, whatever its op declares."""
-    keeps_sums: bool = False
-    """A half-precision kernel keeps its sums in that precision."""
+    coarser: Coarser | None = None
     nudge: int = 0
     """The side from which kinks are approached."""
     shaken: int = 0
@@ -134,6 +141,11 @@ class Hypothesis:
         causes += [self.own_cause] if self.own_cause else []
         return causes + ([self.distortion.cause] if self.distortion else [])
 
+    @property
+    def targets(self) -> set[str]:
+        """The definitions that it is about."""
+        return {each.target for each in (*self.changes, self.coarser) if each}
+
     def but(self, **fields: Any) -> "Hypothesis":
         return dataclasses.replace(self, **fields)
 
@@ -157,6 +169,7 @@ class HalfKernel(NamedTuple):
 
     storage: Dtype
     rounds: Roundings
+    keeps_sums: bool = False
 
 
 class Maths:
@@ -168,13 +181,13 @@ class Maths:
         on_device = conditions.device != "cpu"
         strains = (hypothesis.cubes, Cubing), (hypothesis.in_order, AddedInOrder), (hypothesis.undecided, SecondOrder)
         arithmetic = next((strained for applies, strained in strains if applies), Arithmetic)
-        self.xp = (in_half(arithmetic, hypothesis.keeps_sums) if half else arithmetic)(
+        self.xp = (in_half(arithmetic, half.keeps_sums) if half else arithmetic)(
             conditions.dtype, conditions.constants, hypothesis.worst_case, conditions.tf32 and on_device, on_device
         )
         self.xp.leaning = hypothesis.nudge
         if half and isinstance(self.xp, Half):
             self.xp.storage, self.xp.keeps_short_sums = half.storage, half.rounds.short_sums or conditions.half_sums
-            self.xp.rounds_inside = half.rounds.intermediates or hypothesis.rounds_inside
+            self.xp.rounds_inside = half.rounds.intermediates
         if hypothesis.overflows:
             self.xp.limit = (half.storage if half else conditions.dtype).largest
 
@@ -193,7 +206,11 @@ class Maths:
         if not precision.storage.is_half:
             return self.computing_in(precision.compute)
         rounds = roundings(node.op, [specs[path] for path in node.inputs], during)
-        return self.computing_in(precision.compute, HalfKernel(precision.storage, rounds))
+        half, coarser = HalfKernel(precision.storage, rounds), self.hypothesis.coarser
+        if coarser and coarser.target == node.op.name:
+            rounds = rounds._replace(intermediates=rounds.intermediates or coarser.intermediates)
+            half = HalfKernel(precision.storage, rounds, coarser.sums)
+        return self.computing_in(precision.compute, half)
 
     def taken(self, array: Array, precision: Precision | None = None) -> Array:
         """A tensor from elsewhere, as an operand of a node of this precision."""

@@ -155,7 +155,7 @@ READ_AS_OTHERS = (
 )
 
 
-@pytest.mark.parametrize("name", sorted(set(OPS) - {"dropout"}))
+@pytest.mark.parametrize("name", sorted(set(OPS) - {"cast", "dropout"}))
 def test_torch_call_is_imported_as_its_op(name):
     torch = pytest.importorskip("torch")
     from parity_adapters.torch.importing import translate

@@ -84,7 +84,7 @@ def refusal(tmp_path, text):
         ("lr: 1e-3", "lr:1e-3", 10, "'lr:1e-3'; put a space after the colon"),
         ("lr: 1e-3", "lr=1e-3", 10, "'lr=1e-3'; write `key: value`"),
         ("- relu", "- dropout: 0.5", 6, "as in {op: dropout, p: 0.5}"),
-        ("train:", "dtype: float16\ntrain:", 8, "should be 'float32' or 'float64', but is 'float16'"),
+        ("train:", "dtype: half\ntrain:", 8, "'float16', 'float32' or 'float64', but is 'half'"),
         ("[4, 3]}", "[4, 3], shift: 1}", 2, "`shift` is for `text`"),
         ("[4, 3]}", "[4, 3], key: images}", 2, "there is no `file`"),
         ("steps: 2", "steps: $n", 9, "should be a valid integer"),

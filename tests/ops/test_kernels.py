@@ -40,7 +40,7 @@ def test_results_have_the_inferred_shape_and_dtype(name, dtype):
         results = run(example)
         output, spec = results.pop("output"), example.op.infer(*example.specs)
         assert output.shape == spec.shape, example
-        assert output.dtype == (dtype if spec.is_float else spec.dtype), example
+        assert output.dtype == (example.op.dtype if name == "cast" else dtype if spec.is_float else spec.dtype), example
         for key, result in results.items():
             operand = example.operands[key.removesuffix(".grad")]
             assert (result.shape, result.dtype) == (operand.shape, operand.dtype), (key, example)

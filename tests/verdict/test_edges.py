@@ -113,6 +113,11 @@ def test_pytorch_s_polynomial_for_erf_is_no_fault():
     assert judge(case, load_adapter("torch")).findings == []
 
 
+def test_numpy_s_polynomial_for_log_is_no_fault():
+    case = case_from("inputs: {x: {shape: [2000000], uniform: [0.7, 0.8]}}\nmodel: [log]")
+    assert judge(case, load_adapter("dygraph")).findings == []
+
+
 def test_a_truth_value_that_is_wrong_is_a_finding():
     text = "inputs: {x: {values: [1, 2]}}\nmodel: [{op: gt, name: y, other: 1.5}, {op: where, inputs: [y, x, x]}]"
     assert len(variants_when_spoiled(text, np.logical_not)) == 1

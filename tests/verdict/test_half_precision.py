@@ -12,8 +12,8 @@ from parity_adapters.torch.planted.bench import Planted
 from support.cases import case_from
 
 MODEL = """
-inputs: {x: {shape: [128, 128], requires_grad: true}}
-model: [{op: linear, name: fc, out_features: 128}, {op: gelu, name: act}, {op: layer_norm, name: norm}]
+inputs: {x: {shape: [16, 128], requires_grad: true}}
+model: [{op: linear, name: fc, out_features: 1024}, {op: gelu, name: act}, {op: layer_norm, name: norm}]
 """
 TRAINED = """
 inputs: {x: {shape: [16, 32]}, label: {shape: [16], dtype: int64, high: 8}}
@@ -72,7 +72,7 @@ def kept_in_half(fc, x):
         ),
         (
             "norm",
-            lambda norm, x: functional.layer_norm(x, [128], norm.weight.float(), norm.bias.float(), 1e-4),
+            lambda norm, x: functional.layer_norm(x, [1024], norm.weight.float(), norm.bias.float(), 1e-4),
             "behaves as eps = 1e-4; the case says 1e-5",
         ),
     ],
