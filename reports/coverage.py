@@ -59,8 +59,8 @@ def outcomes(case: CaseInfo, result: Result | None) -> dict[str, str]:
 
 
 def is_unexplained(case: CaseInfo, result: Result | None) -> bool:
-    """Whether it is unexpected though no op is at fault, as with a wrong `expect`."""
-    return result is not None and result.is_unexpected() and "fail" not in outcomes(case, result).values()
+    """Whether it is unexpected though none of its ops is at fault, as with a wrong `expect`."""
+    return bool(result and result.is_unexpected() and case.uses) and "fail" not in outcomes(case, result).values()
 
 
 def _blamed(finding: Finding, used: dict[str, str]) -> str | None:

@@ -137,7 +137,9 @@ def loosened_notes(run: Run) -> list[str]:
 
 def values_tally(run: Run) -> str:
     count = sum((result.total_count for result in run.results), Count())
-    return f"{count.text}." if count.total else ""
+    calls = sum(entry.calls for result in run.results for entry in result.unjudged_calls)
+    parts = [f"{count.text}." if count.total else "", f"{counted(calls, 'call')} not judged." if calls else ""]
+    return " ".join(filter(None, parts))
 
 
 def judged_in_part(run: Run, grid: Grid) -> list[str]:

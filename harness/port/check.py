@@ -169,8 +169,6 @@ def _result(comparison: Comparison, name: str | None) -> ParityResult:
         inputs=list(inputs_of(comparison.request.batches[0][1])),
         reference=Reference(
             name=f"{ours.layers[0].title} ({ours.framework} {ours.version})",
-            losses=comparison.reference_losses,
-            parts_at=min((finding.step for finding in findings), default=None),
             pairing=list(weight_pairs(comparison.pairing)),
         ),
     )

@@ -48,7 +48,6 @@ class Comparison:
         self.request = request
         self.notes: list[str] = []
         self.losses: list[float] = []
-        self.reference_losses: list[float] = []
         self.worst_ratio = 0.0
         self.could_excuse = False
         """A step differed in which a function showed a recorded difference."""
@@ -166,8 +165,6 @@ class Comparison:
         self.converted = self.converted or search.weights
         if outcome.replay.trace.loss is not None:
             self.losses.append(outcome.replay.trace.loss)
-        if tape.trace.loss is not None:
-            self.reference_losses.append(tape.trace.loss)
         agreed = [seen.ratio for seen in outcome.replay.observations.values() if not seen.differs]
         self.worst_ratio = max([self.worst_ratio, *agreed])
         if not self.request.excuses and not outcome.is_clean:

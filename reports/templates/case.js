@@ -202,8 +202,10 @@ async function caseView(state) {
   const row = data.rows[position];
   const view = (await unpackBlock(Math.floor(position / data.casesPerBlock)))[position % data.casesPerBlock];
   const chosen = chosenColumn(row, state);
+  // Only a case file could have run on the other adapters; a script or a port has the one framework.
+  const hasTab = (index) => view.source || view.cells[index] || view.changes[index] || index === chosen;
   const tabs = row.cells.map((cell, index) =>
-    html(
+    hasTab(index) && html(
       "a",
       { href: cellLink(row, index), "aria-current": index === chosen && "page" },
       data.columns[index].label,
@@ -223,7 +225,7 @@ async function caseView(state) {
     chosen >= 0 ? cellParts(row, view, chosen) : absentCard(state),
     view.cells[chosen] && titled("Loss and drift", curves(view, chosen), driftCard(view)),
     titled(
-      "The case",
+      view.source ? "The case" : "Where it is from",
       view.path && html("p", { class: "quiet" }, view.path),
       view.source && html("pre", { class: "card", tabindex: 0 }, view.source),
     ),

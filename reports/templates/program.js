@@ -30,7 +30,7 @@ function bothLosses({ losses, gaps, steps, stride, first_step, parts_at }) {
   ].filter(Boolean);
   const story = [
     parts_at !== null && `The two part at step ${parts_at}.`,
-    steps[0] !== steps[1] && `The reference has losses for ${counted(steps[0], "step")}, and the one under test for ${steps[1]}.`,
+    steps[0] > 0 && steps[0] !== steps[1] && `The reference has losses for ${counted(steps[0], "step")}, and the one under test for ${steps[1]}.`,
   ].filter(Boolean);
   return charts.length > 0 && [story.length > 0 && html("p", {}, story.join(" ")), html("div", { class: "panels" }, charts)];
 }

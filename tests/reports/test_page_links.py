@@ -75,7 +75,7 @@ def test_each_counted_link_leads_to_as_many(page):
     assert {
         ("#show=LOST", 7),
         ("#cause=divides+by+n", 13),
-        ("#outcome=unexplained", 2),
+        ("#outcome=unexplained", 1),
         ("#op=relu&outcome=pass&on=torch", 2),
         ("#op=gelu&outcome=untested&on=torch", 1),
         ("#view=coverage&on=torch&show=untested", 2),
@@ -132,6 +132,7 @@ def test_figures_say_which_run_they_are_from_and_one_loss_is_no_chart(page, addr
 
 def test_a_script_shows_where_the_error_enters_and_what_was_not_judged(page, address):
     expect(page.locator("#changes")).to_contain_text("At new.py:41.")
+    expect(page.locator("#values")).to_have_text("3 calls not judged.")
     page.locator("#remarks").get_by_role("link", name="train.py on torch").click()
     view = page.locator("#case")
     expect(view.locator(".finding code")).to_have_text(["new.py:41", "old.py:38"])
