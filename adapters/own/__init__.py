@@ -23,7 +23,7 @@ class Dygraph(Adapter):
         "static": "static",
         "to_static": "to-static",
     }
-    features = FEATURES
+    features = FEATURES | {"channels_last", "foreach", "fused", "maximize", "strided"}
 
     @property
     def ops(self) -> Collection[str]:

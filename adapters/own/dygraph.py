@@ -70,7 +70,7 @@ class _TapeTrainer(OwnTrainer):
     def _pass(self, model: Any, source: Source, step: Step, share: tuple[engine.Place, Feed]) -> Trace:
         (place, feed), declared = share, self.job.case.inputs
         inputs = {
-            name: engine.Tensor(value, declared[name].requires_grad, place=place) for name, value in feed.inputs.items()
+            name: engine.Tensor(value, declared[name].requires_grad) for name, value in self.placed(feed, place).items()
         }
         values, watched = self.forward(model, source, inputs, step, place)
         loss = values[self.job.outputs(step.objective)[0]]

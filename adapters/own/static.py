@@ -58,7 +58,7 @@ class StaticTrainer(OwnTrainer):
             self._fetches[key] = self._wanted(built.objectives[step.objective], step)
         values, gradients = self._fetches[key]
         self.set_rate(step)
-        fed = [self._feed(built, step, feed) for feed in feeds]
+        fed = [self._feed(built, step, feed, place) for feed, place in zip(feeds, self.places, strict=True)]
         results = self._executor.run_parallel(built.program, fed, [*values.values(), *gradients.values()])
         traces, grads = [], {}
         for fetched in results:
@@ -163,8 +163,8 @@ class StaticTrainer(OwnTrainer):
             path: objective.gradients[of] if edges.get(path, path) in needing else None for path, of in watched.items()
         }
 
-    def _feed(self, built: _Built, step: Step, feed: Feed) -> dict[Any, Any]:
-        fed: dict[Any, Any] = dict(feed.inputs)
+    def _feed(self, built: _Built, step: Step, feed: Feed, place: engine.Place) -> dict[Any, Any]:
+        fed: dict[Any, Any] = self.placed(feed, place)
         for index, (objective, settings) in enumerate(zip(built.objectives, self.job.stage.objectives, strict=True)):
             loss = self._specs[step.batch_size][settings.loss]
             is_given = index == step.objective and feed.upstream is not None

@@ -10,6 +10,7 @@ from harness import engine
 from harness.adapter import (
     SAVED_LAYER,
     Epoch,
+    Feed,
     Graph,
     HostArray,
     Job,
@@ -23,6 +24,7 @@ from harness.adapter import (
     Trainer,
     all_nodes,
 )
+from harness.adapter.layouts import laid_out
 from harness.adapter.ops import OPS, Op, Spec
 from harness.adapter.source import Dialect, Source, Taps, write_model
 from harness.adapter.table import Row, Spelling, invocation, placeholders
@@ -138,6 +140,11 @@ class OwnTrainer(Trainer):
         )
         return Epoch(_in_turn(iter(stream)))
 
+    def placed(self, feed: Feed, place: engine.Place) -> dict[str, Any]:
+        """The inputs on a place, as the case's `layout` asks."""
+        with place.active():
+            return {name: laid_out(place.put(value), self.job.case.layout) for name, value in feed.inputs.items()}
+
     def set_rate(self, step: Step) -> None:
         settings, optimizer = self.job.stage.objectives[step.objective].optimizer, self.trains[step.objective]
         if settings and optimizer and step.lr is not None:
@@ -169,7 +176,7 @@ class OwnTrainer(Trainer):
 
     def _optimizer(self, settings: Optimizer) -> engine.Optimizer:
         groups = [
-            {"params": [self.named[path] for path in group.parameters if path in self.named]} | group.rule.arguments
+            {"params": [self.named[path] for path in group.parameters if path in self.named]} | dict(group.rule)
             for group in settings.groups
         ]
         return engine.Optimizer(

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer, tf32
+from harness.adapter import EXECUTION_FEATURES, FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer, tf32
 from harness.adapter.ops import RULES
 
 from .rows import ROWS
@@ -22,7 +22,7 @@ class Eager(Adapter):
         "static": "torch-export",
         "to_static": "torch-export",
     }
-    features = FEATURES | {"autocast", "bfloat16", "float16"}
+    features = FEATURES | EXECUTION_FEATURES - {"loss_scale"}
     trainer: ClassVar[str] = "EagerTrainer"
 
     @property

@@ -28,7 +28,8 @@ _SCHEDULES = {
 
 def optimizer_source(rule: Rule) -> str:
     """An expression with the placeholders `{parameters}` and `{lr}`."""
-    arguments = rule.arguments
+    # `foreach: false` is not the default, under which PyTorch chooses by the device.
+    arguments = rule.arguments | rule.model_dump(include={"foreach", "fused"}, exclude_none=True)
     del arguments["lr"]
     return invocation(f"torch.optim.{_OPTIMIZERS[rule.name]}", "{parameters}", "lr={lr}", **arguments)
 

@@ -33,11 +33,9 @@ class EagerScript(SteppingScript):
             yield from ("", "", "def assign(tensor, values):", "    tensor.data.copy_(torch.tensor(values))")
 
     def making(self, ending: str, optimizer: Optimizer) -> Lines:
-        groups, usual = [], optimizer.rule.arguments
+        groups = []
         for group in optimizer.groups:
-            own = [
-                f", {name!r}: {literal(value)}" for name, value in group.rule.arguments.items() if value != usual[name]
-            ]
+            own = [f", {name!r}: {literal(value)}" for name, value in group.rule.differences(optimizer.rule).items()]
             groups.append(f"{{'params': {self.listed(group.parameters)}{''.join(own)}}}")
         made = optimizer_source(optimizer.rule).format(parameters=f"[{', '.join(groups)}]", lr=optimizer.rule.lr)
         yield f"optimizer{ending} = {made}"

@@ -12,7 +12,7 @@ from harness.adapter import SAVED_LAYER, Epoch, Job, Samples, weights_of
 from harness.adapter.layers import build_layers
 from harness.adapter.stepping import SteppingTrainer
 
-from . import cuda, loading
+from . import cuda, layouts, loading
 from .dialects import EAGER, EXPORTED
 from .rows import ROWS
 from .saving import LoadedModel, save_model
@@ -20,6 +20,10 @@ from .tensors import TORCH, to_tensor
 from .updates import Updater
 
 _STATE = "state.pt"
+
+
+def _applied(source: str, tensor: Any) -> Any:
+    return eval(source.format("tensor"), {"torch": torch, "tensor": tensor})
 
 
 class TorchTrainer(SteppingTrainer):
@@ -52,6 +56,9 @@ class TorchTrainer(SteppingTrainer):
         with torch.set_grad_enabled(not case.inference), autocast or contextlib.nullcontext():
             yield
 
+    def laid_out(self, tensor: Any) -> Any:
+        return _applied(layouts.input_source(self.job.case.layout, tensor.ndim), tensor)
+
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
         assert self.job.stage.loader
         return loading.epoch(self.job.stage.loader, samples, order)
@@ -83,7 +90,8 @@ class TorchTrainer(SteppingTrainer):
         (tensor,) = self.held.tensors[path]
         with torch.no_grad():
             # Behind a cast, a weight has another dtype than the case.
-            tensor.data = tensor.data.to(value.dtype).copy_(value)
+            filled = tensor.data.to(value.dtype).copy_(value)
+        tensor.data = _applied(layouts.weight_source(self.job.case.layout, tensor.ndim), filled)
 
     def _load_model(self) -> None:
         load, folder = self.job.stage.load, self.job.load_from

@@ -15,7 +15,7 @@ class Updater:
     def __init__(self, case: Case, optimizer: Optimizer, weights: Weights) -> None:
         _check_sparse(case, optimizer)
         self._optimizer, self._weights = optimizer, weights
-        groups = [{"params": weights.tensors_of(group.parameters)} | group.rule.arguments for group in optimizer.groups]
+        groups = [{"params": weights.tensors_of(group.parameters)} | dict(group.rule) for group in optimizer.groups]
         source = optimizer_source(optimizer.rule).format(parameters="groups", lr=optimizer.rule.lr)
         self.optimizer = eval(source, {"torch": torch, "groups": groups})
         self.schedule: Any = None
@@ -55,5 +55,7 @@ def _check_sparse(case: Case, optimizer: Optimizer) -> None:
             continue
         if group.rule.name not in ("sgd", "adagrad") or group.rule.arguments["weight_decay"]:
             raise UnsupportedError("PyTorch takes a sparse gradient in SGD and Adagrad only, without weight decay")
+        if "fused" in group.rule.arguments:
+            raise UnsupportedError("PyTorch's fused optimizers take no sparse gradient")
         if optimizer.clip:
             raise UnsupportedError("PyTorch cannot clip a sparse gradient")

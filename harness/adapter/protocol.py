@@ -22,7 +22,9 @@ FEATURES = frozenset(
     "accumulate alternate branches clip events groups load loader losses_outside places save schedule shared".split()
 )
 """What a training loop may do."""
-EXECUTION_FEATURES = frozenset("autocast bfloat16 float16 loss_scale".split())
+EXECUTION_FEATURES = frozenset(
+    "autocast bfloat16 channels_last float16 foreach fused loss_scale maximize strided".split()
+)
 """Other precisions, and other ways of running the same loop."""
 
 

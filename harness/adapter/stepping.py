@@ -90,6 +90,10 @@ class SteppingTrainer(Trainer):
         """What the forward pass runs under, such as autocast or `no_grad`."""
         return contextlib.nullcontext()
 
+    def laid_out(self, tensor: Any) -> Any:
+        """An input as the case's `layout` asks, for an adapter that has the layouts."""
+        return tensor
+
     def model_for(self, step: Step, taps: Taps) -> tuple[Any, Source]:
         """A new model for a step, with these taps if the job is recorded."""
         job = self.job
@@ -117,7 +121,7 @@ class SteppingTrainer(Trainer):
 
     def _forward_and_backward(self, step: Step, feed: Feed) -> Trace:
         job, framework = self.job, self.framework
-        inputs = {name: framework.to_tensor(value, job.device) for name, value in feed.inputs.items()}
+        inputs = {name: self.laid_out(framework.to_tensor(value, job.device)) for name, value in feed.inputs.items()}
         for name, tensor in inputs.items():
             framework.set_needs_gradient(tensor, job.case.inputs[name].requires_grad)
         with self.forward_context():

@@ -46,7 +46,7 @@ def choice_of(definition: Definition) -> Plain:
 
 def heading(case: Case) -> Plain:
     keys = {"seed": (case.seed, 0), "dtype": (case.dtype, "float32"), "tf32": (case.tf32, False)}
-    keys |= {"autocast": (case.autocast, None), "inference": (case.inference, False)}
+    keys |= {"autocast": (case.autocast, None), "inference": (case.inference, False), "layout": (case.layout, None)}
     keys["memory_gib"] = (case.memory_limit / GIB, DEFAULT_MEMORY_GIB)
     return {key: value for key, (value, usual) in keys.items() if value != usual}
 
@@ -152,9 +152,9 @@ class Flat:
         return _present({"loss": self.names[objective.loss], "optimizer": optimizer})
 
     def _optimizer(self, optimizer: Optimizer) -> Plain:
-        usual, groups = optimizer.rule.arguments, []
+        groups = []
         for group in optimizer.groups:
-            if own := {name: value for name, value in group.rule.arguments.items() if value != usual[name]}:
+            if own := group.rule.differences(optimizer.rule):
                 groups.append({"params": self._paths(group.parameters), **own})
         is_partial = len(optimizer.parameters) < len(self._case.stages[0].parameters)
         return choice_of(optimizer.rule) | _present(
@@ -163,6 +163,7 @@ class Flat:
                 "groups": groups or None,
                 "schedule": optimizer.schedule and choice_of(optimizer.schedule),
                 "clip": optimizer.clip and choice_of(optimizer.clip),
+                "loss_scale": optimizer.loss_scale and (arguments_of(optimizer.loss_scale) or True),
             }
         )
 

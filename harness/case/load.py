@@ -142,6 +142,7 @@ def build_case(origin: Origin) -> Case:
         memory_limit=memory_limit,
         autocast=keys.autocast,
         inference=keys.inference,
+        layout=keys.layout,
     ).on("cpu")
     checks.check_indices(case)
     for stage, location in zip(case.stages, stages.locations, strict=True):

@@ -17,7 +17,7 @@ from harness.ops import Spec
 from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOATS
 from harness.ops.precision import Autocast
-from harness.ops.rule import listed_name
+from harness.ops.rule import FORMS, listed_name
 from harness.results import CaseInfo
 
 from .sources import Source, seeded
@@ -110,6 +110,8 @@ class Case:
     """The half dtype of mixed precision. Each node's `precision` says what follows from it."""
     inference: bool = False
     """Run as under `no_grad`. Nothing needs a gradient then, and every step is in eval mode."""
+    layout: str | None = None
+    """`channels_last` for the inputs and weights of 4 and 5 axes, or `strided` for inputs with gaps in memory."""
 
     @property
     def hash(self) -> str:
@@ -157,6 +159,7 @@ class Case:
             "alternate": len(stage.objectives) > 1,
             "autocast": self.autocast,
             "branches": any(isinstance(item, Branch) for item in self.model),
+            "channels_last": self.layout == "channels_last",
             "clip": any(optimizer.clip for optimizer in optimizers),
             "events": stage.events,
             "groups": any(group.rule != optimizer.rule for optimizer in optimizers for group in optimizer.groups),
@@ -169,7 +172,10 @@ class Case:
             "save": stage.save,
             "schedule": any(optimizer.schedule for optimizer in optimizers),
             "shared": len(uses) > len(set(uses)),
+            "strided": self.layout == "strided",
         }
+        rules = [group.rule for optimizer in optimizers for group in optimizer.groups]
+        present |= {form: any(form in rule.arguments for rule in rules) for form in FORMS}
         return {feature for feature, used in present.items() if used} | self.half_dtypes
 
     @property

@@ -228,6 +228,8 @@ class CaseKeys(Keys):
     """Float32 weights under mixed precision."""
     inference: bool = False
     """Eval mode and no gradients, as under `no_grad`."""
+    layout: Literal["channels_last", "strided"] | None = None
+    """How the inputs lie in memory, and for `channels_last` the weights too. The values stay the same."""
     tf32: bool = False
     """Let CUDA multiply matrices in TF32."""
     memory_gib: Annotated[Positive, Field(le=MAX_MEMORY_GIB)] = DEFAULT_MEMORY_GIB

@@ -190,6 +190,8 @@ class Stages:
             )
             if groups[-1].rule.lr and not rule.lr:
                 raise DocumentError(place, "a group's rate is kept as a ratio, so the optimizer's own cannot be 0")
+            if "fused" in groups[-1].rule.differences(rule):
+                raise DocumentError(place, "`fused` holds for the whole optimizer, not for a group")
             rest = tuple(path for path in rest if path not in members)
         return Optimizer(
             rule,

@@ -169,4 +169,4 @@ def clip(name: str, /, **arguments: Any) -> Clip:
 def _with(rule: Rule, arguments: Mapping[str, Any]) -> Rule:
     if not arguments:
         return rule
-    return define("optimizer", {rule.name: type(rule)}, rule.name, {**rule.arguments, **arguments})
+    return define("optimizer", {rule.name: type(rule)}, rule.name, {**dict(rule), **arguments})

@@ -50,7 +50,7 @@ def matches(entry: Difference, finding: Finding, result: Result, case: Case, ada
     optimizer = stage.objectives[step.objective].optimizer
     if optimizer and (finding.phase == "update" or not finding.node):
         parts = filter(None, [*(group.rule for group in optimizer.groups), optimizer.schedule, optimizer.clip])
-        uses = (Use(name, part.arguments) for part in parts for name in (part.name, f"clip_{part.name}"))
+        uses = (Use(name, dict(part)) for part in parts for name in (part.name, f"clip_{part.name}"))
         if any(finding.op in ("", use.name) and is_about_use(entry, use) for use in uses):
             return True
     fitting = fitting_nodes(entry, case, step, cut)

@@ -8,7 +8,7 @@ import numpy as np
 from .adaptive import RootScaled, averaged
 from .arrays import Array, namespace
 from .definition import NonNegative, variant
-from .descent import Decay
+from .descent import Decay, Fusable
 from .rule import State, register
 
 
@@ -94,7 +94,7 @@ class EitherDecay(Moments):
         return super().propose(rng) | {"decoupled_weight_decay": rng.random() < 0.2}
 
 
-class AdamSteps(Moments):
+class AdamSteps(Moments, Fusable):
     """What Adam and AdamW share: all but their weight decay."""
 
     amsgrad: bool = False

@@ -4,7 +4,7 @@ import random
 
 from .arrays import Array, namespace
 from .definition import NonNegative, Positive, variant
-from .descent import Decay, Descent
+from .descent import Decay, Descent, Fusable
 from .rule import State, register
 
 
@@ -37,7 +37,7 @@ class _EpsilonInsideRoot(RootScaled):
 
 
 @register
-class Adagrad(RootScaled):
+class Adagrad(RootScaled, Fusable):
     """g = grad + weight_decay * p; s += g^2; p -= lr / (1 + (t - 1) * lr_decay) * g / (sqrt(s) + eps)."""
 
     name = "adagrad"

@@ -14,9 +14,14 @@ Decay = Annotated[Real, Field(ge=0, lt=1)]
 
 
 class Descent(Rule):
-    """A rule with weight decay: added to the gradient, or, where decoupled, taken from the parameter."""
+    """A rule with weight decay: added to the gradient, or, where decoupled, taken from the parameter.
+
+    `maximize` negates the gradient first. `foreach` chooses a framework's kernels, and changes no maths.
+    """
 
     weight_decay: NonNegative = 0.0
+    maximize: bool = False
+    foreach: bool | None = None
 
     @property
     def decouples(self) -> bool:
@@ -34,7 +39,11 @@ class Descent(Rule):
     def penalty(self, parameter: Array) -> Array:
         return self.weight_decay * parameter
 
+    def signed(self, grad: Array) -> Array:
+        return -grad if self.maximize else grad
+
     def update(self, parameter: Array, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
+        grad = self.signed(grad)
         if not self.weight_decay:
             return self.descend(grad, state, step, lr)
         if not self.decouples:
@@ -45,6 +54,24 @@ class Descent(Rule):
     @classmethod
     def propose(cls, rng: random.Random) -> dict[str, object]:
         return super().propose(rng) | {"weight_decay": rng.choice([0.0, 0.0, 0.01, 0.2])}
+
+
+class Fusable(Descent):
+    """A rule of which `torch.optim` has a `fused` kernel. That changes no maths."""
+
+    fused: bool | None = None
+
+    @model_validator(mode="after")
+    def _check_one_form(self) -> Self:
+        if self.fused and self.foreach:
+            raise ValueError("fused and foreach cannot both be true")
+        return self
+
+
+@variant("maximize_ignored", "maximize is ignored, so the update descends")
+class _MaximizeIgnored(Descent):
+    def signed(self, grad: Array) -> Array:
+        return grad
 
 
 @variant("decay_decoupled", "weight decay is taken from the parameter, not added to the gradient")
@@ -64,13 +91,13 @@ class _DecayCoupled(Descent):
 @variant("decay_dropped", "weight decay is not applied")
 class _DecayDropped(Descent):
     def update(self, parameter: Array, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
-        return self.descend(grad, state, step, lr)
+        return self.descend(self.signed(grad), state, step, lr)
 
 
 @variant("decay_without_rate", "decoupled weight decay is not multiplied by the learning rate")
 class _DecayWithoutRate(Descent):
     def update(self, parameter: Array, grad: Array, state: State, step: int, lr: float) -> tuple[Array, State]:
-        change, state = self.descend(grad, state, step, lr)
+        change, state = self.descend(self.signed(grad), state, step, lr)
         return change + self.penalty(parameter), state
 
 
@@ -81,7 +108,7 @@ class _DecayL1(Descent):
 
 
 @register
-class Sgd(Descent):
+class Sgd(Fusable):
     """g = grad + weight_decay * p. Without momentum, p -= lr * g.
 
     With it, b = momentum * b + (1 - dampening) * g, except that b = g on the first step. Then p -= lr * b,

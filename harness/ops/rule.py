@@ -1,18 +1,29 @@
 """The definitions of an optimizer's rule, a learning-rate schedule and gradient clipping."""
 
 import random
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from .arrays import Array
 from .definition import Definition, NonNegative
 
 State: TypeAlias = dict[str, Array]
+FORMS = ("foreach", "fused", "maximize")
+"""The arguments of a rule that an adapter has only if it declares the feature of that name."""
 
 
 class Rule(Definition):
     """How an optimizer changes one parameter. It treats each element alone."""
 
     lr: NonNegative = 1e-3
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Without the `FORMS` that are off, so that an adapter which lacks them can pass all of it on."""
+        return {name: value for name, value in self if value or name not in FORMS}
+
+    def differences(self, usual: "Rule") -> dict[str, Any]:
+        """The arguments in which a group's rule departs from its optimizer's."""
+        return {name: value for name, value in self if value != getattr(usual, name)}
 
     def initial_state(self) -> dict[str, float]:
         """The arrays kept for each parameter, named as in `torch.optim`, and what they are filled with."""

@@ -45,7 +45,7 @@ def _argument_text(value: Any) -> str:
 
 
 def _changed_argument(definition: Definition, layer: str | None, name: str, value: Any, fitted: bool) -> MathsChange:
-    said = _argument_text(definition.arguments[name])
+    said = _argument_text(getattr(definition, name))
     cause = Cause(f"argument:{name}", f"behaves as {name} = {_argument_text(value)}; the case says {said}", fitted)
     return MathsChange(cause, definition.name, layer, argument=(name, value))
 
@@ -69,7 +69,7 @@ def float_arguments(definition: Definition) -> Iterator[tuple[str, int | None, f
 def other_arguments(definition: Definition, layer: str | None) -> Iterator[MathsChange]:
     """Each argument at its default, at its other choices, or one more or less."""
     for name, info in type(definition).model_fields.items():
-        given = definition.arguments[name]
+        given = getattr(definition, name)
         values: list[Any] = [] if info.is_required() else [info.default]
         if isinstance(given, bool):
             values.append(not given)
@@ -80,7 +80,7 @@ def other_arguments(definition: Definition, layer: str | None) -> Iterator[Maths
         elif typing.get_origin(info.annotation) is typing.Literal:
             values += typing.get_args(info.annotation)
         for value in values:
-            if value != given and name != "lr" and _is_valid(definition, name, value):
+            if value != given and name not in ("lr", "foreach", "fused") and _is_valid(definition, name, value):
                 yield _changed_argument(definition, layer, name, value, fitted=False)
 
 

@@ -219,7 +219,8 @@ def test_a_row_wise_rule_leaves_rows_without_a_gradient_alone(name):
 
 def test_every_variant_of_a_rule_is_other_maths():
     shown = {}
-    for rule in (rule for definition in RULES.values() for rule in proposed(definition)):
+    rules = [rule for definition in RULES.values() for rule in proposed(definition)]
+    for rule in (*rules, RULES["adam"](maximize=True)):
         assert len({entry.key for entry in rule.variants()}) == len(rule.variants())
         for entry in rule.variants():
             if not shown.get(entry):
