@@ -23,10 +23,12 @@ class Answers:
     """Each method raises `BrokenAdapterError` for a malformed answer.
 
     What an adapter leaves out of the least that it owes could not be judged, and must not pass.
+    One object serves one case.
     """
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
+        self._needs: dict[tuple[str, ...], tuple[tuple[str, ...], tuple[str, ...]]] = {}
 
     def version(self) -> str:
         try:
@@ -57,8 +59,8 @@ class Answers:
     def weights(self, trainer: Trainer, case: Case, stage: Stage) -> dict[str, HostArray]:
         weights = trainer.weights()
         self._require_arrays("weights()", weights)
-        losses = [objective.loss for objective in stage.objectives]
-        self._require_paths("weights()", weights, weights_of(needed_for(case.model, losses)))
+        losses = tuple(objective.loss for objective in stage.objectives)
+        self._require_paths("weights()", weights, self._needed_for(case, losses)[1])
         return weights
 
     def require_record(self, record: Record, job: Job, step: Step) -> None:
@@ -67,22 +69,29 @@ class Answers:
         if len(record.places) != job.stage.places:
             raise self._broken(f"step() gave {len(record.places)} traces for {job.stage.places} places")
         case, outputs = job.case, job.outputs(step.objective)
-        used = needed_for(case.model, outputs[:1])
+        inputs, weights = self._needed_for(case, outputs[:1])
         for trace in record.places:
             self._require_type("Record.places[i]", trace, Trace)
             self._require_arrays("Trace.values", trace.values)
             self._require_arrays("Trace.gradients", trace.gradients, gradients=True)
             self._require_paths("Trace.values", trace.values, outputs)
-            asking = (name for name in free_inputs(used) if case.inputs[name].requires_grad)
+            asking = (name for name in inputs if case.inputs[name].requires_grad)
             self._require_paths("Trace.gradients", trace.gradients, asking)
         self._require_arrays("Record.gradients", record.gradients, gradients=True)
-        self._require_paths("Record.gradients", record.gradients, filter(step.trainable.__contains__, weights_of(used)))
+        self._require_paths("Record.gradients", record.gradients, filter(step.trainable.__contains__, weights))
         if strangers := [path for path in record.gradients if path not in case.weights]:
             raise self._broken(f"Record.gradients has {strangers[0]!r}, which is not a parameter of the case")
         self._require_arrays("Record.clipped", record.clipped, gradients=True)
         self._require_type("Record.optimizer_state", record.optimizer_state, Mapping)
         for path, state in record.optimizer_state.items():
             self._require_arrays(f"Record.optimizer_state[{path!r}]", state, gradients=True)
+
+    def _needed_for(self, case: Case, outputs: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The inputs and the weights. They are the same at every step."""
+        if outputs not in self._needs:
+            used = needed_for(case.model, outputs)
+            self._needs[outputs] = free_inputs(used), weights_of(used)
+        return self._needs[outputs]
 
     def _require_paths(self, what: str, given: Mapping[str, object], needed: Iterable[str]) -> None:
         if missing := [path for path in needed if path not in given]:

@@ -1,5 +1,7 @@
 """The batches that the harness draws for a case, the same for every adapter."""
 
+import math
+
 import numpy as np
 
 from harness.graph import Feed
@@ -10,6 +12,9 @@ from harness.support.shuffling import draw_from_buffer
 from .model import Case
 from .sources import Source, seeded
 from .training import Objective, Stage, Step
+
+_KEPT_BYTES = 1 << 22
+_ARRAY_BYTES = 200
 
 
 class Samples:
@@ -22,6 +27,10 @@ class Samples:
         ]
         self._seed = case.seed
         self._length = length
+        # Seeding takes longer than drawing a small sample, and every epoch asks for it again.
+        self._kept: dict[int, tuple[HostArray, ...]] = {}
+        size = sum(_ARRAY_BYTES + math.prod(shape) * 8 for _, _, shape, _ in self._parts)
+        self._most_kept = _KEPT_BYTES // max(size, 1)
 
     def __len__(self) -> int:
         return self._length
@@ -29,8 +38,16 @@ class Samples:
     def __getitem__(self, index: int) -> tuple[HostArray, ...]:
         if not 0 <= index < self._length:
             raise IndexError(index)
+        index = int(index)
+        sample = self._kept.get(index) or self._drawn(index)
+        if index >= self._most_kept:
+            return sample
+        self._kept[index] = sample
+        return tuple(array.copy() for array in sample)
+
+    def _drawn(self, index: int) -> tuple[HostArray, ...]:
         return tuple(
-            source.sample(seeded(self._seed, name, int(index)), shape, int(index)).astype(dtype)
+            source.sample(seeded(self._seed, name, index), shape, index).astype(dtype)
             for name, source, shape, dtype in self._parts
         )
 

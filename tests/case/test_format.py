@@ -166,3 +166,12 @@ def test_the_manuals_examples_load(tmp_path):
     for example in examples:
         (tmp_path / "example.yaml").write_text(example)
         assert load_cases(tmp_path / "example.yaml")
+
+
+def test_writing_to_a_sample_leaves_the_dataset_alone():
+    case = case_from(PLAIN + "train: {epochs: 2, optimizer: sgd, loader: {samples: 7}}")
+    samples, fresh = (Feeds(case, case.stages[0]).samples for _ in range(2))
+    for _ in range(2):
+        samples[3][0][:] = 0
+    np.testing.assert_array_equal(samples[3][0], fresh[3][0])
+    assert samples[3][0].all()
