@@ -1,7 +1,7 @@
 description: >-
   An FC net fed by a loader with and without worker processes, on one place and on two. Every step's loss is the same
   with and without workers.
-tags: [scenario]
+tags: [scenario, nightly]
 seed: 90
 matrix:
   workers: [0, 2]

@@ -1,7 +1,7 @@
 description: >-
   A language model with an LSTM unrolled from small ops, with a sparse and with a dense embedding gradient. Static and
   dygraph agree bit for bit.
-tags: [scenario]
+tags: [scenario, nightly]
 seed: 90
 matrix:
   gradient: {sparse: true, dense: false}
