@@ -1,12 +1,13 @@
 """The adapters of the project's own engine. They use its public API only."""
 
+import sys
 from collections.abc import Collection, Mapping
 from importlib.metadata import version
 from typing import ClassVar
 
 from pydantic import JsonValue
 
-from harness.adapter import FEATURES, Adapter, Case, Job, Trainer, tf32
+from harness.adapter import EXECUTION_FEATURES, FEATURES, Adapter, Case, Job, Trainer, UnsupportedError, tf32
 from harness.adapter.ops import OPS, RULES
 from harness.engine import Place, gpu_count
 
@@ -23,7 +24,7 @@ class Dygraph(Adapter):
         "static": "static",
         "to_static": "to-static",
     }
-    features = FEATURES | {"channels_last", "foreach", "fused", "maximize", "strided"}
+    features = FEATURES | EXECUTION_FEATURES
 
     @property
     def ops(self) -> Collection[str]:
@@ -40,6 +41,8 @@ class Dygraph(Adapter):
         if device == "cpu":
             return {}
         gpu_count()
+        if "bfloat16" in case.half_dtypes and int(sys.modules["cupy"].__version__.partition(".")[0]) < 14:
+            raise UnsupportedError("CuPy has bfloat16 from version 14 on")
         asked = [tf32.is_switched_on(variable, case) for variable in ("CUPY_TF32", tf32.OVERRIDE)]
         return {"tf32": any(asked) and not tf32.is_overridden()}
 

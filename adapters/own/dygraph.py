@@ -72,9 +72,12 @@ class _TapeTrainer(OwnTrainer):
         inputs = {
             name: engine.Tensor(value, declared[name].requires_grad) for name, value in self.placed(feed, place).items()
         }
-        values, watched = self.forward(model, source, inputs, step, place)
+        with self.forward_context():
+            values, watched = self.forward(model, source, inputs, step, place)
         loss = values[self.job.outputs(step.objective)[0]]
-        if loss.requires_grad:
+        if loss.requires_grad and (optimizer := self.trains[step.objective]):
+            optimizer.backward(loss, feed.upstream)
+        elif loss.requires_grad:
             loss.backward(feed.upstream)
         return Trace(
             {path: on_host(tensor.data) for path, tensor in (inputs | values).items()},

@@ -144,7 +144,8 @@ class StaticTrainer(OwnTrainer):
             return variable
 
         arguments = [*([] if needing is None else [see]), *(values[name] for name in source.inputs)]
-        values.update(zip(source.outputs, model.train(training)(*arguments), strict=True))
+        with self.forward_context():
+            values.update(zip(source.outputs, model.train(training)(*arguments), strict=True))
 
     def _wanted(self, objective: _Objective, step: Step) -> tuple[Variables, Variables]:
         """What to fetch: values, and gradients. Asking for a needless gradient would compute it."""

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -92,6 +92,14 @@ class OwnTrainer(Trainer):
         source = write_model(self.job.case, graph, outputs, dialect, taps, needing)
         return source.load(engine=engine)([self.layers[name] for name in source.layers]), source
 
+    @contextlib.contextmanager
+    def forward_context(self) -> Iterator[None]:
+        """What a forward pass runs, or is recorded, under."""
+        case = self.job.case
+        gradients = engine.no_grad() if case.inference else contextlib.nullcontext()
+        with gradients, engine.autocast(case.autocast, self.places[0]):
+            yield
+
     def for_any_batch(self, build: Callable[[dict[str, Any]], _Built], batch_size: int | None) -> _Built:
         """`build(shapes)` with the batch size unknown, unless the model holds only for the size at hand."""
         specs, inputs = self.job.case.specs_at(batch_size), self.job.case.inputs
@@ -117,7 +125,8 @@ class OwnTrainer(Trainer):
         assert save
         if save.output:
             graph = job.graph(0) if self.loads_model else job.case.model
-            self.save_model(folder, graph, save.output, parameters_file=save.parameters_file, **_program_file(save))
+            with engine.autocast(job.case.autocast, self.places[0]):
+                self.save_model(folder, graph, save.output, parameters_file=save.parameters_file, **_program_file(save))
         elif save.kind == "checkpoint":
             engine.save_checkpoint(folder / _STATE_FILE, self.named, self._optimizers(), self.scope)
         else:
@@ -152,7 +161,7 @@ class OwnTrainer(Trainer):
                 optimizer.set_lr(settings.base_rate(group, step.lr), position, self.scope)
 
     def record_update(self, optimizer: engine.Optimizer, traces: list[Trace]) -> Record:
-        record = Record(traces, dict.fromkeys(self.parameters))
+        record = Record(traces, dict.fromkeys(self.parameters), loss_scale=optimizer.loss_scale(self.scope))
         paths = [str(parameter.name) for parameter in optimizer.parameters]
         summed, clipped = optimizer.last_gradients(self.scope)
         record.gradients |= zip(paths, map(on_host, summed), strict=True)
@@ -164,11 +173,11 @@ class OwnTrainer(Trainer):
 
     def _layer(self, node: Node) -> engine.Layer:
         case = self.job.case
-        layer = engine.OpLayer(node.op, *(case.specs[path] for path in node.inputs), precision=case.dtype)
+        layer = engine.OpLayer(node.op, *(case.specs[path] for path in node.inputs))
         for slot, path in node.weights.items():
-            weight = self.named.setdefault(path, getattr(layer, slot))
-            weight.assign(self.job.weights[path])
-            setattr(layer, slot, weight)
+            # Made anew, since under autocast its dtype is not that of the inputs.
+            weight = type(getattr(layer, slot))(self.job.weights[path].astype(case.specs[path].dtype))
+            setattr(layer, slot, self.named.setdefault(path, weight))
         return layer
 
     def _optimizers(self) -> list[engine.Optimizer]:
@@ -185,6 +194,7 @@ class OwnTrainer(Trainer):
             schedule=settings.schedule,
             clip=settings.clip,
             accumulate=self.job.stage.accumulate,
+            loss_scale=settings.loss_scale,
         )
 
 

@@ -25,8 +25,8 @@ from .layers import (
     Softmax,
     Tanh,
 )
-from .mode import ConversionError, no_grad, seed
-from .optimizers import SGD, Adam, Optimizer, clip, schedule
+from .mode import ConversionError, autocast, no_grad, seed
+from .optimizers import SGD, Adam, Optimizer, clip, loss_scaling, schedule
 from .parallel import DataParallel
 from .place import Place, gpu_count, to_host
 from .static.backward import append_backward
@@ -75,6 +75,7 @@ __all__ = [
     "Variable",
     "append_backward",
     "apply",
+    "autocast",
     "building",
     "case",
     "clip",
@@ -85,6 +86,7 @@ __all__ = [
     "load_inference_model",
     "load_layer",
     "load_parameters",
+    "loss_scaling",
     "no_grad",
     "placeholder",
     "save_checkpoint",

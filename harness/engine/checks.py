@@ -10,10 +10,14 @@ from harness.errors import InputError, unknown_name
 from harness.ops import Op, ShapeError, Spec
 from harness.ops.arrays import Array
 from harness.ops.definition import Definition
+from harness.ops.dtypes import FLOATS
 from harness.ops.op import Gradients
+from harness.ops.precision import Autocast, common_dtype, taken_as
 from harness.ops.specs import IndexRange, require
 
-DTYPES = ("float32", "float64", "int64", "bool")
+from .precision import kernels_of
+
+DTYPES = (*FLOATS, "int64", "bool")
 _MOST_REMEMBERED = 20_000
 _Defined = TypeVar("_Defined", bound=Definition)
 
@@ -69,17 +73,26 @@ def infer(op: Op, inputs: Sequence[Spec], weights: Mapping[str, Spec], training:
     try:
         op.input_names(len(inputs))
         precision = next((spec.dtype for spec in weights.values() if spec.is_float), "float32")
-        output = op.infer(*inputs).with_floats(precision)
-        slots = op.slots(*inputs)
+        taken = taken_as(inputs, common_dtype(op, inputs))
+        output = op.infer(*taken).with_floats(precision)
+        slots = op.slots(*taken)
         require(slots.keys() == weights.keys(), f"takes the weights {list(slots)}, but was given {list(weights)}")
         for name, slot in slots.items():
             needed = Spec(slot.shape, output.dtype if output.is_float else weights[name].dtype)
-            require(weights[name] == needed, f"needs a {name} of {needed}, but was given {weights[name]}")
+            fits = weights[name] == needed or weights[name] == _kept_wide(op, needed)
+            require(fits, f"needs a {name} of {needed}, but was given {weights[name]}")
         if training:
-            op.check_training(*inputs)
+            op.check_training(*taken)
     except ShapeError as error:
         raise ShapeError(f"{op.name} on {', '.join(map(str, inputs))}: {error}") from None
     return output
+
+
+def _kept_wide(op: Op, weight: Spec) -> Spec:
+    """A norm of a half-precision input may have float32 weights, which autocast leaves as they are."""
+    if not weight.is_float or Autocast(weight.dtype).target(op):
+        return weight
+    return Spec(weight.shape, FLOATS[weight.dtype].compute.name)
 
 
 def admit(op: Op, training: bool, inputs: Sequence[Array], weights: Mapping[str, Array]) -> Admitted:
@@ -107,12 +120,13 @@ def reads_indices(op: Op) -> bool:
 
 def _examine(op: Op, training: bool, inputs: Sequence[Array], weights: Mapping[str, Array]) -> Admitted:
     specs = [spec_of(array) for array in inputs]
-    output = infer(op, specs, {name: spec_of(array) for name, array in weights.items()}, training)
+    stored = {name: spec_of(array) for name, array in weights.items()}
+    output = infer(op, specs, stored, training)
     names = op.input_names(len(inputs))
     indices = tuple((names.index(name), valid) for name, valid in op.index_ranges(*specs).items())
     passing = [(name, position) for position, name in enumerate(names) if name not in op.constant_inputs]
     differentiable = (*passing, *((name, None) for name in weights)) if output.is_float else ()
-    return Admitted(op.forward, op.backward, differentiable, indices)
+    return Admitted(*kernels_of(op, specs, stored, output), differentiable, indices)
 
 
 def check_indices(op: Op, indices: Array, valid: IndexRange) -> None:

@@ -1,4 +1,4 @@
-"""The engine's ambient state: whether ops run or are recorded, whether they pass gradients, and the seed."""
+"""The engine's ambient state: whether ops run or are recorded, whether they pass gradients, autocast, and the seed."""
 
 import contextlib
 import traceback
@@ -11,6 +11,10 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.ops import Op
+from harness.ops.dtypes import FLOATS
+from harness.ops.precision import Autocast
+
+from .place import Place
 
 
 class ConversionError(InputError):
@@ -29,6 +33,7 @@ class OpRecorder(Protocol):
 BUILDER: ContextVar[OpRecorder | None] = ContextVar("builder", default=None)
 """What records ops in static mode. None is dygraph mode."""
 GRAD_ENABLED = ContextVar("grad_enabled", default=True)
+AUTOCAST: ContextVar[Autocast | None] = ContextVar("autocast", default=None)
 
 _Setting = TypeVar("_Setting")
 _seeds = np.random.default_rng(0)
@@ -46,6 +51,16 @@ def switched(setting: ContextVar[_Setting], value: _Setting) -> Iterator[None]:
 def no_grad() -> contextlib.AbstractContextManager[None]:
     """No gradient flows back through the ops inside this context, in either mode."""
     return switched(GRAD_ENABLED, False)
+
+
+def autocast(dtype: str | None, place: str | Place = "cpu") -> contextlib.AbstractContextManager[None]:
+    """Mixed precision, in either mode: each op's operands are cast by PyTorch's rules for that kind of place.
+
+    None switches it off inside an outer context.
+    """
+    if dtype is not None and not (dtype in FLOATS and FLOATS[dtype].is_half):
+        raise InputError(f"autocast takes bfloat16, float16 or None, not {dtype!r}")
+    return switched(AUTOCAST, Autocast(dtype, Place.parse(place).kind) if dtype else None)
 
 
 def seed(value: int) -> None:

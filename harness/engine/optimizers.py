@@ -8,15 +8,17 @@ import numpy as np
 from harness.errors import InputError
 from harness.ops import CLIPS, RULES, SCHEDULES, Clip, Rule, Schedule
 from harness.ops.arrays import HostArray, namespace
+from harness.ops.scaling import LossScaling
 
 from .checks import define
 from .mode import BUILDER
+from .operators import named_op
 from .place import keep_heap_warm, to_host
 from .static.backward import append_backward
 from .static.builder import current_builder
 from .static.executor import Scope
 from .static.program import GradientOf
-from .tensor import Parameter
+from .tensor import Parameter, Tensor, apply
 from .update import Gradients, Store, StoreKeys, Updater
 
 
@@ -25,6 +27,7 @@ class Optimizer:
 
     `parameters` are parameters, or groups such as `{"params": [...], "lr": 0.1}` whose other keys replace the
     rule's arguments. With `accumulate=n`, it sums the gradients of n calls and updates at the last.
+    With `loss_scale`, the backward pass must start through `backward` or `minimize`.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class Optimizer:
         schedule: Schedule | None = None,
         clip: Clip | None = None,
         accumulate: int = 1,
+        loss_scale: LossScaling | None = None,
         **arguments: Any,
     ) -> None:
         self.rule = _with(rule, arguments) if isinstance(rule, Rule) else define("optimizer", RULES, rule, arguments)
@@ -51,7 +55,8 @@ class Optimizer:
                 if self._groups.setdefault(parameter, position) != position:
                     raise InputError("a parameter is in two groups of one optimizer")
         self.parameters = tuple(self._groups)
-        self._settings = (schedule, clip, accumulate)
+        dtypes = {parameter.dtype for parameter in self.parameters}
+        self._settings = (schedule, clip, accumulate, loss_scale, dtypes in ({"float32"}, {"float64"}))
         self._own = self._updater_named(self.rule.name)
         self._own_store: Store = {}
         self._static: Updater | None = None
@@ -61,14 +66,32 @@ class Optimizer:
         """Differentiate `loss` and step. Static mode appends ops for both, and gives the gradients."""
         if BUILDER.get() is None:
             self.zero_grad()
-            loss.backward(grad, keep_graph=keep_graph)
+            self.backward(loss, grad, keep_graph=keep_graph)
             self.step()
             return None
         builder, earlier = current_builder(), self._static.name if self._static else None
         self._static = self._updater_named(builder.name_optimizer(self, self.rule.name, earlier))
+        builder.keep(self._starting_values(self._static))
+        if self._static.loss_scale:
+            grad = _scaled_start(builder.main.variables[self._static.key("scale")], loss, grad)
         gradients = append_backward(loss, grad)
-        builder.update(self._static, self._starting_values(self._static), self.parameters, gradients)
+        builder.update(self._static, self.parameters, gradients)
         return gradients
+
+    def backward(self, loss: Tensor, grad: Any = None, *, keep_graph: bool = False) -> None:
+        """`loss.backward(grad)` in dygraph mode, times the loss scale if there is one."""
+        if self._own.loss_scale:
+            updater, store = self.bound(None, steps=True)
+            scale = namespace(loss.data).asarray(to_host(store[updater.key("scale")]))
+            grad = _scaled_start(Tensor(scale), loss, grad)
+        loss.backward(grad, keep_graph=keep_graph)
+
+    def loss_scale(self, scope: Scope | None = None) -> float | None:
+        """What the next backward pass is multiplied by. None without loss scaling."""
+        if self._own.loss_scale is None:
+            return None
+        updater, store = self.bound(scope)
+        return float(store[updater.key("scale")])
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
@@ -139,6 +162,8 @@ class Optimizer:
     def _starting_values(self, updater: Updater) -> Store:
         values: Store = {updater.key("calls"): 0, updater.key("updates"): 0}
         values |= {self._rate_key(updater, group): rule.lr for group, rule in enumerate(self._rules)}
+        if updater.loss_scale:
+            values |= {updater.key("scale"): np.array(float(updater.loss_scale.init_scale)), updater.key("streak"): 0}
         for parameter, rule, keys in zip(self.parameters, updater.rules, updater.keys, strict=True):
             values[keys.step] = 0
             for name, fill in rule.initial_state().items():
@@ -164,6 +189,19 @@ def schedule(name: str, /, **arguments: Any) -> Schedule:
 def clip(name: str, /, **arguments: Any) -> Clip:
     """Gradient clipping by name: `clip("norm", max_norm=5.0)` or `clip("value", clip_value=0.1)`."""
     return define("clip", CLIPS, name, arguments)
+
+
+def loss_scaling(**arguments: Any) -> LossScaling:
+    """Loss scaling, with the arguments of `torch.amp.GradScaler`, such as `loss_scaling(init_scale=1024.0)`."""
+    return define("loss scaling", {LossScaling.name: LossScaling}, LossScaling.name, arguments)
+
+
+def _scaled_start(scale: Any, loss: Any, grad: Any) -> Any:
+    """The gradient that a backward pass starts from under loss scaling."""
+    if grad is None:
+        grad = np.ones((1,) * len(loss.shape), loss.dtype)
+    with np.errstate(over="ignore"):
+        return apply(named_op("cast", dtype=loss.dtype), [scale * grad])
 
 
 def _with(rule: Rule, arguments: Mapping[str, Any]) -> Rule:

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError
-from harness.ops import Call, Op, ShapeError
+from harness.ops import Call, Op, ShapeError, Spec
 from harness.ops.arrays import Array, HostArray, namespace
+from harness.ops.dtypes import FLOATS, float_dtype
 
 from . import tape
 from .checks import admit, as_array, spec_of
-from .mode import BUILDER, GRAD_ENABLED, refusal
-from .operators import Operators
+from .mode import AUTOCAST, BUILDER, GRAD_ENABLED, refusal, switched
+from .operators import Operators, named_op
 from .place import Place, to_host
+from .precision import autocast_dtypes
 
 _NO_WEIGHTS: Mapping[str, Any] = {}
 _blank = object.__new__
@@ -21,6 +23,8 @@ _blank = object.__new__
 
 def apply(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHTS, training: bool = True) -> Any:
     """Run an op and tape it, giving a `Tensor`; or, in static mode, record it, giving a `Variable`."""
+    if AUTOCAST.get() is not None:
+        return _apply_with_casts(op, inputs, weights, training)
     builder = BUILDER.get()
     if builder is not None:
         return builder.record(op, inputs, weights, training)
@@ -47,6 +51,24 @@ def apply(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any] = _NO_WEIGHT
         for name, value in call.buffers.items():
             weights[name]._data = value
     return computed(output, (next(tape.clock), sources, backward, call, arrays, stored) if sources else None)
+
+
+def _apply_with_casts(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any], training: bool) -> Any:
+    """Autocast is ordinary `cast` ops, so a program or a saved model holds all of it."""
+    autocast = AUTOCAST.get()
+    assert autocast
+    inputs = [given if isinstance(given, Operand) else as_array(given) for given in inputs]
+    specs = [Spec((1,) * len(given.shape), str(given.dtype)) for given in inputs]
+    of_inputs, of_weights = autocast_dtypes(op, specs, autocast)
+    with switched(AUTOCAST, None):
+        inputs = [_cast(given, of_inputs) for given in inputs]
+        return apply(op, inputs, {name: _cast(weight, of_weights) for name, weight in weights.items()}, training)
+
+
+def _cast(operand: Any, dtype: str | None) -> Any:
+    if dtype is None or operand.dtype == dtype or str(operand.dtype) not in FLOATS:
+        return operand
+    return apply(named_op("cast", dtype=dtype), [operand]) if isinstance(operand, Operand) else operand.astype(dtype)
 
 
 def _apply_to_arrays(op: Op, inputs: Sequence[Any], weights: Mapping[str, Any], training: bool) -> Any:
@@ -97,7 +119,7 @@ class Tensor(Operand):
         place: str | Place | None = None,
     ) -> None:
         array = as_array(data.data if isinstance(data, Tensor) else data, dtype)
-        if requires_grad and array.dtype.kind != "f":
+        if requires_grad and float_dtype(array) is None:
             raise InputError(f"only a float tensor can need a gradient, not one of {array.dtype}")
         self._data: Array = array if place is None else Place.parse(place).put(array)
         self.requires_grad = requires_grad

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from .arrays import Array, namespace
 from .devices import scatter_add
+from .dtypes import widened
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,9 @@ class SparseRows:
         return SparseRows(rows, SparseRows(position, self.values, rows.shape[0]).dense(), self.height)
 
     def dense(self) -> Array:
-        return scatter_add(self.shape, self.rows, self.values)
+        # A row may repeat too often for its sum to be kept in half precision.
+        total = scatter_add(self.shape, self.rows, values := widened(self.values))
+        return total if values is self.values else total.astype(self.values.dtype)
 
 
 def dense(grad: Array) -> Array:

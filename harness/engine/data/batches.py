@@ -12,6 +12,7 @@ from harness.engine.data.sampling import count_groups, grouped
 from harness.engine.place import Place, to_host
 from harness.errors import InputError
 from harness.ops.arrays import Array, HostArray
+from harness.ops.dtypes import float_dtype
 
 # An array, a tuple of arrays or a dict of arrays: the form of a sample, and of a batch's data.
 Fields: TypeAlias = Any
@@ -106,7 +107,7 @@ def _copy_numbers(value: object) -> HostArray:
         array = np.array(to_host(value))
     except (TypeError, ValueError) as error:
         raise InputError(f"{problem}; found a {type(value).__name__} that makes no array") from error
-    if array.dtype.kind not in "biufc":
+    if array.dtype.kind not in "biufc" and float_dtype(array) is None:
         raise InputError(f"{problem}; found a {type(value).__name__} of dtype {array.dtype}")
     return array
 

@@ -12,7 +12,7 @@ from harness.support.pytree import Nest
 
 from .. import tape
 from ..layer import Layer
-from ..mode import BUILDER, GRAD_ENABLED, switched
+from ..mode import AUTOCAST, BUILDER, GRAD_ENABLED, switched
 from ..static.backward import differentiate
 from ..static.builder import placeholder
 from ..static.executor import check_feed
@@ -62,7 +62,7 @@ class StaticLayer(Layer):
         tensors = [each if isinstance(each, Tensor) else Tensor(xp.asarray(each)) for each in given]
         specs = self._specs(tensors)
         modes = [(each, each.training if isinstance(each, Layer) else each.requires_grad) for each in members]
-        key = (arguments, specs, tuple(modes), GRAD_ENABLED.get())
+        key = (arguments, specs, tuple(modes), GRAD_ENABLED.get(), AUTOCAST.get())
         try:
             compiled = self._compiled.get(key)
         except TypeError as error:

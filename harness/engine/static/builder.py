@@ -8,11 +8,13 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.ops import Op, ShapeError, Spec
+from harness.ops.precision import common_dtype, taken_as
 from harness.ops.specs import require
 from harness.support.pytree import Nest
 
 from ..checks import as_array, infer, spec_of
 from ..mode import BUILDER, GRAD_ENABLED, ConversionError, refusal, switched
+from ..precision import kernels_of
 from ..tensor import Operand, Parameter, Tensor, Weight
 from ..update import Store, Updater
 from .program import Block, Compute, Constant, GradientOf, Instruction, Program, Switch, Update
@@ -113,11 +115,13 @@ class Builder:
             for name, operand in (named | stored).items()
             if operand.requires_grad and name not in op.constant_inputs and specs[0].is_float and GRAD_ENABLED.get()
         )
-        slots = op.slots(*(operand.specs[0] for operand in given))
+        operands = [operand.specs[0] for operand in given]
+        slots = op.slots(*operands)
         output = self.temporary(op.name, specs, bool(needs))
         self.append(
             Compute(
                 op,
+                kernels_of(op, operands, {name: weight.specs[0] for name, weight in stored.items()}, specs[0]),
                 inputs={name: operand.name for name, operand in named.items()},
                 weights={name: weight.name for name, weight in stored.items()},
                 output=output.name,
@@ -194,9 +198,12 @@ class Builder:
             self.startup.names[optimizer] = name
         return self.startup.names[optimizer]
 
-    def update(self, updater: Updater, start: Store, parameters: Sequence[Parameter], grads: GradientOf) -> None:
+    def keep(self, start: Store) -> None:
+        """Declare variables of the scope, with the values that they start from."""
         for name, value in start.items():
             self._persistent(name, value)
+
+    def update(self, updater: Updater, parameters: Sequence[Parameter], grads: GradientOf) -> None:
         names = tuple(self._weight(parameter, "weight").name for parameter in parameters)
         found = [grads[parameter] for parameter in parameters]
         self.append(Update(updater, names, tuple(None if grad is None else grad.name for grad in found)))
@@ -247,6 +254,6 @@ def _infer(op: Op, inputs: Sequence[Variable], weights: Mapping[str, Variable]) 
     # An unknown size may turn out to be 1, which is where `squeeze` does something else.
     with contextlib.suppress(ShapeError):
         ones = [Spec(tuple(size or 1 for size in shape_of(each.specs)), each.dtype) for each in inputs]
-        ranks.add(len(op.infer(*ones).shape))
+        ranks.add(len(op.infer(*taken_as(ones, common_dtype(op, ones))).shape))
     require(len(ranks) == 1, f"{op.name}: its rank depends on a size that is unknown")
     return first, second

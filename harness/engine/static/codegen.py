@@ -96,7 +96,7 @@ class Writer:
 
     def _compute(self, compute: Compute, depth: int) -> None:
         output, needs = compute.output, self._needs.get(compute.output)
-        kernel = self._global(compute.op.forward)
+        kernel = self._global(compute.kernels.forward)
         self.kernels[kernel] = (compute, reads_indices(compute.op))
         new_call = f"Call({bool(compute.training)}, {self._global(frozenset(needs or ()))})"
         if not needs and not compute.buffers:
@@ -115,7 +115,7 @@ class Writer:
 
     def _gradient(self, gradient: Gradient, depth: int) -> None:
         compute = self._computes[gradient.of]
-        kernel, call = self._global(compute.op.backward), self.local((gradient.of, Call))
+        kernel, call = self._global(compute.kernels.backward), self.local((gradient.of, Call))
         grad, shares = self.read(gradient.grad), self.local((Gradient, *gradient.outputs.values()))
         backward = f"{kernel}({call}, dense({grad}), {self._operands(compute)})"
         taken = [f"{self.local(share)} = {shares}.get({name!r})" for name, share in gradient.outputs.items()]

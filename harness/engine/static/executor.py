@@ -110,7 +110,7 @@ class Executor:
         if any(feed.keys() != feeds[0].keys() for feed in feeds):
             raise InputError("every place must be fed the same inputs")
         prepared, values, places = self._prepare(program, feeds[0], fetch), self.scope.values, self.places
-        stores = [values, *({name: place.put(values[name]) for name in prepared.weights} for place in places[1:])]
+        stores = [values, *(prepared.copied(values, place) for place in places[1:])]
         runs = [prepared.start(*each) for each in zip(places, stores, feeds, strict=True)]
         while True:
             stops = []
@@ -164,11 +164,14 @@ class _Prepared:
                 raise InputError(f"cannot feed {name!r}; feed each of {program.inputs} at most once")
         fetched = [None if each is None else find_variable(program, each) for each in fetch]
         self.plan = Plan(program, names, [None if variable is None else variable.name for variable in fetched])
-        self.weights = sorted(program.named_weights().keys() & self.plan.reads)
         self._runs: dict[tuple[Place, bool], PlanFunction] = {}
         self._finished: Counter[Shapes] = Counter()
         self._inlined: dict[Shapes, PlanFunction | None] = {}
         self._lasting = [variable is not None and variable.persistent for variable in fetched]
+
+    def copied(self, values: Store, place: Place) -> Store:
+        """The arrays of the scope that the plan reads, on another place."""
+        return {name: place.put(values[name]) for name in self.plan.reads if hasattr(values[name], "dtype")}
 
     def start(self, place: Place, store: Store, feed: Mapping[Any, Any]) -> Iterator[Any]:
         arrays = [place.put(_fed(feed[key], variable)) for key, variable in self._inputs.items()]

@@ -118,7 +118,7 @@ class _Script:
             plain = {name: _untraced(weight) for name, weight in weights.items()}
             for position, valid in admit(op, compute.training, _untraced(inputs), plain).indices:
                 self.call(check_indices, op, inputs[position], valid)
-            return op.forward(call, *inputs, **weights)
+            return compute.kernels.forward(call, *inputs, **weights)
 
         return forward
 

@@ -99,6 +99,6 @@ def _checking(compute: Compute) -> Callable[..., Array]:
 
     def forward(call: Call, *inputs: Array, **weights: Array) -> Array:
         admit(op, training, inputs, weights)
-        return op.forward(call, *inputs, **weights)
+        return compute.kernels.forward(call, *inputs, **weights)
 
     return forward

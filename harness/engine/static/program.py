@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from harness.ops import Op
 
+from ..precision import Kernels
 from ..tensor import Weight
 from ..update import Updater
 from .variable import Variable
@@ -26,6 +27,7 @@ class Constant:
 @dataclass(frozen=True)
 class Compute:
     op: Op
+    kernels: Kernels
     inputs: Mapping[str, str]
     """By the op's name for each."""
     weights: Mapping[str, str]

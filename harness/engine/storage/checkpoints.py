@@ -53,7 +53,7 @@ def load_parameters(
 def save_checkpoint(
     path: PathLike, model: Model, optimizers: Optimizer | Sequence[Optimizer], scope: Scope | None = None
 ) -> None:
-    """Save the weights, and each optimizer's state, rates, counts and accumulated gradients."""
+    """Save the weights, and each optimizer's state, rates, counts, loss scale and accumulated gradients."""
     weights, listed = _named(model, scope), _listed(optimizers)
     arrays = _values(weights, scope)
     for number, optimizer in enumerate(listed):
@@ -142,7 +142,8 @@ def _state_keys(
 ) -> dict[str, str]:
     """For each name in the file, the key in the optimizer's store."""
     updater, _ = optimizer.bound(scope)
-    keys = {f"optimizer {number}/{count}": updater.key(count) for count in ("calls", "updates")}
+    counts = ("calls", "updates", *(("scale", "streak") if updater.loss_scale else ()))
+    keys = {f"optimizer {number}/{count}": updater.key(count) for count in counts}
     for label, held in zip(_labels(number, optimizer, weights), updater.keys, strict=True):
         keys |= {f"{label}/{name}": key for name, key in {**held.state, "step": held.step, "lr": held.rate}.items()}
     return keys

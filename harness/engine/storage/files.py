@@ -18,6 +18,7 @@ from ..place import to_host
 
 FORMAT = 1
 _NOTES = "parity_harness"
+_DTYPES = {"BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64", "I64": "int64", "BOOL": "bool"}
 _LENGTH_BYTES = 8
 """A safetensors file starts with the length of its header."""
 
@@ -82,10 +83,14 @@ def is_packed(path: Path) -> bool:
 def unpacked(content: bytes, path: Path) -> tuple[dict[str, HostArray], dict[str, Any]]:
     """The arrays in the order they were saved, and the notes."""
     try:
-        arrays = safetensors.numpy.load(content)
+        # Not `safetensors.numpy.load`, which has no bfloat16.
+        arrays = {
+            name: np.frombuffer(stored["data"], _DTYPES[stored["dtype"]]).reshape(stored["shape"])
+            for name, stored in safetensors.deserialize(content)
+        }
     except safetensors.SafetensorError as error:
         raise damaged(path, error) from None
-    except (KeyError, TypeError):  # A dtype that NumPy lacks.
+    except KeyError:  # A dtype that the engine lacks.
         raise InputError(f"{path} was not saved by this engine") from None
     header = json.loads(content[_LENGTH_BYTES : _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")])
     text = (header.get("__metadata__") or {}).get(_NOTES, "null")

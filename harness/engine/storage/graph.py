@@ -24,7 +24,7 @@ from ..static.variable import shape_of
 from ..tensor import Weight, apply
 
 _OWN_OPS: dict[str, type[Op]] = {DropoutMask.name: DropoutMask}
-_Dtype = Literal["float32", "float64", "int64", "bool"]
+_Dtype = Literal["bfloat16", "float16", "float32", "float64", "int64", "bool"]
 
 
 class StrictModel(BaseModel):
@@ -123,7 +123,7 @@ def _store(instruction: Instruction) -> StoredConstant | StoredOp | StoredCase:
             return StoredConstant(
                 output=output, dtype=array.dtype.name, shape=list(array.shape), values=array.ravel().tolist()
             )
-        case Compute(op, inputs, weights, output, training):
+        case Compute(op, _, inputs, weights, output, training):
             return StoredOp(
                 output=output,
                 op=op.name,
