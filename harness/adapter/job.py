@@ -33,9 +33,16 @@ class Job:
     """Call it before a node runs, where possible, so that a crash can be placed."""
 
     def outputs(self, objective: int) -> tuple[str, ...]:
-        """The tensors that every trace must hold: the loss first, then what is carried to the next step."""
+        """The tensors that every trace must hold: the loss first, what is carried to the next step, and the routes.
+
+        A route, such as the indices of a top-k, may go either way at a near tie. The referee has to follow it.
+        """
+        routes = [item.name for item in self.graph(objective) if isinstance(item, Node) and item.op.routes]
+        return tuple(dict.fromkeys([*self._results(objective), *routes]))
+
+    def _results(self, objective: int) -> list[str]:
         carried = [given.carry for given in self.case.inputs.values() if given.carry]
-        return tuple(dict.fromkeys([self.stage.objectives[objective].loss, *carried]))
+        return [self.stage.objectives[objective].loss, *carried]
 
     def graph(self, objective: int) -> Graph:
         """What to run. In a stage that loads a model, one node of layer `SAVED_LAYER` stands for that part."""
@@ -45,7 +52,7 @@ class Job:
         output = self.stage.load.save.output
         assert output
         saved = self.saved_part(output)
-        rest = needed_for(graph, self.outputs(objective), given=[output])
+        rest = needed_for(graph, self._results(objective), given=[output])
         return (Node(output, SavedModel(), free_inputs(saved), SAVED_LAYER), *rest)
 
     def whole_graph(self) -> Graph:

@@ -76,6 +76,9 @@ class Op(Definition):
     def check_training(self, *inputs: Any, **unused: Any) -> None:
         """Raise `ShapeError` for inputs of `Spec`s that are valid in eval mode only."""
 
+    def check_open_axes(self, *inputs: Any, **unused: Any) -> None:
+        """Raise `ShapeError` if the output's shape cannot be told from these shapes, in which None is any size."""
+
     def index_ranges(self, *inputs: Any, **unused: Any) -> dict[str, IndexRange]:
         """The valid values of each integer input, for inputs of these `Spec`s."""
         return {}
@@ -92,8 +95,20 @@ class Op(Definition):
     def has_ties(self) -> bool:
         return type(self).nearest_subgradient is not Op.nearest_subgradient
 
-    def nearest_output(self, got: Array, *inputs: Array) -> Array | None:
-        """For an op that has several right outputs at a tie: the one that is nearest to `got`, on NumPy arrays."""
+    @property
+    def routes(self) -> bool:
+        """Whether its output is a choice of positions, which a near tie turns into a wholly other one."""
+        return False
+
+    def other_ways(self) -> list["Op"]:
+        """Maths that are as valid, where the op leaves open which of several writes wins."""
+        return []
+
+    def nearest_output(self, got: Array, *inputs: Array, slack: Array = 0) -> Array | None:
+        """For an op that has several right outputs at a tie: the one that is nearest to `got`, on NumPy arrays.
+
+        `slack` is how far each element of the first input may be off.
+        """
         return None
 
     def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:

@@ -19,18 +19,14 @@ class Ranking(Op):
         require(x.dtype != "bool", f"needs a float or int64 input, but was given {x}")
 
     @property
-    def falling(self) -> bool:
-        """Whether the largest comes first."""
-        raise NotImplementedError
+    def routes(self) -> bool:
+        return bool(self.arguments.get("output") != "values")
 
     def rows(self, x: Array) -> Array:
         """The input or the output, with the axis that is ranked at the end."""
         raise NotImplementedError
 
-    def taken(self, length: int) -> int:
-        return length
-
-    def nearest_indices(self, got: Array, x: Array) -> Array:
+    def nearest_indices(self, got: Array, x: Array, slack: Array) -> Array:
         """`got` wherever it names an element as large as the right one, and names it once."""
         due = self.forward(Call(), x)
         rows, claimed, right = self.rows(x), self.rows(got), self.rows(due)
@@ -38,7 +34,9 @@ class Ranking(Op):
         found, wanted = (np.take_along_axis(rows, each, -1) for each in (inside, right))
         uses = np.zeros(rows.shape, np.int64)
         np.add.at(uses, positions_along(inside, -1), 1)
-        is_equal = (found == wanted) | (np.isnan(found) & np.isnan(wanted))
+        slacks = self.rows(np.broadcast_to(slack, x.shape))
+        is_near = np.abs(found - wanted) < sum(np.take_along_axis(slacks, each, -1) for each in (inside, right))
+        is_equal = is_near | (found == wanted) | (np.isnan(found) & np.isnan(wanted))
         is_valid = is_equal & (inside == claimed) & (np.take_along_axis(uses, inside, -1) == 1)
         # `rows` gives a view, so this writes into the result.
         nearest = np.array(due)
@@ -50,8 +48,12 @@ class Sorting(Ranking):
     dim: Integer = -1
 
     @property
-    def gives_indices(self) -> bool:
-        return bool(self.arguments.get("output") != "values")
+    def falling(self) -> bool:
+        """Whether the largest comes first."""
+        raise NotImplementedError
+
+    def taken(self, length: int) -> int:
+        return length
 
     @property
     def keeps_ties_in_order(self) -> bool:
@@ -62,7 +64,7 @@ class Sorting(Ranking):
         axis = axis_of(self.dim, x)
         count = self.taken(x.shape[axis])
         require(count <= x.shape[axis], f"cannot take {count} elements along dim {self.dim} of {x}")
-        return Spec(replaced(x.shape, axis, count), "int64" if self.gives_indices else x.dtype)
+        return Spec(replaced(x.shape, axis, count), "int64" if self.routes else x.dtype)
 
     def rows(self, x: Array) -> Array:
         return np.moveaxis(x, self.dim, -1)
@@ -80,17 +82,18 @@ class Sorting(Ranking):
 
     def forward(self, call: Call, x: Array) -> Array:
         call.saved = self.chosen(x)
-        return call.saved if self.gives_indices else x[positions_along(call.saved, self.dim)]
+        return call.saved if self.routes else x[positions_along(call.saved, self.dim)]
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
-        if self.gives_indices:
+        if self.routes:
             return {}
         gradient = namespace(x).zeros(x.shape, dtype=x.dtype)
         gradient[positions_along(call.saved, self.dim)] = grad
         return {"x": gradient}
 
-    def nearest_output(self, got: Array, *inputs: Array) -> Array | None:
-        return self.nearest_indices(got, *inputs) if self.gives_indices and not self.keeps_ties_in_order else None
+    def nearest_output(self, got: Array, *inputs: Array, slack: Array = 0) -> Array | None:
+        is_open = self.routes and (not self.keeps_ties_in_order or np.any(slack))
+        return self.nearest_indices(got, inputs[0], slack) if is_open else None
 
     def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
         """Equal elements may swap their gradients. Pairing those by size is the nearest way."""
@@ -206,10 +209,6 @@ class ArgExtreme(Ranking):
     keepdim: bool = False
     largest: ClassVar[bool]
 
-    @property
-    def falling(self) -> bool:
-        return self.largest
-
     def _shape(self, shape: Shape) -> Shape:
         if self.dim is None:
             return (1,) * (len(shape) * self.keepdim)
@@ -224,18 +223,15 @@ class ArgExtreme(Ranking):
     def rows(self, x: Array) -> Array:
         return x.reshape(-1) if self.dim is None else np.moveaxis(x, self.dim, -1)
 
-    def taken(self, length: int) -> int:
-        return 1
-
     def forward(self, call: Call, x: Array) -> Array:
         return (x.argmax(self.dim) if self.largest else x.argmin(self.dim)).reshape(self._shape(x.shape))
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
         return {}
 
-    def nearest_output(self, got: Array, *inputs: Array) -> Array | None:
+    def nearest_output(self, got: Array, *inputs: Array, slack: Array = 0) -> Array | None:
         (x,), kept = inputs, self.model_copy(update={"keepdim": True})
-        return kept.nearest_indices(got.reshape(kept._shape(x.shape)), x).reshape(got.shape)
+        return kept.nearest_indices(got.reshape(kept._shape(x.shape)), x, slack).reshape(got.shape)
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:

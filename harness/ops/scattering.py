@@ -90,14 +90,24 @@ class Scatter(ByElement):
             gradients["src"] = only_where(has_won, grad[place])
         return gradients
 
-    def nearest_output(self, got: Array, *inputs: Array) -> Array | None:
+    def other_ways(self) -> list[Op]:
+        ways = (_EachGetsTheGradient, _FirstWins, _FirstWinsAndEachGetsTheGradient) if self.value is None else ()
+        return [way.model_construct(**self.arguments) for way in ways]
+
+    def _nearest_writers(self, targets: Array, distances: Array) -> Array:
+        """For each place that is written, the write with the least distance."""
+        order = np.lexsort((distances, targets))
+        return order[np.unique(targets[order], return_index=True)[1]]
+
+    def nearest_output(self, got: Array, *inputs: Array, slack: Array = 0) -> Array | None:
         if len(inputs) < 3:
             return None
         x, index, src = inputs
         targets, written = self.targets(x, index), src.reshape(-1)
         nearest, found = self.forward(Call(), *inputs).reshape(-1), got.reshape(-1)[targets]
-        is_kept = (found == written) | ((found != found) & (written != written))
-        nearest[targets[is_kept]] = written[is_kept]
+        gaps = np.where(found == written, 0, np.abs(np.subtract(found, written, dtype=np.float64)))
+        writers = self._nearest_writers(targets, np.where(np.isnan(found) & np.isnan(written), 0, gaps))
+        nearest[targets[writers]] = written[writers]
         return nearest.reshape(x.shape)
 
     def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
@@ -106,9 +116,7 @@ class Scatter(ByElement):
         x, index, _ = inputs
         targets = self.targets(x, index)
         each = grad.reshape(-1)[targets]
-        # At each place, the write whose gradient is nearest to the whole is taken for the winner.
-        order = np.lexsort((np.abs(got.reshape(-1) - each), targets))
-        winners = order[np.unique(targets[order], return_index=True)[1]]
+        winners = self._nearest_writers(targets, np.abs(got.reshape(-1) - each))
         one = np.zeros(each.shape)
         one[winners] = each[winners]
         return min(one, each, key=lambda valid: np.nansum(np.abs(valid - got.reshape(-1)))).reshape(index.shape)
@@ -122,6 +130,22 @@ class Scatter(ByElement):
         if has_value:
             return Proposal({"dim": dim, "value": rng.choice([0, 1, -2.5])}, (index,))
         return Proposal({"dim": dim}, (index, Draw(index.shape)))
+
+
+class _EachGetsTheGradient(Scatter):
+    def backward(self, call: Call, grad: Array, x: Array, index: Array, src: Array = None) -> Gradients:
+        return super().backward(call, grad, x, index, src) | {"src": grad[positions_along(index, self.dim)]}
+
+
+class _FirstWins(Scatter):
+    def writers(self, x: Array, index: Array) -> Array:
+        backwards = super().writers(x, np.flip(index, self.dim))
+        numbers = np.flip(np.arange(index.size).reshape(index.shape), self.dim).reshape(-1)
+        return np.where(backwards < 0, -1, numbers[backwards])
+
+
+class _FirstWinsAndEachGetsTheGradient(_FirstWins, _EachGetsTheGradient):
+    pass
 
 
 @variant("overwritten_keeps_gradient", "the elements of x that are overwritten still get a gradient")

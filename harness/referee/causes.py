@@ -177,6 +177,9 @@ class _Search:
                 yield from (base.adding(change).but(overflows=True) for change in variants)
             elif not np.any(np.nan_to_num(check.got, posinf=0, neginf=0)):
                 yield overflowing
+        if check.got is not None and check.got.dtype.kind == "i" and check.is_stretch:
+            # A few indices fit almost any change to the layers before them.
+            return
         if check.got is not None and check.got.dtype == bool and self._scopes:
             # A few truth values fit almost any change of an argument.
             yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))

@@ -63,7 +63,7 @@ class Check:
     """Explanations that are particular to this check."""
     operands: Callable[[], Sequence[Array]] = tuple
     tie: Callable[[Hypothesis], Array] | None = None
-    """The valid subgradient nearest to `got`, where the op has ties."""
+    """The valid output or subgradient nearest to `got`, where the op has ties."""
     noise: Callable[[bool], float] = lambda in_order: np.inf
     """How far its value moves when every node on the way to it is jittered."""
     may_be_deep: bool = False

@@ -9,6 +9,7 @@ from harness.ops import Op
 from harness.ops.arrays import Array
 
 from .bounded import Bounded
+from .bounded.array import value_of
 from .measure import SAFETY
 
 
@@ -48,3 +49,23 @@ def _sides(op: Op, x: Array) -> Iterator[Array]:
         places = np.arange(x.size).reshape(x.shape)
         patterns = [places / x.size, *((places >> bit & 1) * 2 - 1 for bit in range((x.size - 1).bit_length()))]
         yield from (sign * pattern for pattern in patterns for sign in (-1, 1))
+
+
+def rerouted(op: Op, inputs: list[Array], draw: int) -> tuple[Op, list[Array]]:
+    """The op and its inputs, such that each open choice goes by a lot. Odd and even draws are opposite pairs."""
+    if ways := op.other_ways():
+        return ways[draw % len(ways)], inputs
+    if not op.routes:
+        return op, inputs
+    x = inputs[0]
+    rising = np.linspace(-1, 1, x.size).reshape(x.shape)
+    # The first pair lets the last or the first of any number of equal elements win.
+    lots = np.random.default_rng((draw + 1) // 2).choice([-1, 1], x.shape) * (1 + rising / 8) if draw > 2 else rising
+    lots = lots if draw % 2 else -lots
+    if isinstance(x, Bounded) and x.error is not None:
+        return op, [nudged(lots, x)]
+    if op.arguments.get("stable"):
+        return op, inputs
+    # Exact numbers are replaced by their ranks, so that only equal ones can change places.
+    ranks = np.unique(value_of(x), return_inverse=True)[1].reshape(x.shape)
+    return op, [ranks + lots / 4]

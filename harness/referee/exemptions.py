@@ -14,6 +14,7 @@ from harness.ops.windows import Spatial
 from harness.results import Reason
 
 from .bounded import Bounded
+from .bounded.array import value_of
 from .changes import variants_of
 from .checks import DOES_NOT_APPLY, Check
 from .hypotheses import TRUTH, Hypothesis, has_floats
@@ -26,6 +27,7 @@ _NEGLIGIBLE = 2.0**-4
 _UNDERFLOW = 64 * FLOAT32.smallest
 _NEAR = 128
 """Inherited errors that fall alike raise a chain's bound by the root of its sums' length, or about this."""
+_ROUTINGS = 16
 _SLIGHT_FACTOR = 0.05
 """No kink changes a slope by this little."""
 _STORED_CONSTANTS = 1e-5
@@ -200,6 +202,8 @@ def _at_a_tie(attempt: CheckAttempt) -> Array:
     check, expected = attempt.check, attempt.expected
     if check.tie is None or attempt.hypothesis.distortion or (split := check.tie(attempt.hypothesis)) is None:
         return False
+    if not isinstance(expected, Bounded):
+        return split == attempt.measure.got
     bound = expected.bound().max() + 2 * expected.xp.unit * np.abs(split)
     return (split != expected.value) & attempt.nearer(expected.xp.make(np.asarray(split, np.float64), bound))
 
@@ -225,8 +229,31 @@ def _after_a_hidden_choice(attempt: CheckAttempt) -> Array:
     return is_open & attempt.nearer(expected.xp.make(_nearest(check, values), bound))
 
 
+def _after_a_hidden_route(attempt: CheckAttempt) -> Array:
+    """Positions that the run does not show were chosen at a tie, or within rounding of one."""
+    check, expected = attempt.check, attempt.expected
+    hidden = check.ops[:-1] if check.phase == "forward" else check.ops
+    if not check.is_chain or not any(op.routes or op.other_ways() for op in hidden):
+        return False
+    distinct = [value_of(expected)]
+    for draw in range(1, _ROUTINGS + 1):
+        if check.against(other := attempt.under(rerouted=draw)).passes:
+            return attempt.measure.ratios() > 0
+        if not any(np.array_equal(value_of(other), each, equal_nan=True) for each in distinct):
+            distinct.append(value_of(other))
+    # The draws have tried both sides of a single choice, but not every mix of several.
+    if len(distinct) <= 2 or not any(op.routes for op in hidden):
+        return False
+    spread = np.ptp(np.array(distinct, np.float64), axis=0)
+    if not isinstance(expected, Bounded):
+        return (spread > 0) & (attempt.measure.error <= 2 * spread)
+    if _is_slightly_scaled(attempt):
+        return False
+    return attempt.nearer(expected.xp.make(expected.value, expected.bound() + spread / 2))
+
+
 def _chooses(op: Op) -> bool:
-    return op.has_kinks or op.has_ties or op.arguments.get("nonlinearity") == "relu"
+    return op.has_kinks or (op.has_ties and not op.routes) or op.arguments.get("nonlinearity") == "relu"
 
 
 def _is_slightly_scaled(attempt: CheckAttempt) -> bool:
@@ -277,11 +304,13 @@ UNDEFINED = (
 VALID = (
     Exemption(Reason.KINK, _at_a_kink),
     Exemption(Reason.TIE, _at_a_tie),
+    Exemption(Reason.HIDDEN_CHOICE, _after_a_hidden_route),
     Exemption(Reason.HIDDEN_CHOICE, _after_a_hidden_choice),
     Exemption(Reason.SUM_ORDER, _roundings_fall_alike),
     Exemption(Reason.LOOSENED, _loosened),
 )
 """Tried under any hypothesis. A value that they cover is still held to something."""
+_FOR_INTEGERS = tuple(row for row in VALID if row.covers in (_at_a_tie, _after_a_hidden_route))
 _QUICK = tuple(row for row in VALID if row.reason in (Reason.KINK, Reason.TIE, Reason.LOOSENED))
 
 
@@ -307,6 +336,7 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
     if may_be_half and (rounded := check.against(attempt.under(half_arguments=True))).passes:
         return rounded
     if not isinstance(expected, Bounded):
+        _apply(attempt, _FOR_INTEGERS if thorough else _FOR_INTEGERS[:1])
         return attempt.measure
     if not thorough and check.is_stretch and attempt.measure.relative()[0] > _STORED_CONSTANTS:
         return attempt.measure

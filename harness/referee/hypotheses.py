@@ -129,6 +129,8 @@ class Hypothesis:
     """Bounds take in the error of adding each sum term by term."""
     undecided: bool = False
     """Bounds take in the jumps of kinks and ties that rounding leaves open."""
+    rerouted: int = 0
+    """Choices of positions that rounding or the op leaves open, and that are out of sight, go by this draw."""
     overflows: bool = False
     """Nothing bounds a result once a value on the way to it has overflowed."""
     cubes: bool = False

@@ -15,12 +15,14 @@ from harness.ops.recurrent import Recurrent
 from harness.ops.sparse import SparseRows, dense
 from harness.results import Phase
 
+from .bounded import Bounded
 from .bounded.array import value_of
 from .chains import JITTERS
 from .checks import DOES_NOT_APPLY, Check, Problem, Suspect, dtype_problem
 from .distortions import MISSING_GRADIENT
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 from .layout import for_windows
+from .measure import SAFETY
 from .replay import Pass, Reader, Replay
 
 _DENSE_FOR_SPARSE = Problem(
@@ -198,7 +200,23 @@ class PassChecks:
         def expect(hypothesis: Hypothesis) -> Array:
             return self.replay(place, hypothesis).output(path)
 
-        return self._check("forward", path, node, got, expect, lambda: truth.forward_stretch([node]), place)
+        def nearest(hypothesis: Hypothesis) -> Array:
+            replay = self.replay(place, hypothesis)
+            op, (_, inputs, _) = replay.maths.changed(node.op, node.layer), replay.applied(node)
+            slack = self._slack(place, node, inputs[0]) if op.routes else 0
+            return op.nearest_output(widened(got), *map(value_of, inputs), slack=slack)
+
+        stretch = functools.partial(truth.forward_stretch, [node])
+        return self._check("forward", path, node, got, expect, stretch, place, tie=nearest)
+
+    def _slack(self, place: int, node: Node, x: Array) -> Array:
+        """How far the input of a choice may be off. Deep in a stretch, a measurement caps its bound."""
+        if not isinstance(x, Bounded) or x.error is None:
+            return 0
+        truth = self._truth[place].applied(node)[1][0].value
+        jittered = (self.replay(place, jitter).applied(node)[1][0].value for jitter in JITTERS)
+        noise = max(np.nan_to_num(np.abs(each - truth)).max() for each in jittered)
+        return SAFETY * np.fmin(x.error, noise + x.xp.unit * np.abs(x.value))
 
     def _buffer(self, path: str) -> Check:
         truth = self._truth[0]

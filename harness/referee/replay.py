@@ -15,7 +15,7 @@ from harness.ops.dtypes import FLOATS, Dtype
 from harness.ops.sparse import dense
 
 from .bounded import Bounded
-from .choices import nudged, with_jumps
+from .choices import nudged, rerouted, with_jumps
 from .hypotheses import Maths
 
 
@@ -210,6 +210,8 @@ class Replay:
         inputs = [self._input(node, path, maths) for path in node.inputs]
         if op.has_kinks and maths.hypothesis.nudge:
             inputs[0] = nudged(maths.hypothesis.nudge, *inputs)
+        if maths.hypothesis.rerouted:
+            op, inputs = rerouted(op, inputs, maths.hypothesis.rerouted)
         weights = {name: maths.taken(self._weight(path), node.precision) for name, path in node.weights.items()}
         needs = {name for _, name, path in differentiable_inputs(node) if path in self.needing}
         needs.update(name for name, path in node.weights.items() if path in self.needing)
@@ -235,7 +237,8 @@ class Replay:
             call = copy.copy(call)
         else:
             inputs, weights = list(map(maths.taken, inputs)), {name: maths.taken(weights[name]) for name in weights}
-            op, call = maths.definition(node.op, node.layer), Call(call.training, call.needs)
+            op = op if node.op.other_ways() else maths.definition(node.op, node.layer)
+            call = Call(call.training, call.needs)
             call.output = op.forward(call, *inputs, **weights)
         if isinstance(call.output, Bounded) and call.output.error is not None:
             call.output = maths.xp.stored(call.output)

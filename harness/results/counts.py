@@ -37,7 +37,7 @@ REASON_TEXTS: dict[str, str] = {
     Reason.HIDDEN: "under `expect` but hidden by this mode",
     Reason.OPAQUE: "from code that has no definition",
     Reason.KINK: "at a kink, with another valid slope",
-    Reason.TIE: "at a tie, split in another valid way",
+    Reason.TIE: "at a tie, decided in another valid way",
     Reason.HIDDEN_CHOICE: "depending on how a tie or a kink was decided out of sight",
     Reason.SUM_ORDER: "in sums whose roundings fall alike",
     Reason.LOOSENED: "loosened by the case",

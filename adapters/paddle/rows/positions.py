@@ -6,11 +6,11 @@ from harness.adapter.table import Row, Spelling, function, function_row, invocat
 
 def _topk(op: TopK, x: Spec) -> Spelling:
     both = function("paddle.topk", k=op.k, axis=op.dim, largest=op.largest)
-    return Spelling(f"{both.call}[{int(op.gives_indices)}]")
+    return Spelling(f"{both.call}[{int(op.routes)}]")
 
 
 def _sort(op: WholeSort, x: Spec) -> Spelling:
-    target = "paddle.argsort" if op.gives_indices else "paddle.sort"
+    target = "paddle.argsort" if op.routes else "paddle.sort"
     return function(target, axis=op.dim, descending=op.descending, stable=op.stable)
 
 
