@@ -1,12 +1,13 @@
 """The PyTorch adapters. PyTorch is imported only when one is used."""
 
 import importlib
-from collections.abc import Collection, Mapping
-from typing import ClassVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar
 
 from pydantic import JsonValue
 
 from harness.adapter import EXECUTION_FEATURES, FEATURES, Adapter, Case, Job, Scene, SkippedError, Trainer, tf32
+from harness.adapter.draft import Draft
 from harness.adapter.ops import RULES
 
 from .rows import ROWS
@@ -63,6 +64,11 @@ class Eager(Adapter):
 
     def script(self, scene: Scene) -> str:
         return EagerScript(scene).text()
+
+    def translate(self, model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], training: bool | None) -> Draft:
+        from .importing import translate
+
+        return translate(model, args, kwargs, training)
 
 
 class Export(Eager):

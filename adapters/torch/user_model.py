@@ -15,7 +15,6 @@ from torch.overrides import TorchFunctionMode
 from harness.adapter import HostArray
 from harness.adapter.models import (
     Chance,
-    Draft,
     Layer,
     Model,
     Observer,
@@ -28,7 +27,6 @@ from harness.adapter.models import (
 )
 from harness.errors import InputError
 
-from . import importing
 from .user_layers import DROPOUT_KINDS, describe, dropout_attribute, own_modules, own_tensors, visible
 
 _DRAWS = {"randn": "normal", "randn_like": "normal", "rand": "uniform", "rand_like": "uniform"}
@@ -145,10 +143,6 @@ class TorchModel(Model):
             # Casts the state to the weights' dtype. A scheduler's wrapper of `step` is not copied.
             optimizer.load_state_dict(optimizer.state_dict())
         return _Optimizer(optimizer, schedulers, self._tensors)
-
-    def translate(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], draft: Draft) -> None:
-        args, kwargs = torch.utils._pytree.tree_map_only(np.ndarray, self.tensor, (args, dict(kwargs)))
-        importing.translate(self._modules[""], args, kwargs, draft)
 
     def is_tensor(self, value: object) -> bool:
         return isinstance(value, torch.Tensor)

@@ -9,4 +9,4 @@ model:
   - {op: repeat_interleave, repeats: [2, 0, 1, 3], dim: 1}
   - {op: split, split_size_or_sections: [1, 3, 2], dim: 1, output: 1}
   - {op: repeat_interleave, repeats: 2}
-  - {op: split, split_size_or_sections: 5, output: 1}
+  - {op: split, split_size_or_sections: 7, output: 1}

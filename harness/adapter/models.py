@@ -10,14 +10,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, TypeAlias
 
-from harness.errors import InputError
 from harness.ops.arrays import HostArray
-
-from .draft import Draft, WeightValue
 
 __all__ = [
     "Chance",
-    "Draft",
     "Layer",
     "Model",
     "Observer",
@@ -26,7 +22,6 @@ __all__ = [
     "StandIn",
     "Tensor",
     "Weight",
-    "WeightValue",
     "describe_dropout",
     "plain_settings",
     "switch_off_drop_path",
@@ -152,10 +147,6 @@ class Model(ABC):
     @abstractmethod
     def optimizer(self, given: Any) -> Optimizer:
         """From a function of the model, or from an optimizer of the user's own model."""
-
-    def translate(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], draft: Draft) -> None:
-        """Fill in a case that computes this model on these NumPy inputs."""
-        raise InputError(f"a {self.framework} model cannot be imported as a case; a PyTorch module can")
 
     @abstractmethod
     def is_tensor(self, value: object) -> bool: ...

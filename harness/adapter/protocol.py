@@ -11,10 +11,11 @@ from pydantic import JsonValue
 from harness.case.feeds import Samples
 from harness.case.model import Case
 from harness.case.training import Step
-from harness.errors import UnsupportedError
+from harness.errors import InputError, UnsupportedError
 from harness.graph import Feed, Record, Trace
 from harness.ops.arrays import HostArray
 
+from .draft import Draft
 from .job import Job
 from .scene import Scene
 
@@ -134,3 +135,7 @@ class Adapter(ABC):
         the workers, so it must not import the framework. Raises `UnsupportedError` with the reason if it cannot.
         """
         raise UnsupportedError(f"the adapter {self.name} writes no scripts")
+
+    def translate(self, model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], training: bool | None) -> Draft:
+        """A case that computes a user's model on these inputs, for `parity import`."""
+        raise InputError(f"a {self.framework} model cannot be imported as a case; a PyTorch module can")

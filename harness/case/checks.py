@@ -29,12 +29,12 @@ def check_indices(case: Case) -> None:
             valid, name = ranges[operand], origins[path]
             checked.add((name, valid))
             values = case.inputs[name].source.possible().ravel()
-            outside = values[((values < 0) | (values >= valid.high)) & (values != valid.ignored)]
+            outside = values[((values < valid.low) | (values >= valid.high)) & (values != valid.ignored)]
             if outside.size:
                 raise DocumentError(
                     ("inputs", name),
                     f"input {name!r} can hold {outside[-1]}, which is out of range: "
-                    f"node {node.name!r} ({node.op.name}) takes 0 to {valid.high - 1}",
+                    f"node {node.name!r} ({node.op.name}) takes {valid.low} to {valid.high - 1}",
                 )
 
 

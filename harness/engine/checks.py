@@ -137,6 +137,7 @@ def check_indices(op: Op, indices: Array, valid: IndexRange) -> None:
     unsigned = np.asarray(indices).view(np.uint64)
     if np.maximum.reduce(unsigned, None) < valid.high:
         return
-    wrong = np.asarray(indices)[(unsigned >= valid.high) & (indices != valid.ignored)]
+    given = np.asarray(indices, np.int64)
+    wrong = given[((given < valid.low) | (given >= valid.high)) & (given != valid.ignored)]
     if wrong.size:
-        raise InputError(f"{op.name}: the index {wrong[0]} is outside [0, {valid.high})")
+        raise InputError(f"{op.name}: the index {wrong[0]} is outside [{valid.low}, {valid.high})")

@@ -4,11 +4,11 @@ import dataclasses
 import random
 
 from .arrays import Array, namespace, unbroadcast
-from .broadcasting import Binary, require_fits
+from .broadcasting import Binary, propose_partner, require_fits
 from .definition import Integer, Real, variant
 from .devices import remainder
 from .op import Call, Gradients, register
-from .specs import Proposal, Shape, Spec, require
+from .specs import Draw, IndexRange, Proposal, Shape, Spec, require
 from .unary import MASKED_BY_PRODUCT, only_where
 
 
@@ -149,6 +149,38 @@ class _SignOfDividend(Remainder):
 
     def second_gradient(self, grad: Array, x: Array, other: Array, y: Array) -> Array:
         return super().second_gradient(grad * namespace(x).sign(x * other), abs(x), abs(other), y)
+
+
+@register
+class FloorDivide(Binary):
+    """y = floor(x / other), of integers."""
+
+    name = "floor_divide"
+    other: Integer | None = None
+
+    def infer(self, x: Spec, second: Spec | None = None) -> Spec:
+        require(x.dtype == "int64", f"needs an int64 input, but was given {x}")
+        require(self.other != 0, "cannot divide by zero")
+        return super().infer(x, second)
+
+    def forward(self, call: Call, x: Array, other: Array = None) -> Array:
+        return x // self.second(other)
+
+    def backward(self, call: Call, grad: Array, x: Array, other: Array = None) -> Gradients:
+        return {}
+
+    @classmethod
+    def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:
+        if rng.random() < 0.5:
+            return Proposal({"other": rng.choice([2, 3, -2])}, dtype="int64")
+        return Proposal({}, (Draw(propose_partner(rng, shape), "int64", indices=IndexRange(5, low=1)),), dtype="int64")
+
+
+@variant("toward_zero", "the quotient is rounded toward zero, as in C")
+class _TowardZero(FloorDivide):
+    def forward(self, call: Call, x: Array, other: Array = None) -> Array:
+        quotient = super().forward(call, x, other)
+        return quotient + ((quotient < 0) & (quotient * self.second(other) != x))
 
 
 @register

@@ -175,6 +175,7 @@ class Index(Op):
     """y = x[index], or x[index, index1] and so on. With `dim` 1 it is x[:, index].
 
     The indices broadcast with each other, and their shape takes the place of the axes that they index.
+    A negative index counts from the end.
     """
 
     name = "index"
@@ -192,7 +193,7 @@ class Index(Op):
 
     def index_ranges(self, x: Spec, *indices: Spec) -> dict[str, IndexRange]:
         names, sizes = self.input_names(1 + len(indices))[1:], x.shape[self.dim :]
-        return {name: IndexRange(size) for name, size in zip(names, sizes, strict=False)}
+        return {name: IndexRange(size, low=-size) for name, size in zip(names, sizes, strict=False)}
 
     def place(self, x: Array, indices: tuple[Array, ...]) -> Any:
         return *along(self.dim, x.ndim, indices[0]), *indices[1:]

@@ -40,9 +40,11 @@ class Reduction(Op):
     keepdim: bool = False
     one_axis: ClassVar[bool] = False
     """Takes one axis, or all of them without `keepdim`, as its namesake in PyTorch does."""
+    takes_integers: ClassVar[bool] = False
 
     def infer(self, x: Spec) -> Spec:
-        require_float(x)
+        if not (self.takes_integers and x.dtype == "int64"):
+            require_float(x)
         if self.one_axis:
             require(not isinstance(self.dim, tuple), "takes one dim, not a list")
             require(self.dim is not None or not self.keepdim, "keepdim needs a dim")
@@ -88,9 +90,10 @@ class Reduction(Op):
 
 @register
 class Sum(Reduction):
-    """y = the sum of x over `dim`, or over all axes."""
+    """y = the sum of x over `dim`, or over all axes. It also adds integers."""
 
     name = "sum"
+    takes_integers = True
 
     def reduce(self, x: Array) -> Array:
         return self.total(x)

@@ -24,9 +24,15 @@ class Scan(Op):
 
 @register
 class Cumsum(Scan):
-    """y[i] = x[0] + ... + x[i], along `dim`."""
+    """y[i] = x[0] + ... + x[i], along `dim`. It also adds integers."""
 
     name = "cumsum"
+
+    def infer(self, x: Spec) -> Spec:
+        if x.dtype != "int64":
+            return super().infer(x)
+        axis_of(self.dim, x)
+        return x
 
     def forward(self, call: Call, x: Array) -> Array:
         return namespace(x).cumsum(x, self.dim)

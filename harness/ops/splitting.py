@@ -78,6 +78,10 @@ class Split(Splitting):
     name = "split"
     split_size_or_sections: Size | Annotated[tuple[Size, ...], Field(min_length=1)]
 
+    def check_open_axes(self, shape: tuple[int | None, ...]) -> None:
+        is_open = -len(shape) <= self.dim < len(shape) and shape[self.dim] is None
+        require(not is_open, "split: which part is the shorter last one depends on a size that is unknown")
+
     def starts(self, length: int) -> range | list[int]:
         sizes = self.split_size_or_sections
         if isinstance(sizes, int):

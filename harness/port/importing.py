@@ -1,6 +1,7 @@
 """Write a model as a case, with its weights and example inputs, after proving that the case computes it."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,21 +9,25 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from harness import ops
-from harness.adapter.models import Draft
+from harness.adapter import Adapter
+from harness.adapter.draft import Draft
+from harness.adapter.registry import adapter_names, load_adapter, require_supported
 from harness.case import Case, load_cases, memory
 from harness.case.limits import DEFAULT_MEMORY_GIB, GIB, MAX_MEMORY_GIB
-from harness.errors import InputError
+from harness.errors import InputError, unknown_name
 from harness.graph.nodes import all_nodes
 from harness.ops.arrays import HostArray
+from harness.ops.dtypes import FLOATS
 from harness.support.staging import staged
 from harness.support.yaml_text import case_text
 
-from .arguments import batch_of, training_flag
-from .framework import model_class
-from .measure import distance, magnitude
-
+_MODES = {"train": True, "eval": False, None: None}
 _CLOSE = 1e-3
 """A translation that is wrong is wrong by far more than this, and float32 rounding stays far below it."""
+_ROUNDINGS = 8
+"""In half precision, it may be off by this many roundings instead."""
+_MASK = 1e4
+"""Numbers from this size on may be masks, and say nothing of the size of the others."""
 
 
 def import_model(model: Any, inputs: Any, path: Path, mode: str | None = None, overwrite: bool = False) -> list[Path]:
@@ -31,9 +36,10 @@ def import_model(model: Any, inputs: Any, path: Path, mode: str | None = None, o
         raise InputError(f"a case file ends in .yaml, but {path} does not")
     files = [path, path.with_suffix(".safetensors"), path.with_suffix(".npz")]
     _refuse_existing([] if overwrite else files)
-    batch = batch_of(inputs, None)
-    draft = Draft()
-    model_class(model)(model, "float32", training_flag(mode)).translate(batch.args, batch.kwargs, draft)
+    if mode not in _MODES:
+        raise InputError(unknown_name("mode", mode, ("train", "eval")))
+    args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, tuple | list) else (inputs,)
+    draft = _adapter_of(model).translate(model, args, inputs if isinstance(inputs, Mapping) else {}, _MODES[mode])
     if len(draft.modes) > 1:
         raise InputError("some layers are in train mode and some in eval mode; a case has one, so give --mode")
     try:
@@ -50,6 +56,16 @@ def import_model(model: Any, inputs: Any, path: Path, mode: str | None = None, o
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
+def _adapter_of(model: object) -> Adapter:
+    """That of the framework whose class the model derives from."""
+    for base in type(model).__mro__:
+        if (package := base.__module__.partition(".")[0]) in adapter_names():
+            adapter = load_adapter(package)
+            require_supported(adapter, adapter.version())
+            return adapter
+    raise InputError(f"expected a PyTorch module, but got {type(model).__name__}")
+
+
 def _refuse_existing(files: list[Path]) -> None:
     for file in files:
         if file.exists():
@@ -59,16 +75,18 @@ def _refuse_existing(files: list[Path]) -> None:
 def _write_data(draft: Draft, title: str, weights: Path, data: Path) -> str:
     """Write the two data files, and give the text of the case that names them."""
     document: dict[str, Any] = {"format": 1, "description": f"Imported from {title}."}
+    if draft.dtype != "float32":
+        document["dtype"] = draft.dtype
     if draft.weights:
         document["weights"] = weights.name
         save_file({path: np.asarray(value, order="C") for path, value in draft.weights.items()}, weights)
     # Inputs are stored by position, since `savez` keeps some keywords for itself.
     np.savez(data, *draft.inputs.values())
-    document |= {"inputs": {}, "model": draft.nodes}
+    document |= {"inputs": {}, "model": draft.model()}
     for position, (name, value) in enumerate(draft.inputs.items()):
         keys: dict[str, Any] = {"shape": list(value.shape), "file": data.name, "key": f"arr_{position}"}
         keys = keys if value.ndim else {"values": value.item()}
-        keys |= {} if value.dtype.kind == "f" else {"dtype": value.dtype.name}
+        keys |= {} if (dtype := draft.specs[name].dtype) == draft.dtype else {"dtype": dtype}
         if value.dtype.kind == "f" and position == 0 and not draft.weights:
             keys["requires_grad"] = True
         document["inputs"][name] = keys
@@ -79,16 +97,35 @@ def _write_data(draft: Draft, title: str, weights: Path, data: Path) -> str:
 
 
 def _verify(draft: Draft, case: Case) -> None:
-    values: dict[str, HostArray] = {
-        name: value.astype(np.float64) if value.dtype.kind == "f" else value
-        for name, value in (draft.inputs | draft.weights).items()
-    }
+    """Compute each node from the model's own tensors, so that no error hides in a loss, and no rounding piles up."""
+    values = {name: _wide(value) for name, value in (draft.inputs | draft.weights).items()}
     for node in all_nodes(case.model):
-        if node.op.name == "dropout":
-            values[node.name] = values[node.inputs[0]]
-            continue
+        inputs = [values[name] for name in node.inputs[: 1 if node.op.name == "dropout" else None]]
         weights = {role: values[path] for role, path in node.weights.items()}
         call = ops.Call(training=draft.modes != {False})
-        values[node.name] = np.asarray(node.op.forward(call, *(values[name] for name in node.inputs), **weights))
-    if not distance(values[draft.nodes[-1]["name"]], draft.expected) <= _CLOSE * magnitude(draft.expected):
-        raise InputError("the case would not give the model's output; does the model write into a view of a tensor?")
+        with np.errstate(all="ignore"):
+            got = _wide(inputs[0] if node.op.name == "dropout" else node.op.forward(call, *inputs, **weights))
+        values[node.name] = expected = _wide(draft.expected.get(node.name, got))
+        if got.shape == expected.shape and (tied := node.op.nearest_output(expected, *inputs)) is not None:
+            got = tied
+        stored = FLOATS.get(draft.specs[node.name].dtype, FLOATS[draft.dtype])
+        if not _is_close(got, expected, inputs, max(_CLOSE, _ROUNDINGS * stored.unit)):
+            raise InputError(f"the case would not give the model's output: its node {node.name!r} differs")
+
+
+def _wide(value: HostArray) -> HostArray:
+    return np.asarray(value, np.float64 if value.dtype.name in FLOATS else None)
+
+
+def _size(values: HostArray) -> float:
+    ordinary = values[np.abs(values) < _MASK]
+    return math.sqrt(np.mean(np.square(ordinary))) if ordinary.size else 0.0
+
+
+def _is_close(got: HostArray, expected: HostArray, inputs: list[HostArray], share: float) -> bool:
+    if got.shape != expected.shape or expected.dtype.kind != "f":
+        return np.array_equal(got, expected)
+    # A result that cancels keeps the rounding of its operands.
+    size = _size(expected) + max((_size(each) for each in inputs if each.dtype.kind == "f"), default=0) / 16
+    are_masks = (got < -_MASK) & (expected < -_MASK)
+    return bool(np.all(np.isclose(got, expected, share, share * size, equal_nan=True) | are_masks))

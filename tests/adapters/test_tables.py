@@ -10,7 +10,6 @@ import sys
 import numpy as np
 import pytest
 
-from harness.adapter.models import Draft
 from harness.errors import UnsupportedError
 from harness.ops import OPS
 from parity_adapters.paddle.rows import ROWS as PADDLE
@@ -155,7 +154,7 @@ READ_AS_OTHERS = (
 )
 
 
-@pytest.mark.parametrize("name", sorted(set(OPS) - {"cast", "dropout"}))
+@pytest.mark.parametrize("name", sorted(set(OPS) - {"dropout"}))
 def test_torch_call_is_imported_as_its_op(name):
     torch = pytest.importorskip("torch")
     from parity_adapters.torch.importing import translate
@@ -170,8 +169,8 @@ def test_torch_call_is_imported_as_its_op(name):
 
     read_as = set()
     for example, spelling in spelled(TORCH, name, 2 if OPS[name].model_fields else 1):
-        model, draft = Model(*built(torch, example, spelling)).train(example.training), Draft()
-        translate(model, tuple(map(torch.tensor, example.inputs.values())), {}, draft)
+        model = Model(*built(torch, example, spelling))
+        draft = translate(model, list(example.inputs.values()), {}, example.training)
         values, last = dict(draft.inputs), None
         for node in draft.nodes:
             arguments = {key: value for key, value in node.items() if key not in ("op", "name", "inputs")}
@@ -180,6 +179,6 @@ def test_torch_call_is_imported_as_its_op(name):
             inputs = [values[each] for each in node.get("inputs", [last])]
             call = operands.Call(example.training)
             values[last := node["name"]] = OPS[node["op"]](**arguments).forward(call, *inputs, **weights)
-        np.testing.assert_allclose(values[last], draft.expected, rtol=1e-3, atol=1e-4, err_msg=str(example))
+        np.testing.assert_allclose(values[last], draft.expected[last], rtol=1e-3, atol=1e-4, err_msg=str(example))
         read_as |= {node["op"] for node in draft.nodes}
     assert (name in read_as) != (name in READ_AS_OTHERS)

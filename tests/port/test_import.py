@@ -1,5 +1,7 @@
 """`parity import` writes a case only after its own kernels gave the module's output."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -10,11 +12,14 @@ from click.testing import CliRunner
 from safetensors.numpy import load_file
 from torch import nn
 
+from harness.adapter.driver import Driver
+from harness.adapter.registry import load_adapter
 from harness.case import load_cases
 from harness.cli import main
 from harness.errors import InputError
 from harness.port.importing import import_model
 from harness.store import read_run
+from parity_adapters.torch.importing import CALLS
 
 
 def normal(*shape):
@@ -98,7 +103,7 @@ def test_tied_frozen_and_bare_weights(tmp_path):
     assert {path: weight.frozen for path, weight in case.weights.items()} == {
         "embed.weight": False,
         "position.weight": False,
-        "head.bias": True,
+        "head_bias.weight": True,
     }
     np.testing.assert_equal(
         load_file(tmp_path / "model.safetensors")["embed.weight"], model.embed.weight.detach().numpy()
@@ -110,9 +115,61 @@ def test_eval_mode_is_kept(tmp_path):
     assert [step.training for step in case.stages[0].steps()] == [False]
 
 
-def writes_through_a_view(x):
-    y = x.clone()
+def writes_into_views(x):
+    y = x.new_zeros(3, 4)
+    column = y[:, 2]
+    y[:2, 1:] = x
     y[0].mul_(2)
+    y[2, :2].fill_(-1)
+    y[y > 1] = 0.5
+    return y.T @ column
+
+
+def writes_at_positions(x):
+    order = x[0].argsort()
+    y = torch.empty_like(x).index_copy_(1, order, x * 2).index_fill(1, order[:1], 3.0)
+    y[order[:2] // 2, order[1:]] = x[1, :2]
+    y = y.scatter(1, order[None, :2], x[:1, :2]).scatter(0, order[None, :1] * 0, -1.0)
+    return y.index_put((order // 2,), x[0], accumulate=True)
+
+
+def moves_elements(x):
+    cube = x[:, None] * x[0, :, None]
+    rows = cube[torch.tensor([1, 0]), :, torch.tensor([-1, 2])] + x[torch.tensor([True, True])]
+    return cube.movedim(0, -1).diagonal(), x.unfold(1, 2, 1), rows, torch.cat([x[:0], x]), x.split([2, 0, 1], 1)[2]
+
+
+def computes_with_integers(x):
+    signs = (x > 0).int()
+    counts = nn.functional.pad(signs.cumsum(-1), (1, 0), value=-3).clamp(-1, 2).abs()
+    seen = (x > 0).any(0) ^ (x > -1).all(0)
+    with torch.no_grad():
+        scale = x.max(0).indices + torch.histc(x, 3, -1, 1) + torch.histc(counts.float(), 3, 0, 2)
+    return x * counts[:, 1:] / 2 + (1.5 - signs) * scale + torch.where(seen, 2**x, -1) + x.max(x * x).clamp(x[0])
+
+
+@pytest.mark.parametrize("function", [writes_into_views, writes_at_positions, moves_elements, computes_with_integers])
+def test_the_case_has_the_functions_value_and_gradient(function, tmp_path):
+    x = torch.tensor(normal(2, 3), requires_grad=True)
+    case = imported(Function(function), x, tmp_path)
+    with closing(Driver(case, load_adapter("dygraph"), "cpu").steps(recorded=False)) as steps:
+        step = next(steps)
+    outputs = function(x)
+    expected = torch.cat([each.flatten() for each in outputs]) if isinstance(outputs, tuple) else outputs
+    expected.backward(torch.tensor(step.feeds[0].upstream))
+    np.testing.assert_allclose(step.record.places[0].values[step.loss], expected.detach(), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(step.record.places[0].gradients["x"], x.grad, rtol=1e-5, atol=1e-6)
+
+
+def test_a_wrong_translation_is_refused_though_the_output_hides_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(CALLS, "sin", ("cos", None))
+    with pytest.raises(InputError, match="its node 'sin' differs"):
+        imported(Function(lambda x: x.sin() * 1e-6 + 5), normal(2, 3), tmp_path)
+
+
+def writes_into_a_detached_view(x):
+    y = x.clone()
+    y.detach()[0].mul_(2)
     return y
 
 
@@ -122,7 +179,10 @@ def writes_through_a_view(x):
         (nn.Sequential(nn.ReLU(), Function(lambda x: x.cummax(0)[0])), r"cummax \(in 1\)"),
         (nn.Embedding(3, 2, scale_grad_by_freq=True), "embedding with scale_grad_by_freq=True"),
         (Function(lambda x: x if x.sum() > 0 else -x), "cannot capture"),
-        (Function(writes_through_a_view), "would not give"),
+        (Function(lambda x: x.cummin(0)[0].tan() + x.flip(0).acosh()), "cummin .*; tan .*; acosh "),
+        (Function(lambda x: x[x > 0].sum()), "index with a computed mask"),
+        (nn.Embedding(2, 2), "fails on these inputs: IndexError"),
+        (Function(writes_into_a_detached_view), "its detached self"),
     ],
 )
 def test_what_cannot_be_expressed_is_named_and_nothing_is_written(model, message, tmp_path):

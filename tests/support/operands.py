@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.ops import OPS, Call, Op, ShapeError, Spec
 from harness.ops.sparse import dense
-from harness.ops.specs import Draw
+from harness.ops.specs import Draw, IndexRange
 
 SHAPES = [
     (4, 6),
@@ -104,7 +104,7 @@ def example_of(name, proposal, shape, seed=0, training=True):
     op.infer(*specs)
     ranges = op.index_ranges(*specs)
     inputs = {
-        key: _draw(generator, draw, draw.indices or ranges.get(key))
+        key: _draw(generator, draw, draw.indices or ranges.get(key, IndexRange(9, low=-9)))
         for key, draw in zip(op.input_names(len(draws)), draws, strict=True)
     }
     parameters, buffers = {}, {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness.adapter.ops import Additive, Binary, Choice, Dropout, Gelu, Softmin, Spec
+from harness.adapter.ops import Additive, Binary, Dropout, Gelu, Softmin, Spec
 from harness.adapter.table import Arguments, Row, Spelling, WeightLayout, invocation, layer_row, literal, shared
 
 from ..reading import calling
@@ -42,8 +42,8 @@ def _additive(op: Additive, x: Spec, second: Spec | None = None) -> Spelling:
     return Spelling(f"({{0}} {'+' if op.name == 'add' else '-'} {_second(op, second)}{scale})")
 
 
-def _choice(op: Choice, x: Spec, second: Spec | None = None) -> Spelling:
-    other = "{1}" if second else invocation("paddle.full", "[]", literal(op.other), dtype=x.dtype)
+def _function_of_two(op: Binary, x: Spec, second: Spec | None = None) -> Spelling:
+    other = "{1}" if second else invocation("paddle.full", "[]", literal(op.second(None)), dtype=x.dtype)
     return Spelling(invocation(f"paddle.{op.name}", "{0}", other))
 
 
@@ -72,6 +72,6 @@ ROWS = {
     "clamp": calling("clip"),
     **dict.fromkeys(_OPERATORS, Row(_operator)),
     **shared(Row(_additive), "add sub"),
-    **shared(Row(_choice), "maximum minimum"),
+    **shared(Row(_function_of_two), "floor_divide maximum minimum"),
     "dropout": Row(_dropout, "Dropout Dropout2D Dropout3D"),
 }

@@ -5,6 +5,8 @@ from harness.adapter.table import Arguments, Row, Spelling, function_row, invoca
 
 from ..aten import Use
 
+_FAR = {"float16": 6e4}
+
 
 def _read_attention(use: Use) -> str:
     if not (rate := use.arguments["dropout_p"]):
@@ -21,11 +23,15 @@ def _read_attention(use: Use) -> str:
         future = np.triu(np.ones(lengths, bool), 1)
         scores = use.add("masked_fill", scores, use.constant("future", future), value=-np.inf)
     elif mask is not None and use.dtype(mask) == "bool":
-        scores = use.add("where", mask, scores, use.constant("masked", -1e30))
+        scores = use.add("where", mask, scores, use.cast(-_FAR.get(use.output_dtype, 1e30), use.output_dtype))
     elif mask is not None:
         scores = use.add("add", scores, mask)
+    weights = use.add("softmax", scores)
+    if mask is not None and use.dtype(mask) == "bool":
+        # A query that may see no key attends to none.
+        weights = use.add("where", mask, weights, use.cast(0.0, use.output_dtype))
     use.set_training(True)
-    return use.add("matmul", use.add("dropout", use.add("softmax", scores), p=rate), value)
+    return use.add("matmul", use.add("dropout", weights, p=rate), value)
 
 
 def _multi_head(op: MultiHeadAttention, *inputs: Spec) -> Spelling:

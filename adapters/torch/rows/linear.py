@@ -4,6 +4,8 @@ import math
 import re
 from typing import Any
 
+import numpy as np
+
 from harness.adapter import UnsupportedError
 from harness.adapter.ops import Linear, Spec
 from harness.adapter.table import Arguments, function_row, layer_row
@@ -17,7 +19,9 @@ def _linear(op: Linear, x: Spec) -> Arguments:
 
 def _read_linear(use: Use) -> str:
     x, weight, bias = use.arguments.values()
-    if all(node is None or use.context.stored(node) for node in (weight, bias)):
+    is_stored = all(node is None or use.context.stored(node) for node in (weight, bias))
+    # Paddle keeps a linear layer's weight transposed, so it could not share it with an embedding.
+    if is_stored and not use.context.is_shared_with_a_table(weight):
         return use.add(
             "linear", x, weights=use.take_weights(), out_features=use.output.shape[-1], bias=bias is not None
         )
@@ -27,9 +31,25 @@ def _read_linear(use: Use) -> str:
 
 def _read_added(use: Use) -> str:
     addend, left, right, beta, alpha = use.arguments.values()
-    if (beta, alpha) != (1, 1):
-        raise UnsupportedError(f"beta={beta}, alpha={alpha}")
-    return use.add("add", use.add("matmul", left, right), addend)
+    product = use.add("matmul", left, right)
+    product = product if alpha == 1 else use.add("mul", product, other=alpha)
+    return use.add("add", product, addend, alpha=beta) if beta else product
+
+
+def _read_outer(use: Use) -> str:
+    left, right = (use.cast(node, use.output_dtype) for node in use.tensors())
+    return use.add("mul", use.add("unsqueeze", left, dim=1), right)
+
+
+def _read_grouped(use: Use) -> str:
+    """Every group's product of every row, of which each row keeps its own. `offs` says where the groups end."""
+    x, weight, ends, *others = use.arguments.values()
+    if (len(use.shape(x)), len(use.shape(weight))) != (2, 3) or any(each is not None for each in others):
+        raise UnsupportedError("other operands than rows and a stack of matrices")
+    rows, groups = use.constant("rows", np.arange(use.shape(x)[0])), use.shape(weight)[0]
+    passed = use.add("ge", use.add("unsqueeze", rows, dim=1), ends)
+    group = use.add("minimum", use.add("sum", use.cast(passed, "int64"), dim=1), other=groups - 1)
+    return use.add("index", use.add("matmul", x, weight), group, rows)
 
 
 def _read_einsum(use: Use) -> str:
@@ -67,6 +87,6 @@ def _read_embedding(use: Use) -> str:
 ROWS = {
     "linear": layer_row("torch.nn.Linear", _linear, calls={"linear": _read_linear}),
     "matmul": function_row("torch.matmul", calls={"mm": None, "addmm baddbmm": _read_added, "einsum": _read_einsum}),
-    "bmm": function_row("torch.bmm"),
+    "bmm": function_row("torch.bmm", calls={"outer": _read_outer, "_grouped_mm": _read_grouped}),
     "embedding": layer_row("torch.nn.Embedding", calls={"embedding": _read_embedding}),
 }

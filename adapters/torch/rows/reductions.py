@@ -1,5 +1,5 @@
 from harness.adapter.ops import LogSumExp, Reduction, Spec
-from harness.adapter.table import Arguments, Row, Spelling, function, function_row, shared
+from harness.adapter.table import Arguments, Row, Spelling, function, function_row
 
 from ..aten import Use
 
@@ -23,11 +23,29 @@ def _read_variance(use: Use) -> str:
     return use.as_op() if is_unbiased is None else use.as_op(correction=int(is_unbiased))
 
 
+def _read_extreme(use: Use) -> str:
+    if "other" in use.arguments:
+        use.op += "imum"
+    elif use.result:
+        use.op, use.result = f"arg{use.op}", None
+    return use.as_op()
+
+
+def _read_any(use: Use) -> str:
+    """A count of the elements that decide it."""
+    is_any, numbers = use.call == "any", use.cast(use.cast(use.first, "bool"), "int64")
+    deciding = numbers if is_any else use.add("sub", numbers, other=1)
+    count = use.add("sum", deciding, dim=use.arguments.get("dim"), keepdim=use.arguments.get("keepdim", False))
+    return use.add("ne" if is_any else "eq", count, other=0)
+
+
 ROWS = {
-    **{name: function_row(f"torch.{name}") for name in ("cumprod", "cumsum", "mean", "sum")},
+    **{name: function_row(f"torch.{name}") for name in ("cumprod", "cumsum", "mean")},
+    "sum": function_row("torch.sum", calls={"all any": _read_any}),
     **{name: function_row(f"torch.{name}", calls={name: _read_variance}) for name in ("std", "var")},
     **{name: function_row(f"torch.{name}", _axes_listed) for name in ("amax", "amin")},
-    **shared(Row(_one_axis), "max min prod"),
+    **{name: Row(_one_axis, calls={name: _read_extreme}) for name in ("max", "min")},
+    "prod": Row(_one_axis),
     "logsumexp": function_row("torch.logsumexp", _logsumexp),
     "norm": function_row("torch.linalg.vector_norm", calls={"linalg_vector_norm": None}, renamed={"p": "ord"}),
 }

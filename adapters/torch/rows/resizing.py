@@ -1,5 +1,7 @@
 import re
 
+import numpy as np
+
 from harness.adapter.ops import Interpolate, Spec
 from harness.adapter.table import Arguments, function_row, layer_row
 
@@ -25,12 +27,24 @@ def _read_upsample(use: Use) -> str:
 
 
 def _read_pad(use: Use) -> str:
-    return use.as_op() if any(use.arguments["pad"]) else use.context.name(use.first)
+    widths, result = use.arguments["pad"], use.named(use.first)
+    if not any(widths):
+        return result
+    if "float" in use.output_dtype or use.arguments.get("mode", "constant") != "constant" or min(widths) < 0:
+        return use.as_op()
+    # The catalogue pads floats only. Labels and masks are joined with a block of the value.
+    for position, width in enumerate(widths):
+        shape, dim = use.shape(result), -1 - position // 2
+        shape[dim] = width
+        if width:
+            block = use.constant("padding", np.full(shape, use.arguments["value"] or 0), use.output_dtype)
+            result = use.add("cat", *((result, block) if position % 2 else (block, result)), dim=dim)
+    return result
 
 
 ROWS = {
     "interpolate": function_row("torch.nn.functional.interpolate", _interpolate, calls={_UPSAMPLES: _read_upsample}),
-    "pad": function_row("torch.nn.functional.pad", calls={"pad": _read_pad}),
+    "pad": function_row("torch.nn.functional.pad", calls={"pad constant_pad_nd": _read_pad}),
     "pixel_shuffle": layer_row("torch.nn.PixelShuffle"),
     "pixel_unshuffle": layer_row("torch.nn.PixelUnshuffle"),
 }

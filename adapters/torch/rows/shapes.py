@@ -33,14 +33,25 @@ def _lookup(op: Lookup, x: Spec, index: Spec) -> Spelling:
 
 
 def _read_copy(use: Use) -> str:
-    if use.output.dtype == use.context.value(use.first).dtype:
-        return use.context.name(use.first)
-    if str(use.output.dtype) == "torch.bool":
-        return use.add("ne", use.first, other=0)
-    if str(use.output.dtype) != "torch.float32":
-        raise UnsupportedError(f"dtype={use.output.dtype}")
-    converted = use.as_float(use.first)
-    return converted if isinstance(converted, str) else use.context.name(converted)
+    return use.cast(use.first, use.output_dtype)
+
+
+def _read_overwritten(use: Use) -> str:
+    """`x.copy_(source)` or `x.fill_(source)`."""
+    source = use.cast(list(use.arguments.values())[1], use.output_dtype)
+    return use.expanded(source, list(use.output.shape))
+
+
+def _read_cat(use: Use) -> str:
+    parts = [node for node in use.first if 0 not in use.shape(node)]
+    use.arguments["tensors"] = parts
+    return use.as_op() if len(parts) > 1 else use.named(parts[0])
+
+
+def _read_moved_axes(use: Use) -> str:
+    x, source, destination = use.arguments.values()
+    marks = np.moveaxis(np.empty(range(use.output.ndim)), source, destination)
+    return use.add("permute", x, dims=list(marks.shape))
 
 
 def _read_reshape(use: Use) -> str:
@@ -56,8 +67,7 @@ def _read_expand(use: Use) -> str:
 
 
 def _read_broadcast(use: Use) -> str:
-    node, shape = use.first[use.result or 0], list(use.output.shape)
-    return use.context.name(node) if use.shape(node) == shape else use.add("expand", node, size=shape)
+    return use.expanded(use.first[use.result or 0], list(use.output.shape))
 
 
 def _read_transpose(use: Use) -> str:
@@ -120,14 +130,20 @@ def _read_unbind(use: Use) -> str:
 _COPIES = "contiguous clone alias to _to_copy type_as lift_fresh_copy"
 ROWS = {
     # nn.Identity returns its very input, whose gradient could then not be told from the output's.
-    "identity": function_row("torch.clone", layers="Identity", calls={_COPIES: _read_copy}),
+    "identity": function_row(
+        "torch.clone", layers="Identity", calls={_COPIES: _read_copy, "copy fill": _read_overwritten}
+    ),
     **{name: function_row(f"torch.{name}") for name in ("flip", "tile", "tril", "triu", "unsqueeze")},
     "narrow": function_row("torch.narrow", calls={"slice": _read_slice}),
     "chunk": Row(_part, calls={"chunk": _read_split}),
     "split": Row(_part, calls={"split split_with_sizes": _read_split}),
     "repeat_interleave": Row(_repeat_interleave, calls={"repeat_interleave": _read_repeat_interleave}),
-    "permute": function_row("torch.permute", calls={"numpy_T": _read_reversed_axes}),
-    "reshape": function_row("torch.reshape", calls={"reshape reshape_as view view_as _unsafe_view": _read_reshape}),
+    "permute": function_row(
+        "torch.permute", calls={"numpy_T": _read_reversed_axes, "movedim moveaxis": _read_moved_axes}
+    ),
+    "reshape": function_row(
+        "torch.reshape", calls={"reshape reshape_as view view_as _unsafe_view ravel": _read_reshape}
+    ),
     "select": function_row("torch.select", calls={"unbind": _read_unbind}),
     "transpose": function_row("torch.transpose", calls={"t mT swapaxes": _read_transpose}),
     "flatten": layer_row("torch.nn.Flatten"),
@@ -135,7 +151,7 @@ ROWS = {
     **shared(Row(_method), "detach repeat roll"),
     "expand": Row(_method, calls={"expand expand_as broadcast_to": _read_expand, "broadcast_tensors": _read_broadcast}),
     "squeeze": Row(_method, calls={"squeeze": _read_reshape}),
-    "cat": Row(_joined, calls={"concat": None}),
+    "cat": Row(_joined, calls={"cat concat concatenate": _read_cat}),
     "stack": Row(_joined),
     **shared(Row(_lookup), "gather index_select"),
 }

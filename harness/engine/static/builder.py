@@ -246,6 +246,7 @@ def _infer(op: Op, inputs: Sequence[Variable], weights: Mapping[str, Variable]) 
 
     if all(operand.specs[0] == operand.specs[1] for operand in (*inputs, *weights.values())):
         return (under(0),) * 2
+    op.check_open_axes(*(shape_of(each.specs) for each in inputs))
     try:
         first, second = under(0), under(1)
     except ShapeError as error:
