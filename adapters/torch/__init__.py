@@ -23,7 +23,7 @@ class Eager(Adapter):
         "static": "torch-export",
         "to_static": "torch-export",
     }
-    features = FEATURES | EXECUTION_FEATURES - {"loss_scale"}
+    features = FEATURES | EXECUTION_FEATURES
     trainer: ClassVar[str] = "EagerTrainer"
 
     @property
@@ -51,6 +51,8 @@ class Eager(Adapter):
             raise SkippedError(f"PyTorch {torch.__version__} finds no CUDA device")
         uses_tf32 = tf32.is_switched_on(tf32.OVERRIDE, case) or (case.tf32 and not tf32.is_overridden())
         cuda.set_flags(case.tf32)
+        if case.on(device).half_dtypes:
+            flags["reduced_precision_reductions"] = False
         return flags | {"tf32": uses_tf32, "cudnn_deterministic": True, "gpu": torch.cuda.get_device_name()}
 
     def start(self, job: Job) -> Trainer:

@@ -7,6 +7,13 @@ import torch
 
 from harness.adapter import Epoch, Loader, Samples
 
+from .tensors import to_tensor
+
+
+def _collated(samples: Sequence[Sequence[Any]]) -> Any:
+    """PyTorch's own collation takes no bfloat16 array."""
+    return torch.utils.data.default_collate([[to_tensor(field, "cpu") for field in sample] for sample in samples])
+
 
 def epoch(settings: Loader, samples: Samples, order: Sequence[int]) -> Epoch:
     class Stream(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -20,5 +27,6 @@ def epoch(settings: Loader, samples: Samples, order: Sequence[int]) -> Epoch:
         sampler=order if is_map else None,
         drop_last=settings.drop_last,
         num_workers=settings.workers,
+        collate_fn=_collated,
     )
     return Epoch((batch for batch in loader), len(loader) if is_map else None)

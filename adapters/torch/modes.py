@@ -52,8 +52,12 @@ class CompileTrainer(_GraphTrainer):
 
     def _counted_inductor(self, graph: Any, examples: list[Any]) -> Callable[..., Any]:
         # With probes, Inductor's change to channels-last gives wrong code that the model alone does not get.
+        recording = {"layout_optimization": False}
+        if self.job.case.half_dtypes:
+            # A fused kernel would give a node the unrounded result of the one before, which is not what was recorded.
+            recording["emulate_precision_casts"] = True
         # The run without recording has every optimisation on.
-        settings = {"layout_optimization": False} if self.job.recorded else None
+        settings = recording if self.job.recorded else None
         compiled = torch._dynamo.lookup_backend("inductor")(graph, examples, config_patches=settings)
 
         def run(*arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """How PyTorch spells each optimizer, schedule and clip. The case's arguments are already PyTorch's."""
 
+from harness.adapter import Optimizer
 from harness.adapter.ops import Clip, Rule, Schedule
 from harness.adapter.table import invocation
 
@@ -32,6 +33,11 @@ def optimizer_source(rule: Rule) -> str:
     arguments = rule.arguments | rule.model_dump(include={"foreach", "fused"}, exclude_none=True)
     del arguments["lr"]
     return invocation(f"torch.optim.{_OPTIMIZERS[rule.name]}", "{parameters}", "lr={lr}", **arguments)
+
+
+def scaler_source(optimizer: Optimizer, device: str) -> str:
+    assert optimizer.loss_scale
+    return invocation("torch.amp.GradScaler", repr(device), **optimizer.loss_scale.arguments)
 
 
 def schedule_source(schedule: Schedule) -> str:

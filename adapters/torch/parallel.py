@@ -11,6 +11,7 @@ from harness.adapter import Epoch, Job, Samples, Trainer, scratch_folder
 from harness.adapter.ranks import ProcessGroup
 
 from . import cuda, loading
+from .tensors import to_numpy
 
 
 class _Distributed:
@@ -45,7 +46,8 @@ class Gloo(ProcessGroup):
 
     def epoch(self, job: Job, samples: Samples, order: Sequence[int]) -> Epoch:
         assert job.stage.loader
-        return loading.epoch(job.stage.loader, samples, order)
+        loaded = loading.epoch(job.stage.loader, samples, order)
+        return Epoch((list(map(to_numpy, batch)) for batch in loaded.batches), loaded.length)
 
     def close(self) -> None:
         shutil.rmtree(self._folder)

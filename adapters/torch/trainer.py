@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.adapter import SAVED_LAYER, Epoch, Job, Samples, weights_of
+from harness.adapter import SAVED_LAYER, Epoch, Feed, Job, Record, Samples, Step, weights_of
 from harness.adapter.layers import build_layers
 from harness.adapter.stepping import SteppingTrainer
 
-from . import cuda, layouts, loading
+from . import cuda, gaps, layouts, loading
 from .dialects import EAGER, EXPORTED
 from .rows import ROWS
 from .saving import LoadedModel, save_model
@@ -34,6 +34,7 @@ class TorchTrainer(SteppingTrainer):
     def __init__(self, job: Job, *wrap: Any) -> None:
         super().__init__(job, *wrap)
         case, stage = job.case, job.stage
+        gaps.check_autocast(job)
         torch.set_default_dtype(getattr(torch, case.dtype))
         with torch.device(job.device):
             self.layers = build_layers(case, job.whole_graph(), ROWS, self.held, torch=torch)
@@ -44,17 +45,23 @@ class TorchTrainer(SteppingTrainer):
         if stage.load and stage.load.save.kind == "model":
             self._load_model()
         self.updaters = [
-            Updater(case, each.optimizer, self.held) if each.optimizer else None for each in stage.objectives
+            Updater(job, each.optimizer, self.held) if each.optimizer else None for each in stage.objectives
         ]
         if stage.load and stage.load.save.kind != "model":
             self._load_state()
 
+    def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
+        with gaps.as_unsupported(self.job):
+            return super().step(step, feeds)
+
     @contextlib.contextmanager
     def forward_context(self) -> Iterator[None]:
-        case = self.job.case
-        autocast = torch.autocast(self.job.device, getattr(torch, case.autocast)) if case.autocast else None
-        with torch.set_grad_enabled(not case.inference), autocast or contextlib.nullcontext():
+        with torch.set_grad_enabled(not self.job.case.inference), self._autocast():
             yield
+
+    def scaled(self, step: Step, loss: Any) -> Any:
+        updater = self.updaters[step.objective]
+        return updater.scaler.scale(loss) if updater and updater.scaler else loss
 
     def laid_out(self, tensor: Any) -> Any:
         return _applied(layouts.input_source(self.job.case.layout, tensor.ndim), tensor)
@@ -73,7 +80,8 @@ class TorchTrainer(SteppingTrainer):
             examples = [to_tensor(np.zeros(spec.shape, spec.dtype), self.job.device) for spec in specs]
             dynamic = [bool(spec.shape) for spec in specs]
             tensors = {path: self.held.tensors[path][0] for path in weights_of(graph)}
-            save_model(model, examples, dynamic, tensors, folder, save)
+            with self._autocast():
+                save_model(model, examples, dynamic, tensors, folder, save)
             return
         state: dict[str, Any] = {"layers": {name: layer.state_dict() for name, layer in self.layers.items()}}
         if save.kind == "checkpoint":
@@ -83,8 +91,12 @@ class TorchTrainer(SteppingTrainer):
     def close(self) -> None:
         torch.set_default_dtype(torch.float32)
 
+    def _autocast(self) -> Any:
+        dtype = self.job.case.autocast
+        return torch.autocast(self.job.device, getattr(torch, dtype)) if dtype else contextlib.nullcontext()
+
     def _training_state(self) -> list[Any]:
-        return [part for each in self.updaters if each for part in (each.optimizer, each.schedule) if part]
+        return [part for each in self.updaters if each for part in (each.optimizer, each.schedule, each.scaler) if part]
 
     def _assign(self, path: str, value: Any) -> None:
         (tensor,) = self.held.tensors[path]

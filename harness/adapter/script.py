@@ -13,7 +13,7 @@ from harness.graph import Feed, Optimizer
 from harness.graph.nodes import SAVED_LAYER, Graph, all_nodes, weights_of
 from harness.ops.arrays import HostArray
 
-from .scene import Scene, numbers
+from .scene import Scene, for_numpy, numbers
 from .source import Dialect, Source, Taps, spell_layers, write_model
 from .spelling import WeightLayout
 
@@ -114,6 +114,8 @@ class Script(ABC):
     def updating(self) -> bool:
         """Whether the script needs optimizers."""
         steps = self.scene.steps if not self.reading or self.reading.follows_update else self.scene.steps[:-1]
+        if any(each.optimizer and each.optimizer.loss_scale for each in self.stage.objectives):
+            return True
         return any(step.updates for step, _ in steps) or bool(self.stage.load and self.stage.load.kind == "checkpoint")
 
     def optimizers(self) -> Iterator[tuple[str, Optimizer]]:
@@ -127,6 +129,8 @@ class Script(ABC):
 
 
 def array(value: HostArray) -> str:
+    """Source for a NumPy array. One of bfloat16 is written as float32."""
+    value = for_numpy(value)
     if value.size > _LONGEST_REPEAT and np.all(value == value.flat[0]):
         return f'np.full({list(value.shape)}, {numbers(value.flat[0])}, "{value.dtype}")'
     return f'np.array({numbers(value)}, "{value.dtype}")'
@@ -146,7 +150,7 @@ class SteppingScript(Script):
     """For a mode with `backward()` and `step()`. Class variables are source, with `{}` for a tensor."""
 
     to_tensor: ClassVar[str]
-    to_numpy: ClassVar[str]
+    to_numpy: str
     needs_gradient: ClassVar[dict[bool, str]]
     is_sparse: ClassVar[str]
     clear_gradients: ClassVar[str]
@@ -188,11 +192,33 @@ class SteppingScript(Script):
     @abstractmethod
     def loading_optimizers(self) -> Lines: ...
 
+    def tensor(self, value: HostArray) -> str:
+        return self.to_tensor.format(array(value))
+
+    def assigning(self, tensor: str, value: HostArray) -> Lines:
+        yield f"assign({tensor}, {numbers(value)})"
+
+    def laying_out(self, variable: str, value: HostArray) -> Lines:
+        """Gives an input the case's `layout`."""
+        yield from ()
+
+    def forward_context(self) -> str:
+        """What follows `with` around the forward pass, such as autocast, or nothing."""
+        return ""
+
+    def scaled(self, ending: str, optimizer: Optimizer | None, loss: str) -> str:
+        """What the backward pass starts from."""
+        return loss
+
+    def stepping(self, ending: str, optimizer: Optimizer) -> Lines:
+        yield f"optimizer{ending}.step()"
+
     def lines(self) -> Lines:
         yield from self.opening()
         yield from ("", "", self.source.text, "")
         yield from self.building(self.graph)
-        yield from (f"assign({tensor}, {numbers(value)})" for tensor, value in self.starting_values(self.graph))
+        for tensor, value in self.starting_values(self.graph):
+            yield from self.assigning(tensor, value)
         if self.stage.load:
             yield from self.loading_weights()
         for ending, optimizer in self.optimizers():
@@ -220,41 +246,47 @@ class SteppingScript(Script):
                 yield from map(self.needs_gradient[needed].format, self.tensors[path])
         specs = self.case.specs_at(step.batch_size)
         given = [
-            (self.inputs[name], array(feed.inputs[name]), self.case.inputs[name].requires_grad)
-            for name in self.source.inputs
+            (self.inputs[name], feed.inputs[name], self.case.inputs[name].requires_grad) for name in self.source.inputs
         ]
         for path, like in self.source.probes.items():
-            given.append((self.probe(path), f'np.zeros({list(specs[like].shape)}, "{specs[like].dtype}")', True))
+            given.append((self.probe(path), np.zeros(specs[like].shape, specs[like].dtype), True))
         for variable, value, needed in given:
+            source = self.tensor(value)
             # A gradient that is read must not hold those of earlier steps.
-            if self._is_new(f"..{variable}", value) or (is_read and needed):
-                yield f"{variable} = {self.to_tensor.format(value)}"
+            if self._is_new(f"..{variable}", source) or (is_read and needed):
+                yield f"{variable} = {source}"
+                if variable in self.inputs.values():
+                    yield from self.laying_out(variable, value)
                 yield from [self.needs_gradient[True].format(variable)] * needed
         if self._is_new("..model", (step.trainable, step.training, step.batch_size)):
             yield f"model = {self.model(self.source)}"
             for name in ("model", "loaded")[: 1 + (SAVED_LAYER in self.source.layers)]:
                 yield f"{name}.{'train' if step.training else 'eval'}()"
             if self._conversion:
-                yield f"model = {self._conversion.format(self.arguments())}"
+                yield from self._in_context(f"model = {self._conversion.format(self.arguments())}")
 
-    def _forward(self) -> str:
-        return f"outputs = model({self.arguments()})"
+    def _in_context(self, statement: str) -> list[str]:
+        context = self.forward_context()
+        return [f"with {context}:", f"    {statement}"] if context else [statement]
+
+    def _forward(self) -> list[str]:
+        return self._in_context(f"outputs = model({self.arguments()})")
 
     def _backward(self, step: Step, feed: Feed) -> Lines:
-        loss = self.stage.objectives[step.objective].loss
-        if loss in self.case.needing_gradient(step):
-            upstream = "" if feed.upstream is None else self.to_tensor.format(array(feed.upstream))
-            yield f"{self.output(loss)}.backward({upstream})"
+        objective = self.stage.objectives[step.objective]
+        if objective.loss in self.case.needing_gradient(step):
+            start = self.scaled(self.ending(step.objective), objective.optimizer, self.output(objective.loss))
+            yield f"{start}.backward({'' if feed.upstream is None else self.tensor(feed.upstream)})"
 
     def _step(self, step: Step, feed: Feed) -> Lines:
-        yield self._forward()
+        yield from self._forward()
         ending, optimizer = self.ending(step.objective), self.stage.objectives[step.objective].optimizer
         # Without an optimizer, an earlier step's gradients would only be in the way.
         if optimizer or (step is self.scene.steps[-1][0] and not self.scene.saves):
             yield from self._backward(step, feed)
         if optimizer and step.updates:
             yield from self.before_update(ending, optimizer, step.lr)
-            yield f"optimizer{ending}.step()"
+            yield from self.stepping(ending, optimizer)
             yield from [f"schedule{ending}.step()"] * bool(optimizer.schedule)
             yield self.clear_gradients.format(f"optimizer{ending}")
 
@@ -267,9 +299,12 @@ class SteppingScript(Script):
         if kind == "start":
             yield f"got = {self._weight(path)}"
         elif kind == "value":
-            yield from (self._forward(), f"got = {self.to_numpy.format(self.output(path))}")
+            yield from (*self._forward(), f"got = {self.to_numpy.format(self.output(path))}")
+        elif kind == "has_dtype":
+            yield from self._forward()
+            yield f'got = np.array(str({self.output(path)}.dtype).endswith(".{self.case.specs[path].dtype}"))'
         elif kind == "weight":
-            yield from (self._forward(), f"got = {self._weight(path)}")
+            yield from (*self._forward(), f"got = {self._weight(path)}")
         elif kind == "change":
             yield f"before = {self._weight(path)}.astype(np.float64)"
             yield from (*self._step(step, feed), f"got = {self._weight(path)} - before")
@@ -279,7 +314,7 @@ class SteppingScript(Script):
             kept = [self.state(ending, optimizer, tensor, self.reading.state) for tensor in self.tensors[path]]
             yield from (*self._step(step, feed), f"got = {self.whole(path, list(map(self.to_numpy.format, kept)))}")
         else:
-            yield from (self._forward(), *self._backward(step, feed), self._gradient(path, kind == "is_sparse"))
+            yield from (*self._forward(), *self._backward(step, feed), self._gradient(path, kind == "is_sparse"))
 
     def _gradient(self, path: str, layout_only: bool) -> str:
         tensors = self.tensors.get(path) or [self.inputs.get(path) or self.probe(path)]

@@ -90,6 +90,10 @@ class SteppingTrainer(Trainer):
         """What the forward pass runs under, such as autocast or `no_grad`."""
         return contextlib.nullcontext()
 
+    def scaled(self, step: Step, loss: Any) -> Any:
+        """What the backward pass starts from, for an adapter that has loss scaling."""
+        return loss
+
     def laid_out(self, tensor: Any) -> Any:
         """An input as the case's `layout` asks, for an adapter that has the layouts."""
         return tensor
@@ -129,7 +133,9 @@ class SteppingTrainer(Trainer):
         loss = outputs[job.outputs(step.objective)[0]]
         if framework.needs_gradient(loss):
             job.announce(None, "backward")
-            loss.backward(None if feed.upstream is None else framework.to_tensor(feed.upstream, job.device))
+            self.scaled(step, loss).backward(
+                None if feed.upstream is None else framework.to_tensor(feed.upstream, job.device)
+            )
         trace = finish()
         for path, tensor in (inputs | outputs).items():
             if path not in trace.values:
@@ -208,7 +214,7 @@ class Probed(SteppingTrainer, ABC):
         if self._running is None:
             return None
         (step, inputs), job, framework = self._running, self.job, self.framework
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception), self.forward_context():
             model, source = self.model_for(step, "probes")
             set_training(model, step.training)
             zeros = [framework.to_tensor(np.zeros((), job.case.dtype), job.device) for _ in source.probes]

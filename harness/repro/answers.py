@@ -9,6 +9,8 @@ import numpy as np
 from harness.adapter import Adapter, Case, Reading, Trace, UnsupportedError
 from harness.adapter.driver import CaseStep, Driver
 from harness.ops.arrays import HostArray
+from harness.ops.dtypes import widened
+from harness.ops.scaling import LossScaling
 from harness.referee import Audit
 from harness.referee.hypotheses import TRUTH
 from harness.referee.measure import allowance_of
@@ -27,8 +29,10 @@ def readings(case: Case, finding: Finding) -> Iterator[Reading]:
     path = finding.tensor.removesuffix(".grad")
     if finding.op in ("input", "loader"):
         raise UnsupportedError("the finding is about a data loader")
+    if finding.op == LossScaling.name:
+        raise UnsupportedError("the finding is about the loss scale")
     if finding.phase == "forward":
-        yield Reading("value", path)
+        yield Reading("has_dtype" if finding.variant == "dtype" and "bfloat16" in case.half_dtypes else "value", path)
     elif finding.phase == "state":
         yield Reading("start" if finding.op in ("init", "load") else "weight", path)
     elif finding.phase == "backward":
@@ -47,10 +51,11 @@ def answer(case: Case, adapter: Adapter, device: str, case_steps: Sequence[CaseS
     A script shows nothing on the way, so the allowance is that of the whole pass as one stretch, once for each step.
     """
     last, path = case_steps[-1], reading.path
-    if reading.kind == "is_sparse":
+    if reading.kind in ("is_sparse", "has_dtype"):
         return Answer(np.array(True))
     if reading.kind == "start":
-        return Answer(last.before[path], len(case_steps) * np.spacing(np.abs(last.before[path])))
+        start = last.before[path]
+        return Answer(widened(start), len(case_steps) * widened(np.spacing(np.abs(start))))
     audit = Audit(Driver(case, adapter, device).conditions)
     for case_step in case_steps[:-1]:
         audit.step(case_step, judged=False)
@@ -79,4 +84,10 @@ def answer(case: Case, adapter: Adapter, device: str, case_steps: Sequence[CaseS
         if (expected := check.expected(TRUTH)) is None:
             return Answer(None)
         value = np.asarray(getattr(expected, "value", expected))
-        return Answer(value, len(case_steps) * allowance_of(expected, value))
+        allowance = allowance_of(expected, value)
+        if check.storage and check.storage.is_half:
+            # The referee's allowance is for the value before it is stored.
+            rounding = check.storage.half_ulp(np.abs(value) + allowance) if check.slack is None else check.slack
+            allowance = allowance + rounding
+            value = np.where(np.isinf(stored := check.storage.rounded(value)), stored, value)
+        return Answer(value, len(case_steps) * allowance)

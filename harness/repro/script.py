@@ -26,6 +26,7 @@ WRONG = "WRONG"
 
 _SUBJECTS = {
     "value": "the output",
+    "has_dtype": "whether the output has the right dtype",
     "gradient": "the gradient",
     "is_sparse": "whether the gradient is sparse",
     "start": "the value that the model starts from",
@@ -94,7 +95,7 @@ class _Writer:
         weights = self._case.initial_weights()
         if stage.load:
             weights = _not_yet_loaded(self._case, stage, weights)
-        job = Job(self._case, stage, self._result.device, weights, recorded=False)
+        job = Job(self._case.on(self._result.device), stage, self._result.device, weights, recorded=False)
         steps = [(each.step, each.feeds[0]) for each in self._case_steps if each.stage.name == stage.name]
         saves = stage.save is not None and (not is_last or (reading is None and self._finding.phase == "state"))
         return adapter_for(self._adapter, stage).script(Scene(job, steps, reading if is_last else None, saves))
@@ -117,7 +118,7 @@ class _Writer:
             yield f"right = np.array({numbers(self._shortened(right.value))})  # By the op's definition, in float64."
             yield f"allowance = {_allowance_text(right.value, right.allowance)}  # What rounding can explain."
             yield "agrees = got is not None and got.shape == right.shape"
-            if self._finding.variant == "dtype":
+            if self._finding.variant == "dtype" and "bfloat16" not in self._case.half_dtypes:
                 yield f'agrees = agrees and got.dtype == "{self._case.specs[reading.path].dtype}"'
             yield "agrees = agrees and np.allclose(got, right, rtol=0, atol=allowance, equal_nan=True)"
         yield 'print("got:  ", None if got is None else got.tolist())'
@@ -126,7 +127,7 @@ class _Writer:
 
     def _shortened(self, value: HostArray) -> HostArray:
         """Nine digits are well within any allowance in float32."""
-        if value.dtype.kind != "f" or FLOATS[self._case.dtype].bits > FLOAT32.bits:
+        if value.dtype.kind != "f" or any(spec.dtype == "float64" for spec in self._case.specs.values()):
             return value
         return np.char.mod("%.9g", value).astype(float)
 

@@ -27,10 +27,10 @@ def own_step(case: Case, step: int) -> CaseStep | None:
         return None
 
 
-def input_keys(spec: Spec, value: HostArray | None, needs_gradient: bool) -> Plain:
+def input_keys(case: Case, spec: Spec, value: HostArray | None, needs_gradient: bool) -> Plain:
     """An input that holds `value`, or random values if that is None."""
     keys: Plain = {"shape": list(spec.shape)} if value is None else {"values": literal(value)}
-    keys |= {} if spec.is_float else {"dtype": spec.dtype}
+    keys |= {} if spec.dtype == case.dtype else {"dtype": spec.dtype}
     return keys | ({"requires_grad": True} if needs_gradient else {})
 
 
@@ -38,7 +38,7 @@ def stand_in(case: Case, case_step: CaseStep, path: str, recorded: bool) -> Plai
     """An input in place of a tensor. Integers keep their range or their values, and so stay valid."""
     spec, value = case.specs_at(case_step.step.batch_size)[path], case_step.record.places[0].values.get(path)
     keeps = value is not None and value.size <= MOST_LITERALS and (recorded or not spec.is_float)
-    keys = input_keys(spec, value if keeps else None, path in case.needing_gradient(case_step.step))
+    keys = input_keys(case, spec, value if keeps else None, path in case.needing_gradient(case_step.step))
     if spec.dtype == "int64" and not keeps:
         keys["high"] = 1 if value is None else max(int(value.max()) + 1, 1)
     return keys
@@ -116,6 +116,8 @@ def _trained(document: Plain, finding: Finding, case_step: CaseStep, weights: Ma
     rule = next((group.rule for group in optimizer.groups if np.isin(guilty, group.parameters).any()), optimizer.rule)
     parts = {"schedule": optimizer.schedule, "clip": optimizer.clip}
     keys = choice_of(rule) | {key: choice_of(part) for key, part in parts.items() if part}
+    if optimizer.loss_scale:
+        keys["loss_scale"] = arguments_of(optimizer.loss_scale) or True
     loss = {"op": "sum", "name": "loss", "inputs": [document["model"][0]["name"]]}
     train = {"steps": case_step.step.position + 1, "optimizer": keys}
     yield plain(document | {"model": [*document["model"], loss], "train": train})

@@ -13,6 +13,7 @@ from harness.case.model import Case
 from harness.case.resizing import linked_axes, resized, without_axes
 from harness.case.sources import Table
 from harness.ops.arrays import HostArray
+from harness.ops.dtypes import float_dtype, widened
 from harness.results import Finding, Result
 
 from .drafts import SIDES, entries, objectives, stages
@@ -152,9 +153,12 @@ def fewer_settings(witness: Witness) -> Iterator[Plain]:
     if "dtype" in document:
         single = witness.copy()
         for holder in (single, *single["inputs"].values()):
-            if holder.get("dtype") == "float64":
+            if holder.get("dtype") == document["dtype"]:
                 del holder["dtype"]
         yield single
+    for way in ("layout", "autocast", "inference"):
+        if way in document:
+            yield {key: value for key, value in witness.copy().items() if key != way}
     for index, (holder, key) in enumerate(_settings(document)):
         value = holder[key]
         lower = [*_below(value), *([0] if value > 0 else [])] if type(value) is int else []
@@ -193,7 +197,7 @@ def with_literals(witness: Witness) -> Iterator[Plain]:
         for name, keys in document["inputs"].items():
             if not keys.get("carry"):
                 value = _rounded(case_step.feeds[0].inputs[name], digits)
-                document["inputs"][name] = input_keys(case.specs[name], value, case.inputs[name].requires_grad)
+                document["inputs"][name] = input_keys(case, case.specs[name], value, case.inputs[name].requires_grad)
         for path, entry, _ in entries(document["model"]):
             own = [weight for weight in weights if weight.startswith(f"{path}.") and entry["op"] != "cond"]
             entry["init"] = {
@@ -203,9 +207,9 @@ def with_literals(witness: Witness) -> Iterator[Plain]:
 
 
 def _rounded(array: HostArray, digits: int | None) -> HostArray:
-    if digits is None or array.dtype.kind != "f":
+    if digits is None or float_dtype(array) is None:
         return array
-    return np.char.mod(f"%.{digits}g", array).astype(float)
+    return np.char.mod(f"%.{digits}g", widened(array)).astype(float)
 
 
 CUTS: tuple[Move, ...] = (shorter_training, fewer_nodes, no_data_files)
