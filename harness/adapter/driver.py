@@ -181,6 +181,7 @@ class Driver:
                 weights = answers.weights(trainer, self.case, stage)
                 carried = [self._carried(trace) for trace in record.places]
                 yield dataclasses.replace(asked, record=record, after=weights, loader_problem=batches.problem(step))
+                del record
         return weights
 
     def _carried(self, trace: Trace) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -84,22 +84,26 @@ class Audit:
             updates = UpdateChecks(step, self.maths, self._history(step))
             followed: dict[str, Hypothesis] = {}
             if judged:
-                followed = self._judge_all(step, self.checks(step, updates), only)
+                followed = self._judge_all(step, self._groups(step, updates), only)
             updates.advance(lambda path: followed.get(path, TRUTH))
         self._previous = step.record.gradients
         self._accumulating = step.update is not None and not step.update.is_due
 
-    def checks(self, step: RecordedStep, updates: UpdateChecks | None = None) -> list[Check]:
+    def checks(self, step: RecordedStep) -> list[Check]:
         """What the next step is held to, in the order of its tensors."""
-        updates = updates or UpdateChecks(step, self.maths, self._history(step))
+        updates = UpdateChecks(step, self.maths, self._history(step))
+        return [check for group in self._groups(step, updates) for check in group]
+
+    def _groups(self, step: RecordedStep, updates: UpdateChecks) -> Iterator[list[Check]]:
+        """The update's checks are made last, since they hold several copies of the parameters."""
         passes = PassChecks(step, self.maths, self._previous, self._accumulating, updates.loss_scale)
-        checks = [*self._opening(step, passes), *passes.state(), *passes.backward(), *updates.checks()]
-        return [self.mark(check, step.index) for check in checks] if self.mark else checks
+        for group in ([*self._opening(step, passes), *passes.state(), *passes.backward()], updates.checks()):
+            yield [self.mark(check, step.index) if self.mark else check for check in group]
 
     def unfinished_step(self, step: RecordedStep) -> None:
         """Judge the part of a forward pass that ran before the framework raised."""
         with np.errstate(all="ignore"):
-            self._judge_all(step, self._opening(step, PassChecks(step, self.maths, {}, False)))
+            self._judge_all(step, [self._opening(step, PassChecks(step, self.maths, {}, False))])
 
     def _opening(self, step: RecordedStep, passes: PassChecks) -> list[Check]:
         given = (*data_checks.starting_weights(step), *data_checks.batches(step))
@@ -114,14 +118,17 @@ class Audit:
         return histories.setdefault(step.update.index, OptimizerHistory()) if step.update else OptimizerHistory()
 
     def _judge_all(
-        self, step: RecordedStep, checks: list[Check], only: Container[Key] | None = None
+        self, step: RecordedStep, groups: Iterable[list[Check]], only: Container[Key] | None = None
     ) -> dict[str, Hypothesis]:
         if step.loader_problem:
             self._loader_finding(step, step.loader_problem)
         followed = {}
         misshapen = False
         has_opaque_nodes = any(isinstance(node.op, Opaque) for node in all_nodes(step.graph))
-        for position, check in enumerate(checks):
+        changes = []
+        for position, (check, checks) in enumerate((check, group) for group in groups for check in group):
+            if check.slack is not None:
+                changes.append(check)
             if only is not None and check.key not in only:
                 continue
             if check.problem:
@@ -141,7 +148,8 @@ class Audit:
             reasons = not_judged(check, measure)
             self._count(step, check, reasons, Reason.LOOSENED in measure.exempt and not measure.is_telling(check.widen))
             if measure.passes:
-                if _size(check) > sum(reasons.values()):
+                may_add_ops = check.op not in self.passed_ops or check.may_be_deep or check.phase == "update"
+                if may_add_ops and _size(check) > sum(reasons.values()):
                     self.passed_ops.update(listed_name(suspect.definition) for suspect in check.suspects())
                 self._passed(step, check, measure)
                 continue
@@ -149,7 +157,7 @@ class Audit:
             if (why := self._failed(step, position, check, measure, checks)) and check.phase == "update":
                 followed[check.tensor] = why
         if self._can_be_rerun:
-            self.doubts.note_update(step.index, [check for check in checks if check.slack is not None])
+            self.doubts.note_update(step.index, changes)
         return followed
 
     def _measured(self, check: Check) -> Measure:

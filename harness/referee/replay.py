@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,12 @@ from .bounded import Bounded
 from .choices import nudged, rerouted, with_jumps
 from .hypotheses import Maths
 
+_LARGE = 6_000_000
+"""Elements of all tensors. With its bound, its gradient and what kernels save, each takes some sixty bytes."""
+_NODES_KEPT = 2
 
-@dataclass(frozen=True)
-class Reader:
+
+class Reader(NamedTuple):
     """One use of a tensor by a node."""
 
     node: Node
@@ -46,7 +50,10 @@ class Pass:
 
 class Replay:
     """Nodes are computed when asked for. A tensor that was not recorded takes the referee's own value, bound
-    and all, so a run of such nodes is judged as one stretch."""
+    and all, so a run of such nodes is judged as one stretch.
+
+    Of a large model only the latest nodes are kept. The others are computed again when they are asked for.
+    """
 
     def __init__(self, given: Pass, maths: Maths) -> None:
         self.given, self.maths = given, maths
@@ -58,9 +65,16 @@ class Replay:
         self.writers: dict[str, list[Node]] = {}
         """For each weight, the nodes that use it, in order."""
         self._order: dict[str, int] = {}
+        self._needs: dict[str, set[str]] = {}
         self._operands: dict[str, Array] = {}
         self._calls: dict[str, tuple[Op, Call, list[Array], dict[str, Array]]] = {}
         self._shares: dict[str, dict[str, Array]] = {}
+        self._buffers: dict[str, Array] = {}
+        self._buffers_before: dict[str, dict[str, Array]] = {}
+        """What each node that changes buffers found in them."""
+        self._is_large = sum(spec.size for spec in given.specs.values()) > _LARGE
+        self._latest: list[str] = []
+        self._has_casts = False
         for node in taken_nodes(given.graph, self._is_true):
             self._add(node)
 
@@ -70,10 +84,13 @@ class Replay:
     def _add(self, node: Node) -> None:
         self._order[node.name] = len(self.nodes)
         self.nodes[node.name] = node
+        self._has_casts |= bool(node.precision and node.precision.casts)
         self.producers |= dict.fromkeys(node.outputs, node)
         floats = [path for path in node.outputs if self.given.specs[path].is_float]
         uses = [(path, name, edge(node.name, position)) for position, name, path in differentiable_inputs(node)]
-        for path, operand, key in [*uses, *((path, name, None) for name, path in node.weights.items())]:
+        operands = [*uses, *((path, name, None) for name, path in node.weights.items())]
+        self._needs[node.name] = {operand for path, operand, _ in operands if path in self.needing}
+        for path, operand, key in operands:
             if path in self.needing and floats:
                 self.readers.setdefault(path, []).append(Reader(node, operand, key))
                 self.needing.update(floats)
@@ -93,8 +110,9 @@ class Replay:
 
     def shares(self, node: Node) -> dict[str, Array]:
         """The gradients that a node sends to its operands."""
-        for later in self.backward_stretch([node], self._shares):
-            self._backward(later)
+        if node.name not in self._shares:
+            for later in self.backward_stretch([node], self._shares) if self._hidden_readers(node) else [node]:
+                self._backward(later)
         return self._shares[node.name]
 
     def share(self, reader: Reader) -> Array:
@@ -115,8 +133,11 @@ class Replay:
 
     def gradient_storage(self, path: str) -> Dtype | None:
         """The narrowest dtype that a gradient passes through. Under autocast that is its readers'."""
+        own = FLOATS.get(self.given.specs[path].dtype)
+        if not self._has_casts:
+            return own
         casts = (reader.node.precision for reader in self.unrecorded_readers(path))
-        dtypes = [FLOATS.get(self.given.specs[path].dtype), *(each.storage for each in casts if each and each.casts)]
+        dtypes = [own, *(each.storage for each in casts if each and each.casts)]
         return min(filter(None, dtypes), key=lambda dtype: dtype.bits, default=None)
 
     def stored_total(self, terms: Iterable[Array], storage: Dtype | None) -> Array:
@@ -168,7 +189,7 @@ class Replay:
 
     def _called(self, node: Node) -> tuple[Op, Call, list[Array], dict[str, Array]]:
         if node.name not in self._calls:
-            for earlier in self.forward_stretch([node], self._calls):
+            for earlier in self.forward_stretch([node], self._calls) if self._hidden_inputs(node) else [node]:
                 self._forward(earlier)
         return self._calls[node.name]
 
@@ -193,6 +214,8 @@ class Replay:
         return self._operands[path]
 
     def _weight(self, path: str) -> Array:
+        if path in self._buffers:
+            return self._buffers[path]
         if path not in self._operands:
             self._operands[path] = self.maths.operand(self.given.weights[path])
         return self._operands[path]
@@ -213,9 +236,8 @@ class Replay:
         if maths.hypothesis.rerouted:
             op, inputs = rerouted(op, inputs, maths.hypothesis.rerouted)
         weights = {name: maths.taken(self._weight(path), node.precision) for name, path in node.weights.items()}
-        needs = {name for _, name, path in differentiable_inputs(node) if path in self.needing}
-        needs.update(name for name, path in node.weights.items() if path in self.needing)
-        call = Call(self.given.training, needs)
+        weights |= self._buffers_before.get(node.name, {})
+        call = Call(self.given.training, self._needs[node.name])
 
         def outputs(call: Call, inputs: list[Array]) -> dict[str, Array]:
             output = op.forward(call, *inputs, **weights)
@@ -226,9 +248,27 @@ class Replay:
         if maths.hypothesis.undecided and op.has_kinks:
             results = with_jumps(op, inputs, results, lambda moved: outputs(Call(call.training), moved))
         call.output = tuple(results.values()) if node.further_outputs else results[node.name]
-        for name, value in (call.buffers or {}).items():
-            self._operands[node.weights[name]] = value
+        if call.buffers and node.name not in self._buffers_before:
+            self._buffers_before[node.name] = {name: weights[name] for name in call.buffers}
+            self._buffers |= {node.weights[name]: value for name, value in call.buffers.items()}
         self._calls[node.name] = op, call, inputs, weights
+        self._make_room(node)
+
+    def _stands_alone(self, node: Node) -> bool:
+        """Whether the recording holds all that lies around it. Forgetting part of a stretch would repeat the rest."""
+        is_seen = all(path in self.given.trace.values for path in node.outputs)
+        return is_seen and not self._hidden_inputs(node) and not self._hidden_readers(node)
+
+    def _make_room(self, node: Node) -> None:
+        if not self._is_large or not self._stands_alone(node):
+            return
+        self._latest = [*(name for name in self._latest if name != node.name), node.name]
+        if len(self._latest) > _NODES_KEPT:
+            oldest = self.nodes[self._latest.pop(0)]
+            del self._calls[oldest.name]
+            self._shares.pop(oldest.name, None)
+            for path in (*oldest.inputs, *oldest.weights.values()):
+                self._operands.pop(path, None)
 
     def _for_half_backward(self, node: Node, maths: Maths) -> tuple[Op, Call, list[Array], dict[str, Array]]:
         """The forward pass in the backward pass's arithmetic, with an output that may be the stored one."""
@@ -251,6 +291,7 @@ class Replay:
             self._shares[node.name] = {}
             return
         op, call, inputs, weights = self._called(node)
+        self._make_room(node)
         if node.precision and node.precision.storage.is_half:
             op, call, inputs, weights = self._for_half_backward(node, maths)
 

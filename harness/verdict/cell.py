@@ -132,6 +132,8 @@ class _Cell:
                 if case_step.index == 0:
                     self._see_first_step(case_step)
                 after = dict(case_step.after)
+                # Or else its tensors would stay while the next step's are recorded.
+                del case_step
         result.digest = hashlib.sha256(b"".join(each.values for each in self._digests)).hexdigest()[:16]
         result.sketch = self._sketch(after)
 
