@@ -1,5 +1,6 @@
 """Facts about the float dtypes."""
 
+import functools
 from dataclasses import dataclass
 
 # Importing it is what lets NumPy know bfloat16 by name.
@@ -18,21 +19,21 @@ class Dtype:
     wider: str | None
     """The dtype in which a run is repeated to see past this one's rounding."""
 
-    @property
+    @functools.cached_property
     def unit(self) -> float:
         """The largest relative error of one rounding."""
         return 2.0**-self.bits
 
-    @property
+    @functools.cached_property
     def smallest(self) -> float:
         """The smallest normal number."""
         return 2.0 ** (1 - self.max_exponent)
 
-    @property
+    @functools.cached_property
     def largest(self) -> float:
         return (2 - 2 * self.unit) * 2.0**self.max_exponent
 
-    @property
+    @functools.cached_property
     def is_half(self) -> bool:
         return self.bits < FLOAT32.bits
 

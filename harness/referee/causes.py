@@ -1,5 +1,6 @@
 """Searches for the hypothesis that explains a failed check."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ from .changes import (
     with_argument,
 )
 from .checks import DOES_NOT_APPLY, Check
-from .exemptions import judged
+from .exemptions import judged, without_undefined
 from .fitting import fit, roundings
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, MathsChange
 from .measure import MANY, Measure
@@ -59,7 +60,11 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
     if check.is_stretch and check.got is None:
         return next(plain_distortions(check))
     related = related[:_MOST_RELATED]
-    passing = [fits(other, TRUTH) for other in related]
+    for other in related:
+        with contextlib.suppress(*DOES_NOT_APPLY):
+            without_undefined(other, TRUTH)
+    # Only when asked for, since it takes the slow exemptions.
+    passing = functools.cache(lambda position: fits(related[position], TRUTH))
     best, best_score = None, -1
     for base in (*(base for base in bases if not base.distortion), TRUTH):
         for hypothesis in _Search(check, base, related).candidates():
@@ -72,8 +77,8 @@ def diagnose(check: Check, related: Sequence[Check], bases: Sequence[Hypothesis]
                 continue
             # A distortion is a claim about the spoiled tensors alone.
             score = sum(
-                (passed and hypothesis.distortion is not None) or fits(other, hypothesis)
-                for other, passed in zip(related, passing, strict=True)
+                (hypothesis.distortion is not None and passing(position)) or fits(other, hypothesis)
+                for position, other in enumerate(related)
             )
             if score > best_score:
                 best, best_score = hypothesis, score

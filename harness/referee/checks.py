@@ -48,7 +48,8 @@ def dtype_problem(got: Array, due: str) -> Problem | None:
     return Problem(f"is {got.dtype}, expected {due}", Cause("dtype", "the dtype is wrong"))
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make each field as slow to set as a small array is to check.
+@dataclass(slots=True)
 class Check:
     phase: Phase
     tensor: str

@@ -314,6 +314,16 @@ _FOR_INTEGERS = tuple(row for row in VALID if row.covers in (_at_a_tie, _after_a
 _QUICK = tuple(row for row in VALID if row.reason in (Reason.KINK, Reason.TIE, Reason.LOOSENED))
 
 
+def without_undefined(check: Check, hypothesis: Hypothesis) -> CheckAttempt:
+    """The first measure. Under the case's own maths, the check also learns which elements have no right value."""
+    expected = check.expected(hypothesis)
+    attempt = CheckAttempt(check, hypothesis, expected, check.against(expected))
+    if not attempt.measure.passes and attempt.measure.error is not None and hypothesis == TRUTH and check.operands():
+        _apply(attempt, UNDEFINED)
+        check.undefined.update(attempt.measure.exempt)
+    return attempt
+
+
 def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measure:
     """The measure under a hypothesis, without the elements that need an exemption and have one.
 
@@ -321,21 +331,15 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
     """
     if thorough and check.settled and hypothesis in check.settled:
         return check.settled[hypothesis]
-    expected = check.expected(hypothesis)
-    if (measure := check.against(expected)).passes or measure.error is None:
-        return measure
-    attempt = CheckAttempt(check, hypothesis, expected, measure)
-    if hypothesis == TRUTH and check.operands():
-        _apply(attempt, UNDEFINED)
-        check.undefined.update(attempt.measure.exempt)
-    if attempt.measure.passes:
+    attempt = without_undefined(check, hypothesis)
+    if attempt.measure.passes or attempt.measure.error is None:
         return attempt.measure
     has_arguments = any(has_floats(value) for each in check.suspects() for value in each.definition.arguments.values())
     # PyTorch brings some scalars to the tensor's dtype, as in x > 0.1 or x + 0.1.
     may_be_half = has_arguments and check.phase != "update" and check.is_half
     if may_be_half and (rounded := check.against(attempt.under(half_arguments=True))).passes:
         return rounded
-    if not isinstance(expected, Bounded):
+    if not isinstance(attempt.expected, Bounded):
         _apply(attempt, _FOR_INTEGERS if thorough else _FOR_INTEGERS[:1])
         return attempt.measure
     if not thorough and check.is_stretch and attempt.measure.relative()[0] > _STORED_CONSTANTS:

@@ -18,7 +18,8 @@ class HeatMap:
     def add(self, phase: Phase, row: str, step: int, ratio: float) -> None:
         while step // self._span >= self._columns:
             self._grow()
-        cells = self._rows.setdefault(phase, {}).setdefault(row, [None] * self._columns)
+        rows = self._rows.setdefault(phase, {})
+        cells = rows.get(row) or rows.setdefault(row, [None] * self._columns)
         cells[step // self._span] = max(cells[step // self._span] or 0.0, min(ratio, _LARGEST))
 
     def _grow(self) -> None:

@@ -21,7 +21,7 @@ MANY = 16
 _WORST_SHOWN = 5
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Measure:
     ratio: float
     """Error over allowance. Infinite where the two cannot be compared by value."""
@@ -109,7 +109,7 @@ _NO_ALLOWANCE = np.finfo(np.float64).smallest_subnormal
 
 def root_mean_square(values: Array) -> float:
     flat = values.ravel("K")
-    return math.sqrt(float(flat @ flat) / flat.size)
+    return math.sqrt(float(flat.dot(flat)) / flat.size)
 
 
 def _overall(ratios: Array, largest: float) -> float:
@@ -135,7 +135,7 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None, rounding:
         return Measure(math.inf, problem, is_misshapen=True)
     value = np.asarray(expected.value if isinstance(expected, Bounded) else expected)
     got = laid_out_like(value, got)
-    if (not isinstance(expected, Bounded) or expected.error is None) and np.array_equal(got, value):
+    if (not isinstance(expected, Bounded) or expected.error is None) and (got == value).all():
         return AGREES
     error = np.asarray(np.subtract(value, got, dtype=np.float64))
     np.abs(error, out=error)

@@ -62,6 +62,8 @@ class UpdateChecks:
         # Not `functools.cache` on a method: that is a cycle, which would keep the whole step alive.
         self._last_clipped: tuple[Hypothesis, dict[str, Array]] | None = None
         self._last_updated: tuple[tuple[str, Hypothesis], tuple[Bounded, State]] | None = None
+        self._true_states: dict[str, State] = {}
+        """Those that the record does not show, which the history will need."""
 
     def _is_finite(self, path: str) -> bool:
         return bool(np.isfinite(widened(dense(self._step.record.gradients[path]))).all())
@@ -119,9 +121,13 @@ class UpdateChecks:
         key = path, hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
         if self._last_updated is None or self._last_updated[0] != key:
             self._last_updated = key, self._update(*key)
+            if hypothesis is TRUTH and not self._step.record.optimizer_state.get(path):
+                self._true_states[path] = self._last_updated[1][1]
         return self._last_updated[1]
 
     def _state_after(self, path: str, hypothesis: Hypothesis) -> State:
+        if hypothesis is TRUTH and path in self._true_states:
+            return self._true_states[path]
         change, state = self.updated(path, hypothesis)
         if ROWS_LOST not in hypothesis.causes:
             return state

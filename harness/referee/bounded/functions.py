@@ -1,6 +1,7 @@
 """The array module of bounded arrays: the part of NumPy that kernels may use."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -62,7 +63,8 @@ class Arithmetic(Rounding):
             (_CREATING | _CREATING_LIKE | _STEPWISE, self._create),
         ):
             if name in names:
-                return functools.partial(rule, getattr(np, name))
+                # Kept, so that it is looked for only once.
+                return vars(self).setdefault(name, functools.partial(rule, getattr(np, name)))
         return super().__getattr__(name)
 
     def _rearrange(self, function: Callable[..., Array], x: Array, *arguments: Any, **options: Any) -> Array:
@@ -215,4 +217,5 @@ class Arithmetic(Rounding):
 
 def _length(x: Array, axis: Any) -> int:
     """The number of terms in each result of a reduction."""
-    return int(x.size if axis is None else np.prod(np.take(x.shape, np.array(axis, dtype=int))))
+    shape: tuple[int, ...] = x.shape
+    return math.prod(shape if axis is None else (shape[each] for each in np.ravel(axis).tolist()))

@@ -22,9 +22,10 @@ _LOG_POLYNOMIAL = 2.0**-24
 """Vectorised float32 kernels for log, NumPy's among them, are up to 3.83 ulps off: twice what other functions are."""
 
 
-def _total(*errors: Array) -> Array:
-    present = [error for error in errors if error is not None]
-    return sum(present[1:], present[0]) if present else None
+def _total(first: Array, second: Array) -> Array:
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
 
 
 def _scaled(error: Array, slope: Array) -> Array:
@@ -112,7 +113,7 @@ class Rounding:
 
     def multiply(self, a: Array, b: Array) -> Bounded:
         for mask, other in ((a, b), (b, a)):
-            if getattr(mask, "dtype", None) == np.bool_:
+            if isinstance(mask, np.ndarray | np.bool_) and mask.dtype.kind == "b":
                 return self.operand(other).moved(mask.__mul__)
         a, b = self.operand(a), self.operand(b)
         inherited = _total(_scaled(a.error, b.value), _scaled(b.error, a.value))
@@ -124,7 +125,7 @@ class Rounding:
         a, b = self.operand(a), self.operand(b)
         quotient = a.value / b.value
         inherited = _scaled(_total(a.error, _scaled(b.error, quotient)), 1 / b.value)
-        if b.error is not None and np.any(lost := b.error > np.abs(b.value)):
+        if b.error is not None and (lost := b.error > np.abs(b.value)).any():
             # The divisor may have come out as zero.
             inherited = np.where(lost, np.inf, inherited)
         return self.rounded(quotient, inherited, underflows=True)
@@ -218,7 +219,8 @@ class Rounding:
         if inherited is not None:
             own += inherited
         # No partial sum is larger than the terms' L1 norm, which is at most this many times `size`.
-        reach = 1 if self.worst_case else np.sqrt(np.max(length, initial=1))
+        longest = max(length, 1) if isinstance(length, int) else np.max(length, initial=1)
+        reach = 1 if self.worst_case else math.sqrt(longest)
         if not size.max(initial=0) * reach <= self.limit:
             own = np.where(np.isfinite(total), np.where(size * reach > self.limit, np.inf, own), 0.0)
         return self.make(total, own)
