@@ -3,12 +3,13 @@
 from .nodes import Block, Branch, Graph, Node, Opaque, edge
 from .optimizer import Group, Optimizer
 from .precision import Precision
-from .recording import Conditions, Feed, Record, RecordedStep, Recording, Start, Trace, Update
+from .recording import CallSite, Conditions, Feed, Record, RecordedStep, Recording, Start, Trace, Update
 from .shapes import Tensors
 
 __all__ = [
     "Block",
     "Branch",
+    "CallSite",
     "Conditions",
     "Feed",
     "Graph",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from harness.ops.arrays import Array, HostArray
 from harness.ops.dtypes import FLOAT32, Dtype
@@ -35,6 +35,8 @@ class Trace:
     """Inputs as the model got them, and node outputs."""
     gradients: dict[str, Array] = field(default_factory=dict)
     """Of inputs and node outputs, and optionally of `edge`s. None says that no gradient arrived."""
+    saved: dict[str, Mapping[str, HostArray]] = field(default_factory=dict)
+    """By node, where only its backward kernel is judged: what that was given of the forward pass."""
 
 
 @dataclass
@@ -79,6 +81,23 @@ class Start:
     """The stage whose optimizer state it has loaded."""
 
 
+@dataclass(frozen=True)
+class CallSite:
+    """Where a program called a kernel. A finding is placed there, and not in the graph that stands for the call."""
+
+    kernel: str
+    op: str
+    node: str
+    """The module's path."""
+    phase: Literal["forward", "backward", "update"]
+    source: str | None = None
+    library_source: str | None = None
+    """The line in an installed package that `source` leads to."""
+    parameter: str = ""
+    locate: Callable[[list[int]], list[int]] = list
+    """From an index in what is judged to that element's in the call's result."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class RecordedStep:
     """One forward pass, backward pass and update: what was asked for, and what came out."""
@@ -102,6 +121,8 @@ class RecordedStep:
     loader_problem: str | None = None
     other_feeds: Callable[[], Iterable[Feed]] = tuple
     """The batches that a wrong one may have been mistaken for."""
+    call: CallSite | None = None
+    """Set if this is no whole step, but one call of a kernel in it."""
 
 
 @dataclass(frozen=True)

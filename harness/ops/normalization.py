@@ -64,6 +64,15 @@ class Norm(Op):
         call.saved = Standardized(centred * inverse, variance, inverse)
         return call.saved.values.reshape(x.shape), mean, variance
 
+    def resume(self, call: Call, saved: dict[str, Array], *inputs: Array) -> None:
+        """`saved` has each group's `mean` and its `inverse` deviation."""
+        shape, axes = self.grouping(inputs[0].shape)
+        kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
+        grouped, inverse = inputs[0].reshape(shape), saved["inverse"].reshape(kept)
+        # Kernels fold the mean into other factors, and so round at the size of the mean.
+        values = grouped * inverse - saved["mean"].reshape(kept) * inverse if self.centres else grouped * inverse
+        call.saved = Standardized(values, 1 / (inverse * inverse), inverse)
+
     def scale_and_shift(self, y: Array, weight: Array, bias: Array) -> Array:
         shape = self.affine_shape(y.shape)
         y = y if weight is None else y * weight.reshape(shape)

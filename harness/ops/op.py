@@ -91,6 +91,10 @@ class Op(Definition):
         """`backward(call, grad, *inputs, **weights)` gives the gradients of the operands."""
         raise NotImplementedError
 
+    def resume(self, call: Call, saved: dict[str, Array], *inputs: Array) -> None:
+        """In place of `forward`: fill `call` from what a framework's forward kernel saved for its backward kernel."""
+        call.output = saved.get("output")
+
     @property
     def has_ties(self) -> bool:
         return type(self).nearest_subgradient is not Op.nearest_subgradient

@@ -13,12 +13,13 @@ import numpy as np
 from harness.errors import InputError, UnsupportedError
 from harness.results import CaseInfo, Finding, Reference, Result, Status
 from harness.store import check_writable
+from harness.store.joining import add_to_report
 
 from .arguments import batches_of, for_both, training_flag
 from .comparison import Comparison, Request
 from .description import calling_command, inputs_of, weight_pairs
 from .origin import origin_of_call
-from .saving import add_to_report, write_weights
+from .saving import write_weights
 from .wording import merged, summary
 
 _TRAINING_STEPS = 3

@@ -1,7 +1,6 @@
-"""Write what a comparison leaves: the converted weights, and its result in a report folder."""
+"""Writes the converted weights."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,6 @@ from safetensors.numpy import save
 
 from harness.errors import InputError
 from harness.ops.arrays import HostArray
-from harness.results import CaseInfo, Result, Run
-from harness.store import RESULTS_FILE, read_run, write_report
 from harness.support import staging
 
 
@@ -24,29 +21,3 @@ def write_weights(path: Path, weights: Mapping[str, HostArray]) -> None:
         staging.write_file(path, save(arrays))
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot write the weights to {path}: {error}") from None
-
-
-def add_to_report(out: Path, result: Result, info: CaseInfo, *, strict: bool, named: bool) -> None:
-    """Add the result to those in the folder, in place of an earlier one of the same comparison.
-
-    A name that the user did not choose may be another comparison's too. It then gets the origin added.
-    """
-    with staging.locked(out):
-        run = read_run(out) if (out / RESULTS_FILE).exists() else Run()
-        longer = f"{result.case} ({info.path})"
-        if not named and (longer in run.cases or _is_anothers(run, result.case, info.path)):
-            result.case = longer
-        others = [other for other in run.results if other.cell != result.cell]
-        run.results, run.cases[result.case] = [*others, Result(**dict(result))], info
-        run.started = datetime.now(UTC).isoformat(timespec="seconds")
-        run.strict = strict or (run.strict and bool(others))
-        run.adapters = list(dict.fromkeys([*run.adapters, result.adapter]))
-        run.required = list(dict.fromkeys([*run.required, result.case]))
-        write_report(run, out)
-
-
-def _is_anothers(run: Run, name: str, origin: str) -> bool:
-    if name in run.cases and run.cases[name].path:
-        return run.cases[name].path != origin
-    # Format 1 does not say where a comparison came from, and a failure must not be lost.
-    return any(result.case == name and result.status != "pass" for result in run.results)

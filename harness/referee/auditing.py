@@ -41,19 +41,20 @@ class Audit:
         alive: Callable[[], None] = lambda: None,
         mark: Callable[[Check, int], Check] | None = None,
         counts: Counts | None = None,
+        can_be_rerun: bool = True,
     ) -> None:
         """`alive` is called as the work goes on, so that a long search for a cause is not taken for a hang.
 
         `mark` tells of each check, at each step, what another run has found to spoil it.
         """
         self._alive = alive
-        self._can_be_rerun = conditions.dtype.wider is not None
+        self._can_be_rerun = can_be_rerun and conditions.dtype.wider is not None
         self.certain, self.faint = Defects(), Defects()
         """The faint ones are close to rounding, so that a rerun in float64 may name them better."""
         self.doubts = Doubts()
         self.heat = HeatMap(conditions.length)
         self.notes: dict[str, None] = {}
-        self.worst_ratio = 0.0
+        self.worst_ratio = self._worst_failure = 0.0
         self.passed_ops: set[str] = set()
         self.mark, self.counts = mark, counts or Counts()
         self.largest_errors: dict[Key, float] = {}
@@ -99,6 +100,13 @@ class Audit:
         passes = PassChecks(step, self.maths, self._previous, self._accumulating, updates.loss_scale)
         for group in ([*self._opening(step, passes), *passes.state(), *passes.backward()], updates.checks()):
             yield [self.mark(check, step.index) if self.mark else check for check in group]
+
+    def judge(self, step: RecordedStep, checks: list[Check]) -> float:
+        """Take the checks of one call of a kernel. Gives their largest error over allowance."""
+        earlier, self.worst_ratio, self._worst_failure = self.worst_ratio, 0.0, 0.0
+        self._judge_all(step, checks)
+        worst, self.worst_ratio = self.worst_ratio, max(earlier, self.worst_ratio)
+        return max(worst, self._worst_failure)
 
     def unfinished_step(self, step: RecordedStep) -> None:
         """Judge the part of a forward pass that ran before the framework raised."""
@@ -169,6 +177,9 @@ class Audit:
         return judged(check, TRUTH)
 
     def _count(self, step: RecordedStep, check: Check, reasons: dict[Reason, int], is_unbounded: bool = False) -> None:
+        if step.call:
+            self.counts.add(step.call.phase, step.call.kernel, _size(check), reasons)
+            return
         parts = self._parts(step, check)
         if Reason.WIDE in reasons:
             # A loss that cancels to rounding, as the sum of a norm's output does, says nothing against its training.
@@ -193,7 +204,7 @@ class Audit:
 
     def _passed(self, step: RecordedStep, check: Check, measure: Measure) -> None:
         self.worst_ratio = max(self.worst_ratio, measure.ratio)
-        if check.op not in GIVEN:
+        if check.op not in GIVEN and not step.call:
             self.heat.add(check.phase, self._row(check), step.index, measure.ratio)
         if self._can_be_rerun and check.widen == 1:
             self.doubts.note_pass(step.index, check, measure)
@@ -214,7 +225,9 @@ class Audit:
         )
         also_fitting = [each.causes[0] for each in alike if each.changes and fits(check, each)]
         (self.faint if faint else self.certain).add(step, position, check, measure, cause, also_fitting)
-        self.heat.add(check.phase, self._row(check), step.index, measure.ratio)
+        self._worst_failure = max(self._worst_failure, measure.ratio)
+        if not step.call:
+            self.heat.add(check.phase, self._row(check), step.index, measure.ratio)
         relative = measure.relative(check.slack)[1]
         self.largest_errors[check.key] = max(self.largest_errors.get(check.key, 0), relative)
         return why

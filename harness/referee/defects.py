@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from harness.graph import RecordedStep
+from harness.graph import CallSite, RecordedStep
 from harness.ops import Clip
 from harness.results import VARYING, Finding
 
@@ -40,6 +40,8 @@ class Defect:
     borne_out: bool = False
     """Whether the cause, number and all, has held at a later step too."""
     is_misshapen: bool = False
+    size: float = 0.0
+    """Of a kernel's calls: the largest error, relative to the result, in the norm."""
 
     @property
     def is_about_what_is_given(self) -> bool:
@@ -76,14 +78,15 @@ class Defect:
         self.rivals = [each for each in self.rivals if each in (cause, *rivals) and each != self.cause]
         finding.other_variants = [each.key for each in self.rivals]
 
-    def extend(self, step: int, check: Check, node: str) -> None:
+    def extend(self, step: int, check: Check, node: str, call: CallSite | None) -> None:
         finding = self.finding
         finding.steps += step != self.last_step
         self.last_step = step
         self.keys.add(check.key)
-        if check.tensor not in (finding.tensor, *finding.also) and len(finding.also) < _MOST_LISTED:
-            finding.also.append(check.tensor)
-        if node not in (finding.node, *finding.other_nodes) and check.op == finding.op:
+        tensor = _tensor(check, call)
+        if tensor not in (finding.tensor, *finding.also) and len(finding.also) < _MOST_LISTED:
+            finding.also.append(tensor)
+        if node not in (finding.node, *finding.other_nodes) and (call or check.op == finding.op):
             finding.other_nodes.append(node)
 
 
@@ -100,7 +103,8 @@ class Defects:
         why: Hypothesis | Cause | None,
         rivals: Sequence[Cause] = (),
     ) -> None:
-        step, suspects = recorded.index, check.suspects()
+        step, suspects, call = recorded.index, check.suspects(), recorded.call
+        size = measure.relative(check.slack)[0] if call else 0.0
         sites = {check.site, *(suspect.layer for suspect in suspects if check.phase != "update")}
         causes = why.causes if isinstance(why, Hypothesis) else [why]
         for cause in causes:
@@ -108,9 +112,12 @@ class Defects:
             node, op = (culprit.node, culprit.definition.name) if culprit else (check.node, check.op)
             if culprit and isinstance(culprit.definition, Clip):
                 op = f"clip_{op}"
+            if call:
+                node, op = call.node, call.op
             if defect := self._same_cause(step, check, op, cause, sites) or self._outgrown(step, check, cause):
                 defect.borne_out |= cause == defect.cause and step > defect.finding.step
-                defect.extend(step, check, node)
+                defect.extend(step, check, node, call)
+                defect.size = max(defect.size, size)
                 defect.sites |= sites
                 if cause:
                     defect.narrow(cause, op, rivals)
@@ -122,18 +129,22 @@ class Defects:
                 stage=recorded.stage_name,
                 node=node,
                 op=op,
-                phase=check.phase,
-                tensor=check.tensor,
+                phase=call.phase if call else check.phase,
+                tensor=_tensor(check, call),
                 cause=cause.text if cause else None,
                 variant=cause.key if cause else None,
                 ratio=measure.ratio,
                 worst=measure.worst(),
             )
-            finding.message = sentence(finding, check, measure, () if culprit else suspects)
+            if call:
+                finding.source = call.source
+                for element in finding.worst:
+                    element.index = call.locate(element.index)
+            finding.message = sentence(finding, check, measure, () if culprit or call else suspects, call)
             others = list(rivals) if len(causes) == 1 else []
             finding.other_variants = [each.key for each in others]
             defect = Defect(finding, cause, sites, (step, position), step, {check.key}, others)
-            defect.is_misshapen = measure.is_misshapen
+            defect.is_misshapen, defect.size = measure.is_misshapen, size
             self.found.append(defect)
 
     def _outgrown(self, step: int, check: Check, cause: Cause | None) -> Defect | None:
@@ -171,6 +182,10 @@ class Defects:
             if same:
                 return defect
         return None
+
+
+def _tensor(check: Check, call: CallSite | None) -> str:
+    return (call and call.parameter) or check.tensor
 
 
 def merged(defects: Iterable[Defect], more: Iterable[Defect]) -> list[Defect]:

@@ -201,13 +201,14 @@ class Maths:
             self._others[compute, half] = Maths(self.hypothesis, conditions, half)
         return self._others[compute, half]
 
-    def of(self, node: Node, specs: Mapping[str, Spec], during: PassName) -> "Maths":
+    def of(self, node: Node, specs: Mapping[str, Spec], during: PassName, is_one_kernel: bool = False) -> "Maths":
         """For one pass of a node."""
         if (precision := node.precision) is None:
             return self
         if not precision.storage.is_half:
             return self.computing_in(precision.compute)
         rounds = roundings(node.op, [specs[path] for path in node.inputs], during)
+        rounds = rounds._replace(intermediates=False) if is_one_kernel else rounds
         half, coarser = HalfKernel(precision.storage, rounds), self.hypothesis.coarser
         if coarser and coarser.target == node.op.name:
             rounds = rounds._replace(intermediates=rounds.intermediates or coarser.intermediates)

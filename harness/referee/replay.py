@@ -13,6 +13,7 @@ from harness.graph.nodes import Graph, differentiable_inputs, taken_nodes
 from harness.ops import Call, Op, Spec
 from harness.ops.arrays import Array
 from harness.ops.dtypes import FLOATS, Dtype
+from harness.ops.rounding import PassName
 from harness.ops.sparse import dense
 
 from .bounded import Bounded
@@ -227,8 +228,14 @@ class Replay:
             return value if FLOATS[spec.dtype].bits <= node.precision.storage.bits else maths.xp.stored(value)
         return value
 
+    def _maths(self, node: Node, during: PassName) -> Maths:
+        """A backward kernel that is given what the forward pass saved is one kernel, which rounds once."""
+        if node.name in self.given.trace.saved:
+            return self.maths.of(node, self.given.specs, "backward", is_one_kernel=True)
+        return self.maths.of(node, self.given.specs, during)
+
     def _forward(self, node: Node) -> None:
-        maths = self.maths.of(node, self.given.specs, "forward")
+        maths = self._maths(node, "forward")
         op = maths.definition(node.op, node.layer)
         inputs = [self._input(node, path, maths) for path in node.inputs]
         if op.has_kinks and maths.hypothesis.nudge:
@@ -238,6 +245,10 @@ class Replay:
         weights = {name: maths.taken(self._weight(path), node.precision) for name, path in node.weights.items()}
         weights |= self._buffers_before.get(node.name, {})
         call = Call(self.given.training, self._needs[node.name])
+        if (saved := self.given.trace.saved.get(node.name)) is not None:
+            op.resume(call, {name: maths.operand(array) for name, array in saved.items()}, *inputs)
+            self._calls[node.name] = op, call, inputs, weights
+            return
 
         def outputs(call: Call, inputs: list[Array]) -> dict[str, Array]:
             output = op.forward(call, *inputs, **weights)
@@ -273,7 +284,7 @@ class Replay:
     def _for_half_backward(self, node: Node, maths: Maths) -> tuple[Op, Call, list[Array], dict[str, Array]]:
         """The forward pass in the backward pass's arithmetic, with an output that may be the stored one."""
         op, call, inputs, weights = self._called(node)
-        if maths is self.maths.of(node, self.given.specs, "forward"):
+        if maths is self._maths(node, "forward"):
             call = copy.copy(call)
         else:
             inputs, weights = list(map(maths.taken, inputs)), {name: maths.taken(weights[name]) for name in weights}
@@ -285,7 +296,7 @@ class Replay:
         return op, call, inputs, weights
 
     def _backward(self, node: Node) -> None:
-        maths = self.maths.of(node, self.given.specs, "backward")
+        maths = self._maths(node, "backward")
         grads = [maths.taken(self.upstream(path)) for path in node.outputs]
         if all(grad is None for grad in grads):
             self._shares[node.name] = {}

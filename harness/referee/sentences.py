@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from harness.graph import CallSite
 from harness.results import Finding
 
 from .checks import Check, Suspect
@@ -15,7 +16,14 @@ def place_text(step: int, stage: str | None, node: str, op: str, phase: str) -> 
     return f"{when}, in the {_PHASES[phase]} of {node} ({op})"
 
 
-def sentence(finding: Finding, check: Check, measure: Measure, suspects: Iterable[Suspect]) -> str:
+def call_text(step: int, call: CallSite) -> str:
+    inside = f", at {call.library_source}" if call.library_source else ""
+    return place_text(step, None, call.parameter or call.node, call.kernel + inside, call.phase)
+
+
+def sentence(
+    finding: Finding, check: Check, measure: Measure, suspects: Iterable[Suspect], call: CallSite | None = None
+) -> str:
     subject = check.subject or check.tensor
     if measure.problem or not finding.worst:
         what = f"{subject} {measure.problem}"
@@ -35,7 +43,8 @@ def sentence(finding: Finding, check: Check, measure: Measure, suspects: Iterabl
                 else "; the errors are too large on average"
             )
         what += ")"
-    text = f"{place_text(finding.step, finding.stage, finding.node, finding.op, finding.phase)}: {what}."
+    place = place_text(finding.step, finding.stage, finding.node, finding.op, finding.phase)
+    text = f"{call_text(finding.step, call) if call else place}: {what}."
     nodes = list(dict.fromkeys(suspect.node for suspect in suspects))
     if len(nodes) > 1:
         text += f" The nodes from {nodes[0]} to {nodes[-1]} could only be judged together."

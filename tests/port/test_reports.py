@@ -11,9 +11,9 @@ from harness import check_parity
 from harness.cli import main
 from harness.gate import judge
 from harness.port.check import ParityResult
-from harness.port.saving import add_to_report
 from harness.results import CaseInfo
 from harness.store import read_run, write_report
+from harness.store.joining import add_to_report
 from support.runs import cell, run_of
 
 X = np.random.default_rng(0).standard_normal((2, 4), np.float32)

@@ -34,7 +34,9 @@ class Shadows:
         if not tensor.is_floating_point():
             return tensor
         kept = self._kept(tensor)
-        return tensor.double() if kept is None else kept.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        return (
+            tensor.double() if kept is None else kept.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        )
 
     def forget(self, tensors: list[Any]) -> None:
         """These were written by what has no shadow, such as a random draw. That part of them is its own shadow."""
@@ -61,7 +63,7 @@ class Shadows:
     def after(
         self, schema: Schema, arguments: dict[str, Any], results: list[Any], shadows: list[Any] | None
     ) -> tuple[float, float] | None:
-        """Give the results their shadows. Returns how far from its shadow the furthest input is, and the first result."""
+        """Give the results their shadows. Returns the distance from its shadow of the furthest input and the result."""
         real, written = tensors_in(results), tensors_in(arguments[name] for name in schema.written)
         wide = tensors_in(shadows or ())
         if shadows is None or [each.shape for each in real] != [each.shape for each in wide]:

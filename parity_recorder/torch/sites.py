@@ -74,7 +74,9 @@ class Sites:
         if site.source is None:
             library = site.library_source or forward.library_source
             site = dataclasses.replace(site, source=forward.source, library_source=library)
-        return site if site.module else dataclasses.replace(site, module=forward.module, module_type=forward.module_type)
+        return (
+            site if site.module else dataclasses.replace(site, module=forward.module, module_type=forward.module_type)
+        )
 
     def _path(self, modules: list[Any]) -> str:
         """`modules` are those on the stack, the innermost first."""
@@ -90,8 +92,7 @@ class Sites:
                 self._paths.setdefault(module, path or type(module).__name__)
             outer = next((self._paths[module] for module in modules if module in self._paths), None)
             self._paths.setdefault(modules[0], outer or type(unwrapped(modules[0])).__name__)
-        path: str = self._paths[modules[0]]
-        return path
+        return str(self._paths[modules[0]])
 
     def parameter_names(self) -> dict[Any, str]:
         names: dict[Any, str] = {}

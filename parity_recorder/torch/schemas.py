@@ -37,6 +37,10 @@ class Schema:
         given = dict(zip(self.names, args, strict=False)) | kwargs
         return {name: given[name] if name in given else self.defaults[name] for name in self.names}
 
+    @property
+    def draws_on_request(self) -> bool:
+        return any(name in self.names for name in _RANDOM_ON_REQUEST)
+
     def kind_for(self, arguments: dict[str, Any]) -> Kind:
         """Attention and recurrent kernels draw numbers only for their dropout."""
         rates = [arguments[name] for name in _RANDOM_ON_REQUEST if name in arguments]

@@ -101,7 +101,9 @@ class Steps:
         self._calls.is_stepping = True
         with self._calls.aside():
             names = self._parameters()
-            self._weights = [self._noted(each, names[each], optimizer) for each in _held(optimizer) if each.requires_grad]
+            self._weights = [
+                self._noted(each, names[each], optimizer) for each in _held(optimizer) if each.requires_grad
+            ]
 
     def _noted(self, parameter: Any, name: str, optimizer: Any) -> tuple[Any, Weight, Any]:
         grad, storages = parameter.grad, self._calls.storages
@@ -166,7 +168,7 @@ def _is_finite(tensor: Any) -> bool:
 
 
 def _hash(tensor: Any) -> str:
-    return hashlib.sha256(np.ascontiguousarray(to_array(tensor))).hexdigest()[:16]
+    return hashlib.sha256(np.ascontiguousarray(to_array(tensor)).data).hexdigest()[:16]
 
 
 def _world_size() -> int:

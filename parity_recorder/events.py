@@ -98,6 +98,8 @@ class Unseen:
     name: str
     reason: str
     site: Site
+    is_arithmetic: bool = True
+    """False if it only draws random numbers, or sends tensors between ranks."""
 
 
 @dataclass

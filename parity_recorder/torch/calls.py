@@ -46,7 +46,12 @@ class Calls:
         """For the recorder's own ops, which neither it nor the program's modes may see."""
         was_aside, self._thread.is_aside = getattr(self._thread, "is_aside", False), True
         try:
-            with _disable_current_modes(), torch._C.DisableTorchFunction(), torch._C._DisableAutocast(), torch.no_grad():
+            with (
+                _disable_current_modes(),
+                torch._C.DisableTorchFunction(),
+                torch._C._DisableAutocast(),
+                torch.no_grad(),
+            ):
                 yield
         finally:
             self._thread.is_aside = was_aside
@@ -54,9 +59,9 @@ class Calls:
     def site(self) -> Site:
         return self.sites.here(self.session.step, self.is_stepping)
 
-    def unseen(self, name: str, reason: str) -> None:
+    def unseen(self, name: str, reason: str, is_arithmetic: bool = True) -> None:
         if self.is_watching:
-            self.session.sink.send(Unseen(name, reason, self.site()))
+            self.session.sink.send(Unseen(name, reason, self.site(), is_arithmetic))
 
     def run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         schema = schema_of(func)
@@ -72,7 +77,9 @@ class Calls:
         reason = f"it takes a {odd} tensor" if odd else _REASONS.get(schema.kind_for(arguments))
         if reason is None:
             return self._reported(func, args, kwargs, schema, arguments)
-        self.unseen(schema.name, reason)
+        # An attention kernel that draws its dropout mask also computes.
+        is_aside = schema.kind == "communicates" or (schema.kind == "draws" and not schema.draws_on_request)
+        self.unseen(schema.name, reason, not is_aside)
         result = func(*args, **kwargs)
         if self._shadows_on and not odd:
             with self.aside():
@@ -96,7 +103,9 @@ class Calls:
                 session.sink.send(Unseen(schema.name, f"it gives a {odd} tensor", site))
                 return result
             self._pass_names_on(arguments, results)
-            written = {name: self.storages.plain(each) for name, each in also_written(schema, arguments, results).items()}
+            written = {
+                name: self.storages.plain(each) for name, each in also_written(schema, arguments, results).items()
+            }
             drift = self.shadows.after(schema, arguments, results, shadows) if self._shadows_on else None
             session.sink.send(End(number, self.storages.plain(results), written, replay, drift))
         return result
@@ -105,7 +114,9 @@ class Calls:
         devices = (tensor.device.type for tensor in tensors_in(arguments.values()))
         device = next((each for each in devices if each != "cpu"), "cpu")
         # Of what is only overwritten, the shape and the dtype say all.
-        blank = {name: mapped(arguments[name], lambda each: each.new_zeros(()).expand(each.shape)) for name in schema.unread}
+        blank = {
+            name: mapped(arguments[name], lambda each: each.new_zeros(()).expand(each.shape)) for name in schema.unread
+        }
         plain = {name: self.storages.plain(value) for name, value in (arguments | blank).items()}
         return Begin(number, schema.name, plain, list(schema.written), site, device, _flags(schema.name, device))
 

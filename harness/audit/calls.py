@@ -1,0 +1,131 @@
+"""Judges each recorded call from its own inputs: by the catalogue where that has it, and else by a replay."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.adapter.calls import Claim, UpdateClaim, expressions
+from harness.errors import UnsupportedError
+from harness.graph import CallSite, Conditions
+from harness.ops.definition import Definition
+from harness.ops.dtypes import FLOAT32, FLOAT64, Dtype, float_dtype
+from harness.referee import Audit
+from harness.referee.checks import DOES_NOT_APPLY
+from harness.referee.counts import Counts
+from harness.referee.defects import Defect, merged
+from parity_recorder.events import Begin, End, Site
+
+from .claims import Judged, checks_of, replay_checks, storage_of
+from .pieces import pieces
+from .reading import Part, has_floats, kernel_name, kernel_table, outputs_of, parts_of
+from .tally import Tally
+
+
+@dataclass(frozen=True)
+class FailedCall:
+    """The call at which a defect first showed."""
+
+    framework: str
+    device: str
+    claim: Claim | UpdateClaim | None
+    """None if it was replayed."""
+
+
+def call_site(site: Site, kernel: str, op: str, owner: str = "") -> CallSite:
+    node = site.module or owner.rpartition(".")[0] or owner or ("optimizer" if site.phase == "update" else "script")
+    source = site.source or site.library_source
+    return CallSite(kernel, op, node, site.phase, source, site.library_source if site.source else None, owner)
+
+
+class Calls:
+    def __init__(self, tally: Tally, alive: Callable[[], None] = lambda: None) -> None:
+        self._tally, self._alive = tally, alive
+        self._audits: dict[tuple[Dtype, str, tuple[str, ...]], Audit] = {}
+        self.counts = Counts()
+        self.passed_ops: set[str] = set()
+        self.failed: dict[Defect, FailedCall] = {}
+        self.dtypes: Counter[str] = Counter()
+        """How many calls stored their results in each."""
+        self.watchers: list[Callable[[Claim | UpdateClaim, CallSite], None]] = []
+        """Each is shown every claim."""
+
+    @property
+    def defects(self) -> list[Defect]:
+        return merged([], self.failed)
+
+    def judge(self, framework: str, begin: Begin, end: End) -> None:
+        outputs = [each for each in outputs_of(end) if each.values.size]
+        if not outputs:
+            return
+        self.dtypes[outputs[0].dtype] += 1
+        with np.errstate(all="ignore"):
+            try:
+                ratio = max(self._by_catalogue(framework, begin, end), default=0.0)
+            except UnsupportedError as lack:
+                self._by_replay(framework, begin, end, str(lack))
+            else:
+                self._tally.judged(begin, ratio, is_arithmetic=has_floats(begin, end))
+
+    def _by_catalogue(self, framework: str, begin: Begin, end: End) -> Iterator[float]:
+        """Gives each check's error over its allowance."""
+        if (kernel := kernel_table(framework).get(kernel_name(begin.op))) is None:
+            raise UnsupportedError("")
+        for part in parts_of(begin, end):
+            if any(isinstance(each, np.ndarray) and each.size for each in part.call.results) or part.call.written:
+                for claim in kernel.read(part.call):
+                    yield from self._claim(framework, begin, part, claim)
+
+    def _claim(self, framework: str, begin: Begin, part: Part, claim: Claim | UpdateClaim) -> Iterator[float]:
+        definitions: list[Definition] = (
+            [claim.rule] if isinstance(claim, UpdateClaim) else [node.op for node in expressions(claim.expression)]
+        )
+        name = definitions[0].name if len(definitions) == 1 else part.call.name
+        site = call_site(begin.site, begin.op, name, part.owner)
+        storage = float_dtype(claim.gradient) if isinstance(claim, UpdateClaim) else storage_of(claim)
+        audit = self._audit(begin, (storage or FLOAT32).compute)
+        for watch in self.watchers:
+            watch(claim, site)
+        for piece in pieces(claim):
+            self.counts.add(site.phase, site.kernel, piece.settled, {})
+            if piece.claim:
+                own = dataclasses.replace(site, locate=piece.locate)
+                judged = checks_of(piece.claim, begin.site.step, own, audit.maths)
+                yield self._put(audit, judged, FailedCall(framework, begin.device, piece.claim))
+        if not any(defect.finding.op == name for defect in self.failed):
+            self.passed_ops.update(definition.name for definition in definitions)
+
+    def _by_replay(self, framework: str, begin: Begin, end: End, lack: str) -> None:
+        outputs, op = outputs_of(end), kernel_name(begin.op)
+        if not has_floats(begin, end):
+            self._tally.aside[begin.op] += 1
+            return
+        reason = f"the catalogue lacks {lack}" if lack else "it has no definition"
+        # A kernel cannot fail a comparison with itself.
+        is_itself = begin.device == "cpu" and all(each.dtype in (FLOAT64.name, "int64", "bool") for each in outputs)
+        if end.replayed and len(end.replayed) == len(outputs) and not is_itself:
+            audit, site = self._audit(begin, FLOAT32), call_site(begin.site, begin.op, op)
+            step, checks = replay_checks(outputs, end.replayed, begin.site.step, site, audit.maths)
+            if checks:
+                self._tally.replayed(begin, self._put(audit, (step, checks), FailedCall(framework, begin.device, None)))
+                return
+        self._tally.not_judged(begin.op, f"{reason}, and no wider kernel to be held to", begin.site)
+
+    def _put(self, audit: Audit, judged: Judged, failed: FailedCall) -> float:
+        before = len(audit.certain.found)
+        try:
+            ratio = audit.judge(*judged)
+        except DOES_NOT_APPLY as error:
+            raise UnsupportedError(f"these operands ({type(error).__name__}: {error})") from error
+        self.failed.update(dict.fromkeys(audit.certain.found[before:], failed))
+        return ratio
+
+    def _audit(self, begin: Begin, dtype: Dtype) -> Audit:
+        key = dtype, begin.device, tuple(begin.flags)
+        if key not in self._audits:
+            flags = begin.flags
+            conditions = Conditions(dtype, None, begin.device, "tf32" in flags, half_sums="half_sums" in flags)
+            self._audits[key] = Audit(conditions, alive=self._alive, counts=self.counts, can_be_rerun=False)
+        return self._audits[key]

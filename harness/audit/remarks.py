@@ -1,0 +1,86 @@
+"""What is worth knowing about a training, and does not fail it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from harness.ops.dtypes import FLOATS
+from harness.results import Remark
+from parity_recorder.events import Begin, End, Note, Step, Weight
+
+from .calls import call_site
+from .reading import outputs_of
+
+_MOST_LISTED = 5
+_MOST_PLACES = 3
+_NOTABLE_LOSS = 0.01
+_GROWTH = 8
+"""An op loses precision if its result is this much further from its shadow than its inputs and one rounding are."""
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+class Remarks:
+    def __init__(self) -> None:
+        self._weights: dict[str, Weight] = {}
+        self._with_gradient: set[str] = set()
+        self._due, self._lost = Counter[str](), Counter[str]()
+        self._step_source: str | None = None
+        self._places: dict[tuple[str | None, ...], tuple[float, Remark]] = {}
+        self._notes: dict[tuple[str, str | None], Remark] = {}
+
+    def step(self, event: Step) -> None:
+        self._step_source = event.site.source or event.site.library_source
+        for weight in event.weights:
+            self._weights[weight.name] = weight
+            self._with_gradient.update([weight.name] * weight.has_gradient)
+            self._due[weight.name] += weight.due
+            self._lost[weight.name] += weight.lost
+
+    def note(self, event: Note) -> None:
+        source = event.site.source or event.site.library_source
+        remark = Remark(kind=event.kind, message=event.message, size=event.size, source=source)
+        self._notes.setdefault((event.kind, source), remark)
+
+    def call(self, begin: Begin, end: End) -> None:
+        dtype = next((FLOATS[each.dtype] for each in outputs_of(end) if each.dtype in FLOATS), None)
+        if not end.drift or not dtype or (growth := end.drift[1] / max(end.drift[0], dtype.unit)) < _GROWTH:
+            return
+        site, (before, after) = call_site(begin.site, begin.op, begin.op), end.drift
+        # One value that cancels is chance.
+        key = begin.op, site.source, site.library_source
+        if outputs_of(end)[0].values.size > 1 and after > self._places.get(key, (0,))[0]:
+            where = f"{site.node} ({begin.op}" + (f", at {site.library_source})" if site.library_source else ")")
+            text = f"Precision is lost in {where}: its {dtype.name} result is {after:.2g} from the exact maths, "
+            text += (
+                f"relative to its size. That is {growth:,.0f} times what its inputs ({before:.2g}) or a rounding are."
+            )
+            self._places[key] = after, Remark(kind="precision_lost", message=text, size=after, source=site.source)
+
+    def all(self) -> Iterator[Remark]:
+        yield from self._lost_updates()
+        yield from (remark for _, remark in sorted(self._places.values(), key=lambda each: -each[0])[:_MOST_PLACES])
+        weights = self._weights.values()
+        idle = [each for each in weights if each.name not in self._with_gradient]
+        yield from self._about(idle, "no_gradient", "are trainable, and got no gradient")
+        left_out = [each for each in weights if not each.is_optimized]
+        yield from self._about(left_out, "not_optimized", "get a gradient, and no optimizer holds them")
+        yield from self._notes.values()
+
+    def _about(self, weights: list[Weight], kind: str, what: str) -> Iterator[Remark]:
+        if weights:
+            size, total = (sum(each.size for each in group) for group in (weights, self._weights.values()))
+            text = f"{size:,} of {total:,} weights {what}: {_listed([each.name for each in weights])}."
+            yield Remark(kind=kind, message=text, size=size / max(total, 1), source=self._step_source)
+
+    def _lost_updates(self) -> Iterator[Remark]:
+        if (share := self._lost.total() / max(self._due.total(), 1)) >= _NOTABLE_LOSS:
+            worst = sorted(+self._lost, key=lambda name: -self._lost[name] / self._due[name])
+            shares = [f"{name} ({self._lost[name] / self._due[name]:.0%})" for name in worst]
+            text = (
+                f"{share:.0%} of the updates are lost to rounding: those {self._weights[worst[0]].dtype} weights had "
+            )
+            text += f"a gradient, and did not move. Most in {_listed(shares)}. Keep float32 master weights."
+            yield Remark(kind="lost_update", message=text, size=share, source=self._step_source)

@@ -1,0 +1,62 @@
+"""`parity audit`: judge every op of a training script."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from harness.cli._options import PATH, POSITIVE, known_option, strict_option
+from harness.runner.settings import DEFAULT_TIMEOUT
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("words", nargs=-1, required=True, metavar="-- COMMAND ...")
+@click.option("--steps", type=POSITIVE, default=3, show_default=True, help="Stop after so many optimizer steps.")
+@click.option("--allow", multiple=True, metavar="ID", help="Accept this recorded difference. Repeatable.")
+@known_option
+@click.option("--name", help="The name of the result in the report. Default: the command.")
+@click.option(
+    "--out", type=PATH, default="parity-report", show_default=True, metavar="DIR", help="The report that it joins."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    help="Allowed without progress.",
+)
+@strict_option
+def command(
+    words: tuple[str, ...],
+    steps: int,
+    allow: tuple[str, ...],
+    known: tuple[Path, ...],
+    name: str | None,
+    out: Path,
+    timeout: float,
+    strict: bool,
+) -> None:
+    """Judge every op of a training script, unedited.
+
+    COMMAND is anything that starts Python, such as `python train.py`, `python -m pkg.train` or `torchrun ...`.
+    A script with no optimizer is judged to its end.
+    """
+    from harness.audit.command import audit_command, case_info
+    from harness.audit.program import ProgramAudit
+    from harness.cli._programs import finish, progress
+    from harness.known.record import KnownDifferences
+    from harness.store import check_writable
+
+    audit = ProgramAudit(KnownDifferences.load(known), allow)
+    check_writable(out)
+
+    def state() -> str:
+        return f"step {min(audit.steps + 1, steps)} of {steps}, {audit.tally.calls:,} calls judged"
+
+    with progress(state) as show:
+        result = audit_command(words, audit, steps, timeout, name or shlex.join(words), show)
+    options = [f"--steps={steps}", *(f"--allow={each}" for each in allow), *(f"--known={each}" for each in known)]
+    options += [f"--name={name}"] * bool(name) + [f"--out={out}"]
+    result.command = shlex.join(["parity", "audit", *options, "--", *words])
+    finish(result, case_info(result, words), out, strict)
