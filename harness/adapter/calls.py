@@ -152,7 +152,8 @@ def binary(op: str, x: Operand, other: Operand | float, **arguments: Any) -> Exp
         return apply(op, x, other, **arguments)
     if not math.isfinite(other):
         return apply(op, x, np.array(other, np.float32), **arguments)
-    return apply(op, x, **arguments | {OPS[op].optional_inputs[0]: other + 0})
+    arguments[OPS[op].optional_inputs[0]] = other + 0
+    return apply(op, x, **arguments)
 
 
 def is_float(value: Any) -> bool:
