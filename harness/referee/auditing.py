@@ -104,7 +104,7 @@ class Audit:
     def judge(self, step: RecordedStep, checks: list[Check]) -> float:
         """Take the checks of one call of a kernel. Gives their largest error over allowance."""
         earlier, self.worst_ratio, self._worst_failure = self.worst_ratio, 0.0, 0.0
-        self._judge_all(step, checks)
+        self._judge_all(step, [checks])
         worst, self.worst_ratio = self.worst_ratio, max(earlier, self.worst_ratio)
         return max(worst, self._worst_failure)
 
