@@ -14,6 +14,7 @@ from harness.ops.rule import listed_name
 from harness.results import Finding, Reason
 
 from . import data_checks
+from .blocks import clear_pass
 from .bounded.array import value_of
 from .causes import diagnose, fits, plain_distortions, rivals, tried, without_spare_changes
 from .checks import GIVEN, Check
@@ -174,7 +175,7 @@ class Audit:
             plain = check.against(check.expected(TRUTH))
             if plain.passes or any(fits(check, each) for each in self._relevant(check)):
                 return plain
-        return judged(check, TRUTH)
+        return clear_pass(check) or judged(check, TRUTH)
 
     def _count(self, step: RecordedStep, check: Check, reasons: dict[Reason, int], is_unbounded: bool = False) -> None:
         if step.call:

@@ -13,8 +13,8 @@ from .hypotheses import Hypothesis
 from .measure import MANY, Measure
 
 _UNIT = FLOAT32.unit
-_QUIET_NORM = 128 * _UNIT
-_QUIET_ELEMENT = 512 * _UNIT
+QUIET_NORM = 128 * _UNIT
+QUIET_ELEMENT = 512 * _UNIT
 """A tensor that passes with a larger relative error owes it to a wide allowance, which could hide a fault."""
 _FAINT = 1e-4
 """The relative size of the smallest fault that an update must be able to show."""
@@ -36,7 +36,7 @@ class Doubts:
         # Half precision hides a small difference in the maths, unless the tensor is large.
         if not _GONE_IN_FLOAT64.isdisjoint(measure.exempt) or (check.key not in self.keys and check.is_half):
             self._add(step, check)
-        if measure.is_within(_QUIET_NORM, _QUIET_ELEMENT, check.slack):
+        if measure.is_within(QUIET_NORM, QUIET_ELEMENT, check.slack):
             return
         # The same rounding at every step needs one rerun; an error that has doubled needs another.
         # The ratio alone would not show that in an update, or under an allowance without bound.

@@ -12,6 +12,7 @@ from harness.ops.dtypes import Dtype
 from harness.results import Element, Reason
 
 from .bounded import Bounded
+from .bounded.array import value_of
 from .layout import laid_out_like
 
 SAFETY = 4
@@ -133,21 +134,13 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None, rounding:
     if got.shape != expected.shape:
         problem = f"has the shape {list(got.shape)}, expected {list(expected.shape)}"
         return Measure(math.inf, problem, is_misshapen=True)
-    value = np.asarray(expected.value if isinstance(expected, Bounded) else expected)
+    value = np.asarray(value_of(expected))
     got = laid_out_like(value, got)
     if (not isinstance(expected, Bounded) or expected.error is None) and (got == value).all():
         return AGREES
-    error = np.asarray(np.subtract(value, got, dtype=np.float64))
-    np.abs(error, out=error)
-    allowance, rounded_to = allowance_of(expected, value), None
-    if not isinstance(expected, Bounded):
-        storage = None
-    elif storage and storage.bits < expected.xp.dtype.bits:
-        error -= storage.half_ulp(np.abs(value) + np.fmin(allowance, error)) if rounding is None else rounding
-        rounded_to = storage
-        np.maximum(error, 0, out=error)
-    else:
-        storage = expected.xp.dtype
+    error, allowance = errors_and_allowances(got, expected, storage, rounding)
+    rounded_to = _narrower(storage, expected)
+    storage = rounded_to or (expected.xp.dtype if isinstance(expected, Bounded) else None)
     ratios = error / allowance
     if not math.isfinite(ratio := float(ratios.max())):
         allowance = np.where(np.isfinite(value), np.where(np.isnan(allowance), np.inf, allowance), _NO_ALLOWANCE)
@@ -161,6 +154,23 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None, rounding:
         ratio = float(ratios.max())
     typical = root_mean_square(value)
     return Measure(_overall(ratios, ratio), None, got, value, error, allowance, typical=typical, rounded_to=rounded_to)
+
+
+def _narrower(storage: Dtype | None, expected: Array) -> Dtype | None:
+    return storage if storage and isinstance(expected, Bounded) and storage.bits < expected.xp.dtype.bits else None
+
+
+def errors_and_allowances(
+    got: Array, expected: Array, storage: Dtype | None, rounding: Array = None
+) -> tuple[Array, Array]:
+    value = np.asarray(value_of(expected))
+    error = np.asarray(np.subtract(value, got, dtype=np.float64))
+    np.abs(error, out=error)
+    allowance = allowance_of(expected, value)
+    if narrower := _narrower(storage, expected):
+        error -= narrower.half_ulp(np.abs(value) + np.fmin(allowance, error)) if rounding is None else rounding
+        np.maximum(error, 0, out=error)
+    return error, allowance
 
 
 def allowance_of(expected: Array, value: Array) -> Array:

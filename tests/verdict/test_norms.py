@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+from harness.ops.dtypes import FLOAT32
+from harness.referee.bounded import Arithmetic
 from harness.referee.bounded.norms import norm_of_terms
 
 
 def operands():
     rng = np.random.default_rng(0)
-    small, large = rng.standard_normal((6, 200)), rng.standard_normal((200, 300))
+    small, large = rng.standard_normal((120, 200)), rng.standard_normal((200, 300))
     small[0], large[:, 0] = 0, 0
     return small, large
 
@@ -19,7 +21,6 @@ def assert_as_in_float64(a, b):
             got = norm_of_terms(np.matmul, left, right)
             np.testing.assert_allclose(got, np.sqrt(left**2 @ right**2), rtol=1e-5, atol=0)
             np.testing.assert_allclose(norm_of_terms(np.matmul, left, right, 1), abs(left) @ abs(right), rtol=1e-5)
-        assert got.dtype == np.float64
 
 
 @pytest.mark.parametrize("small_scale", [1e-60, 1e-30, 1e-14, 1, 1e14, 1e30])
@@ -38,6 +39,15 @@ def test_nan_and_infinity_spread_as_in_float64(special, operand):
     pair = operands()
     pair[operand][2, 3] = special
     assert_as_in_float64(*pair)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+def test_a_norm_in_float32_loses_nothing_of_the_errors_that_a_product_inherits(scale):
+    a, b = (each * scale for each in operands())
+    xp = Arithmetic(FLOAT32)
+    product = xp.make(a, abs(a) * 1e-6) @ xp.make(b, abs(b) * 1e-6)
+    own = (xp.exact(a) @ xp.exact(b)).error
+    np.testing.assert_allclose(product.error - own, 1e-6 * np.sqrt(2 * a**2 @ b**2), rtol=1e-4)
 
 
 def test_an_operand_of_zeros_gives_zeros():

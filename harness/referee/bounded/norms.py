@@ -17,6 +17,7 @@ def norm_of_terms(function: Callable[[Array, Array], Array], a: Array, b: Array,
     """`function(|a|, |b|)` or `sqrt(function(a², b²))`, for a bilinear function.
 
     Nothing cancels in these, so float32 gives ample digits for a bound, in under half the time.
+    A large result is then float32 too, so whatever could leave that range must be computed in float64.
     """
     if max(a.size, b.size) >= _LARGE:
         with contextlib.suppress(FloatingPointError):
@@ -39,7 +40,12 @@ def _in_float32(function: Callable[[Array, Array], Array], a: Array, b: Array, o
     sums = function(*factors)
     if not np.isfinite(sums.max()):
         raise FloatingPointError
-    return np.multiply(root(sums), 2.0**-exponent, dtype=np.float64)
+    if sums.size < _LARGE or order == 1:
+        return np.multiply(root(sums), 2.0**-exponent, dtype=np.float64)
+    np.sqrt(sums, out=sums)
+    with np.errstate(all="raise"):
+        sums *= np.float32(2.0**-exponent)
+    return sums
 
 
 def _least_positive(factors: Array) -> float:

@@ -32,6 +32,10 @@ def _scaled(error: Array, slope: Array) -> Array:
     return None if error is None else error * np.abs(slope)
 
 
+def _squared(norm: Array) -> Array:
+    return np.square(norm, dtype=np.float64)
+
+
 class Rounding:
     """First-order running error analysis of the arithmetic of one dtype.
 
@@ -220,7 +224,7 @@ class Rounding:
             own += inherited
         # No partial sum is larger than the terms' L1 norm, which is at most this many times `size`.
         longest = max(length, 1) if isinstance(length, int) else np.max(length, initial=1)
-        reach = 1 if self.worst_case else math.sqrt(longest)
+        reach = np.float64(1 if self.worst_case else math.sqrt(longest))
         if not size.max(initial=0) * reach <= self.limit:
             own = np.where(np.isfinite(total), np.where(size * reach > self.limit, np.inf, own), 0.0)
         return self.make(total, own)
@@ -238,7 +242,7 @@ class Rounding:
         inherited = None if a.error is None else norm_of_terms(function, a.error, b.value)
         if b.error is not None:
             second = norm_of_terms(function, a.value, b.error)
-            inherited = second if inherited is None else np.sqrt(np.square(inherited) + np.square(second))
+            inherited = second if inherited is None else np.sqrt(_squared(inherited) + _squared(second))
         size = norm_of_terms(function, a.value, b.value, 1 if self.worst_case else 2)
         return self._sum(function(a.value, b.value), size, length, inherited)
 
