@@ -8,6 +8,8 @@ import torch
 from harness.adapter import SparseRows
 from harness.adapter.stepping import Framework
 
+_LARGE = 1 << 16
+
 
 def to_numpy(tensor: Any) -> Any:
     """A copy on the host: a NumPy array, or `SparseRows` for a sparse tensor. None stays None."""
@@ -17,7 +19,12 @@ def to_numpy(tensor: Any) -> Any:
         return SparseRows(to_numpy(tensor._indices()[0]), to_numpy(tensor._values()), tensor.shape[0])
     if tensor.dtype == torch.bfloat16:
         return to_numpy(tensor.detach().view(torch.int16)).view("bfloat16")
-    return tensor.detach().to("cpu", copy=True).numpy()
+    if tensor.numel() < _LARGE or not tensor.is_contiguous():
+        return tensor.detach().to("cpu", copy=True).numpy()
+    # In NumPy's memory. PyTorch's aligned blocks leave gaps in the heap that the referee's arrays do not fit.
+    copy = np.empty(tensor.shape, to_numpy(tensor.new_empty(0)).dtype)
+    torch.from_numpy(copy).copy_(tensor.detach())
+    return copy
 
 
 def to_tensor(value: Any, device: str) -> Any:
