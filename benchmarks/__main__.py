@@ -14,11 +14,13 @@ from .measuring import Bench, Row
 
 GROUPS = {
     "padiff": ("commands", "against_padiff"),
+    "jobs": ("commands", "jobs"),
     "suite": ("commands", "suite"),
     "steps": ("steps", "against_frameworks"),
     "audit": ("steps", "audited"),
     "imports": ("commands", "imports"),
     "growth": ("growth", "growth"),
+    "memory": ("growth", "memory"),
 }
 """By name, so that NumPy is imported only once its threads are set."""
 
@@ -50,12 +52,12 @@ def _compile_project() -> None:
 
 
 def _cells(row: Row) -> list[str]:
-    cells = [row.work, f"{row.ours:.3g} {row.unit}", row.against]
+    cells = [row.work, f"{row.ours:.4g} {row.unit}", row.against]
     if row.theirs is None or row.target is None:
         return [*cells, "", "", "", "yes"]
     ratio = row.ours / row.theirs
     met = "yes" if ratio <= row.target else "no"
-    return [*cells, f"{row.theirs:.3g} {row.unit}", f"{ratio:.3g}x", f"{row.target:g}x", met]
+    return [*cells, f"{row.theirs:.4g} {row.unit}", f"{ratio:.3g}x", f"{row.target:g}x", met]
 
 
 def _setting() -> str:

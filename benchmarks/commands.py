@@ -8,15 +8,19 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import psutil
 
 from harness.results import Result
 from harness.store import read_run
 
-from .measuring import CASES, PARITY, Bench, Row, require, timed
+from .measuring import CASES, PARITY, Bench, Row, require
 
-_SUITE_ADAPTERS = "dygraph,static,torch,paddle"
+_SUITE = (*PARITY, "run", "--adapters", "dygraph,static,torch,paddle", "--skip-tags", "nightly")
+"""A cold run takes minutes, so each is timed once."""
 _ROUNDS = 2
 
 
@@ -24,16 +28,17 @@ def last_results(bench: Bench) -> list[Result]:
     return read_run(bench.folder / "parity-report").results
 
 
-def passed_seconds(bench: Bench) -> float:
-    """The time that the last run spent in its cells."""
+def require_passed(bench: Bench) -> None:
     results = last_results(bench)
     require(all(result.status == "pass" and not result.cached for result in results), "a cell did not run and pass")
-    return sum(result.seconds for result in results)
 
 
 @contextlib.contextmanager
-def watching(bench: Bench, case: Path, adapters: str) -> Iterator[Callable[[], float]]:
-    """Gives a function that edits a copy of the case, and times `parity run --watch` from there to its report."""
+def watching(bench: Bench, case: Path, adapters: str, wall: bool = False) -> Iterator[Callable[[], float]]:
+    """Gives a function that edits a copy of the case, and times `parity run --watch` from there to its report.
+
+    Unless on the `wall` clock, that is the workers' CPU time, which leaves out their imports and the report.
+    """
     copy, text, edits = bench.folder / case.name, case.read_text(), itertools.count(1)
     copy.write_text(text)
     command = [*PARITY, "run", str(copy), "--adapters", adapters, "--no-cache", "--watch"]
@@ -45,13 +50,19 @@ def watching(bench: Bench, case: Path, adapters: str) -> Iterator[Callable[[], f
             said = next((line for line in process.stderr or () if line.startswith(("Watching", "Error"))), "")
             require(said.startswith("Watching"), f"the watched run failed. {said}")
 
+        def workers_time() -> float:
+            return sum(sum(worker.cpu_times()[:4]) for worker in psutil.Process(process.pid).children())
+
         def edit() -> float:
             before, draft = last_results(bench)[0].digest, copy.with_suffix(".draft")
             draft.write_text(text.replace("lr: 0.001", f"lr: {0.001 + next(edits) * 1e-6:f}"))
+            clock = time.perf_counter if wall else workers_time
+            started = clock()
             draft.replace(copy)
-            seconds = timed(wait)
+            wait()
+            seconds = clock() - started
             require(last_results(bench)[0].digest != before, "something other than the edit started a watched run")
-            passed_seconds(bench)
+            require_passed(bench)
             return seconds
 
         try:
@@ -73,7 +84,7 @@ def against_padiff(bench: Bench) -> Iterator[Row]:
 
     def cold() -> float:
         seconds = bench.seconds(*PARITY, "run", case, "--adapters", adapters, "--no-cache")
-        passed_seconds(bench)
+        require_passed(bench)
         return seconds
 
     # Two workers use two cores, so PaDiff may too if that helps it.
@@ -81,22 +92,23 @@ def against_padiff(bench: Bench) -> Iterator[Row]:
     # Nothing is watching yet, since its polling would take time from the side that uses both cores.
     times = bench.medians({"cold": cold, **peers}, _ROUNDS)
     peer = min(peers, key=times.__getitem__)
-    yield Row("small_cnn on torch and paddle, cold", times["cold"], peer, times[peer], 0.85)
-    with watching(bench, case, adapters) as edit:
+    yield Row("small_cnn on torch and paddle, cold", times["cold"], peer, times[peer], 0.85, "s")
+    with watching(bench, case, adapters, wall=True) as edit:
         times = bench.medians({"edit": edit, peer: peers[peer]}, _ROUNDS)
-    yield Row("the same after an edit, under --watch", times["edit"], peer, times[peer], 0.2)
+    yield Row("the same after an edit, under --watch", times["edit"], peer, times[peer], 0.2, "s")
 
 
 def suite(bench: Bench) -> Iterator[Row]:
-    """A cold run takes minutes, so there is one for each number of jobs, without the cases tagged `nightly`."""
-    command = (*PARITY, "run", "--adapters", _SUITE_ADAPTERS, "--skip-tags", "nightly")
-    alone = bench.seconds(*command, "-j", "1", "--cache-dir", "unused-cache")
-    paired = bench.seconds(*command, "-j", "2")
-    again = bench.medians({"again": lambda: bench.seconds(*command, "-j", "2")})["again"]
+    run = functools.partial(bench.cpu_seconds, *_SUITE, "-j", "1")
+    cold, again = run(), bench.medians({"again": run})["again"]
     results = last_results(bench)
     cached = sum(result.cached for result in results)
-    yield Row(f"the suite with -j 2 ({len(results):,} cells)", paired, "-j 1", alone, 0.6)
-    yield Row(f"the suite again ({cached:,} cells cached)", again, "its cold run, -j 2", paired, 0.05)
+    yield Row(f"the suite again ({cached:,} of {len(results):,} cells cached)", again, "its cold run", cold, 0.025)
+
+
+def jobs(bench: Bench) -> Iterator[Row]:
+    alone, paired = (bench.seconds(*_SUITE, "--no-cache", "-j", count) for count in "12")
+    yield Row("the suite with -j 2", paired, "-j 1", alone, 0.6, "s")
 
 
 def imports(bench: Bench) -> Iterator[Row]:
@@ -104,5 +116,5 @@ def imports(bench: Bench) -> Iterator[Row]:
         log = bench.output([sys.executable, "-X", "importtime", *PARITY[1:], subcommand])
         modules = re.findall(r"^import time:.*\| +(\w+)$", log, re.MULTILINE)
         require("click" in modules and not {"torch", "paddle"} & {*modules}, f"{subcommand} imports a framework")
-        times = bench.medians({subcommand: functools.partial(bench.seconds, *PARITY, subcommand)})
+        times = bench.medians({subcommand: functools.partial(bench.cpu_seconds, *PARITY, subcommand)})
         yield Row(f"parity {subcommand}", times[subcommand], "no framework imported")

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pkgutil
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
@@ -24,8 +25,8 @@ class Contender(ProcessPoolExecutor):
     def next_loss(self) -> float:
         return self.submit(_next_loss).result()
 
-    def seconds(self, steps: int) -> float:
-        return self.submit(_seconds, steps).result()
+    def cpu_seconds(self, steps: int) -> float:
+        return self.submit(_cpu_seconds, steps).result()
 
 
 def _prepare(maker: str, job: Job) -> None:
@@ -40,5 +41,5 @@ def _next_loss() -> float:
     return _train(1)
 
 
-def _seconds(steps: int) -> float:
-    return timed(lambda: _train(steps))
+def _cpu_seconds(steps: int) -> float:
+    return timed(lambda: _train(steps), time.process_time)

@@ -15,9 +15,9 @@ import psutil
 from harness import engine
 from harness.support.yaml_text import case_text
 
-from .commands import passed_seconds
+from .commands import require_passed, watching
 from .contender import Contender
-from .measuring import PARITY, Bench, Row, require, timed
+from .measuring import CASES, PARITY, Bench, Row, require, timed
 from .steps import step_milliseconds
 from .trainings import jobs
 
@@ -50,24 +50,26 @@ def _write_cases(folder: Path, size: _Size) -> Path:
     return folder
 
 
-def _command(cases: Path) -> list[str]:
-    return [*PARITY, "run", str(cases), "--adapters", "static", "--no-cache", "-j", "1"]
+def _command(cases: Path, adapter: str = "static") -> list[str]:
+    return [*PARITY, "run", str(cases), "--adapters", adapter, "--no-cache", "-j", "1"]
 
 
 def _cell_seconds(bench: Bench, cases: Path) -> float:
-    bench.output(_command(cases))
-    return passed_seconds(bench)
+    (case,) = cases.iterdir()
+    with watching(bench, case, "static") as edit:
+        return bench.medians({"cell": edit})["cell"]
 
 
-def _peak_megabytes(bench: Bench, cases: Path) -> float:
+def _peak_megabytes(bench: Bench, cases: Path, adapter: str = "static") -> float:
     """Of the command and its worker together."""
     peak = 0
-    with psutil.Popen(_command(cases), cwd=bench.folder, stdout=subprocess.DEVNULL) as process:
+    with psutil.Popen(_command(cases, adapter), cwd=bench.folder, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
             time.sleep(0.01)
     require(process.returncode == 0, f"the run of {cases} failed")
+    require_passed(bench)
     return peak / 1e6
 
 
@@ -76,13 +78,18 @@ def _tenfold(bench: Bench, what: str, small: _Size) -> Iterator[Row]:
     sizes = small, dataclasses.replace(small, **{what: 10 * count})
     few, many = (_write_cases(bench.folder / f"{what}-{getattr(size, what)}", size) for size in sizes)
     if what == "cases":
-        times = bench.medians({each: functools.partial(bench.seconds, *_command(each)) for each in (few, many)})
+        times = bench.medians({each: functools.partial(bench.cpu_seconds, *_command(each)) for each in (few, many)})
     else:
-        times = bench.medians({each: functools.partial(_cell_seconds, bench, each) for each in (few, many)})
+        times = {each: _cell_seconds(bench, each) for each in (few, many)}
     yield Row(f"time, {what} {10 * count}", times[many], f"{what} {count}", times[few], 10)
     if what in ("steps", "cases"):
         peaks = _peak_megabytes(bench, many), _peak_megabytes(bench, few)
         yield Row(f"memory, {what} {10 * count}", peaks[0], f"{what} {count}", peaks[1], _FLAT, "MB")
+
+
+def memory(bench: Bench) -> Iterator[Row]:
+    peak = _peak_megabytes(bench, CASES / "transformer.yaml", "torch")
+    yield Row("a six-layer transformer on torch", peak, "the limit", 1300, 1, "MB")
 
 
 def _unroll(ops: int) -> None:
@@ -104,11 +111,12 @@ def growth(bench: Bench) -> Iterator[Row]:
         yield from _tenfold(bench, what, _Size())
     yield from _tenfold(bench, "cases", _Size(steps=2, depth=1, cases=20))
 
-    times = bench.medians({ops: functools.partial(timed, functools.partial(_unroll, ops)) for ops in (1000, 10_000)})
+    unrolling = {ops: functools.partial(_unroll, ops) for ops in (1000, 10_000)}
+    times = bench.medians({ops: functools.partial(timed, work, time.process_time) for ops, work in unrolling.items()})
     yield Row("build and run 10,000 unrolled ops", times[10_000], "1,000 ops", times[1000], 10)
 
     with Contender("in_engine.static") as small, Contender("in_engine.static") as large:
         small.prepare(jobs.rnn_job(sparse=True))
         large.prepare(jobs.rnn_job(sparse=True, words=1_000_000))
         steps = step_milliseconds(bench, {"small": small, "large": large}, 50)
-    yield Row("a sparse step, 1,000,000 rows", steps["large"], "1,000 rows", steps["small"], _FLAT, "ms")
+    yield Row("a sparse step, 1,000,000 rows", steps["large"], "1,000 rows", steps["small"], _FLAT, "CPU ms")

@@ -1,5 +1,6 @@
 """What every benchmark shares: taking turns, running `parity`, and the row that it reports."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -23,7 +24,7 @@ class Row:
     theirs: float | None = None
     target: float | None = None
     """The largest ratio that will do."""
-    unit: str = "s"
+    unit: str = "CPU s"
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,12 @@ class Bench:
         return dict(zip(contenders, map(statistics.median, zip(*turns, strict=True)), strict=True))
 
     def seconds(self, *command: str | Path, environment: Mapping[str, str] | None = None) -> float:
-        """Of a whole process, which must succeed."""
+        """On the wall clock, of a whole process, which must succeed."""
         return timed(lambda: self.output(command, environment))
+
+    def cpu_seconds(self, *command: str | Path) -> float:
+        """Of a whole process and its workers."""
+        return timed(lambda: self.output(command), _children_time)
 
     def output(self, command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> str:
         done = subprocess.run(
@@ -50,10 +55,15 @@ class Bench:
         return done.stdout
 
 
-def timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
+def timed(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    started = clock()
     work()
-    return time.perf_counter() - started
+    return clock() - started
+
+
+def _children_time() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def require(condition: bool, problem: str) -> None:

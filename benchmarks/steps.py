@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterator, Mapping
 
-from .commands import passed_seconds, watching
+from .commands import watching
 from .contender import Contender
 from .measuring import CASES, Bench, Row, require
 from .trainings import Job, jobs
@@ -18,7 +18,7 @@ _ROUNDS = 7
 
 
 def step_milliseconds(bench: Bench, contenders: Mapping[str, Contender], steps: int) -> dict[str, float]:
-    turns = {name: functools.partial(contender.seconds, steps) for name, contender in contenders.items()}
+    turns = {name: functools.partial(contender.cpu_seconds, steps) for name, contender in contenders.items()}
     return {name: seconds / steps * 1000 for name, seconds in bench.medians(turns, _ROUNDS).items()}
 
 
@@ -45,7 +45,7 @@ def against_frameworks(bench: Bench) -> Iterator[Row]:
             times = step_milliseconds(bench, contenders, steps)
             peer = min(_PEERS, key=times.__getitem__)
             for mode, target in targets.items():
-                yield Row(f"a {mode} step of {model}", times[mode], peer, times[peer], target, "ms")
+                yield Row(f"a {mode} step of {model}", times[mode], peer, times[peer], target, "CPU ms")
 
 
 def audited(bench: Bench) -> Iterator[Row]:
@@ -53,10 +53,5 @@ def audited(bench: Bench) -> Iterator[Row]:
     with Contender("in_torch.eager") as bare, watching(bench, CASES / "mnist_cnn.yaml", "torch") as edit:
         bare.prepare(jobs.cnn_job())
         bare.next_loss()
-
-        def cell() -> float:
-            edit()
-            return passed_seconds(bench)
-
-        times = bench.medians({"audited": cell, "bare": functools.partial(bare.seconds, _AUDITED_STEPS)})
-    yield Row("mnist_cnn audited on torch", times["audited"], "that training, bare", times["bare"], 4.5)
+        times = bench.medians({"audited": edit, "bare": functools.partial(bare.cpu_seconds, _AUDITED_STEPS)})
+    yield Row("mnist_cnn audited on torch", times["audited"], "that training, bare", times["bare"], 4)
