@@ -31,6 +31,10 @@ class Calls:
         self.session = session
         self.sites, self.storages, self.shadows = Sites(), Storages(), Shadows()
         self.is_stepping = False
+        self.tape: Any = None
+        """While it is set, it is shown every op."""
+        self._unwritten: set[int] = set()
+        """The storages that have been allocated, and that no op has written yet."""
         self._defined = frozenset(session.orders.defined)
         self._shadows_on = session.orders.shadow != "none"
         self._thread = threading.local()
@@ -63,17 +67,36 @@ class Calls:
         if self.is_watching:
             self.session.sink.send(Unseen(name, reason, self.site(), is_arithmetic))
 
+    def end_first_forward(self) -> None:
+        if self._shadows_on and self.session.orders.shadow == "first_forward":
+            self._shadows_on = False
+            self.shadows.clear()
+
     def run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if (tape := self.tape) is None:
+            return self._run(func, args, kwargs)
+        arguments = schema_of(func).bind(args, kwargs)
+        with self.aside():
+            tape.before(func, arguments)
+        tape.after(func, arguments, result := self._run(func, args, kwargs))
+        return result
+
+    def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         schema = schema_of(func)
         if schema.kind in ("aside", "allocates"):
             if self.sites.is_new_node:
                 self.site()
-            return func(*args, **kwargs)
+            result = func(*args, **kwargs)
+            if schema.kind == "allocates" and not unreadable(result) and result.is_floating_point() and result.numel():
+                self._unwritten.add(self.storages.number(result))
+            return result
         arguments = schema.bind(args, kwargs)
         tensors = tensors_in(arguments.values())
         if any(tensor.is_meta for tensor in tensors) or str(arguments.get("device")) == "meta":
             return func(*args, **kwargs)
         odd = next(filter(None, map(unreadable, tensors)), None)
+        if self._unwritten and not odd:
+            self._notice_outside_writes(schema, arguments)
         reason = f"it takes a {odd} tensor" if odd else _REASONS.get(schema.kind_for(arguments))
         if reason is None:
             return self._reported(func, args, kwargs, schema, arguments)
@@ -86,11 +109,22 @@ class Calls:
                 self.shadows.forget(tensors_in(arguments[name] for name in schema.written))
         return result
 
+    def _notice_outside_writes(self, schema: Schema, arguments: dict[str, Any]) -> None:
+        """A Triton kernel, or NumPy, fills a tensor that PyTorch has only allocated."""
+        fills = schema.kind != "computes" or arguments.get("beta") == 0
+        for name, value in arguments.items():
+            for number in self._unwritten.intersection(map(self.storages.number, tensors_in([value]))):
+                if name in schema.written or fills or name not in schema.unread:
+                    self._unwritten.remove(number)
+                if not (fills or name in schema.unread or name in schema.written):
+                    self.unseen(
+                        "outside kernel", f"it fills an operand of {schema.name}, and does not pass the dispatcher"
+                    )
+
     def _reported(self, func: Any, args: Any, kwargs: dict[str, Any], schema: Schema, arguments: dict[str, Any]) -> Any:
         session, site, number = self.session, self.site(), next(self.session.call_ids)
-        if site.phase != "forward" and session.orders.shadow == "first_forward" and self._shadows_on:
-            self._shadows_on = False
-            self.shadows.clear()
+        if site.phase != "forward":
+            self.end_first_forward()
         with self.aside():
             session.sink.send(self._beginning(number, schema, arguments, site))
             replay = None if schema.name in self._defined else replayed(func, schema, arguments)

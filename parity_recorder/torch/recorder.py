@@ -11,6 +11,7 @@ import torch
 from ..attaching import when_imported
 from ..session import Session
 from .calls import Calls, Mode
+from .custom import CustomFunctions
 from .steps import Steps
 
 
@@ -20,6 +21,7 @@ class Recorder(Session):
         registering = torch.nn.modules.module.register_module_module_registration_hook(self.calls.sites.registered)
         self.undo.callback(registering.remove)
         Steps(self.calls).attach()
+        CustomFunctions(self.calls).attach()
         self.patch(threading.Thread, "start", self._in_every_thread)
         self.undo.callback(when_imported("torch._inductor.output_code", self._count_compiled_regions))
         self.undo.enter_context(Mode(self.calls))
@@ -49,6 +51,8 @@ class Recorder(Session):
             @functools.wraps(original)
             def call(*args: Any, **kwargs: Any) -> Any:
                 self.calls.unseen("compiled region", "Inductor's own kernels do not pass the dispatcher")
+                # They write into the memory of the ops that are seen, whose shadows would go stale.
+                self.calls.end_first_forward()
                 return original(*args, **kwargs)
 
             return call

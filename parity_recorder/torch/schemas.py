@@ -18,6 +18,7 @@ _ASIDE = frozenset(
 """Beside views, these compute no value."""
 _ALLOCATING = frozenset("empty empty_like empty_permuted empty_strided new_empty new_empty_strided".split())
 _OVERWRITING = frozenset("copy_ fill_ zero_ _foreach_copy_ _foreach_zero_".split())
+_SHAPED_LIKE = frozenset("full_like new_full new_ones new_zeros ones_like zeros_like".split())
 _RUNNING_STATISTICS = frozenset("cudnn_batch_norm miopen_batch_norm native_batch_norm".split())
 """Their schemas do not own up to writing them."""
 _RANDOM_ON_REQUEST = ("dropout_p", "dropout")
@@ -31,7 +32,7 @@ class Schema:
     defaults: dict[str, Any]
     written: tuple[str, ...]
     unread: tuple[str, ...]
-    """Those that it writes without reading them. They may hold anything before."""
+    """Those whose values it does not read. They may hold anything."""
 
     def bind(self, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
         given = dict(zip(self.names, args, strict=False)) | kwargs
@@ -52,7 +53,9 @@ def schema_of(func: Any) -> Schema:
     arguments, name = func._schema.arguments, func.overloadpacket.__name__
     written = [each.name for each in arguments if each.alias_info and each.alias_info.is_write]
     written += ["running_mean", "running_var"] * (name in _RUNNING_STATISTICS)
-    unread = [each.name for each in arguments if each.is_out] + ["self"] * (name in _OVERWRITING)
+    unread = [each.name for each in arguments if each.is_out] + ["self"] * (
+        name in _OVERWRITING or name in _SHAPED_LIKE
+    )
     return Schema(
         f"{func.namespace}.{name}",
         _kind(func, name),
