@@ -4,11 +4,12 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from harness.adapter import Job, UnsupportedError, all_nodes
+from harness.adapter import Case, Job, UnsupportedError, all_nodes
 
 _DTYPES = {"BFloat16": "bfloat16", "Half": "float16"}
 _NO_KERNEL = re.compile(r""""(\w+)" not implemented for '(BFloat16|Half)'""")
 _NO_LSTM = re.compile(r"could not create a primitive descriptor for (?:an |the )?LSTM")
+_NOT_PROMOTED = re.compile(r"(\w+)\(\): .*(same scalar type|self\.dtype to be equal to src\.dtype)")
 _BANNED = re.compile(r"(torch\.nn\.functional\.\w+) and torch\.nn\.\w+ are unsafe to autocast")
 
 
@@ -28,6 +29,11 @@ def as_unsupported(job: Job) -> Iterator[None]:
         raise
 
 
+def _mixes_dtypes(case: Case, function: str) -> bool:
+    nodes = (node for node in all_nodes(case.model) if node.op.name.startswith(function))
+    return any(len({case.specs[path].dtype for path in node.inputs if case.specs[path].is_float}) > 1 for node in nodes)
+
+
 def _reason(message: str, job: Job) -> str | None:
     case = job.case
     if (found := _NO_KERNEL.search(message)) and _DTYPES[found[2]] in case.half_dtypes:
@@ -36,6 +42,8 @@ def _reason(message: str, job: Job) -> str | None:
         return f"oneDNN has no {case.autocast} LSTM for this processor, which PyTorch's autocast needs"
     if (found := _BANNED.search(message)) and case.autocast:
         return f"PyTorch bans {found[1]} under autocast on {job.device}"
+    if (found := _NOT_PROMOTED.search(message)) and case.autocast and _mixes_dtypes(case, found[1].rstrip("_")):
+        return f"PyTorch's autocast does not bring the operands of {found[1]} to one dtype on {job.device}"
     if "Attempting to unscale FP16 gradients" in message and "float16" in case.half_dtypes:
         return "PyTorch's GradScaler does not unscale float16 gradients; it is for autocast"
     return None

@@ -200,7 +200,8 @@ class Replay:
             return result
         if result.error is None and np.array_equal(storage.rounded(result.value), result.value):
             return result
-        return result.xp.make(result.value, result.bound() + result.xp.storing_error(result.value, storage))
+        bound = result.bound() + result.xp.storing_error(result.value, storage)
+        return self.maths.jittered(result.xp.make(result.value, bound))
 
     def _position(self, node: Node) -> int:
         return self._order[node.name]

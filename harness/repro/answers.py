@@ -13,7 +13,7 @@ from harness.ops.dtypes import widened
 from harness.ops.scaling import LossScaling
 from harness.referee import Audit
 from harness.referee.hypotheses import TRUTH
-from harness.referee.measure import allowance_of
+from harness.referee.measure import SAFETY, allowance_of
 from harness.results import Finding
 
 
@@ -43,6 +43,16 @@ def readings(case: Case, finding: Finding) -> Iterator[Reading]:
     spoiled = [path, *(tensor.removesuffix(".grad") for tensor in finding.also), *case.stages[0].parameters]
     if finding.phase in ("backward", "update") and case.optimizers:
         yield Reading("change", next(each for each in spoiled if each in case.weights))
+
+
+def with_drift(half: Answer, wide: Answer) -> Answer:
+    """For a reading that follows an update in half precision, from the same reading in float64.
+
+    The referee starts from the gradients of our own run, and another right run has other roundings in them.
+    """
+    if half.value is None or wide.value is None or half.value.dtype.kind != "f":
+        return half
+    return Answer(half.value, half.allowance + SAFETY * np.nanmax(np.abs(half.value - wide.value), initial=0))
 
 
 def answer(case: Case, adapter: Adapter, device: str, case_steps: Sequence[CaseStep], reading: Reading) -> Answer:
@@ -81,13 +91,18 @@ def answer(case: Case, adapter: Adapter, device: str, case_steps: Sequence[CaseS
             raise UnsupportedError("the referee has no value for that tensor")
         if reading.kind == "change" and check.slack is None:
             return Answer(np.zeros(case.specs[path].shape))
+        own = check.got
+        if case.half_dtypes and own is not None:
+            # The referee spares itself the full allowance where a run is nearly exact, as ours may be by chance.
+            check = dataclasses.replace(check, got=np.full(np.shape(own), np.inf))
         if (expected := check.expected(TRUTH)) is None:
             return Answer(None)
         value = np.asarray(getattr(expected, "value", expected))
+        if case.half_dtypes and own is not None and np.any(np.isfinite(value) & ~np.isfinite(widened(own))):
+            raise UnsupportedError("a right run overflows too, in half precision")
         allowance = allowance_of(expected, value)
         if check.storage and check.storage.is_half:
             # The referee's allowance is for the value before it is stored.
             rounding = check.storage.half_ulp(np.abs(value) + allowance) if check.slack is None else check.slack
             allowance = allowance + rounding
-            value = np.where(np.isinf(stored := check.storage.rounded(value)), stored, value)
         return Answer(value, len(case_steps) * allowance)

@@ -19,7 +19,7 @@ from harness.shrink.moves import Witness
 from harness.shrink.reference import own_steps
 from harness.support.labels import split_label
 
-from .answers import Answer, answer, readings
+from .answers import Answer, answer, readings, with_drift
 
 WRONG = "WRONG"
 """The last line that a script prints while a difference is there."""
@@ -58,6 +58,7 @@ def scripts(witness: Witness) -> Iterator[str]:
 class _Writer:
     def __init__(self, witness: Witness, case: Case) -> None:
         self._case, self._finding, self._result = case, witness.finding, witness.result
+        self._witness = witness
         self._adapter: Adapter = load_adapter(split_label(witness.result.adapter)[0])
         self._stages = _leading_to(case, case.stage_at(witness.finding.step))
         if any(stage.places > 1 for stage in self._stages):
@@ -85,10 +86,17 @@ class _Writer:
         if reading is None:
             closing = ['print("It ran to the end, as it should.")']
         else:
-            right = answer(self._case, self._adapter, self._result.device, self._case_steps, reading)
+            right = self._answer(reading)
             closing = [f"# `got` is {_SUBJECTS[reading.kind]}.", *self._check(reading, right)]
         text = "\n".join([*self._heading(), *opening, "\n\n".join(body), "", *closing]) + "\n"
         return re.sub(r"\n{4,}", "\n\n\n", text)
+
+    def _answer(self, reading: Reading) -> Answer:
+        right = answer(self._case, self._adapter, self._result.device, self._case_steps, reading)
+        is_updated = reading.follows_update or any(each.update for each in self._case_steps[:-1])
+        if self._case.half_dtypes and is_updated:
+            return with_drift(right, _Writer(self._witness, self._case.in_float64())._answer(reading))
+        return right
 
     def _stage(self, stage: Stage, reading: Reading | None) -> str:
         is_last = stage is self._stages[-1]
