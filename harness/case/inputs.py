@@ -115,9 +115,9 @@ class Inputs:
 
 def _check_keys(keys: InputKeys, dtype: str, case_dtype: str) -> None:
     is_float = dtype in FLOATS
-    # A model in half precision keeps some tables in float32, such as its rotary angles.
-    is_wide_table = dtype == "float32" and FLOATS[case_dtype].is_half
-    if is_float and dtype != case_dtype and not is_wide_table:
+    # A model in half precision keeps some tables in float32, and one under autocast takes half-precision inputs.
+    is_mixed_precision = is_float and "float32" in (dtype, case_dtype) and "float64" not in (dtype, case_dtype)
+    if is_float and dtype != case_dtype and not is_mixed_precision:
         raise DataError(f"it is {dtype} but the case is {case_dtype}; set `dtype` at the top of the file")
     if keys.requires_grad and not is_float:
         raise DataError(f"an {dtype} input cannot require a gradient")

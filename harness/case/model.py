@@ -215,7 +215,7 @@ class Case:
 
     def on(self, device: str) -> "Case":
         """With each node's precision, which under autocast depends on the device."""
-        if not self.autocast and not FLOATS[self.dtype].is_half and "cast" not in self.ops:
+        if not self.autocast and not FLOATS[self.dtype].is_half and not self.half_dtypes and "cast" not in self.ops:
             return self
         given = {path: self.specs[path] for path in (*self.inputs, *self.weights)}
         model = with_precisions(

@@ -9,7 +9,7 @@ import numpy as np
 from harness.adapter import Adapter, Case, Reading, Trace, UnsupportedError
 from harness.adapter.driver import CaseStep, Driver
 from harness.ops.arrays import HostArray
-from harness.ops.dtypes import widened
+from harness.ops.dtypes import FLOATS, widened
 from harness.ops.scaling import LossScaling
 from harness.referee import Audit
 from harness.referee.hypotheses import TRUTH
@@ -53,6 +53,14 @@ def with_drift(half: Answer, wide: Answer) -> Answer:
     if half.value is None or wide.value is None or half.value.dtype.kind != "f":
         return half
     return Answer(half.value, half.allowance + SAFETY * np.nanmax(np.abs(half.value - wide.value), initial=0))
+
+
+def with_rounding(half: Answer, case: Case, steps: int) -> Answer:
+    """In place of `with_drift` after a skipped update, which float64 would make: a rounding for each step."""
+    if half.value is None or half.value.dtype.kind != "f":
+        return half
+    unit = max(FLOATS[dtype].unit for dtype in case.half_dtypes)
+    return Answer(half.value, half.allowance + SAFETY * steps * unit * np.nanmax(np.abs(half.value), initial=0))
 
 
 def answer(case: Case, adapter: Adapter, device: str, case_steps: Sequence[CaseStep], reading: Reading) -> Answer:

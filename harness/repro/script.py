@@ -7,19 +7,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from harness.adapter import Adapter, Case, Job, Reading, Scene, UnsupportedError, numbers
-from harness.adapter.driver import FrameworkError, adapter_for
+from harness.adapter.driver import CaseStep, FrameworkError, adapter_for
 from harness.adapter.registry import load_adapter
 from harness.case.flat import MOST_LITERALS
 from harness.case.sources import Fixed
 from harness.case.training import Stage
 from harness.graph.nodes import needed_for, weights_of
 from harness.ops.arrays import HostArray
-from harness.ops.dtypes import FLOAT32, FLOATS
+from harness.ops.dtypes import FLOAT32, FLOATS, widened
+from harness.ops.sparse import dense
 from harness.shrink.moves import Witness
 from harness.shrink.reference import own_steps
 from harness.support.labels import split_label
 
-from .answers import Answer, answer, readings, with_drift
+from .answers import Answer, answer, readings, with_drift, with_rounding
 
 WRONG = "WRONG"
 """The last line that a script prints while a difference is there."""
@@ -94,9 +95,11 @@ class _Writer:
     def _answer(self, reading: Reading) -> Answer:
         right = answer(self._case, self._adapter, self._result.device, self._case_steps, reading)
         is_updated = reading.follows_update or any(each.update for each in self._case_steps[:-1])
-        if self._case.half_dtypes and is_updated:
-            return with_drift(right, _Writer(self._witness, self._case.in_float64())._answer(reading))
-        return right
+        if not (self._case.half_dtypes and is_updated):
+            return right
+        if any(map(_is_skipped, self._case_steps)):
+            return with_rounding(right, self._case, len(self._case_steps))
+        return with_drift(right, _Writer(self._witness, self._case.in_float64())._answer(reading))
 
     def _stage(self, stage: Stage, reading: Reading | None) -> str:
         is_last = stage is self._stages[-1]
@@ -138,6 +141,11 @@ class _Writer:
         if value.dtype.kind != "f" or any(spec.dtype == "float64" for spec in self._case.specs.values()):
             return value
         return np.char.mod("%.9g", value).astype(float)
+
+
+def _is_skipped(case_step: CaseStep) -> bool:
+    grads = (dense(grad) for grad in case_step.record.gradients.values() if grad is not None)
+    return case_step.record.loss_scale is not None and not all(np.isfinite(widened(grad)).all() for grad in grads)
 
 
 def _allowance_text(value: HostArray, each: HostArray | float) -> str:

@@ -30,7 +30,7 @@ def own_step(case: Case, step: int) -> CaseStep | None:
 def input_keys(case: Case, spec: Spec, value: HostArray | None, needs_gradient: bool) -> Plain:
     """An input that holds `value`, or random values if that is None."""
     keys: Plain = {"shape": list(spec.shape)} if value is None else {"values": literal(value)}
-    keys |= {} if spec.dtype == case.dtype else {"dtype": spec.dtype}
+    keys |= {} if spec.dtype in (case.dtype, "float64") else {"dtype": spec.dtype}
     return keys | ({"requires_grad": True} if needs_gradient else {})
 
 

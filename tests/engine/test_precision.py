@@ -30,7 +30,10 @@ def batches_in(dtype, batches):
     return [(x if x.dtype == np.int64 else x.astype(dtype), label) for x, label in batches]
 
 
-@pytest.mark.parametrize("keys", [{"dtype": "bfloat16"}, {"dtype": "float32", "autocast": "float16"}])
+@pytest.mark.parametrize(
+    "keys",
+    [{"dtype": "bfloat16"}, pytest.param({"dtype": "float32", "autocast": "float16"}, marks=pytest.mark.nightly)],
+)
 def test_every_op_and_rule_passes_the_referee_and_static_equals_dygraph(keys):
     failing = {}
     for name in (*sorted(OPS.keys() - {"cast"}), *sorted(RULES)):
@@ -115,6 +118,7 @@ def test_two_devices_train_in_bfloat16_as_two_cpu_places(mode, model, batches):
     assert_same_bits(*runs)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("place", ["cpu", StandIn()])
 def test_loss_scaling_skips_an_overflow_and_saves_a_gradient_that_would_underflow(place):
     layer, x = engine.Linear(1, 1, bias=False).to(place), engine.Tensor([[1.0]], place=place)

@@ -19,7 +19,8 @@ model: [{op: conv2d, name: conv, out_channels: 2, kernel_size: 2}, {op: tanh, na
 """
 SCALED = """
 autocast: float16
-train: {optimizer: {type: sgd, lr: 0.1, clip: {type: norm, max_norm: 9}, loss_scale: {init_scale: 1e6, backoff_factor: 1e-4}}}
+train:
+  optimizer: {type: sgd, lr: 0.1, clip: {type: norm, max_norm: 9}, loss_scale: {init_scale: 1e6, backoff_factor: 1e-4}}
 phases: [{name: first, steps: 1, save: {as: checkpoint}}, {name: second, steps: 1, load: {from: first}}]
 """
 

@@ -86,7 +86,7 @@ def unpacked(content: bytes, path: Path) -> tuple[dict[str, HostArray], dict[str
         # Not `safetensors.numpy.load`, which has no bfloat16.
         arrays = {
             name: np.frombuffer(stored["data"], _DTYPES[stored["dtype"]]).reshape(stored["shape"])
-            for name, stored in safetensors.deserialize(content)
+            for name, stored in safetensors.deserialize(content)  # type: ignore[no-untyped-call]
         }
     except safetensors.SafetensorError as error:
         raise damaged(path, error) from None
