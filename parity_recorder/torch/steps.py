@@ -13,6 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from ..events import Backward, Step, Weight
 from .calls import Calls
 from .tensors import tensors_in, to_array, unreadable
+from .unwatched import leave_unwatched
 
 _SAMPLED = 64
 
@@ -46,6 +47,8 @@ class Steps:
         @functools.wraps(original)
         def run(roots: Any, *args: Any, **kwargs: Any) -> Any:
             is_outermost = torch._C._current_autograd_node() is None
+            if self._calls.is_watching:
+                leave_unwatched(tensors_in([roots]), self._calls)
             result = original(roots, *args, **kwargs)
             if is_outermost and kwargs.get("accumulate_grad") and self._calls.is_watching:
                 with self._calls.aside():

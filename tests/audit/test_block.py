@@ -70,6 +70,16 @@ def test_a_right_training_passes_with_the_same_bits_and_leaves_nothing_attached(
     assert torch._C._len_torch_dispatch_stack() == 0
 
 
+def test_a_gradient_whose_formula_a_dispatch_mode_changes_keeps_its_bits():
+    def work():
+        return train(Net(lambda h: h * (1 + h / 8).prod(-1, keepdim=True))).body[0].weight
+
+    with harness.audited() as block:
+        watched = work()
+    assert torch.equal(watched, work())
+    assert [each.name for each in block.result.unjudged_calls] == ["ProdBackward1"]
+
+
 def test_a_block_that_computes_nothing_is_not_a_pass():
     with pytest.raises(AuditError, match="Nothing was judged"), harness.audited():
         torch.arange(3).view(1, 3)
