@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from .alignment import Match, grouped
-from .pairing import Pairing
-from .units import Unit
+from harness.compare.alignment import Match, grouped
+from harness.compare.pairing import Pairing
+from harness.compare.units import Unit
+
 from .wording import listed
 
 _NEIGHBOURS = 8

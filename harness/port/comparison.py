@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from harness.adapter.models import Optimizer
+from harness.compare.pairing import Stated, pair_units
+from harness.compare.units import units_of
 from harness.errors import InputError
 from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
@@ -15,14 +17,12 @@ from . import structure
 from .findings import StepFindings
 from .functions import excuse
 from .links import link_layers, link_outputs, stateless_layers
-from .pairing import Stated, pair_units
 from .passes import Batch, Pass, Side, Trace
 from .plain import compiled_findings, float32_findings
 from .replay import Wiring
 from .search import Outcome, Search
 from .survey import Surveyed, require_repeatable, survey
 from .tape import Tape
-from .units import units_of
 from .updates import Updates
 from .wording import listed, node_name
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from harness.compare.pairing import Pair, Pairing
 from harness.results import Input, WeightPair
 from harness.support.pytree import leaves
 
-from .pairing import Pair, Pairing
 from .passes import Batch
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.compare.units import Unit
+
 from .passes import Trace
-from .units import Unit
 
 Links = dict[str, str]
 """From a path of the port to one of the reference."""

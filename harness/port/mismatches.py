@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from harness.compare.pairing import Pair, Pairing
+from harness.compare.units import is_within
 from harness.ops.arrays import HostArray
 
 from .measure import UNIT, distance, ratio
-from .pairing import Pair, Pairing
 from .passes import Trace
 from .tape import SAFETY, Tape
-from .units import is_within
 
 _SMALLEST_MOMENTUM = 1e-3
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from harness.compare.pairing import Pairing
+from harness.compare.units import is_within
 from harness.ops.arrays import HostArray
 
 from . import mismatches
@@ -17,12 +19,10 @@ from .alternatives import alternatives
 from .links import link_layers
 from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch
-from .pairing import Pairing
 from .passes import LOSS, OUTPUT, Batch, Point, Side, Trace
 from .replay import Observation, Policy, Replay, Wiring
 from .settings import differences
 from .tape import Tape
-from .units import is_within
 
 _FEW = 8
 _MOST_RELEASES = 12

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from harness.adapter.models import Layer
+from harness.compare.pairing import Pairing
+from harness.compare.units import Unit
 from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
 
 from .measure import UNIT, distance, magnitude
-from .pairing import Pairing
 from .passes import Trace
 from .survey import Surveyed
-from .units import Unit
 from .wording import both, listed, node_name, op_of
 
 

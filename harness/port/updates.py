@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from harness.adapter.models import Model, Optimizer, Settings
+from harness.compare.pairing import Pair
 from harness.errors import InputError
 from harness.ops.arrays import HostArray
 from harness.results import Finding
@@ -13,7 +14,6 @@ from .causes import simple_cause
 from .labels import label
 from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch, comparable
-from .pairing import Pair
 from .search import Search
 from .settings import describe_differences, differences
 from .tape import SAFETY

@@ -1,0 +1,1 @@
+"""Compares two recorded runs: their maths, their precision, and where a difference enters."""
