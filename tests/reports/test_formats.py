@@ -109,14 +109,15 @@ def test_the_trend_is_in_order_of_time_and_lists_the_cells_that_moved():
     }
 
 
-def test_ten_thousand_cells_fit():
+@pytest.mark.parametrize("thousands", [1, pytest.param(10, marks=pytest.mark.nightly)])
+def test_thousands_of_cells_fit(thousands):
     # Copies are quicker to make than noise, and lie too far apart for compression to notice them.
     run = large_run(100)
     originals, cases = run.results, run.cases
-    run.results = [r.model_copy(update={"case": f"{n}{r.case}"}) for n in range(10) for r in originals]
-    run.cases = {f"{n}{name}": case for n in range(10) for name, case in cases.items()}
-    assert len(run.results) == 10_000
-    assert len(render("html", run).encode()) < 20_000_000
+    run.results = [r.model_copy(update={"case": f"{n}{r.case}"}) for n in range(thousands) for r in originals]
+    run.cases = {f"{n}{name}": case for n in range(thousands) for name, case in cases.items()}
+    assert len(run.results) == thousands * 1000
+    assert len(render("html", run).encode()) < thousands * 2_000_000
     assert len(render("markdown", run).encode()) < 1_000_000
 
 

@@ -50,7 +50,12 @@ def test_a_misplaced_finding_is_a_shortfall():
     assert scorecard.shortfalls([FaultScore(catch, [False, False], {})], [])[0].startswith("Missed 'conv1 scaled'")
 
 
-def test_the_quick_selftest_passes():
+@pytest.mark.parametrize("in_part", [True, pytest.param(False, marks=pytest.mark.nightly)])
+def test_the_quick_selftest_passes(monkeypatch, in_part):
+    if in_part:
+        # The first fault of each table. Every fault has a test of its own above.
+        monkeypatch.setattr("harness.cli.selftest._QUICK_STRIDE", len(FAULTS))
+        monkeypatch.setattr("harness.cli.selftest._QUICK_RUNS", 4)
     pytest.importorskip("paddle")
     outcome = CliRunner().invoke(main, ["selftest", "--quick", "-j", "1"])
     assert outcome.exit_code == 0, outcome.output
