@@ -16,6 +16,12 @@ class Orders:
     """The ops that the judge has a definition of. The others are also replayed in float64."""
     shadow: Literal["none", "first_forward", "all"] = "none"
     """Which ops are also computed in float64 from the shadows of their inputs."""
+    meet: bool = False
+    """Report at each optimizer step what two runs are compared on."""
+    gifts: str | None = None
+    """A folder with another run's weights or batches, which this run takes in place of its own."""
+    skip: list[int] = field(default_factory=list)
+    """The optimizer steps to leave out, as another run's loss scaler did."""
 
 
 @dataclass

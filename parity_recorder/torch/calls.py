@@ -33,6 +33,8 @@ class Calls:
         self.is_stepping = False
         self.tape: Any = None
         """While it is set, it is shown every op."""
+        self.watcher: Any = None
+        """If it is set, every op runs through its `around`."""
         self._unwritten: set[int] = set()
         """The storages that have been allocated, and that no op has written yet."""
         self._defined = frozenset(session.orders.defined)
@@ -199,6 +201,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             # Autograd, which takes composite ops apart before they come here, is off.
             with self:
                 return func.decompose(*args, **kwargs)
+        if watcher := self._calls.watcher:
+            return watcher.around(func, args, kwargs)
         return self._calls.run(func, args, kwargs)
 
 
