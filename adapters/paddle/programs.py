@@ -184,7 +184,7 @@ class Program:
         if updater and updater.can_minimize and signature.updates and is_plain and places == 1:
             shown.parameter_gradients = updater.minimize(loss, parameters)
             return
-        if not loss.stop_gradient:
+        if paddle.is_floating_point(loss) and not loss.stop_gradient:
             upstream = [paddle.static.data(UPSTREAM, loss.shape, loss.dtype)] if signature.upstream else None
             found = paddle.static.gradients([loss], [*watched.values(), *parameters], upstream)
             shown.gradients |= zip(watched, found, strict=False)

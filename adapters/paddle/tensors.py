@@ -27,7 +27,8 @@ def to_tensor(value: Any, device: str) -> Any:
 
 
 def _needs_gradient(tensor: Any) -> bool:
-    return not tensor.stop_gradient
+    # The indices of a top-k claim to need one, and a backward pass from them crashes.
+    return tensor.is_floating_point() and not tensor.stop_gradient
 
 
 def _set_needs_gradient(tensor: Any, needed: bool) -> None:
