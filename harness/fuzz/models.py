@@ -15,6 +15,8 @@ from harness.ops.specs import Domain, Draw, IndexRange, Proposal
 
 _MOST_ELEMENTS = 4000
 _ATTEMPTS = 40
+_INTEGERS = IndexRange(5, low=-4)
+"""For an op that takes any."""
 _RANGES: dict[Domain, tuple[float, float]] = {"positive": (0.2, 3), "unit": (0.05, 0.95)}
 
 
@@ -127,7 +129,7 @@ class _Model:
             sides = [self._input(Draw(output.shape), None, True) for _ in range(2)]
             self._node("where", {}, [self._last, *sides])
         elif output.dtype == "int64":
-            self._look_up(specs[0].size)
+            self._look_up(max(specs[0].size, _INTEGERS.high))
         elif output.with_floats(self.dtype).dtype != self.dtype:
             self._node("cast", {"dtype": self.dtype}, [self._last])
         return True
@@ -166,7 +168,7 @@ class _Model:
         self._specs[name], valid = self._spec(draw), draw.indices or valid
         keys: dict[str, Any] = {"shape": draw.shape}
         if draw.dtype == "int64":
-            values = draw.integers(numbers, valid or IndexRange(5))
+            values = draw.integers(numbers, valid or _INTEGERS)
             if valid and valid.ignored is not None and self.rng.random() < 0.4:
                 values[numbers.random(draw.shape) < 0.3] = valid.ignored
             keys = {"values": values.tolist(), "dtype": "int64"}

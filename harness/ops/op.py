@@ -104,6 +104,10 @@ class Op(Definition):
         """Whether its output is a choice of positions, which a near tie turns into a wholly other one."""
         return False
 
+    def giving_indices(self) -> "Op | None":
+        """For an op that gives values along its `dim`: the op that gives their indices."""
+        return None
+
     def other_ways(self) -> list["Op"]:
         """Maths that are as valid, where the op leaves open which of several writes wins."""
         return []

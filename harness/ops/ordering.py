@@ -69,6 +69,9 @@ class Sorting(Ranking):
     def rows(self, x: Array) -> Array:
         return np.moveaxis(x, self.dim, -1)
 
+    def giving_indices(self) -> Op | None:
+        return None if self.routes else self.model_copy(update={"output": "indices"})
+
     def order(self, x: Array) -> Array:
         xp = namespace(x)
         if not self.falling:
@@ -99,7 +102,7 @@ class Sorting(Ranking):
         """Equal elements may swap their gradients. Pairing those by size is the nearest way."""
         if self.keeps_ties_in_order:
             return None
-        (x,), call = inputs, Call()
+        x, call = inputs[0], Call()
         self.forward(call, x)
         due, nearest = self.backward(call, grad, x)["x"], np.empty(x.shape)
         ranked = np.take_along_axis(due, np.lexsort((due, x), self.dim), self.dim)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from harness.ops import Op
+from harness.ops import Call, Op
 from harness.ops.arrays import Array
+from harness.ops.indexing import Gather
 
 from .bounded import Bounded
 from .bounded.array import value_of
@@ -51,16 +52,23 @@ def _sides(op: Op, x: Array) -> Iterator[Array]:
         yield from (sign * pattern for pattern in patterns for sign in (-1, 1))
 
 
+def along_route(op: Op, x: Array, indices: Array) -> tuple[Op, list[Array]]:
+    """An op that picks values, as a lookup of these indices."""
+    return Gather(dim=op.arguments["dim"]), [x, indices]
+
+
 def rerouted(op: Op, inputs: list[Array], draw: int) -> tuple[Op, list[Array]]:
     """The op and its inputs, such that each open choice goes by a lot. Odd and even draws are opposite pairs."""
     if ways := op.other_ways():
         return ways[draw % len(ways)], inputs
+    if route := op.giving_indices():
+        return along_route(op, inputs[0], route.forward(Call(), *rerouted(route, inputs, draw)[1]))
     if not op.routes:
         return op, inputs
     x = inputs[0]
     rising = np.linspace(-1, 1, x.size).reshape(x.shape)
     # The first pair lets the last or the first of any number of equal elements win.
-    lots = np.random.default_rng((draw + 1) // 2).choice([-1, 1], x.shape) * (1 + rising / 8) if draw > 2 else rising
+    lots = np.random.default_rng((draw + 1) // 2).uniform(-1, 1, x.shape) if draw > 2 else rising
     lots = lots if draw % 2 else -lots
     if isinstance(x, Bounded) and x.error is not None:
         return op, [nudged(lots, x)]

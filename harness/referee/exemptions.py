@@ -27,7 +27,7 @@ _NEGLIGIBLE = 2.0**-4
 _UNDERFLOW = 64 * FLOAT32.smallest
 _NEAR = 128
 """Inherited errors that fall alike raise a chain's bound by the root of its sums' length, or about this."""
-_ROUTINGS = 16
+_ROUTINGS = 32
 _SLIGHT_FACTOR = 0.05
 """No kink changes a slope by this little."""
 _STORED_CONSTANTS = 1e-5
@@ -233,7 +233,8 @@ def _after_a_hidden_route(attempt: CheckAttempt) -> Array:
     """Positions that the run does not show were chosen at a tie, or within rounding of one."""
     check, expected = attempt.check, attempt.expected
     hidden = check.ops[:-1] if check.phase == "forward" else check.ops
-    if not check.is_chain or not any(op.routes or op.other_ways() for op in hidden):
+    ranks = any(op.routes or op.giving_indices() for op in hidden)
+    if not check.is_chain or not (ranks or any(op.other_ways() for op in hidden)):
         return False
     distinct = [value_of(expected)]
     for draw in range(1, _ROUTINGS + 1):
@@ -242,18 +243,23 @@ def _after_a_hidden_route(attempt: CheckAttempt) -> Array:
         if not any(np.array_equal(value_of(other), each, equal_nan=True) for each in distinct):
             distinct.append(value_of(other))
     # The draws have tried both sides of a single choice, but not every mix of several.
-    if len(distinct) <= 2 or not any(op.routes for op in hidden):
+    if len(distinct) <= 2 or not ranks:
         return False
     spread = np.ptp(np.array(distinct, np.float64), axis=0)
     if not isinstance(expected, Bounded):
         return (spread > 0) & (attempt.measure.error <= 2 * spread)
     if _is_slightly_scaled(attempt):
         return False
-    return attempt.nearer(expected.xp.make(expected.value, expected.bound() + spread / 2))
+    widened = check.against(expected.xp.make(expected.value, expected.bound() + spread / 2))
+    return (spread > expected.bound()) & (widened.ratios() <= 1)
 
 
 def _chooses(op: Op) -> bool:
-    return op.has_kinks or (op.has_ties and not op.routes) or op.arguments.get("nonlinearity") == "relu"
+    return (
+        op.has_kinks
+        or (op.has_ties and not op.routes and not op.giving_indices())
+        or op.arguments.get("nonlinearity") == "relu"
+    )
 
 
 def _is_slightly_scaled(attempt: CheckAttempt) -> bool:

@@ -17,7 +17,7 @@ from harness.ops.rounding import PassName
 from harness.ops.sparse import dense
 
 from .bounded import Bounded
-from .choices import nudged, rerouted, with_jumps
+from .choices import along_route, nudged, rerouted, with_jumps
 from .hypotheses import Maths
 
 _LARGE = 6_000_000
@@ -235,13 +235,26 @@ class Replay:
             return self.maths.of(node, self.given.specs, "backward", is_one_kernel=True)
         return self.maths.of(node, self.given.specs, during)
 
+    def _route_in_sight(self, node: Node) -> Array:
+        """Where a top-k's input is hidden, another node may show which of its elements it takes."""
+        shown, route = self.given.trace.values, node.op.giving_indices()
+        if route is None or node.inputs[0] in shown or node.inputs[0] not in self.producers:
+            return None
+        twins = (each for each in self.nodes.values() if each.inputs == node.inputs and each.op == route)
+        indices = next((shown[each.name] for each in twins if each.name in shown), None)
+        if indices is None or indices.shape != self.given.specs[node.name].shape:
+            return None
+        return indices.astype(np.int64) % self.given.specs[node.inputs[0]].shape[node.op.arguments["dim"]]
+
     def _forward(self, node: Node) -> None:
         maths = self._maths(node, "forward")
         op = maths.definition(node.op, node.layer)
         inputs = [self._input(node, path, maths) for path in node.inputs]
         if op.has_kinks and maths.hypothesis.nudge:
             inputs[0] = nudged(maths.hypothesis.nudge, *inputs)
-        if maths.hypothesis.rerouted:
+        if (indices := self._route_in_sight(node)) is not None:
+            op, inputs = along_route(op, inputs[0], indices)
+        elif maths.hypothesis.rerouted:
             op, inputs = rerouted(op, inputs, maths.hypothesis.rerouted)
         weights = {name: maths.taken(self._weight(path), node.precision) for name, path in node.weights.items()}
         weights |= self._buffers_before.get(node.name, {})
@@ -289,7 +302,7 @@ class Replay:
             call = copy.copy(call)
         else:
             inputs, weights = list(map(maths.taken, inputs)), {name: maths.taken(weights[name]) for name in weights}
-            op = op if node.op.other_ways() else maths.definition(node.op, node.layer)
+            op = op if node.op.other_ways() or node.op.giving_indices() else maths.definition(node.op, node.layer)
             call = Call(call.training, call.needs)
             call.output = op.forward(call, *inputs, **weights)
         if isinstance(call.output, Bounded) and call.output.error is not None:

@@ -52,29 +52,16 @@ def routed(scores, choice="{op: topk, name: chosen, k: 1, output: indices}"):
 
 
 def leaning(monkeypatch, kind, by, spoil=None, when=lambda job: True):
-    """An adapter whose op `kind` ranks x + `by` in float32."""
-    adapter, real, is_on = adapter_running(spoil=spoil, when=when), OPS[kind].forward, [False]
-    start = type(adapter).start
+    """An adapter whose op `kind` ranks x + `by` in float32. The referee's arrays are never float32."""
+    method, jobs = ("chosen" if kind == "topk" else "forward"), []
+    real = getattr(OPS[kind], method)
 
-    def forward(self, call, x):
-        return real(self, call, x + np.array(by) if is_on[0] and isinstance(x, np.ndarray) else x)
+    def ranking(self, *arguments):
+        *others, x = arguments
+        return real(self, *others, x + np.array(by) if x.dtype == np.float32 and when(jobs[-1]) else x)
 
-    def started(self, job):
-        trainer = start(self, job)
-        step = trainer.step
-
-        def leaning_step(*arguments):
-            is_on[0] = when(job) and job.case.dtype == "float32"
-            record = step(*arguments)
-            is_on[0] = False
-            return record
-
-        trainer.step = leaning_step
-        return trainer
-
-    monkeypatch.setattr(OPS[kind], "forward", forward)
-    monkeypatch.setattr(type(adapter), "start", started)
-    return adapter
+    monkeypatch.setattr(OPS[kind], method, ranking)
+    return adapter_running(spoil=spoil, when=lambda job: jobs.append(job) or when(job))
 
 
 def hide_routes(monkeypatch):
@@ -121,6 +108,25 @@ def test_a_fault_is_seen_beside_routes_that_go_either_way(rows, is_hidden, facto
     lean = [[0, 0.01 * (row % 3 == 0), 0] for row in range(rows + 1)]
     result = judge(routed(scores), leaning(monkeypatch, "topk", lean, spoil, is_plain))
     assert [each.tensor for each in result.findings] == ["table.grad"] * (factor != 1)
+
+
+@pytest.mark.parametrize("has_indices", [False, True])
+@pytest.mark.parametrize("second", [0.49999997, 0.499], ids=["near_tie", "no_tie"])
+def test_the_gradient_of_the_values_follows_the_choice(has_indices, second, monkeypatch):
+    case = case_from(f"""
+    inputs: {{scores: {{values: {[[0.5, second, 0.1]] * 6}, requires_grad: true}}}}
+    model:
+      - {{op: tanh, name: ranked}}
+      - {{op: topk, k: 1, output: {"indices" if has_indices else "values"}}}
+      - {{op: topk, inputs: [ranked], k: 1}}
+      - square
+    """)
+    lean = [[0, 0.01 * (row % 2), 0] for row in range(6)]
+    result = judge(case, leaning(monkeypatch, "topk", lean, when=is_plain))
+    if second > 0.4999:
+        assert (result.status, exempt(result)) == ("pass", {"tie" if has_indices else "hidden_choice"})
+    else:
+        assert result.status == "fail"
 
 
 WRITES = """
