@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-FRAMEWORKS = ("torch",)
+FRAMEWORKS = ("torch", "paddle")
 """Each has a module of that name here, with a class `Recorder`."""
 ORDERS_FILE = "orders.json"
 SOCKET_FILE = "socket"

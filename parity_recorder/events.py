@@ -22,6 +22,8 @@ class Orders:
     """A folder with another run's weights or batches, which this run takes in place of its own."""
     skip: list[int] = field(default_factory=list)
     """The optimizer steps to leave out, as another run's loss scaler did."""
+    functions: list[str] = field(default_factory=list)
+    """Those of Paddle's functions that are one call each. Any other shows as the calls that it makes."""
 
 
 @dataclass

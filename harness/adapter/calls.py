@@ -89,6 +89,8 @@ class Claim:
     cut: Sequence[tuple[HostArray, int]] = ()
     """Arrays, results among them, each with an axis along which all can be cut into parts that are judged apart.
     A large call is then judged in little memory. An expression of elementwise ops needs none."""
+    missing: Sequence[HostArray] = ()
+    """For a backward kernel: the operands whose gradient was asked for, and not given."""
 
 
 @dataclass(frozen=True, eq=False)

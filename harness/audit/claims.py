@@ -84,7 +84,8 @@ def recorded_step(claim: Claim, index: int, site: CallSite) -> RecordedStep:
         paths[id(expression)] = name = RESULT if is_last else f"{op.name}{len(nodes)}"
         precision = Precision(storage if is_last else storage.compute, storage.compute)
         nodes.append(Node(name, op, read, site.kernel, slots, precision=precision))
-    gradients = {paths[id(operand)]: gradient for operand, gradient in claim.gradients if gradient is not None}
+    gradients: dict[str, Any] = {paths[id(operand)]: each for operand, each in claim.gradients if each is not None}
+    gradients |= {paths[id(operand)]: None for operand in claim.missing}
     trace = Trace(gradients={path: each for path, each in gradients.items() if path in inputs})
     trace.values = {} if claim.result is None else {RESULT: _usual(claim.result)}
     trace.saved = {} if claim.saved is None else {RESULT: claim.saved}

@@ -58,6 +58,7 @@ def changed(claim: Claim, change: Callable[[HostArray], HostArray]) -> Claim:
     fields["buffers"] = {name: get(each) for name, each in claim.buffers.items()}
     fields["saved"] = claim.saved and {name: get(each) for name, each in claim.saved.items()}
     fields["gradients"] = [(get(operand), get(gradient)) for operand, gradient in claim.gradients]
+    fields["missing"] = list(map(get, claim.missing))
     return dataclasses.replace(claim, **fields, cut=())  # type: ignore[arg-type]
 
 

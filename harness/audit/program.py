@@ -15,7 +15,7 @@ from parity_recorder.events import Backward, Begin, End, Hello, Note, Orders, Sk
 
 from .calls import Calls
 from .not_finite import NotFinite
-from .reading import array_of, defined_ops
+from .reading import array_of, defined_ops, kernel_table
 from .recorded import check_allowed, explain
 from .remarks import Remarks
 from .replicas import Replicas
@@ -25,7 +25,9 @@ _PHASES: dict[Phase, str] = {"forward": "forward pass", "backward": "backward pa
 
 
 def orders_for(steps: int | None) -> Orders:
-    return Orders(steps, defined_ops("torch", "aten"), "first_forward")
+    defined = [*defined_ops("torch", "aten"), *defined_ops("paddle", "paddle")]
+    functions = [f"paddle.{name}{end}" for name in kernel_table("paddle") for end in ("", "_")]
+    return Orders(steps, defined, "first_forward", functions=functions)
 
 
 @dataclass

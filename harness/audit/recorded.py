@@ -60,13 +60,14 @@ def _fits(entry: Difference, defect: Defect, claim: Claim | UpdateClaim) -> bool
         op, inputs = claim.expression.op, claim.expression.inputs
         operands = dict(zip(op.input_names(len(inputs)), inputs, strict=True)) | dict(claim.expression.weights)
         asked = [id(operand) for operand, gradient in claim.gradients if gradient is not None]
+        asked += map(id, claim.missing)
         needing = [name for name, operand in operands.items() if id(operand) in asked]
         use = Use(op.name, op.arguments, needing, needing, getattr(inputs[0], "ndim", None))
         dtype, training = storage_of(claim), claim.training
     # A layout or an optimizer's form is not told apart here: the cause and the op must fit.
     variants, features = (finding.variant, *finding.other_variants, UNDEFINED), entry.when.features
     # A backward pass's matrix product is the forward pass of the catalogue's.
-    phase: Phase = "update" if isinstance(claim, UpdateClaim) else "backward" if claim.gradients else "forward"
+    phase: Phase = "update" if isinstance(claim, UpdateClaim) else "forward" if claim.upstream is None else "backward"
     phase = "state" if _is_in_buffers_only(defect) else phase
     seen = Symptoms(phase, variants, finding.cause, None, "dygraph", features, dtype.name if dtype else None, training)
     return is_about_use(entry, use) and has_symptoms(entry, seen)

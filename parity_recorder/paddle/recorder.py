@@ -1,0 +1,58 @@
+"""Attaches to Paddle."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import paddle
+from paddle.jit.dy2static.program_translator import StaticFunction
+
+from ..session import Session
+from .calls import Calls
+from .hooks import Hooks
+from .steps import Steps
+
+
+class Recorder(Session):
+    def attach(self) -> None:
+        self.calls = Calls(self)
+        self.watchers, self.aside = self.calls.watchers, self.calls.aside
+        self.steps = Steps(self.calls)
+        self.steps.attach()
+        self.calls.gradients.attach()
+        self._hooks = Hooks(self.orders.functions, self.calls.run)
+        self.undo.callback(self._hooks.remove)
+        self._hooks.install()
+        self.patch(paddle.nn.Layer, "__init__", self._noting_layers)
+        self.patch(StaticFunction, "__call__", self._counting_converted_regions)
+        self.patch(paddle.static.Executor, "run", self._counting_programs)
+
+    def _noting_layers(self, original: Any) -> Any:
+        @functools.wraps(original)
+        def init(layer: Any, *args: Any, **kwargs: Any) -> None:
+            original(layer, *args, **kwargs)
+            self.calls.sites.made[layer] = None
+
+        return init
+
+    def _counting_converted_regions(self, original: Any) -> Any:
+        @functools.wraps(original)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if not self.calls.is_watching or not paddle.jit.dy2static.ProgramTranslator().enable_to_static:
+                return original(*args, **kwargs)
+            self.calls.unseen("to_static region", "its kernels are not called from Python")
+            # The translator reads the code of the functions that it meets.
+            with self.calls.aside(), self._hooks.lifted():
+                return original(*args, **kwargs)
+
+        return call
+
+    def _counting_programs(self, original: Any) -> Any:
+        @functools.wraps(original)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            if self.is_recording:
+                self.calls.unseen("static program", "its kernels are not called from Python")
+            return original(*args, **kwargs)
+
+        return run
