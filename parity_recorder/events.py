@@ -100,6 +100,32 @@ class End:
 
 
 @dataclass
+class Value:
+    """A float tensor that an op gave, or that was there before, with a fingerprint of its shadow."""
+
+    id: int
+    op: str
+    """Empty if no op wrote it, and `view` for a part of another value."""
+    site: Site
+    inputs: list[int]
+    shape: list[int]
+    dtype: str
+    sums: list[float]
+    """The count of elements and of masked ones, and the sums of x, |x|, x * x and x * |x|. They ignore the layout, and
+    add up over micro-batches and ranks."""
+    drift: float = 0.0
+    """The tensor's distance from its shadow, over the shadow's size."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The op's arguments that are no tensors."""
+    name: str = ""
+    """The weight, table or input that it is."""
+    shadow: Any = None
+    """Where it was asked for: the whole of it."""
+    operands: dict[str, Any] = field(default_factory=dict)
+    """And then the op's tensors by name, as it read them. Floats are their shadows."""
+
+
+@dataclass
 class Unseen:
     """Work that cannot be judged."""
 
