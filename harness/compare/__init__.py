@@ -1,1 +1,10 @@
-"""Compares two recorded runs: their maths, their precision, and where a difference enters."""
+"""Compares two recorded runs: their maths, their precision, and where a difference enters.
+
+It knows no models and no processes. A run is a `Trace` of plain data.
+"""
+
+from .findings import compare, maths_finding, precision_finding
+from .maths import Difference, differences
+from .trace import Quantity, Trace
+
+__all__ = ["Difference", "Quantity", "Trace", "compare", "differences", "maths_finding", "precision_finding"]

@@ -9,10 +9,10 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+from harness.compare.settings import describe_differences, differences
 from harness.results import Finding
 
 from .passes import Dropout, Trace
-from .settings import describe_differences, differences
 from .tape import Tape
 from .wording import node_name
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from harness.adapter.models import Layer
+from harness.compare.settings import describe_differences, differences
 from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
 
@@ -16,7 +17,6 @@ from .mismatches import Mismatch
 from .passes import INPUT, LOSS, OUTPUT, Call
 from .replay import Observation
 from .search import Outcome, Search
-from .settings import describe_differences, differences
 from .variants import Quantity, layer_departures
 from .wording import both, listed, node_name, op_of
 

@@ -9,12 +9,12 @@ from typing import TypeAlias
 import numpy as np
 
 from harness.adapter.models import Layer
+from harness.compare.settings import differences
 from harness.ops.arrays import HostArray
 
 from .links import Links
 from .measure import Layout, distance, magnitude, nearest_layout, ratio
 from .passes import INPUT, LOSS, OUTPUT, Call, Pass, Point, Side
-from .settings import differences
 from .tape import Tape
 
 REWRITE_RATIO = 1000.0

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from harness.compare.pairing import Pairing
+from harness.compare.settings import differences
 from harness.compare.units import is_within
 from harness.ops.arrays import HostArray
 
@@ -21,7 +22,6 @@ from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch
 from .passes import LOSS, OUTPUT, Batch, Point, Side, Trace
 from .replay import Observation, Policy, Replay, Wiring
-from .settings import differences
 from .tape import Tape
 
 _FEW = 8

@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.adapter.models import Model, Optimizer, Settings
 from harness.compare.pairing import Pair
+from harness.compare.settings import describe_differences, differences
 from harness.errors import InputError
 from harness.ops.arrays import HostArray
 from harness.results import Finding
@@ -15,7 +16,6 @@ from .labels import label
 from .measure import UNIT, distance, magnitude
 from .mismatches import Mismatch, comparable
 from .search import Search
-from .settings import describe_differences, differences
 from .tape import SAFETY
 from .variants import Stepped, rule_departures
 from .wording import both, node_name

@@ -6,9 +6,10 @@ from pydantic import Field
 
 from .base import JsonModel, Phase
 
-Check = Literal["audit", "expect", "plain", "twin", "comparison", "fault"]
+Check = Literal["audit", "expect", "plain", "twin", "comparison", "fault", "maths", "precision"]
 """What noticed a finding: the referee, the case's `expect`, the run without recording, the executor
-that must agree bit for bit, the case's `compare`, or a crash, timeout or exception."""
+that must agree bit for bit, the case's `compare`, or a crash, timeout or exception. Between two programs:
+their shadows differ, or one side is far from its own."""
 
 VARYING = " (other values elsewhere)"
 """Ends the `cause` of a finding that has a `first_cause`."""

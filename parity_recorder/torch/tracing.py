@@ -55,7 +55,9 @@ class TorchTracer:
         for tensor in made.values():
             if is_inexact(tensor) and tensor.numel():
                 drift = self._calls.shadows.measure(tensor)
-                ids[self._tracer.wrote(self._seen(tensor), schema.name, site, inputs, drift, scalars, operands)] = tensor
+                ids[self._tracer.wrote(self._seen(tensor), schema.name, site, inputs, drift, scalars, operands)] = (
+                    tensor
+                )
         return ids
 
     def _array(self, tensor: Any) -> Any:

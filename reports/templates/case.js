@@ -3,6 +3,8 @@ const CHECKS = {
   plain: "the run without recording",
   twin: "bit-for-bit check",
   comparison: "direct comparison",
+  maths: "the exact maths of both sides",
+  precision: "each side against its exact maths",
 };
 const UNEXPLAINED = { fault: "The run did not finish" };
 const unpacked = new Map();

@@ -29,15 +29,17 @@ def _written(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def describe_differences(ours: Settings, theirs: Settings, names: list[str]) -> str | None:
+def describe_differences(
+    ours: Settings, theirs: Settings, names: list[str], sides: tuple[str, str] = ("reference", "port")
+) -> str | None:
     sentences = []
     for name in names:
         if name == "training":
             modes = ["train" if settings[name] else "eval" for settings in (ours, theirs)]
-            sentences.append(f"the reference is in {modes[0]} mode and the port in {modes[1]} mode")
+            sentences.append(f"the {sides[0]} is in {modes[0]} mode and the {sides[1]} in {modes[1]} mode")
         else:
             word = "epsilon" if name == "eps" else name
             sentences.append(
-                f"{word} is {_written(ours[name])} in the reference and {_written(theirs[name])} in the port"
+                f"{word} is {_written(ours[name])} in the {sides[0]} and {_written(theirs[name])} in the {sides[1]}"
             )
     return "; ".join(sentences) or None
