@@ -91,6 +91,8 @@ class Claim:
     A large call is then judged in little memory. An expression of elementwise ops needs none."""
     missing: Sequence[HostArray] = ()
     """For a backward kernel: the operands whose gradient was asked for, and not given."""
+    rounds_inside: bool = False
+    """The kernel is itself made of several, so each op of the expression stores its result."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +126,7 @@ def kernels(names: str, read: Reader, is_partial: bool = False) -> dict[str, Ker
 def collect_kernels(package: str, folders: Iterable[str]) -> dict[str, Kernel]:
     """The `KERNELS` of every module of a package."""
     modules = (importlib.import_module(f"{package}.{module.name}") for module in pkgutil.iter_modules(folders))
-    return {name: kernel for module in modules for name, kernel in module.KERNELS.items()}
+    return {name: kernel for module in modules for name, kernel in getattr(module, "KERNELS", {}).items()}
 
 
 def _defined(definition: Any, arguments: Mapping[str, Any]) -> Any:
@@ -138,7 +140,8 @@ def _defined(definition: Any, arguments: Mapping[str, Any]) -> Any:
 def apply(op: str, /, *inputs: Operand, weights: Mapping[str, Any] | None = None, **arguments: Any) -> Expression:
     """A weight that is None is left out."""
     given = {name: weight for name, weight in (weights or {}).items() if weight is not None}
-    return Expression(_defined(OPS[op], arguments), inputs, given)
+    operands = tuple(np.asarray(each) if isinstance(each, np.generic) else each for each in inputs)
+    return Expression(_defined(OPS[op], arguments), operands, given)
 
 
 def rule(name: str, /, **arguments: Any) -> Rule:

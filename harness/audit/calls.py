@@ -11,7 +11,7 @@ from harness.adapter.calls import Claim, UpdateClaim, expressions
 from harness.errors import UnsupportedError
 from harness.graph import CallSite, Conditions
 from harness.ops.definition import Definition
-from harness.ops.dtypes import FLOAT32, FLOAT64, Dtype, float_dtype
+from harness.ops.dtypes import FLOAT32, FLOAT64, FLOATS, Dtype, float_dtype
 from harness.referee import Audit
 from harness.referee.checks import DOES_NOT_APPLY
 from harness.referee.counts import Counts
@@ -66,6 +66,11 @@ class Calls:
                 ratio = max(self._by_catalogue(framework, begin, end), default=0.0)
             except UnsupportedError as lack:
                 self._by_replay(framework, begin, end, str(lack))
+            except Exception as error:
+                # A fault of ours must neither end the user's audit nor pass their call.
+                self._by_replay(
+                    framework, begin, end, f"a way to read these operands ({type(error).__name__}: {error})"
+                )
             else:
                 self._tally.judged(begin, ratio, is_arithmetic=has_floats(begin, end))
 
@@ -74,8 +79,11 @@ class Calls:
         if (kernel := kernel_table(framework).get(kernel_name(begin.op))) is None:
             raise UnsupportedError("")
         for part in parts_of(begin, end):
-            if any(isinstance(each, np.ndarray) and each.size for each in part.call.results) or part.call.written:
-                for claim in kernel.read(part.call):
+            outputs = [*part.call.results, *part.call.written.values()]
+            if not all(each is None or (isinstance(each, np.ndarray) and not each.size) for each in outputs):
+                if not (claims := list(kernel.read(part.call))):
+                    raise UnsupportedError("these operands")
+                for claim in claims:
                     yield from self._claim(framework, begin, part, claim)
 
     def _claim(self, framework: str, begin: Begin, part: Part, claim: Claim | UpdateClaim) -> Iterator[float]:
@@ -109,7 +117,12 @@ class Calls:
             audit, site = self._audit(begin, FLOAT32), call_site(begin.site, begin.op, op)
             step, checks = replay_checks(outputs, end.replayed, begin.site.step, site, audit.maths)
             if checks:
-                self._tally.replayed(begin, self._put(audit, (step, checks), FailedCall(framework, begin.device, None)))
+                ratio = self._put(audit, (step, checks), FailedCall(framework, begin.device, None))
+                if len(checks) == sum(each.dtype in FLOATS and each.values.size > 0 for each in outputs):
+                    self._tally.replayed(begin, ratio)
+                    return
+            if None in end.replayed:
+                self._tally.not_judged(begin.op, "some of its results have many right values", begin.site)
                 return
         self._tally.not_judged(begin.op, f"{reason}, and no wider kernel to be held to", begin.site)
 

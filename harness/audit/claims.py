@@ -82,7 +82,7 @@ def recorded_step(claim: Claim, index: int, site: CallSite) -> RecordedStep:
         read = tuple(path_of(each, name, inputs) for name, each in zip(names, expression.inputs, strict=True))
         slots = {name: path_of(each, name, weights) for name, each in expression.weights.items()}
         paths[id(expression)] = name = RESULT if is_last else f"{op.name}{len(nodes)}"
-        precision = Precision(storage if is_last else storage.compute, storage.compute)
+        precision = Precision(storage if is_last or claim.rounds_inside else storage.compute, storage.compute)
         nodes.append(Node(name, op, read, site.kernel, slots, precision=precision))
     gradients: dict[str, Any] = {paths[id(operand)]: each for operand, each in claim.gradients if each is not None}
     gradients |= {paths[id(operand)]: None for operand in claim.missing}
@@ -152,6 +152,12 @@ def _of_update(claim: UpdateClaim, index: int, site: CallSite, maths: MathsOf) -
     return step, [_named(check, site, check.subject or f"its {check.tensor.partition('.')[2]}") for check in checks]
 
 
+def _typical(bounds: HostArray) -> float:
+    """Two draws may leave an element all but still. The few that jump, or are huge, must not widen the others."""
+    moving = bounds[bounds > 0]
+    return float(np.sqrt(np.mean(np.square(np.minimum(moving, np.quantile(moving, 0.9)))))) if moving.size else 0.0
+
+
 def replay_checks(
     outputs: list[Tensor], replays: list[Replayed | None], index: int, site: CallSite, maths: MathsOf
 ) -> Judged:
@@ -163,7 +169,7 @@ def replay_checks(
         dtype, exact, moved = FLOATS[output.dtype], replay.exact.values, np.nan_to_num(replay.moved.values, posinf=0)
         size = np.nan_to_num(np.abs(exact), posinf=0)
         own = moved + dtype.unit * size
-        bound = (own + np.sqrt(np.mean(np.square(own)))) * (1 if dtype.is_half else _MEASURED)
+        bound = (own + _typical(own)) * (1 if dtype.is_half else _MEASURED)
 
         def expect(
             hypothesis: Hypothesis, dtype: Dtype = dtype, exact: HostArray = exact, bound: HostArray = bound

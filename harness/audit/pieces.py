@@ -92,7 +92,7 @@ def _cut(claim: Claim, cut: Sequence[tuple[HostArray, int]], most: int) -> Itera
         yield Piece(claim)
         return
     axes, length = {id(each): axis for each, axis in cut}, cut[0][0].shape[cut[0][1]]
-    got = claim.upstream if claim.result is None else claim.result
+    got = claim.gradients[0][1] if claim.result is None else claim.result
     stride = math.ceil(length / math.ceil(size / most))
     for start in range(0, length, stride):
 

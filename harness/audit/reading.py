@@ -71,10 +71,11 @@ def _part(name: str, arguments: Mapping[str, Any], results: list[Any], written: 
 
 def parts_of(begin: Begin, end: End) -> Iterator[Part]:
     name, arguments = kernel_name(begin.op), begin.arguments
-    if not begin.op.partition(".")[2].startswith((_EACH, "_fused_", "_amp_foreach")) or not _takes_lists(begin):
+    lists = [each for each in arguments.values() if isinstance(each, list) and any(tensors_of(each))]
+    if not begin.op.partition(".")[2].startswith((_EACH, "_fused_")) or not lists:
         yield _part(name, arguments, end.results, end.written)
         return
-    for position in range(len(next(iter(arguments.values())))):
+    for position in range(len(lists[0])):
 
         def member(value: Any, position: int = position) -> Any:
             return (value[position] if value else None) if isinstance(value, list) else value
@@ -85,7 +86,3 @@ def parts_of(begin: Begin, end: End) -> Iterator[Part]:
         if isinstance(scalars := own.get("scalars"), Tensor):
             own["scalars"] = float(np.asarray(scalars.values)[position])
         yield _part(name, own, results, written)
-
-
-def _takes_lists(begin: Begin) -> bool:
-    return isinstance(next(iter(begin.arguments.values())), list)

@@ -48,12 +48,15 @@ class Attention(Op):
         weights = self.exponentials(scores - xp.where(is_blind, 0.0, top))
         return weights / xp.where(is_blind, 1.0, weights.sum(axis=-1, keepdims=True))
 
-    def attend(self, query: Array, key: Array, value: Array, mask: Array) -> tuple[Array, Any]:
-        """The output, and what `attend_back` needs. A bool mask is true where a key is hidden."""
+    def scores(self, query: Array, key: Array, mask: Array) -> Array:
         scores = query @ key.swapaxes(-1, -2) * self.factor(query.shape[-1])
         if mask is not None:
             scores = self.hidden(scores, mask) if mask.dtype.kind == "b" else scores + mask
-        weights = self.softmax(self.without_future(scores) if self.is_causal else scores)
+        return self.without_future(scores) if self.is_causal else scores
+
+    def attend(self, query: Array, key: Array, value: Array, mask: Array) -> tuple[Array, Any]:
+        """The output, and what `attend_back` needs. A bool mask is true where a key is hidden."""
+        weights = self.softmax(self.scores(query, key, mask))
         output = may_be_stored(weights) @ value
         return output, (query, key, value, weights, output)
 
@@ -184,6 +187,16 @@ class ScaledDotProductAttention(Attention):
         is_bool = attn_mask is not None and attn_mask.dtype.kind == "b"
         output, call.saved = self.attend(query, key, value, ~attn_mask if is_bool else attn_mask)
         return output
+
+    def resume(self, call: Call, saved: dict[str, Array], *inputs: Array) -> None:
+        """`saved` has the `output`, and each query's `logsumexp` of its scores."""
+        query, key, value, *masks = inputs
+        if (group := self._group(query, key)) > 1:
+            key, value = self.for_each_head(key, group), self.for_each_head(value, group)
+        xp, scores = namespace(query), self.scores(query, key, masks[0] if masks else None)
+        # What is saved for a query that sees no key differs among kernels.
+        shifted = scores - xp.where(xp.isfinite(saved["logsumexp"]), saved["logsumexp"], 0.0)[..., None]
+        call.saved = query, key, value, may_be_stored(self.exponentials(shifted)), may_be_stored(saved["output"])
 
     def backward(self, call: Call, grad: Array, *inputs: Array) -> Gradients:
         gradients, scores = self.attend_back(grad, call.saved)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from .arrays import Array, namespace
+from .arrays import Array, may_be_stored, namespace
 from .definition import Positive, variant
 from .op import Call, Gradients, Op, register, require_float
 from .regions import copy_along, sum_copies
@@ -30,7 +30,8 @@ class Resize(NamedTuple):
 def _weighted(values: Array, weights: Array) -> Array:
     """A neighbour with no weight adds nothing, even if it is NaN or infinite."""
     xp = namespace(values)
-    return xp.where(xp.isfinite(values) | (weights != 0), values, 0.0) * weights
+    # A half-precision kernel places its samples in float32, and may store the weights and each product.
+    return may_be_stored(xp.where(xp.isfinite(values) | (weights != 0), values, 0.0) * may_be_stored(weights))
 
 
 @register

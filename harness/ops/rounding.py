@@ -22,7 +22,7 @@ class Roundings(NamedTuple):
 
 _LOSSES = """binary_cross_entropy binary_cross_entropy_with_logits cross_entropy hinge_embedding_loss huber_loss kl_div
 l1_loss margin_ranking_loss mse_loss nll_loss smooth_l1_loss soft_margin_loss"""
-_COMPOSITES = f"""{_LOSSES} add batch_norm cosine_similarity cumprod dropout gru instance_norm interpolate log_softmax
+_COMPOSITES = f"""{_LOSSES} add batch_norm cosine_similarity cumprod dropout gru instance_norm log_softmax
 logit logsumexp lstm multi_head_attention normalize pairwise_distance prod rnn rotary_embedding rsqrt softmax
 softmin softsign sub tanhshrink"""
 _INTERMEDIATES = {
@@ -54,6 +54,11 @@ def _has_alpha(op: Op, inputs: Sequence[Spec]) -> bool:
     return bool(op.arguments["alpha"] != 1)
 
 
+def _is_several_steps(op: Op, inputs: Sequence[Spec]) -> bool:
+    """These powers are written as two products, or as a product or a root and then a division."""
+    return op.arguments["exponent"] in (3, -2, -0.5)
+
+
 def _is_strided(op: Op, inputs: Sequence[Spec]) -> bool:
     return op.arguments["dim"] not in (-1, len(inputs[0].shape) - 1)
 
@@ -72,5 +77,7 @@ _ONLY_IF: dict[str, Callable[[Op, Sequence[Spec]], bool]] = {
 
 
 def roundings(op: Op, inputs: Sequence[Spec], during: PassName) -> Roundings:
+    if op.name == "pow" and during == "forward":
+        return Roundings(_is_several_steps(op, inputs))
     is_composite = op.name in _INTERMEDIATES[during] and (op.name not in _ONLY_IF or _ONLY_IF[op.name](op, inputs))
     return Roundings(is_composite, op.name in _SHORT_SUMS[during])

@@ -69,9 +69,10 @@ class UpdateChecks:
         return bool(np.isfinite(widened(dense(self._step.record.gradients[path]))).all())
 
     def _maths_of(self, path: str, hypothesis: Hypothesis) -> Maths:
-        """An optimizer is usually written as several kernels, which each round."""
+        """An optimizer is usually written as several kernels, which each round. A fused one rounds once."""
         storage = FLOATS[self._specs[path].dtype]
-        half = HalfKernel(storage, Roundings(intermediates=True)) if storage.is_half else None
+        is_fused = self._step.call and path in self._groups and self._groups[path].rule.arguments.get("fused")
+        half = HalfKernel(storage, Roundings(intermediates=not is_fused)) if storage.is_half else None
         return self._maths(hypothesis).computing_in(storage.compute, half)
 
     def checks(self) -> Iterator[Check]:

@@ -12,6 +12,14 @@ from .schemas import Schema
 from .tensors import mapped, tensors_in, to_array
 
 _DRAWS = 2
+_OPEN_RESULTS = {
+    "aten._ctc_loss": (1,),
+    "aten._linalg_eigh": (1,),
+    "aten._linalg_svd": (0, 2),
+    "aten.linalg_eig": (0, 1),
+    "aten.linalg_qr": (0, 1),
+}
+"""These have many right values: a workspace that is partly unwritten, or vectors of either sign."""
 
 
 def call_in_float64(func: Any, arguments: dict[str, Any], operand: Callable[[Any], Any], on_cpu: bool = False) -> Any:
@@ -50,7 +58,9 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
     def outcome(shaken: bool) -> list[Any]:
         copies = {name: mapped(value, lambda each: _copy(each, shaken, generator)) for name, value in arguments.items()}
         results = results_of(call_in_float64(func, copies, lambda each: each, on_cpu=True))
-        return tensors_in([*results, *also_written(schema, copies, results).values()])
+        tensors = tensors_in([*results, *also_written(schema, copies, results).values()])
+        # A tensor that only stands for zeros has no memory, and a kernel that reads it crashes.
+        return [torch.zeros(each.shape, dtype=each.dtype) if each._is_zerotensor() else each for each in tensors]
 
     try:
         exact = outcome(shaken=False)
@@ -64,10 +74,11 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
                     torch.fmax(size, (other - first).abs(), out=size)
     except (RuntimeError, ValueError):
         return None
-    return [
+    replays = (
         Replayed(Tensor(to_array(first), str(first.dtype).removeprefix("torch.")), Tensor(to_array(size), "float64"))
         for first, size in zip(exact, moved, strict=True)
-    ]
+    )
+    return [None if position in _OPEN_RESULTS.get(schema.name, ()) else each for position, each in enumerate(replays)]
 
 
 def _copy(tensor: Any, shaken: bool, generator: Any) -> Any:
