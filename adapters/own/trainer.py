@@ -97,7 +97,7 @@ class OwnTrainer(Trainer):
         """What a forward pass runs, or is recorded, under."""
         case = self.job.case
         gradients = engine.no_grad() if case.inference else contextlib.nullcontext()
-        with gradients, engine.autocast(case.autocast, self.places[0]):
+        with gradients, engine.autocast(case.autocast, self.job.device):
             yield
 
     def for_any_batch(self, build: Callable[[dict[str, Any]], _Built], batch_size: int | None) -> _Built:
@@ -125,7 +125,7 @@ class OwnTrainer(Trainer):
         assert save
         if save.output:
             graph = job.graph(0) if self.loads_model else job.case.model
-            with engine.autocast(job.case.autocast, self.places[0]):
+            with engine.autocast(job.case.autocast, job.device):
                 self.save_model(folder, graph, save.output, parameters_file=save.parameters_file, **_program_file(save))
         elif save.kind == "checkpoint":
             engine.save_checkpoint(folder / _STATE_FILE, self.named, self._optimizers(), self.scope)

@@ -127,7 +127,8 @@ class _Writer:
             yield from ("right = None", "agrees = got is None")
         else:
             yield f"right = np.array({numbers(self._shortened(right.value))})  # By the op's definition, in float64."
-            yield f"allowance = {_allowance_text(right.value, right.allowance)}  # What rounding can explain."
+            allowance = _allowance_text(right.value, right.allowance, 1.2 if self._case.half_dtypes else 10)
+            yield f"allowance = {allowance}  # What rounding can explain."
             yield "agrees = got is not None and got.shape == right.shape"
             if self._finding.variant == "dtype" and "bfloat16" not in self._case.half_dtypes:
                 yield f'agrees = agrees and got.dtype == "{self._case.specs[reading.path].dtype}"'
@@ -148,11 +149,11 @@ def _is_skipped(case_step: CaseStep) -> bool:
     return case_step.record.loss_scale is not None and not all(np.isfinite(widened(grad)).all() for grad in grads)
 
 
-def _allowance_text(value: HostArray, each: HostArray | float) -> str:
-    """One number, unless the elements differ too much in size for that."""
+def _allowance_text(value: HostArray, each: HostArray | float, spread: float) -> str:
+    """One number, unless the largest is more than `spread` times the smallest."""
     allowance = np.where(np.isfinite(value), np.nan_to_num(each, nan=np.inf, posinf=np.inf), 0)
     allowance = np.minimum(allowance, FLOAT32.largest)
-    if allowance.max() <= 10 * allowance.min():
+    if allowance.max() <= spread * allowance.min():
         allowance = allowance.max()
     # Up by a twentieth, so that two digits are never less.
     return numbers(np.char.mod("%.2g", allowance * 1.05).astype(float))

@@ -20,6 +20,7 @@ from .drafts import SIDES, entries, objectives, stages
 from .isolation import input_keys, own_step, stand_in
 
 _STRUCTURE = ("op", "name", "inputs", "if", "type", "values", "shape", "init", *SIDES)
+_SHORT_AXIS = 32
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,9 @@ def smaller_inputs(witness: Witness) -> Iterator[Plain]:
 
 
 def _below(size: int) -> list[int]:
-    return [smaller for smaller in dict.fromkeys((1, 2, (size + 1) // 2, size - 1)) if 0 < smaller < size]
+    # A sum that is kept in half precision needs hundreds of terms, which are too many to drop one by one.
+    between = [size - (size >> shift) for shift in range(2, size.bit_length() - 1)] if size > _SHORT_AXIS else []
+    return [smaller for smaller in dict.fromkeys((1, 2, (size + 1) // 2, *between, size - 1)) if 0 < smaller < size]
 
 
 def fewer_settings(witness: Witness) -> Iterator[Plain]:

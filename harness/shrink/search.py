@@ -1,6 +1,7 @@
 """Tries cuts on an adapter, and keeps each one after which the finding is still there."""
 
 import json
+import math
 import re
 import time
 from collections.abc import Iterable, Sequence
@@ -18,6 +19,10 @@ from .drafts import mended
 from .isolation import isolated
 from .moves import CUTS, TRIMS, Move, Witness, with_literals
 from .symptom import Symptom
+
+_CLEAR = 3.0
+"""A finding of half precision alone has no float64 form in which it stands out. So it is not cut down to the edge of
+its allowance, where a script could no longer show it: it stays this many times the allowance."""
 
 
 class Size(NamedTuple):
@@ -77,6 +82,7 @@ class _Search:
     def __init__(self, pool: Pool, witness: Witness, deadline: float) -> None:
         self._pool, self._deadline = pool, deadline
         self._symptom = Symptom.of(witness.finding)
+        self._least_ratio = min(witness.finding.ratio or 0, _CLEAR)
         self._tried: set[str] = set()
         self.best, self.runs = witness, 0
 
@@ -120,6 +126,8 @@ class _Search:
         if not results:
             raise _OutOfTimeError
         self.runs += 1
-        if finding := self._symptom.among(results[0]):
-            self.best = Witness(case, results[0], finding)
-        return finding is not None
+        finding = self._symptom.among(results[0])
+        if finding is None or (case.half_dtypes and (finding.ratio or math.inf) < self._least_ratio):
+            return False
+        self.best = Witness(case, results[0], finding)
+        return True

@@ -5,11 +5,13 @@ import pytest
 from harness.adapter.registry import load_adapter
 from harness.repro.script import scripts
 from harness.results import Finding, Result
+from harness.runner.pool import Pool, Settings
 from harness.shrink.drafts import mended
 from harness.shrink.isolation import isolated, own_step
 from harness.shrink.moves import Witness
+from harness.shrink.search import shrink
 from harness.verdict import judge
-from support.scripts import case_from, status_in_torch
+from support.scripts import NO_DEADLINE, case_from, status_in_torch, witness_on
 
 pytest.importorskip("torch")
 
@@ -66,6 +68,19 @@ def test_a_script_shows_a_sum_that_is_kept_in_bfloat16(tmp_path):
     case = case_from(tmp_path, text)
     result = judge(case, load_adapter("torch"))
     assert status_in_torch(next(scripts(Witness(case, result, result.findings[0]))), tmp_path) == 1
+
+
+@pytest.mark.nightly
+def test_a_shrunken_half_precision_finding_is_still_clear_enough_for_a_script(tmp_path):
+    text = """
+    dtype: bfloat16
+    inputs: {ids: {shape: [1500], dtype: int64, high: 1}}
+    model: [{op: embedding, name: table, num_embeddings: 1, embedding_dim: 1}, sum]
+    """
+    with Pool(Settings()) as pool:
+        witness = shrink(pool, witness_on(pool, case_from(tmp_path, text), "torch"), NO_DEADLINE).witness
+    assert witness.finding.ratio >= 3
+    assert status_in_torch(next(scripts(witness)), tmp_path) == 1
 
 
 def test_a_node_that_is_cut_out_of_an_autocast_case_keeps_its_dtype(tmp_path):
