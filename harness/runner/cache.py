@@ -66,6 +66,7 @@ class ResultCache:
         self._folder, self._keys = folder, keys
         self._stamps: dict[str, str] = {}
         self._written: set[str] = set()
+        self._has_written = False
 
     def get(self, cell: Cell) -> Result | None:
         """None for an entry that is missing, stale or damaged."""
@@ -77,14 +78,16 @@ class ResultCache:
         return Result.model_validate_json(content) if seal == self._seal(cell, stamps, content) else None
 
     def put(self, cell: Cell, result: Result, file_sets: Sequence[FileSet] = ()) -> None:
-        lists = {f"{digest(file_set.files)}.files": file_set.files for file_set in file_sets}
+        lists = {_list_name(tuple(file_set.files)): file_set.files for file_set in file_sets}
         files = {name: json.dumps(paths).encode() for name, paths in lists.items() if name not in self._written}
         if not self._folder.is_dir():
             files[".gitignore"] = b"*\n"
         content = result.model_dump_json().encode()
         seal = self._seal(cell, [file_set.stamp for file_set in file_sets], content)
         files[_entry_name(cell)] = b"\n".join([seal, " ".join(lists).encode(), content])
-        staging.write_files(self._folder, files, sync=False)
+        # Listing the folder for every cell would take time with the square of their number.
+        staging.write_files(self._folder, files, sync=False, recover=not self._has_written)
+        self._has_written = True
         self._written.update(lists)
 
     def discard(self, cells: Sequence[Cell]) -> None:
@@ -97,13 +100,18 @@ class ResultCache:
     def _stamp_now(self, name: str) -> str:
         if name not in self._stamps:
             files = json.loads((self._folder / name).read_bytes())
-            if name != f"{digest(files)}.files":
+            if name != _list_name(tuple(files)):
                 raise ValueError("the list is damaged")
             self._stamps[name] = stamp_of(files)
         return self._stamps[name]
 
     def _seal(self, cell: Cell, stamps: Sequence[str], content: bytes) -> bytes:
         return hashlib.sha256(digest([self._keys(cell), stamps]).encode() + content).hexdigest().encode()
+
+
+@functools.lru_cache(256)
+def _list_name(files: tuple[str, ...]) -> str:
+    return f"{digest(files)}.files"
 
 
 def _entry_name(cell: Cell) -> str:

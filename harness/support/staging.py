@@ -35,19 +35,20 @@ def write_file(path: Path, content: bytes, *, sync: bool = True) -> None:
         write_files(real.parent, {real.name: content}, sync=sync)
 
 
-def write_files(folder: Path, contents: Mapping[str, bytes], *, sync: bool = True) -> None:
-    with staged(folder, sync=sync) as stage:
+def write_files(folder: Path, contents: Mapping[str, bytes], *, sync: bool = True, recover: bool = True) -> None:
+    with staged(folder, sync=sync, recover=recover) as stage:
         for name, content in contents.items():
             stage.path(name).write_bytes(content)
 
 
 @contextlib.contextmanager
-def staged(folder: Path, *, sync: bool = True) -> Iterator["StagingArea"]:
+def staged(folder: Path, *, sync: bool = True, recover: bool = True) -> Iterator["StagingArea"]:
     """Lock `folder`, and move in what was put on the stage if the block ends without an error.
 
     `sync=False` does not wait for the disk, for files that may be lost in a power cut.
+    `recover=False` does not list the folder to find what a killed writer left, for one who has just done so.
     """
-    with locked(folder):
+    with locked(folder, recover=recover):
         root = folder / f"{_PREFIX}{uuid.uuid4().hex}"
         try:
             stage = StagingArea(root)
@@ -58,7 +59,7 @@ def staged(folder: Path, *, sync: bool = True) -> Iterator["StagingArea"]:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, *, recover: bool = True) -> Iterator[None]:
     """Make the folder and keep other writers out, to read and then write it. It may be nested, and leaves no file."""
     folder.mkdir(parents=True, exist_ok=True)
     holder = os.getpid(), threading.get_ident(), folder.resolve()
@@ -69,7 +70,7 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             _held.add(holder)
             # A live writer would hold the lock, so these are a killed one's.
-            for leftover in folder.glob(f"{_PREFIX}*"):
+            for leftover in folder.glob(f"{_PREFIX}*") if recover else ():
                 if _STAGE_NAME.fullmatch(leftover.name) and not leftover.is_symlink():
                     _clear(leftover)
             yield

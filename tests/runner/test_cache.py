@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,6 +37,15 @@ def test_a_fully_cached_run_starts_no_worker_and_gives_the_same_results(project,
     outcome = project.run(*RUN)
     assert (outcome.exit_code, "2 of 2 cells from the cache" in outcome.stdout) == (1, True)
     assert project.report().results == [result.model_copy(update={"cached": True}) for result in first]
+
+
+def test_the_cache_s_folder_is_listed_once_and_not_for_each_cell(project, monkeypatch):
+    for name in ("fine", "also_fine", "third"):
+        project.write(name)
+    listed, glob = [], Path.glob
+    monkeypatch.setattr(Path, "glob", lambda folder, pattern: listed.append(folder.name) or glob(folder, pattern))
+    assert project.run(*RUN).exit_code == 0
+    assert listed.count(".parity-cache") == 1
 
 
 def test_crashes_errors_and_flaky_results_are_not_stored(project):
