@@ -38,13 +38,17 @@ def unreadable(tensor: Any) -> str | None:
     """What kind of tensor it is, if its values cannot be read as an array."""
     if tensor.is_nested or tensor.layout != torch.strided:
         return "nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch.")
+    if tensor._is_zerotensor() or not torch._C._has_storage(tensor):
+        return "virtual"
+    if tensor.numel() and not tensor.untyped_storage().nbytes():
+        return "freed"
     return None if tensor.dtype in _DTYPES else str(tensor.dtype).removeprefix("torch.")
 
 
 def to_array(tensor: Any) -> Any:
     """On the CPU it shares the tensor's memory. `numpy()` would forbid resizing that memory ever after."""
     tensor = tensor.detach().resolve_conj().resolve_neg().cpu()
-    if tensor._is_zerotensor() or not tensor.numel():
+    if not tensor.numel():
         tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
     return np.asarray(_Memory(tensor))
 
