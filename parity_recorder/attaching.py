@@ -67,8 +67,12 @@ def record_frameworks(folder: str) -> None:
 
 def _record(folder: Path, framework: ModuleType) -> None:
     from .channel import SocketSink
-    from .events import Hello, Orders
+    from .events import Hello, Orders, Site, Unseen
 
     orders = Orders(**json.loads((folder / ORDERS_FILE).read_text()))
     sink = SocketSink(str(folder / SOCKET_FILE), Hello(framework.__name__, str(framework.__version__)))
-    recorder_class(framework.__name__)(sink, orders, ends_program=True).__enter__()
+    try:
+        recorder_class(framework.__name__)(sink, orders, ends_program=True).__enter__()
+    except (AttributeError, ImportError, KeyError) as error:
+        # A release that is too old, or too new. The program's own `import` must not take the blame.
+        sink.send(Unseen(framework.__name__, f"the recorder cannot attach to it: {error!r}", Site(0, "forward")))

@@ -21,6 +21,7 @@ from typing import IO, Any, Self
 import psutil
 
 import parity_recorder
+from harness.adapter.registry import load_adapter, require_supported
 from harness.errors import InputError
 from parity_recorder.attaching import ORDERS_FILE, SOCKET_FILE
 from parity_recorder.channel import decode
@@ -29,6 +30,8 @@ from parity_recorder.events import Hello, Orders, Stopped
 _MARK = "PARITY_RECORDER_FOLDER"
 """Every process of the command inherits it, whatever group or session it moves to."""
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_LONGEST_FOLDER = 80
+"""The whole path of a socket has room for about 100 bytes."""
 _TAIL = 4000
 _POLL = 0.05
 _GRACE = 10.0
@@ -58,7 +61,8 @@ class Launch:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="parity-")))
+            parent = None if len(os.fsencode(tempfile.gettempdir())) < _LONGEST_FOLDER else "/tmp"
+            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="parity-", dir=parent)))
             package = Path(parity_recorder.__file__)
             shutil.copyfile(package.with_name("startup.py"), self._folder / "sitecustomize.py")
             (self._folder / ORDERS_FILE).write_text(json.dumps(dataclasses.asdict(self._orders)))
@@ -154,7 +158,9 @@ class Launch:
             if event is _CLOSED:
                 self._open.discard(sender)
             else:
-                heard.update([sender] * isinstance(event, Hello))
+                if isinstance(event, Hello):
+                    require_supported(load_adapter(event.framework), event.version)
+                    heard.add(sender)
                 stopped.update([sender] * isinstance(event, Stopped))
                 yield sender, event
             last_event = time.monotonic()

@@ -13,6 +13,7 @@ from .reading import outputs_of
 _MOST_LISTED = 5
 _MOST_PLACES = 3
 _NOTABLE_LOSS = 0.01
+_NOTABLE_DRIFT = 3e-5
 _GROWTH = 8
 """An op loses precision if its result is this much further from its shadow than its inputs and one rounding are."""
 
@@ -51,7 +52,7 @@ class Remarks:
         site, (before, after) = call_site(begin.site, begin.op, begin.op), end.drift
         # One value that cancels is chance.
         key = begin.op, site.source, site.library_source
-        if outputs_of(end)[0].values.size > 1 and after > self._places.get(key, (0,))[0]:
+        if outputs_of(end)[0].values.size > 1 and after > self._places.get(key, (_NOTABLE_DRIFT,))[0]:
             where = f"{site.node} ({begin.op}" + (f", at {site.library_source})" if site.library_source else ")")
             text = f"Precision is lost in {where}: its {dtype.name} result is {after:.2g} from the exact maths, "
             text += (

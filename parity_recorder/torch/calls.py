@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,7 @@ _REASONS = {
     "communicates": "it communicates between ranks",
     "outside": "it is an outside kernel",
 }
+_KEYS = torch._C._TorchDispatchModeKey
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
@@ -189,7 +191,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if not self._calls.is_watching:
+        if not self._calls.is_watching or _is_tracing(types):
             return func(*args, **kwargs)
         if not isinstance(func, torch._ops.OpOverload):
             self._calls.unseen(func.name(), "it is a higher-order op")
@@ -206,5 +208,12 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         return self._calls.run(func, args, kwargs)
 
 
+def _is_tracing(types: Any) -> bool:
+    """As `torch.export` does, with tensors that have no values."""
+    modes = map(torch._C._get_dispatch_mode, (_KEYS.FAKE, _KEYS.PROXY, _KEYS.FUNCTIONAL))
+    return any(modes) or any(each.__name__ in ("FakeTensor", "FunctionalTensor") for each in types)
+
+
 def _is_composite(func: Any) -> bool:
-    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), "CompositeImplicitAutograd"))
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+    return bool(has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"))

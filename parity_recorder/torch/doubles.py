@@ -9,7 +9,7 @@ import torch
 
 from ..events import Replayed, Tensor
 from .schemas import Schema
-from .tensors import mapped, tensors_in, to_array
+from .tensors import mapped, tensors_in, to_array, unreadable
 
 _DRAWS = 2
 _OPEN_RESULTS = {
@@ -65,6 +65,8 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
     try:
         exact = outcome(shaken=False)
     except (RuntimeError, TypeError, ValueError, IndexError):
+        return None
+    if any(map(unreadable, exact)):
         return None
     moved = [torch.zeros(each.shape, dtype=torch.float64, device="cpu") for each in exact]
     try:

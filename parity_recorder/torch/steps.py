@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..events import Backward, Step, Weight
 from .calls import Calls
@@ -24,6 +25,7 @@ class Steps:
         self._stepping: list[Any] = []
         """An optimizer may wrap another."""
         self._weights: list[tuple[Any, Weight, Any]] = []
+        self._ever_held = WeakIdKeyDictionary()
         self._scaler: Any = None
         """The loss scaler whose `step` is running."""
 
@@ -149,7 +151,8 @@ class Steps:
         return weight
 
     def _left_out(self) -> list[Weight]:
-        held = {parameter for optimizer in self._session.optimizers for parameter in _held(optimizer)}
+        held = self._ever_held
+        held.update((parameter, None) for optimizer in self._session.optimizers for parameter in _held(optimizer))
         return [
             Weight(name, parameter.numel(), str(parameter.dtype).removeprefix("torch."), True, is_optimized=False)
             for parameter, name in self._parameters().items()

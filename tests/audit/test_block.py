@@ -236,6 +236,18 @@ def test_inference_mode_and_other_threads_are_judged():
     assert "linear" in result.passed_ops
 
 
+def test_tensors_without_plain_values_pass_through():
+    def work():
+        torch.func.jvp(lambda x: x.sin() * 2, (torch.ones(3),), (torch.ones(3),))
+        torch.fx.experimental.proxy_tensor.make_fx(torch.sin, tracing_mode="fake")(torch.ones(3))
+        encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1).eval()
+        with torch.no_grad():
+            encoder(torch.randn(1, 3, 8), src_key_padding_mask=torch.tensor([[False, False, True]]))
+
+    result = audit(work)
+    assert (result.status, result.is_partial) == ("pass", True)
+
+
 def test_the_result_joins_a_report(tmp_path):
     audit(lambda: train(Net()), out=tmp_path, name="right")
     audit(lambda: train(Net(torch.log)), out=tmp_path, name="wrong")

@@ -115,6 +115,12 @@ def test_bad_usage_is_refused(project, arguments, message):
     assert (ran.exit_code, message in ran.output) == (2, True)
 
 
+def test_a_framework_that_is_too_old_gets_one_message(project):
+    (project.root / "torch.py").write_text("__version__ = '1.13.1'")
+    ran = CliRunner().invoke(main, ["audit", "--", sys.executable, "-c", "import torch"])
+    assert (ran.exit_code, "torch 1.13.1 is too old" in ran.output) == (2, True)
+
+
 def test_an_interrupted_audit_leaves_no_process_and_no_file(project, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("scratch")
     project.environment["TMPDIR"] = str(scratch)
