@@ -1,4 +1,4 @@
-"""Cuts the axes of a document's inputs. Sweeps use it too."""
+"""Cuts or lengthens the axes of a document's inputs, for shrinking and sweeps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
@@ -35,6 +35,18 @@ def resized(document: Plain, shapes: Mapping[str, Shape], axes: Sequence[Axis], 
             keys["shape"][axis] = len(range(shapes[name][axis])[part])
         if np.ndim(keys.get("values")):
             keys["values"] = np.array(keys["values"])[(*[slice(None)] * axis, part)].tolist()
+    return copy
+
+
+def lengthened(document: Plain, axes: Sequence[Axis], length: int) -> Plain:
+    """A copy in which these axes have this length. Literals repeat."""
+    copy: Plain = plain(document)
+    for name, axis in axes:
+        keys = copy["inputs"][name]
+        if "shape" in keys:
+            keys["shape"][axis] = length
+        if np.ndim(keys.get("values")):
+            keys["values"] = np.take(keys["values"], np.arange(length), axis, mode="wrap").tolist()
     return copy
 
 

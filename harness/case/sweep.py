@@ -3,26 +3,23 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from harness.graph.nodes import Node, all_nodes
-from harness.ops.dtypes import FLOATS
 from harness.support.documents import DocumentError
 from harness.support.yaml_text import case_text
 
 from . import matrix
+from .execution import Sweep, executions
 from .feeds import Feeds
 from .flat import IN_EVAL_MODE, MOST_LITERALS, Plain, literal, plain
 from .load import build_case
 from .model import Case
-from .resizing import linked_axes, resized
+from .resizing import lengthened, linked_axes, resized
 
 __all__ = ["sweeps"]
-
-Sweep: TypeAlias = tuple[str, Callable[[], Iterable[Plain]]]
-"""A label, and the documents that would carry it out. The first valid one is taken."""
 
 _MOVED_VALUES = {
     "near_100": (1, 100),
@@ -32,6 +29,9 @@ _MOVED_VALUES = {
     "large_mean": (1, 10_000),
 }
 _ABOUT_THE_ORIGINAL = ("expect", "compare")
+_LONGEST, _SHORTEST_LONG = 3000, 300
+"""A sum of ones stalls at 2,048 in float16, and at 256 in bfloat16."""
+_MOST_WHEN_LONG = 40_000
 
 
 def sweeps(case: Case) -> Iterator[Case]:
@@ -69,8 +69,9 @@ class _Sweeps:
             yield from self._of_input(name)
         if any(next(stage.steps()).training for stage in case.stages):
             yield _sweep("eval", self._in_eval_mode)
-        if FLOATS[case.dtype].wider:
-            yield _sweep("float64", self._in_float64)
+        if not case.optimizers and case.specs[case.model[-1].name].size > 1:
+            yield _sweep("summed", self._summed)
+        yield from executions(case, self._document)
 
     def _of_layer(self, node: Node) -> Iterator[Sweep]:
         for slot, path in node.weights.items():
@@ -96,7 +97,11 @@ class _Sweeps:
                 _sweep(f"size_one={axis}", self._size_one, name, axis)
                 for axis in np.flatnonzero(np.subtract(spec.shape, 1)).tolist()
             )
+            yield from (_sweep(f"long={axis}", self._long, name, axis) for axis in range(len(spec.shape)))
+        if spec.dtype == "int64" and spec.size > 1:
+            yield _sweep(f"one_index={name}", self._with_values, name, _all_as_the_first)
         if spec.is_float and self._takes_any_value(name):
+            yield _sweep(f"ones={name}", self._with_keys, name, {"scale": 0, "offset": 1})
             yield _sweep(f"zeros={name}", self._zeros, name)
             yield _sweep(f"ties={name}", self._ties, name)
             for label, (scale, offset) in _MOVED_VALUES.items():
@@ -170,6 +175,21 @@ class _Sweeps:
         for axes in reversed(list(linked_axes(shapes, name, axis))):
             yield resized(self._document, shapes, axes, slice(1))
 
+    def _long(self, name: str, axis: int) -> Iterator[Plain]:
+        shapes = {given: self._case.specs[given].shape for given in self._document["inputs"]}
+        for axes in reversed(list(linked_axes(shapes, name, axis))):
+            names = [given for given, _ in axes]
+            across = max(self._case.specs[given].size for given in names) // shapes[name][axis]
+            are_literals = any("values" in self._document["inputs"][given] for given in names)
+            length = min(_LONGEST, (MOST_LITERALS if are_literals else _MOST_WHEN_LONG) // across)
+            if len(set(names)) == len(names) and shapes[name][axis] < _SHORTEST_LONG <= length:
+                yield lengthened(self._document, axes, length)
+
+    def _summed(self) -> Iterator[Plain]:
+        document = plain(self._document)
+        document["model"].append({"op": "sum"})
+        yield document
+
     def _in_eval_mode(self) -> Iterator[Plain]:
         document = plain(self._document)
         stages = [stage for stage in (document.get("train"), *document.get("phases", [])) if stage]
@@ -178,13 +198,6 @@ class _Sweeps:
                 others = [event | {"layers": None} for event in stage.get("events", [])]
                 stage["events"] = [*IN_EVAL_MODE["events"], *others]
         yield document if stages else document | {"phases": [plain(IN_EVAL_MODE)]}
-
-    def _in_float64(self) -> Iterator[Plain]:
-        document = plain(self._document)
-        for keys in document["inputs"].values():
-            if keys.get("dtype") == self._case.dtype:
-                del keys["dtype"]
-        yield document | {"dtype": "float64"}
 
 
 def _sweep(label: str, documents: Callable[..., Iterable[Plain]], *arguments: Any) -> Sweep:
@@ -201,6 +214,10 @@ def _listed(names: Any) -> list[Any]:
 
 def _half_zeroed(batch: Any) -> Any:
     return np.where(np.abs(batch) <= np.median(np.abs(batch)), 0, batch)
+
+
+def _all_as_the_first(batch: Any) -> Any:
+    return np.full_like(batch, batch.flat[0])
 
 
 def _to_halves(batch: Any) -> Any:

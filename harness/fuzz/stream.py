@@ -2,15 +2,35 @@
 
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from harness.case.execution import HALF_PRECISIONS
 from harness.case.model import Case
 from harness.case.sweep import possible_sweeps, swept
+from harness.graph.nodes import all_nodes
 from harness.ops import OPS, RULES
 
-from .models import case_of, random_document
+from .models import case_of, random_case, random_document
 
 _ARGUMENTS_A_TURN = 3
+_IN_HALF = 0.4
+_LONG = 0.4
+"""Of the half-precision cases, where a sum may be kept in too few bits."""
+_ALIKE = (("summed",), ("one_index=",), ("ones=",))
+"""These make the terms of a sum equal, so that its roundings fall one way."""
+_OF_THE_MODEL = (
+    *("frozen=", "zeros=", "absent=", "gradient=", "no_gradient=", "eval", "size_one=", "float64"),
+    *("ties=", "near_", "large_mean=", "wide=", "tiny="),
+)
+_WAYS_OF_RUNNING = (
+    (0.15, ("layout=",)),
+    (0.3, ("foreach", "fused")),
+    (0.1, ("maximize",)),
+    (0.4, ("loss_scale",)),
+    (0.08, ("inference",)),
+)
+"""The share of the cases that get each, of those that can."""
+_MOST_ELEMENTS = 200_000
 
 
 def fuzz_cases(seed: int) -> Iterator[Case]:
@@ -23,10 +43,36 @@ def fuzz_cases(seed: int) -> Iterator[Case]:
         for op, rule in rng.sample(turns, len(turns)):
             later = rng.choices(ops, k=rng.choice([0, 0, 0, 1, 2]))
             case = case_of(f"fuzz_{seed}_{next(numbers)}", random_document(rng, [op, *later], rule))
-            yield case_of(case.name, _swept(rng, case).origin.document)
+            yield _varied(rng, case, rng.random() < _IN_HALF)
 
 
-def _swept(rng: random.Random, case: Case) -> Case:
+def random_half_case(seed: int) -> Case:
+    """A random model and schedule, in half precision or under autocast, varied as the fuzzer's are."""
+    return _varied(random.Random(f"half {seed}"), random_case(seed), in_half=True)
+
+
+def _varied(rng: random.Random, case: Case, in_half: bool) -> Case:
+    name = case.name
+    if in_half and rng.random() < _LONG:
+        case = _swept(rng, case, ["long="])
+        for labels in _ALIKE:
+            case = _swept(rng, case, labels) if rng.random() < 0.5 else case
     for _ in range(rng.choice([0, 1, 1, 1, 2])):
-        case = swept(case, rng.choice(possible_sweeps(case))) or case
-    return case
+        case = _swept(rng, case, _OF_THE_MODEL)
+    if in_half:
+        case = _swept(rng, case, list(HALF_PRECISIONS))
+    for share, labels in _WAYS_OF_RUNNING:
+        case = _swept(rng, case, labels) if rng.random() < share else case
+    return case_of(name, case.origin.document)
+
+
+def _swept(rng: random.Random, case: Case, labels: Sequence[str]) -> Case:
+    """By one of the sweeps whose labels begin so. The case stays if none gives a valid and small one."""
+    sweeps = [sweep for sweep in possible_sweeps(case) if sweep[0].startswith(tuple(labels))]
+    variants = (swept(case, sweep) for sweep in rng.sample(sweeps, len(sweeps)))
+    return next((each for each in variants if each and _elements(each) <= _MOST_ELEMENTS), case)
+
+
+def _elements(case: Case) -> int:
+    held = (node.op.working_elements(*(case.specs[path] for path in node.inputs)) for node in all_nodes(case.model))
+    return sum(spec.size for spec in case.specs.values()) + sum(held)
