@@ -74,5 +74,6 @@ def _swept(rng: random.Random, case: Case, labels: Sequence[str]) -> Case:
 
 
 def _elements(case: Case) -> int:
+    """Over all of its steps."""
     held = (node.op.working_elements(*(case.specs[path] for path in node.inputs)) for node in all_nodes(case.model))
-    return sum(spec.size for spec in case.specs.values()) + sum(held)
+    return (sum(spec.size for spec in case.specs.values()) + sum(held)) * case.stages[0].length

@@ -28,8 +28,9 @@ softmin softsign sub tanhshrink"""
 _INTERMEDIATES = {
     "forward": frozenset(f"{_COMPOSITES} conv_transpose1d conv_transpose2d conv_transpose3d".split()),
     "backward": frozenset(
-        f"""{_COMPOSITES} atan cos div erf expm1 glu group_norm layer_norm log1p logsigmoid matmul maximum minimum mul
-        norm pow prelu reciprocal remainder rms_norm scaled_dot_product_attention sin sqrt std var""".split()
+        f"""{_COMPOSITES} adaptive_avg_pool3d atan cos div erf expm1 glu group_norm layer_norm log1p logsigmoid matmul
+        maximum minimum mul norm pow prelu reciprocal remainder rms_norm scaled_dot_product_attention sigmoid sin
+        sqrt std var""".split()
     ),
 }
 _SHORT_SUMS = {
@@ -67,13 +68,22 @@ def _is_batch_broadcast(op: Op, inputs: Sequence[Spec]) -> bool:
     return inputs[0].shape[:-2] != inputs[1].shape[:-2]
 
 
+def _is_float16(op: Op, inputs: Sequence[Spec]) -> bool:
+    return inputs[0].dtype == "float16"
+
+
 _ONLY_IF: dict[str, Callable[[Op, Sequence[Spec]], bool]] = {
     **dict.fromkeys(("maximum", "minimum", "mul", "remainder"), _is_broadcast),
     **dict.fromkeys(("add", "sub"), _has_alpha),
     **dict.fromkeys(("softmax", "softmin"), _is_strided),
     "matmul": _is_batch_broadcast,
+    "sigmoid": _is_float16,
 }
 """Otherwise these are one kernel."""
+
+
+def keeps_short_sums(name: str) -> bool:
+    return any(name in names for names in _SHORT_SUMS.values())
 
 
 def roundings(op: Op, inputs: Sequence[Spec], during: PassName) -> Roundings:

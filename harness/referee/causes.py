@@ -173,6 +173,8 @@ class _Search:
         yield from map(base.adding, variants)
         # Where the case's own formula overflows, any variant of it would fit by having no bound.
         overflowing = base.but(overflows=True, own_cause=OVERFLOW)
+        # In half precision, that takes in a divisor that underflows.
+        out_of_range = [*half_causes.underflows(check, base), overflowing]
         if (
             self._measure
             and self._measure.error is not None
@@ -181,7 +183,7 @@ class _Search:
             if not fits(check, overflowing):
                 yield from (base.adding(change).but(overflows=True) for change in variants)
             elif not np.any(np.nan_to_num(check.got, posinf=0, neginf=0)):
-                yield overflowing
+                yield from out_of_range
         if check.got is not None and check.got.dtype.kind == "i" and check.is_stretch:
             # A few indices fit almost any change to the layers before them.
             return
@@ -203,16 +205,21 @@ class _Search:
             list(half_causes.coarser_arithmetic(check, base, self._measure)) if self._measure and has_errors else []
         )
         # A sum of equal terms that has stalled is also some factor of the right one.
-        if has_errors and not (np.unique(check.got).size < MANY and any(fits(check, each) for each in coarser)):
+        if has_errors and not (coarser and self._has_few_values() and any(fits(check, each) for each in coarser)):
             yield from self._with_a_number()
         yield from coarser
-        yield overflowing
+        yield from out_of_range
         for dtype in distortions.narrower_types(check):
             yield base.but(narrowed=dtype.bits, own_cause=distortions.precision_cause(dtype))
         if is_small and check.is_stretch:
             yield from pairs
         if len(check.suspects()) <= MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
             yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
+
+    def _has_few_values(self) -> bool:
+        assert self._measure
+        got = self._measure.got
+        return np.unique(got).size < MANY or np.unique(got[self._measure.doubtful()]).size <= _FEWEST_VALUES
 
     def _several(self, variants: Sequence[MathsChange]) -> Iterator[Hypothesis]:
         """Of the variants that matter on these operands: one with a slip on top, or three at once."""

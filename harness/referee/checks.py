@@ -15,6 +15,7 @@ from harness.results import Phase, Reason
 
 from .bounded import Bounded
 from .chains import jittered_cap, shaken_cap
+from .coarser import coarser_result
 from .hypotheses import TRUTH, Cause, Distortion, Hypothesis
 from .measure import Measure, measure
 
@@ -122,7 +123,7 @@ class Check:
 
     def expected(self, hypothesis: Hypothesis) -> Array:
         maths = hypothesis.but(distortion=None) if hypothesis.distortion else hypothesis
-        expected = self.expect(maths)
+        expected = coarser_result(self.expect, maths, self.against) if maths.coarser else self.expect(maths)
         if isinstance(expected, Bounded) and (self.may_be_deep or not expected.xp.dtype.wider) and self.is_chain:
             bound = np.fmin(expected.bound(), self._cap(expected, maths))
             if (maths.overflows or maths.cubes) and self.has_large_operands:

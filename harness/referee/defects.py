@@ -8,6 +8,7 @@ from harness.ops import Clip
 from harness.results import VARYING, Finding
 
 from .checks import GIVEN, Check, Suspect
+from .half_causes import OF_HALF_PRECISION
 from .hypotheses import Cause, Hypothesis
 from .measure import Measure
 from .sentences import sentence
@@ -206,6 +207,9 @@ def _same_root(first: Defect, second: Defect) -> bool:
     causes = [defect.cause for defect in (first, second)]
     if causes[0] and causes[1] and causes[0].key == causes[1].key:
         return first.finding.op == second.finding.op or not first.sites.isdisjoint(second.sites)
+    if first.finding.rerun != second.finding.rerun and not OF_HALF_PRECISION.isdisjoint(causes):
+        # What float64 shows too is no matter of rounding.
+        return False
     vague = [cause is None or cause.fitted for cause in causes]
     return not first.sites.isdisjoint(second.sites) and (all(vague) or (any(vague) and first.keys <= second.keys))
 

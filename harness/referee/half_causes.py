@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.ops.arrays import Array
 from harness.ops.dtypes import BFLOAT16, FLOAT16, Dtype
+from harness.ops.rounding import keeps_short_sums
 
 from .bounded import Bounded
 from .checks import Check
@@ -18,6 +19,8 @@ KEPT_SUM = Cause("sum_in_half", "the sum is kept in half precision")
 ROUNDED_TWICE = Cause("rounded_twice", "it is rounded twice")
 TRUNCATED = Cause("truncated", "the result is truncated, not rounded")
 LOST_UPDATE = Cause("update_lost", "the update is lost to rounding")
+UNDERFLOW = Cause("underflow", "a divisor underflows")
+OF_HALF_PRECISION = frozenset({KEPT_SUM, ROUNDED_TWICE, TRUNCATED, LOST_UPDATE, UNDERFLOW})
 _FEWEST_TO_TELL = 3
 _LEAST_SHARE = 0.01
 """Another rounding moves far more of the results than this. A fault in single elements is something else."""
@@ -45,13 +48,18 @@ def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterat
     """Their bounds are wide, so they come after every cause that is sharp."""
     if not check.is_half or check.phase == "update":
         return
-    names = list(dict.fromkeys(op.name for op in check.ops))
-    if _is_widespread(wrong, 1):
+    names, is_widespread = list(dict.fromkeys(op.name for op in check.ops)), _is_widespread(wrong, 1)
+    if is_widespread:
         yield from (base.but(coarser=Coarser(name, intermediates=True), own_cause=ROUNDED_TWICE) for name in names)
-    # Only a few rows of a table may have a long sum.
-    if _is_widespread(wrong, 1) or wrong.outside() >= _FEWEST_TO_TELL:
-        for name, intermediates in itertools.product(names, (False, True)):
-            yield base.but(coarser=Coarser(name, intermediates, sums=True), own_cause=KEPT_SUM)
+    # Where short sums are allowed for, a longer one may show in a few elements only.
+    summing = [name for name in names if is_widespread or keeps_short_sums(name)]
+    for term_by_term, intermediates, name in itertools.product((False, True), (False, True), summing):
+        yield base.but(coarser=Coarser(name, intermediates, True, term_by_term), own_cause=KEPT_SUM)
+
+
+def underflows(check: Check, base: Hypothesis) -> Iterator[Hypothesis]:
+    if check.is_half:
+        yield base.but(underflows=True, own_cause=UNDERFLOW)
 
 
 def _is_widespread(wrong: Measure, fewest: int) -> bool:

@@ -16,7 +16,7 @@ from harness.ops.rounding import PassName, Roundings, roundings
 from harness.ops.sparse import SparseRows
 
 from .bounded import Arithmetic, Bounded
-from .bounded.halves import Half, in_half
+from .bounded.halves import SHORT_SUM, Half, in_half
 from .bounded.strains import AddedInOrder, Cubing, SecondOrder
 
 _Definition = TypeVar("_Definition", bound=Definition)
@@ -96,8 +96,10 @@ class Coarser:
 
     target: str
     intermediates: bool = False
-    sums: bool = False
-    """However long a sum is, it is kept in half precision."""
+    long_sums: bool = False
+    """A long sum is kept in half precision, so that its roundings scatter the result."""
+    term_by_term: bool = False
+    """Such a sum may also stall, or overshoot, as far as adding its terms one by one does."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,8 @@ class Hypothesis:
     """Choices of positions that rounding or the op leaves open, and that are out of sight, go by this draw."""
     overflows: bool = False
     """Nothing bounds a result once a value on the way to it has overflowed."""
+    underflows: bool = False
+    """Nothing bounds a half-precision quotient whose divisor may have become zero."""
     cubes: bool = False
     """Nothing bounds a result once the cube of a divisor has left the range."""
     probe: Probe | None = None
@@ -158,6 +162,10 @@ class Hypothesis:
 TRUTH = Hypothesis()
 SHAKE = 2.0**-26
 _JITTER = 2
+_ONE_MORE_ROUNDING = 0.5
+"""A declared op has room for other formulas. To be a cause, the roundings must fit without that."""
+_MOST_SCATTER = 1 / 8
+"""Relative to its terms. A sum whose roundings could move it further would fit a gross fault too."""
 
 
 def narrowed(values: Array, bits: int) -> Array:
@@ -171,7 +179,16 @@ class HalfKernel(NamedTuple):
 
     storage: Dtype
     rounds: Roundings
-    keeps_sums: bool = False
+    coarser: Coarser | None = None
+
+    def set_up(self, xp: Half, half_sums: bool) -> None:
+        """With `half_sums`, the run's flags let any kernel keep short sums."""
+        xp.storage, xp.rounds_inside = self.storage, float(self.rounds.intermediates)
+        xp.longest_sum = SHORT_SUM if self.rounds.short_sums or half_sums else 0
+        if self.coarser and self.coarser.intermediates:
+            xp.rounds_inside = xp.rounds_inside or _ONE_MORE_ROUNDING
+        if self.coarser and self.coarser.long_sums:
+            xp.longest_sum = round((_MOST_SCATTER / self.storage.unit) ** 2)
 
 
 class Maths:
@@ -183,13 +200,13 @@ class Maths:
         on_device = conditions.device != "cpu"
         strains = (hypothesis.cubes, Cubing), (hypothesis.in_order, AddedInOrder), (hypothesis.undecided, SecondOrder)
         arithmetic = next((strained for applies, strained in strains if applies), Arithmetic)
-        self.xp = (in_half(arithmetic, half.keeps_sums) if half else arithmetic)(
+        self.xp = (in_half(arithmetic, bool(half.coarser and half.coarser.term_by_term)) if half else arithmetic)(
             conditions.dtype, conditions.constants, hypothesis.worst_case, conditions.tf32 and on_device, on_device
         )
         self.xp.leaning = hypothesis.nudge
         if half and isinstance(self.xp, Half):
-            self.xp.storage, self.xp.keeps_short_sums = half.storage, half.rounds.short_sums or conditions.half_sums
-            self.xp.rounds_inside = half.rounds.intermediates
+            half.set_up(self.xp, conditions.half_sums)
+            self.xp.divisors_vanish = hypothesis.underflows
         if hypothesis.overflows:
             self.xp.limit = (half.storage if half else conditions.dtype).largest
 
@@ -209,11 +226,9 @@ class Maths:
             return self.computing_in(precision.compute)
         rounds = roundings(node.op, [specs[path] for path in node.inputs], during)
         rounds = rounds._replace(intermediates=False) if is_one_kernel else rounds
-        half, coarser = HalfKernel(precision.storage, rounds), self.hypothesis.coarser
-        if coarser and coarser.target == node.op.name:
-            rounds = rounds._replace(intermediates=rounds.intermediates or coarser.intermediates)
-            half = HalfKernel(precision.storage, rounds, coarser.sums)
-        return self.computing_in(precision.compute, half)
+        coarser = self.hypothesis.coarser
+        coarser = coarser if coarser and coarser.target == node.op.name else None
+        return self.computing_in(precision.compute, HalfKernel(precision.storage, rounds, coarser))
 
     def taken(self, array: Array, precision: Precision | None = None) -> Array:
         """A tensor from elsewhere, as an operand of a node of this precision."""

@@ -9,12 +9,13 @@ from harness.errors import UnsupportedError
 from harness.referee import Audit
 from harness.referee.defects import Defect, merged
 from harness.referee.doubts import VISIBLE, Doubts
+from harness.referee.half_causes import OF_HALF_PRECISION
 
 
 def settled(audit: Audit, driver: Driver, recorded: bool) -> list[Defect]:
     """The audit's findings, and those that the rerun adds. It clears none: a fault may be float32's alone."""
     doubts, defects = audit.doubts, list(audit.certain.found)
-    certain = {key for defect in defects for key in defect.keys}
+    certain = {key for defect in defects if defect.cause not in OF_HALF_PRECISION for key in defect.keys}
     if doubts.keys <= certain and not audit.faint.found:
         return defects
     try:

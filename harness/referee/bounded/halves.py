@@ -21,9 +21,12 @@ class Half(Arithmetic):
     """The bound is float32's. The one rounding of the result is left to the measure, which can then be exact."""
 
     storage: Dtype
-    rounds_inside = False
-    """Any intermediate may be stored in half precision."""
-    keeps_short_sums = False
+    rounds_inside = 0.0
+    """Above 0, any intermediate may be stored in half precision. Its bound gains this share of that rounding."""
+    longest_sum = 0
+    """A sum gets the roundings of up to this many additions in half precision."""
+    divisors_vanish = False
+    """Nothing bounds a quotient whose divisor may have underflowed to zero."""
 
     def stored(self, x: Array) -> Bounded:
         x = self.operand(x)
@@ -35,27 +38,40 @@ class Half(Arithmetic):
 
     def plus(self, a: Array, b: Array) -> Bounded:
         total = super().plus(a, b)
-        return self._inside(total) if self.keeps_short_sums and not self.rounds_inside else total
+        return self._inside(total) if self.longest_sum and not self.rounds_inside else total
 
     def _inside(self, result: Bounded) -> Bounded:
         # Roundings in a row are independent. Their plain sum would allow several percent.
-        return self.make(result.value, np.hypot(result.error, self.storing_error(result.value, self.storage)))
+        own = self.storing_error(result.value, self.storage) * (self.rounds_inside or 1)
+        return self.make(result.value, np.hypot(result.error, own))
 
     def divide(self, a: Array, b: Array) -> Bounded:
         """A divisor that underflows in half precision leaves the quotient open, but does not excuse an infinity."""
         quotient = super().divide(a, b)
-        if self.limit <= self.storage.largest:
-            return quotient
+        if self.divisors_vanish or self.limit <= self.storage.largest:
+            divisor = self.operand(b)
+            may_be_zero = 4 * divisor.bound() > np.abs(divisor.value)
+            return self.make(quotient.value, np.where(may_be_zero, np.inf, quotient.error))
         return self.make(quotient.value, np.minimum(quotient.error, self.dtype.largest))
 
     def _sum(self, total: Array, size: Array, length: Array, inherited: Array) -> Bounded:
         result = super()._sum(total, size, length, inherited)
-        if self.worst_case or not (self.keeps_short_sums or self.rounds_inside):
+        if self.worst_case or not (self.longest_sum or self.rounds_inside):
             return result
         # A rounding is 0.58 of the largest on average. It falls on a partial sum, which may be far above the total.
-        additions = np.clip(np.subtract(length, 1), 0, SHORT_SUM) * 0.6**2 * self.keeps_short_sums + self.rounds_inside
+        additions = np.clip(np.subtract(length, 1), 0, self.longest_sum) * 0.6**2 + self.rounds_inside**2
         partial = np.nan_to_num(np.fmax(size, np.abs(total)), posinf=0)
         return self.make(total, np.hypot(result.error, np.sqrt(additions) * self.storing_error(partial, self.storage)))
+
+    def _product(self, x: Bounded, multiply_out: Callable[[Array], Array], length: int) -> Bounded:
+        result = super()._product(x, multiply_out, length)
+        if not self.rounds_inside:
+            return result
+        # A partial product may pass through the subnormal numbers, and later factors enlarge what it lost there.
+        growth = multiply_out(np.maximum(np.abs(x.value), 1))
+        own = np.fmax(np.abs(result.value), growth * self.storage.smallest) * self.storage.unit * np.sqrt(length)
+        own = np.where(growth > self.limit, np.inf, np.nan_to_num(own, posinf=0))
+        return self.make(result.value, np.hypot(result.error, own * 0.6))
 
     def asarray(self, x: Array, dtype: Any = None) -> Array:
         table = super().asarray(x, dtype)
@@ -70,41 +86,29 @@ class Half(Arithmetic):
         return self.summed(accumulate(x.value), accumulate(self.weight(x.value)), length, inherited)
 
 
-class KeptInHalf(Half):
-    """Each sum is also made term by term in half precision. A kernel that does so, in blocks or not, lies between."""
+class TermByTerm(Half):
+    """Each sum is made in half precision, one term after another."""
 
-    def _between(self, total: Bounded, kept: Array, size: Array, length: Array) -> Bounded:
+    def _kept(self, total: Bounded, kept: Array) -> Bounded:
         kept = np.asarray(kept, np.float64).reshape(total.shape)
-        gap = np.abs(kept - total.value)
-        # Another order of the same terms rounds otherwise. A sum that has stalled has no further to go.
-        walk = np.sqrt(length) * self.storage.half_ulp(size) / 2
-        middle = np.where(np.isfinite(kept), (kept + total.value) / 2, total.value)
-        # With four times the bound allowed, and half of that on average, each end is within reach.
-        return self.make(middle, total.bound() + gap * 0.26 + np.where(gap > 4 * walk, 0, walk))
+        return self.make(np.where(np.isfinite(kept), kept, total.value), total.bound())
 
     def _half(self, values: Array) -> Array:
-        return np.asarray(values).astype(self.storage.name)
+        return self.storage.rounded(values).astype(self.storage.name)
 
     def sum(self, x: Array, axis: Any = None, keepdims: bool = False) -> Array:
         total = super().sum(x, axis, keepdims)
         if not isinstance(x, Bounded) or not x.ndim:
             return total
-        terms = terms_first(x.value, axis, total.shape)
-        size = np.fmax(np.sqrt(np.square(terms).sum(axis=0)), np.abs(total.value))
-        return self._between(total, np.add.accumulate(self._half(terms), axis=0)[-1], size, len(terms))
+        return self._kept(total, np.add.accumulate(self._half(terms_first(x.value, axis, total.shape)), axis=0)[-1])
 
     def cumsum(self, x: Array, axis: int) -> Array:
         total = super().cumsum(x, axis)
-        if not isinstance(x, Bounded):
-            return total
-        size = np.fmax(np.sqrt(np.cumsum(np.square(x.value), axis)), np.abs(total.value))
-        return self._between(total, np.add.accumulate(self._half(x.value), axis=axis), size, x.shape[axis])
+        return self._kept(total, np.add.accumulate(self._half(x.value), axis=axis)) if isinstance(x, Bounded) else total
 
     def scattered(self, target: Bounded, index: Any, terms: Bounded) -> Bounded:
-        total = super().scattered(target, index, terms)
-        size = np.fmax(np.sqrt(scatter(np.square(target.value), index, np.square(terms.value))), np.abs(total.value))
         kept = scatter(self._half(target.value), index, self._half(terms.value))
-        return self._between(total, kept, size, scatter(np.zeros(target.shape), index, 1.0))
+        return self._kept(super().scattered(target, index, terms), kept)
 
     def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
         a, b = self.operand(a), self.operand(b)
@@ -112,13 +116,12 @@ class KeptInHalf(Half):
             total: Bounded = function(a, b)
             return total
         total = super().bilinear(function, a, b, length)
-        size = np.fmax(np.sqrt(np.square(a.value) @ np.square(b.value)), np.abs(total.value))
-        return self._between(total, matmul_in_order(a.value, b.value, self.storage.name), size, length)
+        return self._kept(total, matmul_in_order(a.value, b.value, self.storage.name))
 
 
 @functools.cache
-def in_half(arithmetic: type[Arithmetic], keeps_sums: bool) -> type[Half]:
+def in_half(arithmetic: type[Arithmetic], term_by_term: bool) -> type[Half]:
     """The same arithmetic, for a node that stores in half precision."""
-    if keeps_sums or arithmetic is Arithmetic:
-        return KeptInHalf if keeps_sums else Half
+    if term_by_term or arithmetic is Arithmetic:
+        return TermByTerm if term_by_term else Half
     return type(arithmetic.__name__, (arithmetic, Half), {})
