@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.graph.nodes import all_nodes
+from harness.graph.shapes import input_specs
 from harness.ops import Spec
-from harness.ops.precision import taken_as
 from harness.support.documents import DocumentError, Location
 
 from .limits import GIB
@@ -92,9 +92,7 @@ def _of_step(case: Case, specs: Mapping[str, Spec], places: int, nodes: Mapping[
     trained = {path for optimizer in optimizers for path in optimizer.parameters}
     for node in all_nodes(case.model):
         subject, location = f"node {node.name!r} ({node.op.name})", nodes.get(node.name, ())
-        inputs = taken_as(
-            [specs[path] for path in node.inputs], node.precision.storage.name if node.precision else None
-        )
+        inputs = input_specs(node, specs)
         working, output = node.op.working_elements(*inputs), specs[node.name].size
         weights = [specs[path].size for path in node.weights.values() if path not in counted]
         shared = [specs[path].size for path in node.weights.values() if path in counted]

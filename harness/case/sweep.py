@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from harness.graph.nodes import Node, all_nodes
+from harness.graph.shapes import input_specs
 from harness.support.documents import DocumentError
 from harness.support.yaml_text import case_text
 
@@ -36,15 +37,18 @@ _MOST_WHEN_LONG = 40_000
 
 def sweeps(case: Case) -> Iterator[Case]:
     """Each valid variant, named `case+label`. A variant differs from the case in one respect."""
-    return filter(None, (swept(case, sweep) for sweep in possible_sweeps(case)))
+    for variant in filter(None, (swept(case, sweep) for sweep in possible_sweeps(case))):
+        origin = dataclasses.replace(variant.origin, text=case_text(variant.origin.document))
+        yield dataclasses.replace(variant, origin=origin)
 
 
 def swept(case: Case, sweep: Sweep) -> Case | None:
+    """The variant, without the text of a file, which is slow to write."""
     label, documents = sweep
     for document in documents():
         origin = dataclasses.replace(case.origin, name=f"{case.name}+{label}", document=document, choice={}, swept=True)
         try:
-            return build_case(dataclasses.replace(origin, text=case_text(document)))
+            return build_case(dataclasses.replace(origin, text=""))
         except DocumentError:
             continue
     return None
@@ -81,7 +85,7 @@ class _Sweeps:
                     yield _sweep(f"frozen={path}", self._frozen, node, slot)
                 if "weights" not in self._document:
                     yield _sweep(f"zeros={path}", self._zero_weight, node, slot)
-        specs = [self._case.specs[path] for path in node.inputs]
+        specs = input_specs(node, self._case.specs)
         for argument in (name for name, value in node.op.arguments.items() if value is True):
             left = node.op.model_copy(update={argument: False}).slots(*specs)
             if len(left) < len(node.weights):

@@ -8,6 +8,7 @@ from harness.case.execution import HALF_PRECISIONS
 from harness.case.model import Case
 from harness.case.sweep import possible_sweeps, swept
 from harness.graph.nodes import all_nodes
+from harness.graph.shapes import input_specs
 from harness.ops import OPS, RULES
 
 from .models import case_of, random_case, random_document
@@ -75,5 +76,5 @@ def _swept(rng: random.Random, case: Case, labels: Sequence[str]) -> Case:
 
 def _elements(case: Case) -> int:
     """Over all of its steps."""
-    held = (node.op.working_elements(*(case.specs[path] for path in node.inputs)) for node in all_nodes(case.model))
+    held = (node.op.working_elements(*input_specs(node, case.specs)) for node in all_nodes(case.model))
     return (sum(spec.size for spec in case.specs.values()) + sum(held)) * case.stages[0].length

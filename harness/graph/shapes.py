@@ -49,10 +49,15 @@ def infer_specs(graph: Graph, given: Mapping[str, Spec]) -> dict[str, Spec]:
     return specs
 
 
+def input_specs(node: Node, specs: Mapping[str, Spec]) -> list[Spec]:
+    """Those of a node's inputs, in the dtype that its op takes them in."""
+    return taken_as([specs[path] for path in node.inputs], node.precision.storage.name if node.precision else None)
+
+
 def node_specs(node: Node, specs: Mapping[str, Spec]) -> dict[str, Spec]:
     """Those of a node's outputs, from those of its operands."""
     storage = node.precision.storage.name if node.precision else None
-    inputs, outputs = taken_as([specs[path] for path in node.inputs], storage), {}
+    inputs, outputs = input_specs(node, specs), {}
     try:
         inferred: Any = node.op.infer(*inputs)
         for path, spec in zip(node.outputs, inferred if node.further_outputs else [inferred], strict=True):
