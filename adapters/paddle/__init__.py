@@ -28,7 +28,8 @@ class Dygraph(Adapter):
         "static": "paddle-static",
         "to_static": "paddle-to-static",
     }
-    features = FEATURES
+    # Paddle's autocast and loss scaling do nothing on the CPU, and follow other lists of ops on CUDA.
+    features = FEATURES | {"bfloat16", "channels_last", "float16", "foreach", "strided"}
     constants = "float32"
     trainer: ClassVar[str] = "modes:DygraphTrainer"
 
@@ -69,6 +70,7 @@ class Dygraph(Adapter):
 class Static(Dygraph):
     mode = "static"
     default = False
+    features = Dygraph.features - {"channels_last", "strided"}
     trainer = "static_trainer:StaticTrainer"
 
     def script(self, scene: Scene) -> str:

@@ -34,8 +34,10 @@ _OPTIMIZERS = {
     "rmsprop": "RMSProp",
     "sgd": "Momentum",
 }
-_OPTIMIZER_ARGUMENTS = {"alpha": "rho", "eps": "epsilon", "nesterov": "use_nesterov"}
-_NO_COUNTERPART = ("dampening", "decoupled_weight_decay", "lr_decay")
+_OPTIMIZER_ARGUMENTS = {"alpha": "rho", "eps": "epsilon", "foreach": "use_multi_tensor", "nesterov": "use_nesterov"}
+_NO_COUNTERPART = ("dampening", "decoupled_weight_decay", "fused", "lr_decay", "maximize")
+_OF_PLAIN_SGD = ("fused", "maximize", "use_multi_tensor", "weight_decay")
+_WITH_MULTI_TENSOR = ("Adam", "Momentum")
 _SAME_IN_EVERY_GROUP = ("amsgrad",)
 _FIXED_RATES = ("eta_min", "max_lr")
 
@@ -59,9 +61,11 @@ def _optimizer(rule: Rule) -> tuple[str, dict[str, Any]]:
     target, arguments = _OPTIMIZERS[rule.name], _renamed(rule.arguments, _OPTIMIZER_ARGUMENTS)
     del arguments["lr"]
     if target == "Momentum" and not arguments["momentum"]:
-        return "SGD", {"weight_decay": arguments["weight_decay"]}
+        target, arguments = "SGD", {name: arguments[name] for name in _OF_PLAIN_SGD if name in arguments}
     if target == "Adam" and arguments.pop("decoupled_weight_decay"):
         target = "AdamW"
+    if "use_multi_tensor" in arguments and target not in _WITH_MULTI_TENSOR:
+        raise UnsupportedError(f"Paddle's {target} has no foreach form")
     for name in _NO_COUNTERPART:
         if arguments.pop(name, None):
             raise UnsupportedError(f"Paddle's {target} has no {name}")

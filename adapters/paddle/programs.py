@@ -9,12 +9,12 @@ import paddle
 from paddle.base import unique_name
 
 from harness.adapter import SAVED_LAYER, Job, Node, edge, free_inputs, needing_gradient
-from harness.adapter.layers import Weights, build_layers, set_training
+from harness.adapter.layers import Weights, set_training
 from harness.adapter.source import Taps, write_model
 
 from . import saving
 from .dialects import STATIC
-from .rows import ROWS
+from .layers import built_layers
 from .scope import Scope
 from .static_updates import ProgramUpdater
 
@@ -71,7 +71,7 @@ class Program:
             paddle.static.program_guard(self.main, self.startup),
             unique_name.guard("new_" * bool(self._layers)),
         ):
-            self._layers |= build_layers(job.case, job.whole_graph(), ROWS, self.weights, paddle=paddle)
+            self._layers |= built_layers(job, self.weights)
             self.updaters = [
                 ProgramUpdater(each.optimizer, objective, schedules[objective], self.weights)
                 if each.optimizer

@@ -9,7 +9,7 @@ import paddle
 
 from harness.adapter import HostArray
 
-from .tensors import place_of
+from .tensors import as_paddle_holds, from_paddle, place_of
 
 
 class Scope:
@@ -33,13 +33,13 @@ class Scope:
         return self._scope.find_var(name) is not None
 
     def get(self, name: str) -> HostArray:
-        return np.array(self._scope.find_var(name).get_tensor())
+        return from_paddle(np.array(self._scope.find_var(name).get_tensor()))
 
     def read(self, variable: Any) -> HostArray:
         return self.get(variable.name)
 
     def set(self, name: str, value: HostArray) -> None:
-        self._scope.var(name).get_tensor().set(value, self._place)
+        self._scope.var(name).get_tensor().set(as_paddle_holds(value), self._place)
 
     def fill(self, name: str, number: float) -> None:
         self.set(name, np.full_like(self.get(name), number))

@@ -13,6 +13,8 @@ from typing import Any
 
 from harness.adapter import Epoch, Feed, HostArray, Job, Record, Samples, Step, Trace, Trainer
 
+from .gaps import as_unsupported
+
 
 @contextlib.contextmanager
 def silence() -> Iterator[None]:
@@ -46,14 +48,15 @@ def uses_onednn() -> bool:
 def _settings_of(job: Job) -> Iterator[None]:
     paddle = import_paddle()
     flags = {"FLAGS_sort_sum_gradient": job.stage.sorted_gradients}
-    with contextlib.ExitStack() as restore, silence():
+    with contextlib.ExitStack() as restore, silence(), as_unsupported(job):
         restore.callback(paddle.set_default_dtype, paddle.get_default_dtype())
         restore.callback(paddle.set_device, paddle.get_device())
         restore.callback(paddle.set_flags, paddle.get_flags(list(flags)))
         paddle.set_default_dtype(job.case.dtype)
         paddle.set_device("cpu" if job.device == "cpu" else "gpu")
         paddle.set_flags(flags)
-        yield
+        with paddle.set_grad_enabled(not job.case.inference):
+            yield
 
 
 def _forget_dead_programs() -> None:

@@ -1,6 +1,6 @@
 """Training in static mode: programs, run by an executor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,14 @@ import paddle
 from paddle.base import unique_name
 
 from harness.adapter import Epoch, Feed, HostArray, Job, Record, Samples, Step, Trace, Trainer, weights_of
-from harness.adapter.layers import Weights, build_layers
+from harness.adapter.layers import Weights
 
 from . import loading, saving
 from .dialects import STATIC
+from .layers import built_layers
 from .programs import STEP, UPSTREAM, Program, ProgramSignature, Shown, total_name
-from .rows import ROWS
 from .scope import Scope
-from .tensors import PADDLE
+from .tensors import PADDLE, as_paddle_holds, from_paddle
 from .updates import build_schedule
 
 
@@ -81,14 +81,17 @@ class StaticTrainer(Trainer):
             saving.name_files(folder, save)
             saving.write_paths(folder, self._weights, weights_of(self._job.saved_part(save.output)))
             return
-        paddle.save({name: self._scope.get(name) for name in self._weight_names}, str(folder / saving.PARAMETERS))
+        paddle.save(self._stored(self._weight_names), str(folder / saving.PARAMETERS))
         saving.write_paths(folder, self._weights, self._weights.tensors)
         if save.kind == "checkpoint":
-            states = [{name: self._scope.get(name) for name in names} for names in self._accumulators]
+            states = list(map(self._stored, self._accumulators))
             for state, schedule in zip(states, self._schedules, strict=True):
                 if schedule:
                     state[saving.SCHEDULE] = schedule.state_dict()
             paddle.save(dict(enumerate(states)), str(folder / saving.OPTIMIZERS))
+
+    def _stored(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: as_paddle_holds(self._scope.get(name)) for name in names}
 
     def _program_for(self, step: Step, upstream: bool) -> Program:
         self._trainable[step.objective] = step.trainable
@@ -111,10 +114,10 @@ class StaticTrainer(Trainer):
     def _run(self, program: Program, fed: dict[str, HostArray], variables: Shown) -> Shown:
         """Run a program, and give the value of each variable."""
         declared = [op.attrs()["name"] for op in program.main.global_block().ops if op.name() == "pd_op.data"]
-        fed = {name: fed[name] for name in declared if name in fed}
+        fed = {name: as_paddle_holds(fed[name]) for name in declared if name in fed}
         wanted = [each for table in variables.tables() for each in table.values() if each is not None]
         if len(self._schedules) == 1:
-            results = iter(self._scope.executor.run(program.main, fed, wanted))
+            results = map(from_paddle, self._scope.executor.run(program.main, fed, wanted))
         else:
             self._scope.executor.run(program.main, fed)
             results = map(self._scope.read, wanted)
@@ -167,7 +170,7 @@ class StaticTrainer(Trainer):
     def _save_inference_model(self, folder: Path, output: str) -> None:
         job, program = self._job, paddle.static.Program()
         with paddle.static.program_guard(program, paddle.static.Program()), unique_name.guard():
-            layers = build_layers(job.case, job.whole_graph(), ROWS, Weights(job.case), paddle=paddle)
+            layers = built_layers(job, Weights(job.case))
             model, source = PADDLE.build(job, layers, job.saved_part(output), [output], STATIC)
             inputs: list[Any] = []
             for spec in saving.input_specs(job, source.inputs):

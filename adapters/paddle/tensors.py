@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from harness.adapter import SparseRows
+from harness.adapter import HostArray, SparseRows
 from harness.adapter.stepping import Framework
 
 
@@ -13,17 +13,26 @@ def place_of(device: str) -> Any:
     return paddle.CPUPlace() if device == "cpu" else paddle.CUDAPlace(0)
 
 
+def as_paddle_holds(value: Any) -> Any:
+    """Paddle takes and gives a NumPy array of bfloat16 as its bits."""
+    return np.asarray(value).view(np.uint16) if str(getattr(value, "dtype", "")) == "bfloat16" else value
+
+
+def from_paddle(array: HostArray) -> HostArray:
+    return array.view("bfloat16") if array.dtype == np.uint16 else array
+
+
 def to_numpy(tensor: Any) -> Any:
     if tensor is None:
         return None
     if tensor.is_selected_rows():
         table = tensor.value().get_selected_rows()
-        return SparseRows(np.array(table.rows(), "int64"), np.array(table.get_tensor()), table.height())
-    return np.array(tensor.numpy())
+        return SparseRows(np.array(table.rows(), "int64"), from_paddle(np.array(table.get_tensor())), table.height())
+    return from_paddle(np.array(tensor.numpy()))
 
 
 def to_tensor(value: Any, device: str) -> Any:
-    return paddle.to_tensor(value, place=place_of(device))
+    return paddle.to_tensor(as_paddle_holds(value), place=place_of(device))
 
 
 def _needs_gradient(tensor: Any) -> bool:

@@ -9,13 +9,12 @@ import paddle
 from paddle.base import unique_name
 
 from harness.adapter import SAVED_LAYER, Epoch, Job, Samples, weights_of
-from harness.adapter.layers import build_layers
 from harness.adapter.stepping import SteppingTrainer
 
-from . import loading, saving
+from . import layouts, loading, saving
 from .dialects import DYGRAPH
-from .rows import ROWS
-from .tensors import PADDLE
+from .layers import built_layers
+from .tensors import PADDLE, as_paddle_holds
 from .updates import Updater
 
 
@@ -40,10 +39,10 @@ class PaddleTrainer(SteppingTrainer):
         case, stage = job.case, job.stage
         # Under the guard, a layer gets the same names in every stage and mode.
         with unique_name.guard():
-            self.layers = build_layers(case, job.whole_graph(), ROWS, self.held, paddle=paddle)
+            self.layers = built_layers(job, self.held)
             for path in self.held.tensors:
                 for tensor, value in self.held.parts(path, job.weights[path]):
-                    tensor.set_value(value)
+                    tensor.set_value(as_paddle_holds(value))
             if stage.load:
                 self._load_weights()
         self.updaters = [
@@ -57,6 +56,10 @@ class PaddleTrainer(SteppingTrainer):
         if stage.places > 1 and stage.parameters:
             parallel = paddle.DataParallel(_AllLayers(self.layers.values()), find_unused_parameters=True)
             self.wrap = lambda model: functools.partial(parallel, model)
+
+    def laid_out(self, tensor: Any) -> Any:
+        source = layouts.input_source(self.job.case.layout, tensor.ndim).format("tensor")
+        return eval(source, {"paddle": paddle, "tensor": tensor})
 
     def epoch(self, samples: Samples, order: Sequence[int]) -> Epoch:
         return loading.epoch(self.job, samples, order)

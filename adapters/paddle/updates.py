@@ -114,6 +114,8 @@ def _check_sparse(optimizer: Optimizer, tables: set[str]) -> None:
     rule, groups = optimizer.rule, [group for group in optimizer.groups if not tables.isdisjoint(group.parameters)]
     if rule.name not in ("adagrad", "adam", "rmsprop", "sgd") or rule.arguments.get("decoupled_weight_decay"):
         raise UnsupportedError("Paddle takes a sparse gradient in SGD, Momentum, Adam, Adagrad and RMSProp only")
+    if "foreach" in rule.arguments:
+        raise UnsupportedError("Paddle's multi-tensor optimizers take no sparse gradient")
     if rule.name == "adam" and any(group.rule.arguments["weight_decay"] for group in groups):
         raise UnsupportedError("Paddle's Adam takes no weight decay on a sparse gradient")
     if optimizer.clip and optimizer.clip.name == "value":

@@ -64,7 +64,7 @@ def _layer(op: LayerNorm, x: Spec) -> Spelling:
 
 def _rms(op: RMSNorm, x: Spec) -> Spelling:
     # Paddle's rms_norm has no CPU kernel and no layer, so this is the formula that Paddle models use.
-    eps = float(np.finfo(x.dtype).eps) if op.eps is None else op.eps
+    eps = float(np.finfo("float64" if x.dtype == "float64" else "float32").eps) if op.eps is None else op.eps
     mean = invocation("paddle.mean", "{0} * {0}", axis=list(op.grouping(x.shape)[1]), keepdim=True)
     call = f"{{0}} * paddle.rsqrt({mean} + {eps!r})"
     if not op.elementwise_affine:

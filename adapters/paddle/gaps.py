@@ -1,0 +1,31 @@
+"""What Paddle lacks in half precision, which is `unsupported` and no fault."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from harness.adapter import Job, UnsupportedError
+
+_NO_KERNEL = (
+    re.compile(r"The kernel with key \(.*?, (?P<dtype>b?float16)\) of kernel `(?P<name>\w+)` is not registered"),
+    re.compile(r"The data type of '.*?' in (?P<name>.+?) must be .*?but received \S*?(?P<dtype>b?float16|uint16)"),
+)
+
+
+@contextlib.contextmanager
+def as_unsupported(job: Job) -> Iterator[None]:
+    """Kernels come and go with releases and devices, so only trying one tells."""
+    try:
+        yield
+    except Exception as error:
+        if reason := _reason(str(error), job):
+            raise UnsupportedError(reason) from error
+        raise
+
+
+def _reason(message: str, job: Job) -> str | None:
+    for found in filter(None, (pattern.search(message) for pattern in _NO_KERNEL)):
+        # Paddle also knows bfloat16 by the integer type that holds its bits.
+        if (dtype := found["dtype"].replace("uint16", "bfloat16")) in job.case.half_dtypes:
+            return f"Paddle has no {dtype} kernel {found['name']} on {job.device}"
+    return None

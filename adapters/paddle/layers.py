@@ -1,0 +1,29 @@
+"""Builds a job's layers, each in the dtype of its weights."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from harness.adapter import Case, Graph, Job, Node, all_nodes
+from harness.adapter.layers import Weights, build_layers
+
+from .rows import ROWS
+from .settings import import_paddle
+
+
+def by_dtype(case: Case, graph: Graph) -> Iterator[tuple[str, tuple[Node, ...]]]:
+    """Behind a cast, a weight has another dtype than the case."""
+    nodes = list(all_nodes(graph))
+    dtypes = [next((case.specs[path].dtype for path in node.weights.values()), case.dtype) for node in nodes]
+    for dtype in dict.fromkeys(dtypes):
+        yield dtype, tuple(node for node, own in zip(nodes, dtypes, strict=True) if own == dtype)
+
+
+def built_layers(job: Job, weights: Weights) -> dict[str, Any]:
+    paddle, layers = import_paddle(), {}
+    try:
+        for dtype, nodes in by_dtype(job.case, job.whole_graph()):
+            paddle.set_default_dtype(dtype)
+            layers |= build_layers(job.case, nodes, ROWS, weights, paddle=paddle)
+    finally:
+        paddle.set_default_dtype(job.case.dtype)
+    return layers
