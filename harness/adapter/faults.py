@@ -5,19 +5,32 @@ A list of them is registered under the entry-point group `parity_harness.faults`
 
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from harness.case.load import build_case, load_cases, shipped_suite
 from harness.case.model import Case
+from harness.ops.arrays import HostArray
 from harness.results import Phase
 
 from .job import Job
 from .protocol import Adapter
 
-__all__ = ["Fault", "edited_job", "shipped_suite"]
+__all__ = ["Fault", "InHalf", "edited_job", "shipped_suite"]
+
+
+@dataclass(frozen=True)
+class InHalf:
+    """What a fault of a half-precision kernel adds."""
+
+    keys: Mapping[str, Any]
+    """They replace the case's own. `dtype` or `autocast` is among them."""
+    tensor: str
+    """The first that it spoils."""
+    is_close: Callable[[HostArray, HostArray], bool]
+    """The framework's own comparison of that tensor with the right one."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +51,12 @@ class Fault:
     """Whether it has a relative size. The others are what they are."""
     adapter: Callable[[float], Adapter]
     """Makes the adapter, given the fault's size."""
+    half: InHalf | None = None
 
     def case_in(self, dtype: str) -> Case:
         origin = load_cases(self.case)[self.variant].origin
-        return build_case(dataclasses.replace(origin, document=origin.document | {"dtype": dtype}))
+        keys = {"dtype": dtype, **(self.half.keys if self.half else {})}
+        return build_case(dataclasses.replace(origin, document=origin.document | keys))
 
 
 def edited_job(job: Job, edit: Callable[[dict[str, Any]], None]) -> Job:

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from harness.case.execution import HALF_PRECISIONS
 from harness.case.model import Case
@@ -15,9 +15,13 @@ from .models import case_of, random_case, random_document
 
 _ARGUMENTS_A_TURN = 3
 _IN_HALF = 0.4
-_LONG = 0.4
+_LONG = 0.15
 """Of the half-precision cases, where a sum may be kept in too few bits."""
-_ALIKE = (("summed",), ("one_index=",), ("ones=",))
+_LONG_TURNS = 0.25
+"""The share of the turns at which the op is also tried alone, in half precision and along a long axis."""
+_DRAFTS = 30
+_MOST_ACROSS = 32
+_ALIKE = ("summed", "one_index=", "ones=")
 """These make the terms of a sum equal, so that its roundings fall one way."""
 _OF_THE_MODEL = (
     *("frozen=", "zeros=", "absent=", "gradient=", "no_gradient=", "eval", "size_one=", "float64"),
@@ -45,6 +49,8 @@ def fuzz_cases(seed: int) -> Iterator[Case]:
             later = rng.choices(ops, k=rng.choice([0, 0, 0, 1, 2]))
             case = case_of(f"fuzz_{seed}_{next(numbers)}", random_document(rng, [op, *later], rule))
             yield _varied(rng, case, rng.random() < _IN_HALF)
+            if rule is None and rng.random() < _LONG_TURNS:
+                yield _with_long_sums(rng, f"fuzz_{seed}_{next(numbers)}", op)
 
 
 def random_half_case(seed: int) -> Case:
@@ -52,26 +58,40 @@ def random_half_case(seed: int) -> Case:
     return _varied(random.Random(f"half {seed}"), random_case(seed), in_half=True)
 
 
+def _with_long_sums(rng: random.Random, name: str, op: str) -> Case:
+    for _ in range(_DRAFTS):
+        case = case_of(name, random_document(rng, [op]))
+        if not case.optimizers and case.specs[next(iter(case.inputs))].size <= _MOST_ACROSS:
+            break
+    case = _swept(rng, _lengthened(rng, case), ["bfloat16", "float16"])
+    return case_of(name, case.origin.document)
+
+
+def _lengthened(rng: random.Random, case: Case) -> Case:
+    case = _swept(rng, case, ["long="])
+    for label in _ALIKE:
+        case = _swept(rng, case, [label]) if rng.random() < 0.6 else case
+    return case
+
+
 def _varied(rng: random.Random, case: Case, in_half: bool) -> Case:
     name = case.name
     if in_half and rng.random() < _LONG:
-        case = _swept(rng, case, ["long="])
-        for labels in _ALIKE:
-            case = _swept(rng, case, labels) if rng.random() < 0.5 else case
+        case = _lengthened(rng, case)
     for _ in range(rng.choice([0, 1, 1, 1, 2])):
         case = _swept(rng, case, _OF_THE_MODEL)
     if in_half:
-        case = _swept(rng, case, list(HALF_PRECISIONS))
+        case = _swept(rng, case, list(HALF_PRECISIONS), lambda variant: bool(variant.half_dtypes))
     for share, labels in _WAYS_OF_RUNNING:
         case = _swept(rng, case, labels) if rng.random() < share else case
     return case_of(name, case.origin.document)
 
 
-def _swept(rng: random.Random, case: Case, labels: Sequence[str]) -> Case:
+def _swept(rng: random.Random, case: Case, labels: Sequence[str], is_wanted: Callable[[Case], bool] = bool) -> Case:
     """By one of the sweeps whose labels begin so. The case stays if none gives a valid and small one."""
     sweeps = [sweep for sweep in possible_sweeps(case) if sweep[0].startswith(tuple(labels))]
     variants = (swept(case, sweep) for sweep in rng.sample(sweeps, len(sweeps)))
-    return next((each for each in variants if each and _elements(each) <= _MOST_ELEMENTS), case)
+    return next((each for each in variants if each and is_wanted(each) and _elements(each) <= _MOST_ELEMENTS), case)
 
 
 def _elements(case: Case) -> int:

@@ -6,7 +6,7 @@ import random
 import numpy as np
 
 from .activations import sigmoid, softplus
-from .arrays import Array, largest, namespace
+from .arrays import Array, may_be_stored, largest, namespace
 from .definition import variant
 from .loss import Weights, propose_weights, weight_vector
 from .op import Call, Gradients, register
@@ -110,9 +110,9 @@ class BinaryCrossEntropyWithLogits(BinaryLoss):
         return self.weighted(straight + self.total(target) * softplus(-abs(x)))
 
     def slopes(self, call: Call, x: Array, target: Array) -> Gradients:
-        yes, no = self.positive(target), 1 - target
+        yes, no, total = may_be_stored(self.positive(target)), 1 - target, may_be_stored(self.total(target))
         # Likewise, they lose the tail of the sigmoid near 0 or near 1, and tanh loses both.
-        slopes = {"x": self.weighted(0.5 * (self.total(target) * namespace(x).tanh(0.5 * x) + (no - yes)))}
+        slopes = {"x": self.weighted(0.5 * (total * namespace(x).tanh(0.5 * x) + (no - yes)))}
         if "target" in call.needs:
             slopes["target"] = self.weighted(self.positive(softplus(-x)) - softplus(x))
         return slopes

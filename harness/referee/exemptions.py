@@ -157,6 +157,8 @@ def _overflow(attempt: CheckAttempt) -> Array:
     overflowed, is_a_sum = ~np.isfinite(got), terms > 2 * np.abs(expected.value)
     covered = (overflowed & is_a_sum) | ((got == np.sign(expected.value) * np.inf) & (terms > 0))
     covered &= np.isfinite(expected.value) & (np.abs(expected.value) + terms > expected.xp.dtype.largest / _HEADROOM)
+    if check.storage and check.storage.is_half:
+        covered |= np.isnan(got) & np.isfinite(expected.value) & (np.abs(expected.value) > check.storage.largest)
     if (check.phase == "forward" and not check.is_chain) or (check.phase == "update" and check.is_half):
         return covered
     covered |= ~np.isfinite(attempt.under(overflows=True).bound())

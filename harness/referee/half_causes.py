@@ -46,7 +46,7 @@ def _truncated(expected: Array, dtype: Dtype, got: Array) -> Array:
 
 def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterator[Hypothesis]:
     """Their bounds are wide, so they come after every cause that is sharp."""
-    if not check.is_half or check.phase == "update":
+    if not check.is_half or check.phase == "update" or check.problem:
         return
     names, is_widespread = list(dict.fromkeys(op.name for op in check.ops)), _is_widespread(wrong, 1)
     if is_widespread:
@@ -72,7 +72,7 @@ def lost_updates(op: str, before: Array, after: Array) -> Iterator[Distortion]:
 
     def lose(due: Bounded, dtype: Dtype) -> Bounded:
         spacing = 2 * dtype.half_ulp(np.fmax(np.abs(before), np.abs(after)))
-        is_held = (dtype.rounded(after) == after) & (np.abs(got - due.value) <= spacing / 2)
+        is_held = (dtype.rounded(after) == after) & (np.abs(got - due.value) <= spacing / 2 + due.bound())
         is_dropped = (got == 0) & (np.abs(due.value) <= spacing)
         return due.xp.make(np.where(is_held | is_dropped, got, due.value), due.error)
 

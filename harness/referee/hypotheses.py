@@ -10,8 +10,9 @@ import numpy as np
 from harness.graph import Conditions, Node, Precision
 from harness.ops import Spec
 from harness.ops.arrays import Array
+from harness.ops.broadcasting import Binary
 from harness.ops.definition import Definition, Variant
-from harness.ops.dtypes import Dtype, widened
+from harness.ops.dtypes import FLOAT32, FLOATS, Dtype, widened
 from harness.ops.rounding import PassName, Roundings, roundings
 from harness.ops.sparse import SparseRows
 
@@ -222,13 +223,18 @@ class Maths:
         """For one pass of a node."""
         if (precision := node.precision) is None:
             return self
-        if not precision.storage.is_half:
-            return self.computing_in(precision.compute)
-        rounds = roundings(node.op, [specs[path] for path in node.inputs], during)
+        inputs, storage = [specs[path] for path in node.inputs], precision.storage
+        rounds = roundings(node.op, inputs, during)
         rounds = rounds._replace(intermediates=False) if is_one_kernel else rounds
+        if rounds.intermediates and not precision.casts and not isinstance(node.op, Binary):
+            # The kernels that read only one operand run in its dtype.
+            dtypes = [storage, *(FLOATS[spec.dtype] for spec in inputs if spec.is_float)]
+            storage = min(dtypes, key=lambda dtype: dtype.bits) if precision.compute == FLOAT32 else storage
+        if not storage.is_half:
+            return self.computing_in(precision.compute)
         coarser = self.hypothesis.coarser
         coarser = coarser if coarser and coarser.target == node.op.name else None
-        return self.computing_in(precision.compute, HalfKernel(precision.storage, rounds, coarser))
+        return self.computing_in(precision.compute, HalfKernel(storage, rounds, coarser))
 
     def taken(self, array: Array, precision: Precision | None = None) -> Array:
         """A tensor from elsewhere, as an operand of a node of this precision."""

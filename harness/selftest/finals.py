@@ -11,6 +11,7 @@ from harness.adapter.registry import load_adapter
 from harness.case.load import build_case
 from harness.case.model import Origin
 from harness.ops.arrays import HostArray
+from harness.ops.dtypes import widened
 from harness.verdict.fingerprints import outcome
 
 TOLERANCES = (1e-3, 1e-5)
@@ -22,7 +23,7 @@ def _finals(case: Case, adapter: Adapter) -> list[HostArray]:
     """The last loss and the weights. A case that does not train has its gradients instead."""
     (last,) = collections.deque(Driver(case, adapter, "cpu").steps(recorded=False), maxlen=1)
     results = [array for path, array in outcome(case, last) if not (case.optimizers and path.endswith(".grad"))]
-    return [np.zeros(()) if array is None else array for array in results]
+    return [np.zeros(()) if array is None else widened(array) for array in results]
 
 
 def allclose_alarms(case: Case, adapter: Adapter) -> list[bool]:

@@ -9,6 +9,7 @@ from harness.referee.fitting import number_text
 
 from .crossing import Crossing, Place
 from .finals import TOLERANCES
+from .halves import HalfScore
 from .sensitivity import FaultScore
 from .specificity import CorrectRuns
 
@@ -43,6 +44,17 @@ def _smallest(scores: Sequence[FaultScore], dtype: str) -> str:
     return "-" if not sizes else "missed" if None in sizes else number_text(max(filter(None, sizes)))
 
 
+def half_table(scores: Sequence[HalfScore]) -> str:
+    rows, marks = [], []
+    for score in scores:
+        fault = score.catch.fault
+        marks.append((score.catch.placed, score.catch.named, score.is_caught_by_assert_close))
+        rows.append([fault.name, fault.phase, score.precision, *("yes" if mark else "no" for mark in marks[-1])])
+    rows.append([f"all {len(scores)}", "", "", *(str(sum(column)) for column in zip(*marks, strict=True))])
+    headers = ["Fault in half precision", "Phase", "Precision", "Caught and placed", "Cause named", "assert_close"]
+    return tabulate(rows, headers, "github", disable_numparse=True)
+
+
 def crossing_table(crossings: Sequence[Crossing]) -> str:
     rows = []
     for reason in dict.fromkeys(each.reason for each in crossings):
@@ -63,7 +75,7 @@ def run_table(named: Sequence[tuple[str, CorrectRuns]]) -> str:
 
 
 def shortfalls(
-    scores: Sequence[FaultScore], runs: Sequence[CorrectRuns], crossings: Sequence[Crossing] = ()
+    scores: Sequence[FaultScore | HalfScore], runs: Sequence[CorrectRuns], crossings: Sequence[Crossing] = ()
 ) -> list[str]:
     problems = []
     for catch in (score.catch for score in scores if not score.catch.placed):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from harness.case.load import find_case_files, load_cases, shipped_suite
 from harness.case.model import Case
 from harness.fuzz.models import random_case
+from harness.fuzz.stream import random_half_case
 from harness.results import Result
 from harness.runner.pool import Pool
 
@@ -46,6 +47,12 @@ def score_correct_runs(
     hard = _score(pool, adapters, iter(hard_cases()), None, lambda: None)
     seeds = itertools.islice(itertools.count(seed << 20), 2 * runs)
     return hard, _score(pool, adapters, map(random_case, seeds), runs, advance)
+
+
+def score_half_runs(pool: Pool, runs: int, seed: int, advance: Callable[[], None]) -> CorrectRuns:
+    """On PyTorch, since Paddle has few half-precision kernels for the CPU."""
+    cases = map(random_half_case, itertools.islice(itertools.count(seed << 20), 2 * runs))
+    return _score(pool, ["torch"], (case for case in cases if case.half_dtypes), runs, advance)
 
 
 def _score(

@@ -9,6 +9,7 @@ from harness.fuzz.models import case_of
 from harness.selftest import scorecard
 from harness.selftest.fault import Catch, plant, planted_faults
 from harness.selftest.finals import allclose_alarms
+from harness.selftest.halves import score_half_fault
 from harness.selftest.sensitivity import REQUIRED_SIZE, FaultScore, score_fault
 
 pytest.importorskip("torch")
@@ -44,6 +45,11 @@ def test_a_framework_s_warnings_stay_out_of_the_scorecard(recwarn):
     assert not recwarn.list
 
 
+def test_assert_close_is_given_the_spoiled_tensor():
+    scores = [score_half_fault(FAULTS[name]) for name in ("gradient times 1.0001", "gradient summed in bfloat16")]
+    assert [score.is_caught_by_assert_close for score in scores] == [False, True]
+
+
 def test_a_misplaced_finding_is_a_shortfall():
     fault = FAULTS["conv1 scaled"]
     catch = Catch(dataclasses.replace(fault, step=1), plant(fault, REQUIRED_SIZE).findings)
@@ -59,4 +65,4 @@ def test_the_quick_selftest_passes(monkeypatch, in_part):
     pytest.importorskip("paddle")
     outcome = CliRunner().invoke(main, ["selftest", "--quick", "-j", "1"])
     assert outcome.exit_code == 0, outcome.output
-    assert "| random " in outcome.output
+    assert all(f"| {row} " in outcome.output for row in ("random", "half precision", "matrix product times 1.0001"))

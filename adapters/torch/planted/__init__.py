@@ -10,10 +10,11 @@ from torch.nn import functional
 from harness.adapter import Phase
 from harness.adapter.faults import Fault, shipped_suite
 
+from . import halves
 from . import plants as p
 from .bench import Edit, Plant, Planted
 
-FAULTS: list[Fault] = []
+FAULTS: list[Fault] = [*halves.FAULTS]
 
 
 class _In:
