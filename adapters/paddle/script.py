@@ -1,14 +1,17 @@
 """A stage as a Paddle script, in dygraph mode or under `to_static`."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
-from harness.adapter import Optimizer, UnsupportedError, weights_of
+from harness.adapter import Graph, HostArray, Optimizer, Scene, UnsupportedError, weights_of
 from harness.adapter.script import Lines, Script, SteppingScript
 from harness.adapter.source import write_model
 from harness.adapter.table import literal
 from harness.adapter.tf32 import OVERRIDE
 
+from . import layouts
 from .dialects import DYGRAPH
+from .layers import by_dtype
 from .optimizers import STATE_NAMES, clip_object_source, clip_source, group_options, optimizer_source, schedule_source
 
 
@@ -25,6 +28,13 @@ def settings(script: Script) -> Lines:
         yield 'paddle.set_flags({"FLAGS_cudnn_deterministic": True})'
     if script.stage.sorted_gradients:
         yield 'paddle.set_flags({"FLAGS_sort_sum_gradient": True})'
+
+
+def in_their_dtypes(script: Script, graph: Graph, building: Callable[[Graph], Lines]) -> Lines:
+    for dtype, nodes in by_dtype(script.case, graph):
+        yield from [f'paddle.set_default_dtype("{dtype}")'] * (dtype != script.case.dtype)
+        yield from building(nodes)
+        yield from [f'paddle.set_default_dtype("{script.case.dtype}")'] * (dtype != script.case.dtype)
 
 
 def optimizer_lines(ending: str, optimizer: Optimizer, parameters: str, holds_clip: bool) -> Lines:
@@ -45,6 +55,24 @@ class DygraphScript(SteppingScript):
     is_sparse = "{}.is_selected_rows()"
     clear_gradients = "{}.clear_grad(set_to_zero=False)"
 
+    def __init__(self, scene: Scene, conversion: str = "") -> None:
+        super().__init__(scene, conversion)
+        if "bfloat16" in self.case.half_dtypes:
+            self.to_numpy = "to_numpy({})"
+
+    def building(self, graph: Graph) -> Lines:
+        return in_their_dtypes(self, graph, super().building)
+
+    def tensor(self, value: HostArray) -> str:
+        return super().tensor(value) + '.astype("bfloat16")' * (value.dtype.name == "bfloat16")
+
+    def laying_out(self, variable: str, value: HostArray) -> Lines:
+        if (view := layouts.input_source(self.case.layout, value.ndim).format(variable)) != variable:
+            yield f"{variable} = {view}"
+
+    def forward_context(self) -> str:
+        return "paddle.no_grad()" * self.case.inference
+
     def opening(self) -> Lines:
         if self.stage.load:
             if self.stage.load.kind == "checkpoint":
@@ -53,8 +81,13 @@ class DygraphScript(SteppingScript):
         yield from settings(self)
         if self.tensors:
             yield from ("", "", "def assign(tensor, values):")
-            yield f'    tensor.set_value(np.array(values, "{self.case.dtype}").reshape(tensor.shape))'
+            yield "    tensor.set_value(paddle.to_tensor(np.reshape(values, tensor.shape)).astype(tensor.dtype))"
+        if "bfloat16" in self.case.half_dtypes and self.reading:
+            yield from ("", "", "def to_numpy(tensor):")
+            yield '    return (tensor.astype("float32") if tensor.dtype == paddle.bfloat16 else tensor).numpy()'
         if self.sparse_tables() and self.reading and self.reading.kind == "gradient":
+            if "bfloat16" in self.case.half_dtypes:
+                raise UnsupportedError("it reads a sparse gradient in bfloat16")
             yield from ("", "", "def dense(grad):", "    rows = grad.value().get_selected_rows()")
             yield "    return np.eye(rows.height())[rows.rows()].T @ np.array(rows.get_tensor())"
 

@@ -4,9 +4,9 @@ from harness.adapter import Feed, Step, UnsupportedError, numbers
 from harness.adapter.script import Lines, Script, array, repeated
 
 from .dialects import STATIC
-from .script import optimizer_lines, settings
+from .script import in_their_dtypes, optimizer_lines, settings
 
-_BEYOND_ONE_PROGRAM = ("accumulate", "groups", "load")
+_NOT_WRITTEN = ("accumulate", "bfloat16", "groups", "load")
 
 
 class StaticScript(Script):
@@ -19,7 +19,8 @@ class StaticScript(Script):
         if self.tensors:
             yield from ("def stored(tensor):", "    return paddle.static.global_scope().var(tensor.name).get_tensor()")
             yield from ("", "", "def assign(tensor, values):")
-            yield f'    stored(tensor).set(np.array(values, "{self.case.dtype}").reshape(tensor.shape), executor.place)'
+            yield "    dtype = np.array(stored(tensor)).dtype"
+            yield "    stored(tensor).set(np.array(values, dtype).reshape(tensor.shape), executor.place)"
             yield from ("", "")
         yield from self._forward(step)
         yield from self._updates() if self.updating else self._backward(step, feed)
@@ -30,7 +31,7 @@ class StaticScript(Script):
 
     def _check(self) -> None:
         steps = [step for step, _ in self.scene.steps]
-        used = [feature for feature in _BEYOND_ONE_PROGRAM if feature in self.case.features(self.stage)]
+        used = [feature for feature in _NOT_WRITTEN if feature in self.case.features(self.stage)]
         if used or self.scene.saves:
             raise UnsupportedError(f"it needs `{used[0] if used else 'save'}` in static mode")
         if len({(step.training, step.batch_size, step.lr) for step in steps}) > 1 or steps[0].lr is not None:
@@ -44,7 +45,7 @@ class StaticScript(Script):
             raise UnsupportedError("a static program does not show that tensor")
 
     def _forward(self, step: Step) -> Lines:
-        yield from self.building(self.graph)
+        yield from in_their_dtypes(self, self.graph, self.building)
         trained = {path for each, _ in self.scene.steps for path in each.trainable}
         for path in self.stage.parameters:
             yield from (f"{tensor}.stop_gradient = True" for tensor in self.tensors[path] if path not in trained)
@@ -55,6 +56,7 @@ class StaticScript(Script):
             yield f'{variable} = paddle.static.data("{variable}", {list(spec.shape)}, "{spec.dtype}")'
             yield from [f"{variable}.stop_gradient = False"] * needed
         yield from (f"model = {self.model(self.source)}", f"model.{'train' if step.training else 'eval'}()")
+        yield from ["paddle.set_grad_enabled(False)"] * self.case.inference
         yield "outputs = []" if self._in_branches else f"outputs = {self._call()}"
 
     @property

@@ -22,6 +22,7 @@ from harness.graph.nodes import (
     read_more_than_once,
 )
 from harness.ops import OPS, Spec
+from harness.graph.shapes import input_specs
 
 from .spelling import Spelling, invocation, placeholders
 from .table import Row
@@ -80,7 +81,10 @@ def spell_layers(case: Case, graph: Graph, rows: Mapping[str, Row]) -> dict[str,
         if node.layer == SAVED_LAYER:
             spellings[node.layer] = Spelling(invocation("{layer}", *placeholders(len(node.inputs))))
         elif node.layer not in spellings:
-            spellings[node.layer] = rows[node.op.name].spell(node.op, *(case.specs[path] for path in node.inputs))
+            # Where autocast widens the inputs, constants such as a loss's weights must not be narrowed to them.
+            is_widened = node.precision and node.precision.casts and not node.precision.storage.is_half
+            inputs = input_specs(node, case.specs) if is_widened else [case.specs[path] for path in node.inputs]
+            spellings[node.layer] = rows[node.op.name].spell(node.op, *inputs)
     return spellings
 
 

@@ -175,7 +175,8 @@ class Defects:
                 )
                 same = near and (known is None or spread) and (cause is None or cause.fitted or follows)
             elif cause.key != known.key:
-                same = near and (cause in defect.rivals or {known.key, cause.key} <= _SPREADING)
+                in_other_dtype = known.key == "dtype" and cause in OF_HALF_PRECISION
+                same = near and (cause in defect.rivals or in_other_dtype or {known.key, cause.key} <= _SPREADING)
             elif near or cause.key in _FAR_REACHING:
                 same = True
             else:

@@ -46,7 +46,7 @@ def _truncated(expected: Array, dtype: Dtype, got: Array) -> Array:
 
 def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterator[Hypothesis]:
     """Their bounds are wide, so they come after every cause that is sharp."""
-    if not check.is_half or check.phase == "update" or check.problem:
+    if not check.is_half or check.phase == "update":
         return
     names, is_widespread = list(dict.fromkeys(op.name for op in check.ops)), _is_widespread(wrong, 1)
     if is_widespread:
