@@ -28,4 +28,6 @@ def _reason(message: str, job: Job) -> str | None:
         # Paddle also knows bfloat16 by the integer type that holds its bits.
         if (dtype := found["dtype"].replace("uint16", "bfloat16")) in job.case.half_dtypes:
             return f"Paddle has no {dtype} kernel {found['name']} on {job.device}"
+    if "no kernels which are registered in the coalesce_tensor" in message and job.case.half_dtypes:
+        return f"Paddle cannot build a recurrent layer in half precision on {job.device}"
     return None

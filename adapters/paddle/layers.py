@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harness.adapter import Case, Graph, Job, Node, all_nodes
+from harness.adapter import Case, Graph, Job, Node, UnsupportedError, all_nodes
 from harness.adapter.layers import Weights, build_layers
 
 from .rows import ROWS
@@ -26,4 +26,7 @@ def built_layers(job: Job, weights: Weights) -> dict[str, Any]:
             layers |= build_layers(job.case, nodes, ROWS, weights, paddle=paddle)
     finally:
         paddle.set_default_dtype(job.case.dtype)
+    for path, (tensor, *_) in weights.tensors.items():
+        if (due := job.case.specs[path].dtype) in job.case.half_dtypes and "float32" in str(tensor.dtype).lower():
+            raise UnsupportedError(f"Paddle keeps {path} in float32, not in {due}")
     return layers
