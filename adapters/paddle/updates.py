@@ -64,6 +64,8 @@ class Updater:
         tables = {node.weights["weight"] for node in all_nodes(case.model) if node.op.arguments.get("sparse")}
         if not tables.isdisjoint(optimizer.parameters):
             _check_sparse(optimizer, tables)
+        if "foreach" in optimizer.rule.arguments and any(each.dtype == paddle.float64 for each in self._tensors):
+            raise UnsupportedError("Paddle's multi-tensor optimizers take no float64 parameter")
         self._clip_call = grad_clip = None
         if optimizer.clip and tables.isdisjoint(optimizer.parameters):
             self._clip_call = clip_source(optimizer.clip).format(parameters="tensors")

@@ -101,7 +101,9 @@ class _Sweeps:
                 _sweep(f"size_one={axis}", self._size_one, name, axis)
                 for axis in np.flatnonzero(np.subtract(spec.shape, 1)).tolist()
             )
-            yield from (_sweep(f"long={axis}", self._long, name, axis) for axis in range(len(spec.shape)))
+            # Along a longer axis, a computed position could leave the table that it is looked up in.
+            if all(self._case.specs[node.name].dtype != "int64" for node in all_nodes(self._case.model)):
+                yield from (_sweep(f"long={axis}", self._long, name, axis) for axis in range(len(spec.shape)))
         if spec.dtype == "int64" and spec.size > 1:
             yield _sweep(f"one_index={name}", self._with_values, name, _all_as_the_first)
         if spec.is_float and self._takes_any_value(name):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StrictStr, model_validator
 
 from harness.adapter import EXECUTION_FEATURES, FEATURES, Adapter
 from harness.case.schema import Float, Keys, Names
@@ -23,6 +23,14 @@ _FEATURES = (*FEATURES, *EXECUTION_FEATURES, "inference", "load_model", "load_pa
 def _specifier(text: str) -> str:
     SpecifierSet(text)
     return text
+
+
+def _version(text: str) -> str:
+    Version(text)
+    return text
+
+
+Release = Annotated[StrictStr, AfterValidator(_version)]
 
 
 def _pattern(text: str) -> str:
@@ -72,6 +80,8 @@ class Difference(Keys):
     """Of the framework, as pip writes them: `>=3.1,<3.3.1`."""
     shown_by: ShownBy | None = None
     """It was run on each release that the record lists under `tried`, and `versions` holds those that showed it."""
+    tried: Annotated[list[Release], Field(min_length=1)] | None = None
+    """The releases that its case was run on, if they are not the record's."""
     modes: list[Mode] | None = None
     devices: Names | None = None
     op: Names | None = None
@@ -95,6 +105,8 @@ class Difference(Keys):
             raise ValueError("an entry has either `variant`, or `status` with `message`")
         if self.status and not self.message:
             raise ValueError("`status` needs `message`, so that another fault is not taken for this one")
+        if self.tried and not self.shown_by:
+            raise ValueError("`tried` needs `shown_by`, the case that was run on those releases")
         if not (self.op or self.when.features):
             raise ValueError("an entry needs `op` or `when.features`")
         if self.variant in ("factor", "offset") and not self.cause:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
-from pydantic import AfterValidator, Field, StrictStr
+from pydantic import Field
 
 from harness.adapter import Adapter, Case
 from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, shipped_suite
@@ -19,21 +19,16 @@ from harness.case.schema import Keys
 from harness.results import Finding, Known, Result
 from harness.support.documents import Document, DocumentError, validate
 
-from .difference import UNDEFINED, Difference, ShownBy
+from .difference import UNDEFINED, Difference, Release, ShownBy
 from .history import History
 from .in_cases import cut_by, fitting_nodes, matches
 
 FORMAT = 1
 
 
-def _version(text: str) -> str:
-    Version(text)
-    return text
-
-
 class _File(Keys):
     format: Literal[1] = 1
-    tried: dict[str, Annotated[list[Annotated[StrictStr, AfterValidator(_version)]], Field(min_length=1)]] = {}
+    tried: dict[str, Annotated[list[Release], Field(min_length=1)]] = {}
     """For a name or pattern of adapters, the releases of their framework. It holds for every file of the folder."""
     differences: list[Difference]
 
@@ -72,7 +67,7 @@ def _history(entry: Difference, position: int, neighbours: Sequence[_File], fold
         for release in releases
     }
     suite = folder.parent if folder.name == KNOWN_DIFFERENCES else folder
-    history = History(tuple(sorted(tried)), SpecifierSet(entry.versions), suite)
+    history = History(tuple(sorted(map(Version, entry.tried) if entry.tried else tried)), SpecifierSet(entry.versions), suite)
     if not history.showing:
         problem = f"`shown_by` needs a release of {entry.shown_by.adapter} under `tried` that `versions` admits"
         raise DocumentError(("differences", position, "shown_by"), problem)

@@ -31,6 +31,7 @@ OVERFLOW = Cause("overflow", "an intermediate value overflows")
 _FEWEST_VALUES = 3
 """Fewer values than this fit any free number, so then only a round one counts."""
 _ROUND_DIGITS = 2
+_HARDLY_CLOSER = 0.9
 _MOST_RELATED = 12
 _MOST_TRIED_IN_THREES = 10
 
@@ -170,7 +171,9 @@ class _Search:
         """Fixed maths first, then what has a free number, then the far-fetched."""
         check, base = self._check, self._base
         variants = variants_of(check)
-        yield from map(base.adding, variants)
+        # In half precision, other maths may fit merely by a wider bound.
+        alike = [change for change in variants if check.is_half and self._comes_no_closer(change)]
+        yield from (base.adding(change) for change in variants if change not in alike)
         # Where the case's own formula overflows, any variant of it would fit by having no bound.
         overflowing = base.but(overflows=True, own_cause=OVERFLOW)
         # In half precision, that takes in a divisor that underflows.
@@ -205,16 +208,28 @@ class _Search:
             list(half_causes.coarser_arithmetic(check, base, self._measure)) if self._measure and has_errors else []
         )
         # A sum of equal terms that has stalled is also some factor of the right one.
-        if has_errors and not (coarser and self._has_few_values() and any(fits(check, each) for each in coarser)):
+        wide = [*coarser, *half_causes.underflows(check, base)] if has_errors else []
+        if has_errors and not (wide and self._has_few_values() and any(fits(check, each) for each in wide)):
             yield from self._with_a_number()
         yield from coarser
         yield from out_of_range
+        yield from map(base.adding, alike)
         for dtype in distortions.narrower_types(check):
             yield base.but(narrowed=dtype.bits, own_cause=distortions.precision_cause(dtype))
         if is_small and check.is_stretch:
             yield from pairs
         if len(check.suspects()) <= MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
             yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
+
+    def _comes_no_closer(self, change: MathsChange) -> bool:
+        wrong = self._measure
+        if self._check.is_stretch or wrong is None or wrong.error is None:
+            return False
+        other, where = value_of(_expected(self._check, self._base.adding(change))), wrong.doubtful()
+        if np.shape(other) != where.shape:
+            return False
+        left, before = (np.abs(wrong.got - each)[where].sum() for each in (other, wrong.expected))
+        return bool(np.inf > left > _HARDLY_CLOSER * before)
 
     def _has_few_values(self) -> bool:
         assert self._measure

@@ -12,6 +12,7 @@ from harness.ops.rounding import keeps_short_sums
 
 from .bounded import Bounded
 from .checks import Check
+from .distortions import NO_UPDATE
 from .hypotheses import Cause, Coarser, Distortion, Hypothesis
 from .measure import Measure, allowance_of
 
@@ -19,8 +20,10 @@ KEPT_SUM = Cause("sum_in_half", "the sum is kept in half precision")
 ROUNDED_TWICE = Cause("rounded_twice", "it is rounded twice")
 TRUNCATED = Cause("truncated", "the result is truncated, not rounded")
 LOST_UPDATE = Cause("update_lost", "the update is lost to rounding")
-UNDERFLOW = Cause("underflow", "a divisor underflows")
+UNDERFLOW = Cause("underflow", "an intermediate value underflows")
 OF_HALF_PRECISION = frozenset({KEPT_SUM, ROUNDED_TWICE, TRUNCATED, LOST_UPDATE, UNDERFLOW})
+_ONLY_THE_REMAINDER = Cause(NO_UPDATE.key, "only a few elements of the parameter are updated")
+_NARROWEST_VECTOR, _WIDEST_VECTOR = 8, 32
 _FEWEST_TO_TELL = 3
 _LEAST_SHARE = 0.01
 """Another rounding moves far more of the results than this. A fault in single elements is something else."""
@@ -60,10 +63,23 @@ def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterat
 def underflows(check: Check, base: Hypothesis) -> Iterator[Hypothesis]:
     if check.is_half:
         yield base.but(underflows=True, own_cause=UNDERFLOW)
+    if check.storage == FLOAT16 and check.phase != "update":
+        names = dict.fromkeys(op.name for op in check.ops)
+        yield from (base.but(coarser=Coarser(name, underflows=True), own_cause=UNDERFLOW) for name in names)
 
 
 def _is_widespread(wrong: Measure, fewest: int) -> bool:
     return wrong.error is not None and wrong.doubtful().sum() >= max(fewest, _LEAST_SHARE * wrong.error.size)
+
+
+def partial_updates(check: Check, storage: Dtype) -> Iterator[Distortion]:
+    """A half-precision kernel has a vectorised loop of its own. If that fails, only the remainder moves."""
+
+    def skip(due: Bounded) -> Bounded:
+        return due.xp.make(np.where(check.got == 0, 0.0, due.value), due.error)
+
+    if storage.is_half and np.count_nonzero(check.got) < min(_WIDEST_VECTOR, check.got.size - _NARROWEST_VECTOR + 1):
+        yield Distortion(_ONLY_THE_REMAINDER, check.op, skip)
 
 
 def lost_updates(op: str, before: Array, after: Array) -> Iterator[Distortion]:

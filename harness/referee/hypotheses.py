@@ -101,6 +101,8 @@ class Coarser:
     """A long sum is kept in half precision, so that its roundings scatter the result."""
     term_by_term: bool = False
     """Such a sum may also stall, or overshoot, as far as adding its terms one by one does."""
+    underflows: bool = False
+    """In another order of its formula, a small float16 intermediate keeps only a few bits."""
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,7 @@ class HalfKernel(NamedTuple):
         xp.longest_sum = SHORT_SUM if self.rounds.short_sums or half_sums else 0
         if self.coarser and self.coarser.intermediates:
             xp.rounds_inside = xp.rounds_inside or _ONE_MORE_ROUNDING
+        xp.loses_small_values = bool(self.coarser and self.coarser.underflows)
         if self.coarser and self.coarser.long_sums:
             xp.longest_sum = round((_MOST_SCATTER / self.storage.unit) ** 2)
 

@@ -148,7 +148,9 @@ def measure(got: Array, expected: Array, storage: Dtype | None = None, rounding:
         # A finite error is kept even where nothing bounds it, so that it raises a doubt.
         agrees |= (allowance == np.inf) & ~np.isfinite(error)
         if storage:
-            agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + allowance > storage.largest)
+            # In half precision, a quotient that is left open does not excuse an infinity.
+            reach = np.fmin(allowance, np.abs(value)) if storage.is_half else allowance
+            agrees |= (got == np.sign(value) * np.inf) & (np.abs(value) + reach > storage.largest)
         error = np.where(agrees, 0.0, np.where(np.isnan(error), np.inf, error))
         ratios = np.where(agrees, 0.0, error / allowance)
         ratio = float(ratios.max())

@@ -19,7 +19,7 @@ from .bounded import Bounded
 from .bounded.array import value_of
 from .checks import Check, Suspect, dtype_problem
 from .distortions import NO_UPDATE, ROWS_LOST, is_row_lost, lost_rows
-from .half_causes import lost_updates
+from .half_causes import lost_updates, partial_updates
 from .hypotheses import TRUTH, Cause, Distortion, HalfKernel, Hypothesis, Maths
 
 _STATE_LOST = Hypothesis(afresh=True, own_cause=Cause("state_reset", "the optimizer's state is back at its start"))
@@ -258,7 +258,8 @@ class UpdateChecks:
         if path not in self._groups:
             check = self._check(path, path, after, lambda _: before)
             return dataclasses.replace(check, subject=f"{path}, which has no update due,")
-        size = np.maximum(np.abs(before), np.abs(after))
+        # A weight that has become infinite or NaN must not widen its own allowance.
+        size = np.maximum(np.abs(before), np.where(np.isfinite(after), np.abs(after), 0))
         roundings = self._groups[path].rule.roundings
         slack = (2 * storage.half_ulp(size) if storage.is_half else np.spacing(size)).astype(float) * (roundings / 2)
 
@@ -280,6 +281,6 @@ class UpdateChecks:
 
         def slips() -> list[Distortion | Hypothesis]:
             rows = self._lost_rows(path, check, lambda change, _: stored(change))
-            return [_IDLE, _STATE_LOST, *rows, *lost_updates(check.op, before, after)]
+            return [_IDLE, _STATE_LOST, *rows, *partial_updates(check, storage), *lost_updates(check.op, before, after)]
 
         return dataclasses.replace(check, slips=slips, slack=slack, subject=f"the change of {path}", problem=problem)

@@ -52,6 +52,15 @@ def test_modes_gradients_shapes_and_precision_change(variants):
     assert variants["size_one=1"].specs["x"].shape == (4, 1)
 
 
+def test_the_same_model_runs_in_other_ways(variants):
+    assert variants["bfloat16"].specs["block.linear_0.weight"].dtype == "bfloat16"
+    assert variants["autocast=float16"].specs["block.linear_0"].dtype == "float16"
+    assert variants["inference"].inference and not variants["inference"].optimizers
+    for label in ("layout=strided", "foreach", "fused", "maximize"):
+        assert label.rpartition("=")[2] in variants[label].features(variants[label].stages[0])
+    assert [variants["long=0"].specs[name].shape for name in "xy"] == [(3000, 5), (3000, 3)]
+
+
 def test_values_move_but_not_those_of_a_target(variants):
     assert np.count_nonzero(batch(variants["zeros=x"])) == 10
     assert len(np.unique(batch(variants["ties=x"]))) < 12

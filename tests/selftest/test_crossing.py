@@ -7,10 +7,10 @@ from harness.selftest import scorecard
 from harness.selftest.crossing import crossings
 
 
-@pytest.mark.parametrize("reason", [reason for reason in Reason if reason is not Reason.OPAQUE])
+@pytest.mark.parametrize("reason", [reason for reason in Reason if reason not in (Reason.OPAQUE, Reason.LOST_UPDATE)])
 @pytest.mark.parametrize("seed", range(3))
 def test_an_exemption_hides_no_fault_in_other_elements_tensors_or_runs(reason, seed):
-    """A case has no opaque node; the tests of recordings cross that reason."""
+    """The tests of recordings cross `opaque`, and those of half precision `lost_update`."""
     for crossing in crossings(reason, seed):
         assert crossing.is_exempt, (crossing.clean.reason, crossing.clean.counts)
         assert crossing.is_found, crossing.place

@@ -5,10 +5,13 @@ import torch
 from torch.nn import functional
 
 from harness.adapter.registry import load_adapter
+from harness.known.record import KnownDifferences
+from harness.referee.half_causes import KEPT_SUM
 from harness.support.documents import DocumentError
 from harness.verdict import judge
 from parity_adapters.torch.planted import plants
 from parity_adapters.torch.planted.bench import Planted
+from parity_adapters.torch.planted.halves import forward_kernel, product
 from support.cases import case_from
 
 MODEL = """
@@ -30,64 +33,90 @@ def found(text, plant):
     return [(each.node, each.phase, each.cause) for each in judge(case_from(text), Planted(plant, None, 0, 0)).findings]
 
 
-def in_half_only(layer, compute):
-    """The fault is not there in the float64 rerun. The gradient stays the right kernel's."""
-
-    def stand_in(module, x):
-        right = module.forward(x)
-        if x.dtype != torch.float64:
-            with torch.no_grad(), torch.autocast("cpu", enabled=False):
-                right.data = compute(module, x.float()).to(right.dtype)
-        return right
-
-    return plants.forward(layer, stand_in)
+def on_torch(text):
+    case, adapter = case_from(text), load_adapter("torch")
+    return KnownDifferences.load().classify(judge(case, adapter), case, adapter)
 
 
-def product(fc, x):
-    return functional.linear(x, fc.weight.float(), fc.bias.float())
+def rounded_away_from_zero(y):
+    return ((y.view(torch.int32) + 0xFFFF) & -0x10000).view(torch.float32)
 
 
-def truncated(y):
-    return (y.view(torch.int32) & -65536).view(torch.float32)
+def rounded_up(y):
+    return torch.where(y > 0, rounded_away_from_zero(y), (y.view(torch.int32) & -0x10000).view(torch.float32))
 
 
-def kept_in_half(fc, x):
-    total = fc.bias.expand(len(x), -1)
-    for column, weights in zip(x.T, fc.weight.T, strict=True):
-        total = total + (column[:, None] * weights.float()).to(total.dtype)
-    return total
+def three_elements_off(y):
+    y[3, 5:8] *= 1.02
+    return y
+
+
+@pytest.mark.parametrize("spoil", [rounded_away_from_zero, rounded_up, three_elements_off])
+def test_a_wide_cause_is_not_given_to_a_small_fault_that_it_does_not_explain(spoil):
+    plant = forward_kernel("fc", lambda fc, x: spoil(product(fc, x)))
+    assert found(MODEL + "dtype: bfloat16", plant) == [("fc", "forward", None)]
+
+
+LONG_SUM = """
+dtype: bfloat16
+inputs: {x: {shape: [500, 32]}, weights: {shape: [500, 32], offset: %s}}
+model: [{op: layer_norm, name: norm, frozen: weight}, {op: mul, inputs: [norm, weights]}, sum]
+"""
+
+
+@pytest.mark.parametrize("mean", [0, 1])
+@pytest.mark.parametrize("factor", [1, 0.5, 8])
+def test_a_sum_kept_in_half_precision_does_not_hide_a_gross_fault_of_the_same_kernel(mean, factor):
+    plant = plants.weight_gradient("norm.bias", lambda grad, _: grad * (1 if grad.dtype == torch.float64 else factor))
+    assert (found(LONG_SUM % mean, plant) == [("norm", "backward", KEPT_SUM.text)]) == (factor == 1)
+
+
+def test_a_sum_kept_in_half_precision_does_not_hide_a_slight_difference_in_the_maths():
+    plant = plants.weight_gradient("norm.bias", lambda grad, _: grad * 1.001)
+    assert {cause for *_, cause in found(LONG_SUM % 0, plant)} == {KEPT_SUM.text, "the result is scaled by 1.001"}
+
+
+def test_adam_in_pure_float16_is_a_known_difference():
+    result = on_torch(TRAINED + "dtype: float16\ntrain: {steps: 3, optimizer: adam}")
+    assert (result.status, result.findings[0].cause) == ("known", "an intermediate value underflows")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("value", [torch.inf, torch.nan])
+def test_an_update_that_leaves_the_numbers_is_found(dtype, value):
+    def spoiled(bench):
+        bench.after_step.append(lambda: bench.tensor("head.weight").data[0, :1].fill_(value))
+
+    text = TRAINED + f"dtype: {dtype}\ntrain: {{steps: 1, optimizer: sgd}}"
+    assert [each[:2] for each in found(text, spoiled)] == [("head", "update")]
+
+
+def test_lost_updates_hide_no_fault_in_a_weight_that_moves():
+    def one_moved(bench):
+        bench.after_step.append(lambda: bench.tensor("head.weight").data[0, :1].mul_(1.05))
+
+    text = TRAINED + "dtype: bfloat16\ntrain: {steps: 1, optimizer: {type: sgd, lr: 1e-4}}"
+    assert [each[:2] for each in found(text, one_moved)] == [("head", "update")]
 
 
 @pytest.mark.parametrize(
-    ("layer", "compute", "cause"),
+    "text",
     [
-        ("fc", lambda fc, x: product(fc, x) * 1.0001, "the result is scaled by 1.0001"),
-        ("fc", lambda fc, x: truncated(product(fc, x)), "the result is truncated, not rounded"),
-        ("fc", lambda fc, x: (x @ fc.weight.float().T).bfloat16() + fc.bias, "it is rounded twice"),
-        ("fc", kept_in_half, "the sum is kept in half precision"),
-        (
-            "act",
-            lambda _, x: functional.gelu(x, approximate="tanh"),
-            "behaves as approximate = tanh; the case says none",
-        ),
-        (
-            "norm",
-            lambda norm, x: functional.layer_norm(x, [1024], norm.weight.float(), norm.bias.float(), 1e-4),
-            "behaves as eps = 1e-4; the case says 1e-5",
-        ),
+        "{dtype: bfloat16, inputs: {x: {shape: [445], scale: 0, requires_grad: true}}, model: [amin]}",
+        "{dtype: float16, inputs: {x: {shape: [999, 6], uniform: [0.5, 1.5]}}, model: [{op: prod, dim: 1}]}",
+        """
+        autocast: bfloat16
+        inputs: {x: {shape: [8, 4]}, y: {shape: [8, 2], uniform: [0, 1]}}
+        model:
+          - {op: linear, name: fc, out_features: 2}
+          - {op: cosine_similarity, inputs: [fc, y]}
+          - {op: binary_cross_entropy_with_logits, inputs: [fc, y], pos_weight: [0.7, 1.1]}
+        """,
     ],
+    ids=["count_of_ties", "product", "mixed_operands"],
 )
-def test_a_fault_of_the_bfloat16_kernel_alone_is_placed_and_named(layer, compute, cause):
-    assert found(MODEL + "dtype: bfloat16", in_half_only(layer, compute)) == [(layer, "forward", cause)]
-
-
-def test_one_element_that_is_an_ulp_off_has_no_name():
-    def one_off(fc, x):
-        y = product(fc, x).bfloat16()
-        y.view(torch.int16)[3, 5] += 1
-        return y
-
-    assert found(MODEL + "dtype: bfloat16", in_half_only("fc", one_off)) == [("fc", "forward", None)]
+def test_a_right_kernel_that_rounds_inside_passes(text):
+    assert on_torch(text).status == "pass"
 
 
 def test_a_square_that_overflows_in_float16_is_named():
@@ -95,7 +124,7 @@ def test_a_square_that_overflows_in_float16_is_named():
         return x * torch.rsqrt(x.half().square().mean(-1, keepdim=True) + 1e-6) * norm.weight
 
     text = "dtype: float16\ninputs: {x: {shape: [4, 32], scale: 400}}\nmodel: [{op: rms_norm, name: norm, eps: 1e-6}]"
-    assert found(text, in_half_only("norm", careless)) == [("norm", "forward", "an intermediate value overflows")]
+    assert found(text, forward_kernel("norm", careless)) == [("norm", "forward", "an intermediate value overflows")]
 
 
 @pytest.mark.parametrize("precision", ["dtype: bfloat16", "dtype: float16", "autocast: bfloat16", "autocast: float16"])

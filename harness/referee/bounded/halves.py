@@ -15,6 +15,8 @@ from .strains import matmul_in_order, terms_first
 
 SHORT_SUM = 16
 """A kernel that rounds inside may keep a sum of this many terms in half precision. A longer one gets no more."""
+_MOST_LOST = 1 / 32
+"""Of a small value. More would fit a gross fault too."""
 
 
 class Half(Arithmetic):
@@ -25,6 +27,7 @@ class Half(Arithmetic):
     """Above 0, any intermediate may be stored in half precision. Its bound gains this share of that rounding."""
     longest_sum = 0
     """A sum gets the roundings of up to this many additions in half precision."""
+    loses_small_values = False
     divisors_vanish = False
     """Nothing bounds a quotient whose divisor may have underflowed to zero."""
 
@@ -43,6 +46,8 @@ class Half(Arithmetic):
     def _inside(self, result: Bounded) -> Bounded:
         # Roundings in a row are independent. Their plain sum would allow several percent.
         own = self.storing_error(result.value, self.storage) * (self.rounds_inside or 1)
+        if self.loses_small_values:
+            own = np.fmax(own, np.fmin(np.abs(result.value) * _MOST_LOST, self.storage.smallest / 2))
         return self.make(result.value, np.hypot(result.error, own))
 
     def divide(self, a: Array, b: Array) -> Bounded:
