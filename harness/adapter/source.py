@@ -21,8 +21,8 @@ from harness.graph.nodes import (
     free_inputs,
     read_more_than_once,
 )
-from harness.ops import OPS, Spec
 from harness.graph.shapes import input_specs
+from harness.ops import OPS, Spec
 
 from .spelling import Spelling, invocation, placeholders
 from .table import Row

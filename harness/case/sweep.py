@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.graph.nodes import Node, all_nodes
 from harness.graph.shapes import input_specs
+from harness.ops.recurrent import Recurrent
 from harness.support.documents import DocumentError
 from harness.support.yaml_text import case_text
 
@@ -96,14 +97,14 @@ class _Sweeps:
         if spec.is_float:
             label = "no_gradient" if given.requires_grad else "gradient"
             yield _sweep(f"{label}={name}", self._with_keys, name, {"requires_grad": not given.requires_grad})
-        if name == next(iter(self._document["inputs"])):
+        is_first = name == next(iter(self._document["inputs"]))
+        if is_first:
             yield from (
                 _sweep(f"size_one={axis}", self._size_one, name, axis)
                 for axis in np.flatnonzero(np.subtract(spec.shape, 1)).tolist()
             )
-            # Along a longer axis, a computed position could leave the table that it is looked up in.
-            if all(self._case.specs[node.name].dtype != "int64" for node in all_nodes(self._case.model)):
-                yield from (_sweep(f"long={axis}", self._long, name, axis) for axis in range(len(spec.shape)))
+        if (is_first or spec.dtype == "int64") and self._may_be_lengthened():
+            yield from (_sweep(f"long={name}.{axis}", self._long, name, axis) for axis in range(len(spec.shape)))
         if spec.dtype == "int64" and spec.size > 1:
             yield _sweep(f"one_index={name}", self._with_values, name, _all_as_the_first)
         if spec.is_float and self._takes_any_value(name):
@@ -113,6 +114,11 @@ class _Sweeps:
             for label, (scale, offset) in _MOVED_VALUES.items():
                 keys = {"scale": given.source.scale * scale, "offset": given.source.offset * scale + offset}
                 yield _sweep(f"{label}={name}", self._with_keys, name, keys)
+
+    def _may_be_lengthened(self) -> bool:
+        """A computed position could leave the table that it is looked up in, and a long recurrence is slow to judge."""
+        nodes = all_nodes(self._case.model)
+        return not any(self._case.specs[node.name].dtype == "int64" or isinstance(node.op, Recurrent) for node in nodes)
 
     def _takes_any_value(self, name: str) -> bool:
         """Not if the case gives it a range, or a loss reads it as a target or a probability."""

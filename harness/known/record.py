@@ -67,7 +67,9 @@ def _history(entry: Difference, position: int, neighbours: Sequence[_File], fold
         for release in releases
     }
     suite = folder.parent if folder.name == KNOWN_DIFFERENCES else folder
-    history = History(tuple(sorted(map(Version, entry.tried) if entry.tried else tried)), SpecifierSet(entry.versions), suite)
+    history = History(
+        tuple(sorted(map(Version, entry.tried) if entry.tried else tried)), SpecifierSet(entry.versions), suite
+    )
     if not history.showing:
         problem = f"`shown_by` needs a release of {entry.shown_by.adapter} under `tried` that `versions` admits"
         raise DocumentError(("differences", position, "shown_by"), problem)

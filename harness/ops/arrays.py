@@ -77,3 +77,12 @@ def may_be_stored(x: Array) -> Array:
     """`x`, an intermediate that a half-precision kernel may keep in that precision. The referee allows for that."""
     rule = getattr(namespace(x), "stored", None)
     return x if rule is None else rule(x)
+
+
+def sharing_a_rounding(result: Array, weights: Callable[[], Array]) -> Array:
+    """`result`, a weighted sum of numbers near 1 that half precision may round the same way, as it does x - mean.
+
+    `weights` gives the sum of their weights. The referee allows for that.
+    """
+    rule = getattr(namespace(result), "sharing_a_rounding", None)
+    return result if rule is None else rule(result, weights)

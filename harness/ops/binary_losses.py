@@ -6,7 +6,7 @@ import random
 import numpy as np
 
 from .activations import sigmoid, softplus
-from .arrays import Array, may_be_stored, largest, namespace
+from .arrays import Array, largest, may_be_stored, namespace
 from .definition import variant
 from .loss import Weights, propose_weights, weight_vector
 from .op import Call, Gradients, register

@@ -4,7 +4,7 @@ import math
 import random
 from typing import ClassVar, NamedTuple
 
-from .arrays import Array, namespace, unbroadcast
+from .arrays import Array, namespace, sharing_a_rounding, unbroadcast
 from .definition import Fraction, Positive, Size
 from .devices import may_be_any
 from .op import Call, Gradients, Op, register, require_float
@@ -100,7 +100,8 @@ class Norm(Op):
             gradients["x"] = self.input_gradient(call, self.scale_and_shift(grad, weight, None))
         if "weight" in call.needs:
             scaled = grad * call.saved.values.reshape(x.shape)
-            gradients["weight"] = unbroadcast(scaled, shape).reshape(weight.shape)
+            total = sharing_a_rounding(unbroadcast(scaled, shape), lambda: unbroadcast(grad, shape))
+            gradients["weight"] = total.reshape(weight.shape)
         if "bias" in call.needs:
             gradients["bias"] = unbroadcast(grad, shape).reshape(bias.shape)
         return gradients

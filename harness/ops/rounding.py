@@ -23,14 +23,14 @@ class Roundings(NamedTuple):
 _LOSSES = """binary_cross_entropy binary_cross_entropy_with_logits cross_entropy hinge_embedding_loss huber_loss kl_div
 l1_loss margin_ranking_loss mse_loss nll_loss smooth_l1_loss soft_margin_loss"""
 _COMPOSITES = f"""{_LOSSES} add batch_norm cosine_similarity cumprod dropout gru index_add instance_norm interpolate
-log_softmax logit logsumexp lstm multi_head_attention normalize pairwise_distance prod rnn rotary_embedding rsqrt softmax
-softmin softsign sub tanhshrink"""
+log_softmax logit logsumexp lstm multi_head_attention normalize pairwise_distance prod rnn rotary_embedding rsqrt
+softmax softmin softsign sub tanhshrink"""
 _INTERMEDIATES = {
     "forward": frozenset(f"{_COMPOSITES} conv_transpose1d conv_transpose2d conv_transpose3d".split()),
     "backward": frozenset(
         f"""{_COMPOSITES} adaptive_avg_pool3d amax amin atan cos div erf expm1 glu group_norm layer_norm log1p
-        logsigmoid matmul max min maximum minimum mul norm pow prelu reciprocal remainder rms_norm scaled_dot_product_attention sigmoid sin
-        sqrt std var""".split()
+        logsigmoid matmul max min maximum minimum mul norm pow prelu reciprocal remainder rms_norm
+        scaled_dot_product_attention sigmoid sin sqrt std var""".split()
     ),
 }
 _SHORT_SUMS = {

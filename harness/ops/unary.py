@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from .arrays import Array, erf, largest, namespace
+from .arrays import Array, erf, largest, may_be_stored, namespace
 from .definition import Real, variant
 from .op import Call, Gradients, Op, register, require_float
 from .specs import Domain, Proposal, Shape, Spec, require
@@ -326,7 +326,8 @@ class Logit(Pointwise):
     def gradient(self, grad: Array, x: Array, y: Array) -> Array:
         p = self._limited(x)
         xp = namespace(x)
-        return xp.where(xp.isnan(y), y, only_where(p == x, grad / (p * (1 - p))))
+        is_inside = p == x if self.eps is None else (may_be_stored(self.eps) <= x) & (may_be_stored(1 - self.eps) >= x)
+        return xp.where(xp.isnan(y), y, only_where(is_inside, grad / (p * (1 - p))))
 
     @classmethod
     def propose_arguments(cls, rng: random.Random) -> dict[str, object]:

@@ -172,7 +172,7 @@ class _Search:
         check, base = self._check, self._base
         variants = variants_of(check)
         # In half precision, other maths may fit merely by a wider bound.
-        alike = [change for change in variants if check.is_half and self._comes_no_closer(change)]
+        alike = [change for change in variants if self._comes_no_closer(base.adding(change))]
         yield from (base.adding(change) for change in variants if change not in alike)
         # Where the case's own formula overflows, any variant of it would fit by having no bound.
         overflowing = base.but(overflows=True, own_cause=OVERFLOW)
@@ -184,7 +184,7 @@ class _Search:
             and (not check.is_stretch or self._measure.ratio == np.inf)
         ):
             if not fits(check, overflowing):
-                yield from (base.adding(change).but(overflows=True) for change in variants)
+                yield from (base.adding(change).but(overflows=True) for change in variants if change not in alike)
             elif not np.any(np.nan_to_num(check.got, posinf=0, neginf=0)):
                 yield from out_of_range
         if check.got is not None and check.got.dtype.kind == "i" and check.is_stretch:
@@ -195,8 +195,8 @@ class _Search:
             yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
             return
         yield from (slip.but(changes=base.changes) for slip in check.slips() if isinstance(slip, Hypothesis))
-        yield from (base.adding(change) for scope in self._scopes for change in other_arguments(*scope))
-        yield from plain_distortions(check, base)
+        others = (base.adding(change) for scope in self._scopes for change in other_arguments(*scope))
+        yield from itertools.filterfalse(self._comes_no_closer, itertools.chain(others, plain_distortions(check, base)))
         is_small = len({definition.name for definition, _ in self._scopes}) <= 2
         pairs = (base.adding(first).adding(second) for first, second in itertools.combinations(variants, 2))
         # A number would fit what a second variant leaves. On a stretch, pairs are too slow to come first.
@@ -208,8 +208,7 @@ class _Search:
             list(half_causes.coarser_arithmetic(check, base, self._measure)) if self._measure and has_errors else []
         )
         # A sum of equal terms that has stalled is also some factor of the right one.
-        wide = [*coarser, *half_causes.underflows(check, base)] if has_errors else []
-        if has_errors and not (wide and self._has_few_values() and any(fits(check, each) for each in wide)):
+        if has_errors and not (coarser and self._has_few_values() and any(fits(check, each) for each in coarser)):
             yield from self._with_a_number()
         yield from coarser
         yield from out_of_range
@@ -221,11 +220,11 @@ class _Search:
         if len(check.suspects()) <= MOST_LAYERS_TRIED_ALONE and check.phase != "backward":
             yield from (base.adding(change) for scope in self._scopes for change in other_definitions(*scope))
 
-    def _comes_no_closer(self, change: MathsChange) -> bool:
+    def _comes_no_closer(self, hypothesis: Hypothesis) -> bool:
         wrong = self._measure
-        if self._check.is_stretch or wrong is None or wrong.error is None:
+        if not self._check.is_half or self._check.is_stretch or wrong is None or wrong.error is None:
             return False
-        other, where = value_of(_expected(self._check, self._base.adding(change))), wrong.doubtful()
+        other, where = value_of(_expected(self._check, hypothesis)), wrong.doubtful()
         if np.shape(other) != where.shape:
             return False
         left, before = (np.abs(wrong.got - each)[where].sum() for each in (other, wrong.expected))

@@ -19,6 +19,7 @@ from .hypotheses import Cause, Distortion, narrowed
 MISSING_GRADIENT = Cause("missing_gradient", "the gradient is missing")
 ROWS_LOST = Cause("rows_lost", "some rows of the sparse gradient are lost")
 NO_UPDATE = Cause("no_update", "the parameter is not updated")
+_SCATTERED = 0.1
 _MOST_AXES_PERMUTED = 5
 _FEWEST_TO_TELL = 3
 
@@ -107,7 +108,8 @@ def rearrangements(check: Check, expected: Array) -> Iterator[Distortion]:
         yield rearranged("transposed", text, functools.partial(_transposed, axes, got.shape))
     for axis in range(len(shape)):
         yield rearranged("reversed", f"the result is reversed along axis {axis}", functools.partial(np.flip, axis=axis))
-    if got.size > _FEWEST_TO_TELL:
+    # Sorted, many values that half precision has scattered a little agree too.
+    if got.size > _FEWEST_TO_TELL and not (check.is_half and check.against(expected).relative()[1] < _SCATTERED):
         order = np.argsort(np.argsort(got, axis=None))
 
         def permute(expected: Array) -> Array:

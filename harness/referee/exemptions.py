@@ -153,6 +153,9 @@ def _overflow(attempt: CheckAttempt) -> Array:
     if not isinstance(expected, Bounded):
         return False
     got, terms = attempt.measure.got, expected.bound() / expected.xp.unit
+    if check.phase == "update" and check.is_half:
+        # Its bound may be that of a quotient that was left open, and says nothing of the terms.
+        terms = np.fmin(terms, np.abs(expected.value))
     # Only in a sum can terms of both signs overflow, and give NaN or the other infinity.
     overflowed, is_a_sum = ~np.isfinite(got), terms > 2 * np.abs(expected.value)
     covered = (overflowed & is_a_sum) | ((got == np.sign(expected.value) * np.inf) & (terms > 0))

@@ -54,6 +54,8 @@ def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterat
     names, is_widespread = list(dict.fromkeys(op.name for op in check.ops)), _is_widespread(wrong, 1)
     if is_widespread:
         yield from (base.but(coarser=Coarser(name, intermediates=True), own_cause=ROUNDED_TWICE) for name in names)
+    for name in itertools.filterfalse(keeps_short_sums, names) if check.storage == FLOAT16 else ():
+        yield base.but(coarser=Coarser(name, underflows=True), own_cause=UNDERFLOW)
     # Where short sums are allowed for, a longer one may show in a few elements only.
     summing = [name for name in names if is_widespread or keeps_short_sums(name)]
     for term_by_term, intermediates, name in itertools.product((False, True), (False, True), summing):
@@ -61,11 +63,9 @@ def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterat
 
 
 def underflows(check: Check, base: Hypothesis) -> Iterator[Hypothesis]:
+    """A divisor becomes zero, as Adam's does in float16."""
     if check.is_half:
         yield base.but(underflows=True, own_cause=UNDERFLOW)
-    if check.storage == FLOAT16 and check.phase != "update":
-        names = dict.fromkeys(op.name for op in check.ops)
-        yield from (base.but(coarser=Coarser(name, underflows=True), own_cause=UNDERFLOW) for name in names)
 
 
 def _is_widespread(wrong: Measure, fewest: int) -> bool:

@@ -54,7 +54,7 @@ def page() -> str:
     )
     parts = [opening]
     for title, entries in sorted(sections.items()):
-        tried = ", ".join(map(str, histories[entries[0].id].tried))
+        tried = ", ".join(map(str, max((histories[entry.id].tried for entry in entries), key=len)))
         rows = sorted(_row(entry, histories.get(entry.id)) for entry in entries)
         table = _table(rows, "Op", "Kind", "What happens", "Where", "Releases", "Id")
         parts.append(f"## {title}\n\nReleases tried: {tried}.\n\n{table}")
@@ -71,7 +71,9 @@ def _row(entry: Difference, history: History | None) -> tuple[str, ...]:
     ops = ", ".join(f"`{op}`" for op in entry.op or ()) or f"any, with {', '.join(entry.when.features)}"
     exact = [name for name in entry.adapters if "*" not in name]
     where = ", ".join(exact or entry.modes or ())
-    releases = str(history or entry.versions)
+    releases = str(history or entry.versions) + f" (tried on {' and '.join(entry.tried or ())} only)" * bool(
+        entry.tried
+    )
     return ops, entry.status or "result", entry.reason.replace("|", "\\|"), where, releases, f"`{entry.id}`"
 
 

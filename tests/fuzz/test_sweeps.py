@@ -58,7 +58,7 @@ def test_the_same_model_runs_in_other_ways(variants):
     assert variants["inference"].inference and not variants["inference"].optimizers
     for label in ("layout=strided", "foreach", "fused", "maximize"):
         assert label.rpartition("=")[2] in variants[label].features(variants[label].stages[0])
-    assert [variants["long=0"].specs[name].shape for name in "xy"] == [(3000, 5), (3000, 3)]
+    assert [variants["long=x.0"].specs[name].shape for name in "xy"] == [(3000, 5), (3000, 3)]
 
 
 def test_values_move_but_not_those_of_a_target(variants):

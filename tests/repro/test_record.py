@@ -63,7 +63,8 @@ def test_the_nightly_workflow_runs_every_release_tried():
     rows = workflow["jobs"]["releases"]["strategy"]["matrix"]["include"]
     for entry in RECORD:
         framework = entry.shown_by.adapter.partition("-")[0]
-        assert {row[framework] for row in rows} - {"*"} == set(map(str, KNOWN.histories[entry.id].tried))
+        nightly, tried = {row[framework] for row in rows} - {"*"}, set(map(str, KNOWN.histories[entry.id].tried))
+        assert nightly >= tried if entry.tried else nightly == tried
 
 
 @pytest.mark.nightly
