@@ -19,7 +19,8 @@ def by_dtype(case: Case, graph: Graph) -> Iterator[tuple[str, tuple[Node, ...]]]
 
 
 def built_layers(job: Job, weights: Weights) -> dict[str, Any]:
-    paddle, layers = import_paddle(), {}
+    paddle = import_paddle()
+    layers: dict[str, Any] = {}
     try:
         for dtype, nodes in by_dtype(job.case, job.whole_graph()):
             paddle.set_default_dtype(dtype)

@@ -175,7 +175,7 @@ differences:
     reason: On a channels-last input, PyTorch's group norm takes the variance as E[x^2] - E[x]^2, which cancels.
   - id: torch-channels-last-group-norm-crashes
     adapters: torch*
-    versions: '>=2.9'
+    versions: '>=2.9,<2.14.1'
     shown_by: {case: group_norm_channels_last_data, adapter: torch}
     tried: *torch
     devices: [cpu]
@@ -185,6 +185,20 @@ differences:
     message: SIGSEGV
     when: {min_axes: 4, without_gradient: [x]}
     reason: PyTorch's group norm crashes in the backward pass if a channels-last input needs no gradient.
+  - id: torch-compile-crop-leaves-its-buffer
+    adapters: torch-compile
+    versions: '>=2.9'
+    shown_by: {case: inductor_crop, adapter: torch-compile}
+    tried: *torch
+    op: pad
+    phase: forward
+    variant: undefined
+    when: {arguments: {mode: constant, pad: {below: 0}}, features: inference}
+    damages_memory: true
+    reason: >-
+      Without gradients, Inductor crops the input of a matrix product in place. It allocates only the cropped size, and
+      then writes and reads whole rows.
+    link: https://github.com/pytorch/pytorch/issues/195582
   - id: paddle-lookup-gradient-summed-in-half
     adapters: paddle*
     versions: '>=3.1'

@@ -50,7 +50,7 @@ def _features(names: list[str]) -> list[str]:
 
 class When(Keys):
     arguments: dict[str, Any] = {}
-    """Arguments of the op or optimizer. `{not: value}` asks for any other value."""
+    """Arguments of the op or optimizer. `{not: value}` asks for any other, `{below: 0}` for a negative one."""
     with_gradient: Names = []
     """Operands of the op that need a gradient."""
     without_gradient: Names = []

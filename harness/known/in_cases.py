@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from harness.adapter import Adapter, Case, Node
 from harness.case.training import Step
-from harness.graph.nodes import all_nodes
+from harness.graph.nodes import all_nodes, needed_for
 from harness.results import Finding, Result
 
 from .difference import UNDEFINED, Difference
@@ -57,6 +57,9 @@ def matches(entry: Difference, finding: Finding, result: Result, case: Case, ada
     if not finding.node or (entry.damages_memory and entry.status):
         # A fault with no known node is this one if the model has a node that fits. Damage can show anywhere.
         return bool(fitting)
+    if entry.variant == UNDEFINED and (finding.check, finding.phase) == ("plain", "forward"):
+        # Without recording, what is wrong shows only at the end of a stretch.
+        return any(node.name in fitting for node in all_nodes(needed_for(case.model, [finding.node])))
     if finding.op not in case.ops:
         return finding.op in entry.op and not entry.when.arguments
     return fitting.issuperset([finding.node, *finding.other_nodes])

@@ -79,9 +79,14 @@ def is_about_use(entry: Difference, use: Use) -> bool:
 
 
 def has_arguments(entry: Difference, arguments: Mapping[str, Any]) -> bool:
-    for name, wanted in entry.when.arguments.items():
-        value = arguments.get(name)
-        value = list(value) if isinstance(value, tuple) else value
-        if value == wanted["not"] if isinstance(wanted, dict) and "not" in wanted else value != wanted:
-            return False
-    return True
+    return all(_is_as_wanted(arguments.get(name), wanted) for name, wanted in entry.when.arguments.items())
+
+
+def _is_as_wanted(value: Any, wanted: Any) -> bool:
+    value = list(value) if isinstance(value, tuple) else value
+    if isinstance(wanted, dict) and "not" in wanted:
+        return bool(value != wanted["not"])
+    if isinstance(wanted, dict) and isinstance(limit := wanted.get("below"), int | float):
+        parts = value if isinstance(value, list) else [value]
+        return any(isinstance(part, int | float) and part < limit for part in parts)
+    return bool(value == wanted)

@@ -54,7 +54,7 @@ def page() -> str:
     )
     parts = [opening]
     for title, entries in sorted(sections.items()):
-        tried = ", ".join(map(str, max((histories[entry.id].tried for entry in entries), key=len)))
+        tried = ", ".join(map(str, sorted({release for entry in entries for release in histories[entry.id].tried})))
         rows = sorted(_row(entry, histories.get(entry.id)) for entry in entries)
         table = _table(rows, "Op", "Kind", "What happens", "Where", "Releases", "Id")
         parts.append(f"## {title}\n\nReleases tried: {tried}.\n\n{table}")
