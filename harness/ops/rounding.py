@@ -22,7 +22,7 @@ class Roundings(NamedTuple):
 
 _LOSSES = """binary_cross_entropy binary_cross_entropy_with_logits cross_entropy hinge_embedding_loss huber_loss kl_div
 l1_loss margin_ranking_loss mse_loss nll_loss smooth_l1_loss soft_margin_loss"""
-_COMPOSITES = f"""{_LOSSES} add batch_norm cosine_similarity cumprod dropout gru index_add instance_norm interpolate
+_COMPOSITES = f"""{_LOSSES} add batch_norm cosine_similarity cumprod dropout gru index_add instance_norm
 log_softmax logit logsumexp lstm multi_head_attention normalize pairwise_distance prod rnn rotary_embedding rsqrt
 softmax softmin softsign sub tanhshrink"""
 _INTERMEDIATES = {
