@@ -20,7 +20,7 @@ from parity_recorder.events import Begin, End, Site
 
 from .claims import Judged, checks_of, replay_checks, storage_of
 from .pieces import pieces
-from .reading import Part, has_floats, kernel_name, kernel_table, outputs_of, parts_of
+from .reading import has_floats, kernel_name, kernel_table, outputs_of, parts_of
 from .tally import Tally
 
 
@@ -38,6 +38,16 @@ def call_site(site: Site, kernel: str, op: str, owner: str = "") -> CallSite:
     node = site.module or owner.rpartition(".")[0] or owner or ("optimizer" if site.phase == "update" else "script")
     source = site.source or site.library_source
     return CallSite(kernel, op, node, site.phase, source, site.library_source if site.source else None, owner)
+
+
+def _definitions(claim: Claim | UpdateClaim) -> list[Definition]:
+    return [claim.rule] if isinstance(claim, UpdateClaim) else [node.op for node in expressions(claim.expression)]
+
+
+def _op_name(claims: list[Claim | UpdateClaim]) -> str | None:
+    """The catalogue's name for a kernel, if it has one. What the kernel saves on the side goes by that name too."""
+    main, *others = _definitions(next((each for each in claims if isinstance(each, UpdateClaim)), claims[0]))
+    return None if others or main.name == "identity" else main.name
 
 
 class Calls:
@@ -83,15 +93,12 @@ class Calls:
             if not all(each is None or (isinstance(each, np.ndarray) and not each.size) for each in outputs):
                 if not (claims := list(kernel.read(part.call))):
                     raise UnsupportedError("these operands")
+                name = _op_name(claims) or part.call.name
+                site = call_site(begin.site, begin.op, name, part.owner)
                 for claim in claims:
-                    yield from self._claim(framework, begin, part, claim)
+                    yield from self._claim(framework, begin, site, claim)
 
-    def _claim(self, framework: str, begin: Begin, part: Part, claim: Claim | UpdateClaim) -> Iterator[float]:
-        definitions: list[Definition] = (
-            [claim.rule] if isinstance(claim, UpdateClaim) else [node.op for node in expressions(claim.expression)]
-        )
-        name = definitions[0].name if len(definitions) == 1 else part.call.name
-        site = call_site(begin.site, begin.op, name, part.owner)
+    def _claim(self, framework: str, begin: Begin, site: CallSite, claim: Claim | UpdateClaim) -> Iterator[float]:
         storage = float_dtype(claim.gradient) if isinstance(claim, UpdateClaim) else storage_of(claim)
         audit = self._audit(begin, (storage or FLOAT32).compute)
         for watch in self.watchers:
@@ -102,8 +109,8 @@ class Calls:
                 own = dataclasses.replace(site, locate=piece.locate)
                 judged = checks_of(piece.claim, begin.site.step, own, audit.maths)
                 yield self._put(audit, judged, FailedCall(framework, begin.device, piece.claim))
-        if not any(defect.finding.op == name for defect in self.failed):
-            self.passed_ops.update(definition.name for definition in definitions)
+        if not any(defect.finding.op == site.op for defect in self.failed):
+            self.passed_ops.update(definition.name for definition in _definitions(claim))
 
     def _by_replay(self, framework: str, begin: Begin, end: End, lack: str) -> None:
         outputs, op = outputs_of(end), kernel_name(begin.op)

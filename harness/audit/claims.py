@@ -55,6 +55,8 @@ def _usual(array: HostArray) -> HostArray:
 
 def storage_of(claim: Claim) -> Dtype:
     """The dtype that the kernel stores its result in, or that it compares in."""
+    if claim.stored_as:
+        return FLOATS[claim.stored_as]
     got = [claim.result, *(gradient for _, gradient in claim.gradients), claim.upstream]
     if dtype := next((dtype for each in got if each is not None and (dtype := float_dtype(each))), None):
         return dtype
@@ -114,6 +116,8 @@ def checks_of(claim: Claim | UpdateClaim, index: int, site: CallSite, maths: Mat
     step = recorded_step(claim, index, site)
     passes = PassChecks(step, maths, {}, accumulating=False)
     checks = [*passes.forward(), *passes.state(), *(passes.backward() if step.needs_gradient else ())]
+    if claim.stored_as:
+        checks = [dataclasses.replace(check, storage=storage_of(claim), problem=None) for check in checks]
     subjects = {RESULT: claim.subject} | {f"{path}.grad": f"the gradient of its {path}" for path in step.needs_gradient}
     return step, [_named(check, site, subjects.get(check.tensor, check.tensor)) for check in checks]
 

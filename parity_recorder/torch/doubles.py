@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,12 @@ from .schemas import Schema
 from .tensors import mapped, tensors_in, to_array, unreadable
 
 _DRAWS = 2
+_REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
+_FLOAT32_EPS = 2.0**-23
+_NOISE_OVER_MOVEMENT = 4
+"""The judge widens a movement by this for roundings that it does not show. Noise shows them."""
+_MOST_NOISE = 64
+"""A kernel whose results are erratic must not excuse itself."""
 _OPEN_RESULTS = {
     "aten._ctc_loss": (1,),
     "aten._linalg_eigh": (1,),
@@ -36,8 +43,7 @@ def call_in_float64(func: Any, arguments: dict[str, Any], operand: Callable[[Any
     usual = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        positional = [wide.pop(each.name) for each in func._schema.arguments if not each.kwarg_only]
-        return func(*positional, **wide)
+        return _call(func, wide)
     finally:
         torch.set_default_dtype(usual)
 
@@ -55,27 +61,35 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
     """Call it before the op runs. None if the op has no float64 kernel on the CPU."""
     generator = torch.Generator().manual_seed(0)
 
-    def outcome(shaken: bool) -> list[Any]:
-        copies = {name: mapped(value, lambda each: _copy(each, shaken, generator)) for name, value in arguments.items()}
-        results = results_of(call_in_float64(func, copies, lambda each: each, on_cpu=True))
+    def outcome(is_wide: bool, shake: int) -> list[Any]:
+        def copy(tensor: Any) -> Any:
+            return _copy(tensor, torch.float64 if is_wide else tensor.dtype, shake, generator)
+
+        copies = {name: mapped(value, copy) for name, value in arguments.items()}
+        result = call_in_float64(func, copies, lambda each: each, on_cpu=True) if is_wide else _call(func, copies)
+        results = results_of(result)
         tensors = tensors_in([*results, *also_written(schema, copies, results).values()])
         # A tensor that only stands for zeros has no memory, and a kernel that reads it crashes.
-        return [torch.zeros(each.shape, dtype=each.dtype) if each._is_zerotensor() else each for each in tensors]
+        return [torch.zeros(each.shape, dtype=each.dtype) if each._is_zerotensor() else each.cpu() for each in tensors]
 
     try:
-        exact = outcome(shaken=False)
-    except (RuntimeError, TypeError, ValueError, IndexError):
+        exact = outcome(is_wide=True, shake=0)
+        if any(map(unreadable, exact)):
+            return None
+        moved = _movements(exact, lambda: outcome(is_wide=True, shake=1))
+    except _REFUSALS:
         return None
-    if any(map(unreadable, exact)):
-        return None
-    moved = [torch.zeros(each.shape, dtype=torch.float64, device="cpu") for each in exact]
-    try:
-        for _ in range(_DRAWS):
-            for size, first, other in zip(moved, exact, outcome(shaken=True), strict=True):
-                if first.is_floating_point() and other.shape == first.shape:
-                    torch.fmax(size, (other - first).abs(), out=size)
-    except (RuntimeError, ValueError):
-        return None
+    if "upsample" in schema.name and schema.name.removesuffix("_backward").endswith("_aa"):
+        # No operand moves the samples' positions, which are rounded at the length of an axis.
+        longest = max(max(each.shape[2:]) for each in (*exact, *tensors_in(arguments.values())))
+        moved[0] += _FLOAT32_EPS * longest * exact[0].std() / _NOISE_OVER_MOVEMENT**2
+    # The op's own roundings show when it runs as it is on operands one ulp away. A fault is in both runs, and cancels.
+    with contextlib.suppress(*_REFUSALS):
+        noises = _movements(outcome(is_wide=False, shake=0), lambda: outcome(is_wide=False, shake=2))
+        for first, size, noise in zip(exact, moved, noises, strict=True):
+            if first.is_floating_point() and first.numel() and noise.shape == size.shape:
+                usual = size.nan_to_num(posinf=0).max() + _FLOAT32_EPS * first.nan_to_num(0, 0, 0).abs().max()
+                torch.fmax(size, (noise / _NOISE_OVER_MOVEMENT).clamp(max=_MOST_NOISE * usual), out=size)
     replays = (
         Replayed(Tensor(to_array(first), str(first.dtype).removeprefix("torch.")), Tensor(to_array(size), "float64"))
         for first, size in zip(exact, moved, strict=True)
@@ -83,11 +97,28 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
     return [None if position in _OPEN_RESULTS.get(schema.name, ()) else each for position, each in enumerate(replays)]
 
 
-def _copy(tensor: Any, shaken: bool, generator: Any) -> Any:
+def _call(func: Any, arguments: dict[str, Any]) -> Any:
+    named = dict(arguments)
+    positional = [named.pop(each.name) for each in func._schema.arguments if not each.kwarg_only]
+    return func(*positional, **named)
+
+
+def _movements(results: list[Any], again: Callable[[], list[Any]]) -> list[Any]:
+    """For each element, the furthest that it moves in a few draws."""
+    moved = [torch.zeros(each.shape, dtype=torch.float64, device="cpu") for each in results]
+    for _ in range(_DRAWS):
+        for size, first, other in zip(moved, results, again(), strict=True):
+            if first.is_floating_point() and other.shape == first.shape:
+                torch.fmax(size, (other - first).abs().double(), out=size)
+    return moved
+
+
+def _copy(tensor: Any, dtype: Any, shake: int, generator: Any) -> Any:
+    """Each element is off by up to `shake` roundings."""
     if not tensor.is_floating_point():
         return tensor.to("cpu", copy=True)
     copy = tensor.to("cpu", torch.float64, copy=True)
-    if shaken:
+    if shake:
         lots = torch.rand(copy.shape, generator=generator, dtype=torch.float64, device="cpu")
-        copy *= 1 + (lots - 0.5) * torch.finfo(tensor.dtype).eps
-    return copy
+        copy *= 1 + (lots - 0.5) * shake * torch.finfo(tensor.dtype).eps
+    return copy.to(dtype)

@@ -19,11 +19,12 @@ def _copy(call: KernelCall) -> Iterator[Claim]:
         yield same(source, got)
         return
     is_whole = got.dtype.kind in "iu"
-    if (
-        is_whole
-        and not np.iinfo(got.dtype).min <= float(source.min()) <= float(source.max()) <= np.iinfo(got.dtype).max
-    ):
-        raise UnsupportedError(f"values that {got.dtype} cannot hold")
+    if is_whole and source.dtype != bool:
+        # What becomes of a value that the integers cannot hold depends on the processor.
+        wide, limits = source.astype(np.float64), np.iinfo(got.dtype)
+        if not (fits := (wide >= limits.min) & (wide < limits.max + 1)).any():
+            raise UnsupportedError(f"values that {got.dtype} cannot hold")
+        source, got = (source, got) if fits.all() else (source[fits], got[fits])
     yield Claim(apply("cast", source, dtype="int64" if is_whole else got.dtype.name), got)
 
 

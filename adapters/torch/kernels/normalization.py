@@ -57,7 +57,9 @@ def _layer_norm(call: KernelCall) -> Iterator[Claim]:
 def _layer_norm_backward(call: KernelCall) -> Iterator[Claim]:
     gradients = asked((call["input"], call["weight"], call["bias"]), call.results, call["output_mask"])
     saved = {"mean": call["mean"], "inverse": call["rstd"]}
-    yield Claim(_layer_norm_of(call), upstream=call["grad_out"], gradients=gradients, saved=saved)
+    # The gradients of float32 weights are added up in the input's dtype too.
+    narrow = call["input"].dtype.name if call["input"].itemsize == 2 else None
+    yield Claim(_layer_norm_of(call), upstream=call["grad_out"], gradients=gradients, saved=saved, stored_as=narrow)
 
 
 def _rms_norm_of(call: KernelCall, **arguments: Any) -> Expression:

@@ -17,9 +17,11 @@ _NEAR_AN_EDGE = 1e-4
 
 
 def _operand(call: KernelCall) -> Any:
-    if not is_float(call.result) and call.result.dtype != np.int64:
-        raise UnsupportedError(f"arithmetic in {call.result.dtype}")
-    return converted(call["self"], call.result)
+    x, dtype = converted(call["self"], call.result), call.result.dtype
+    adds_safely = dtype == np.int32 and "sum" in call.name and np.abs(x, dtype=float).sum() < np.iinfo(dtype).max
+    if not (is_float(x) or dtype == np.int64 or adds_safely):
+        raise UnsupportedError(f"arithmetic in {dtype}")
+    return x
 
 
 def _reduced(call: KernelCall, op: str, x: Any, got: Any, subject: str = "its result", **arguments: Any) -> Claim:

@@ -98,7 +98,9 @@ def _attention(call: KernelCall) -> Iterator[Claim]:
         # Kernels differ in what they save for a query that sees no key.
         saved = np.where((mask == -np.inf).all(-1), saved.dtype.type(-np.inf), saved)
     cut = _by_head([query, keys, saved, *masks])
-    yield Claim(apply("logsumexp", scores, dim=-1), saved, "its saved logsumexp", cut=cut)
+    # For half-precision operands, the CPU's kernel takes exponentials that are good to four digits.
+    coarse = "float16" if query.itemsize == 2 else None
+    yield Claim(apply("logsumexp", scores, dim=-1), saved, "its saved logsumexp", cut=cut, stored_as=coarse)
 
 
 def _attention_backward(call: KernelCall) -> Iterator[Claim]:

@@ -1,0 +1,26 @@
+"""One AdamW step of real architectures: no false alarm, and nearly every call judged by a definition."""
+
+import re
+
+import pytest
+
+import harness
+
+pytest.importorskip("transformers")
+
+from support.architectures import ARCHITECTURES, built, step
+
+IN_CI = ("LlamaForCausalLM", "MixtralForCausalLM", "ResNetForImageClassification")
+
+
+@pytest.mark.parametrize("autocast", [False, True], ids=["float32", "autocast"])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in IN_CI else pytest.mark.nightly) for name in ARCHITECTURES]
+)
+def test_a_step_raises_no_false_alarm(name, autocast):
+    model, batch = built(name)
+    with harness.audited() as audit:
+        step(model, batch, autocast, fused=autocast)
+    assert audit.result.status in (("pass", "known") if autocast else ("pass",))
+    total, defined, *_ = map(int, re.findall(r"\d+", audit.result.scope["Arithmetic calls"].replace(",", "")))
+    assert defined >= 0.99 * total > 100
