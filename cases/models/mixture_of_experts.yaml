@@ -1,6 +1,4 @@
-description: >-
-  A mixture-of-experts block as in Mixtral. A router sends each token to two of four SwiGLU experts, and a second loss
-  balances their load.
+description: A mixture-of-experts block as in Mixtral. A router sends each token to two of four SwiGLU experts.
 tags: [models]
 matrix:
   precision:
@@ -19,30 +17,22 @@ model:
   - {op: topk, name: chosen, k: 2, output: indices}
   - {op: gather, name: best, inputs: [scores, chosen], dim: 1}
   - {op: sum, name: total, dim: 1, keepdim: true}
-  - {op: div, inputs: [best, total]}
-  - {op: unsqueeze, name: shares, dim: -1}
-  # Each row of these tables is one expert's matrix.
-  - {op: embedding, name: up, inputs: [chosen], num_embeddings: 4, embedding_dim: 192, init: &small {weight: {normal: [0, 0.3]}}}
-  - {op: unflatten, name: up_matrices, dim: -1, unflattened_size: [8, 24]}
-  - {op: embedding, name: down, inputs: [chosen], num_embeddings: 4, embedding_dim: 96, init: *small}
-  - {op: unflatten, name: down_matrices, dim: -1, unflattened_size: [12, 8]}
-  - {op: reshape, name: rows, inputs: [tokens], shape: [-1, 1, 1, 8]}
-  - {op: matmul, name: both, inputs: [rows, up_matrices]}
-  - {op: chunk, name: value, inputs: [both], chunks: 2, dim: -1, output: 1}
-  - {op: chunk, inputs: [both], chunks: 2, dim: -1, output: 0}
+  - {op: div, name: shares, inputs: [best, total]}
+  - {op: mul, name: zeros, inputs: [router], other: 0}
+  - {op: scatter, inputs: [zeros, chosen, shares], dim: 1}
+  - {op: unsqueeze, name: routing, dim: -1}
+  # The four experts lie side by side in each linear layer. Those that were not chosen have a share of 0.
+  - {op: linear, name: up, inputs: [tokens], out_features: 96, bias: false}
+  - {op: unflatten, name: experts, dim: -1, unflattened_size: [4, 24]}
+  - {op: chunk, name: value, inputs: [experts], chunks: 2, dim: -1, output: 1}
+  - {op: chunk, inputs: [experts], chunks: 2, dim: -1, output: 0}
   - {op: silu, name: gate}
   - {op: mul, name: hidden, inputs: [gate, value]}
-  - {op: matmul, inputs: [hidden, down_matrices]}
-  - {op: squeeze, name: answers, dim: 2}
-  - {op: mul, inputs: [answers, shares]}
-  - {op: sum, name: mixture, dim: 1}
+  - {op: mul, inputs: [hidden, routing]}
+  - flatten
+  - {op: linear, name: mixture, out_features: 8, bias: false}
   - {op: add, name: y, inputs: [x, mixture]}
-  - {op: mse_loss, name: error, inputs: [y, target]}
-  # The mean score of the experts that are chosen, which is least when the load is even.
-  - {op: mean, name: usual, inputs: [scores], dim: 0}
-  - {op: index, inputs: [usual, chosen]}
-  - {op: mean, name: imbalance}
-  - {op: add, name: loss, inputs: [error, imbalance]}
+  - {op: mse_loss, name: loss, inputs: [y, target]}
 train:
   steps: 3
   optimizer: {type: adamw, lr: 1e-2}
