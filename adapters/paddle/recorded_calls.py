@@ -71,6 +71,8 @@ class Given:
         value = self.arguments.get(name) if at is None else self.arguments[name][at]
         if not isinstance(value, np.ndarray):
             return value
+        if value.dtype.kind == "c":
+            raise UnsupportedError("complex numbers")
         self._taken.add(name)
         operand = layout(value).view()
         if self.upstream and (gradient := self._written.get(name)) is not None:

@@ -24,7 +24,7 @@ _METHODS = [
     *"__lt__ __le__ __gt__ __ge__ __eq__ __ne__ __getitem__ __setitem__ clone contiguous copy_ set_value".split(),
 ]
 _MEMORY_ONLY = re.compile(
-    r"(empty|share_|shape|numel|is_empty|coalesce_|view_|as_strided|get_core|print|assert|check_numerics|set_?$"
+    r"(empty|share_|shape|numel|is_empty|coalesce_|view_dtype|as_strided|get_core|print|assert|check_numerics|set_?$"
     r"|(en|dis)able_check|sync_c|npu_identity|.*array)"
 )
 """Kernels that compute nothing."""

@@ -22,8 +22,9 @@ _Value = TypeVar("_Value")
 
 def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     """An argument or a result, with each thing in it changed."""
-    if type(value) in (list, tuple):
-        return type(value)(mapped(part, change) for part in value)
+    if isinstance(value, (list, tuple)):
+        parts = [mapped(part, change) for part in value]
+        return parts if isinstance(value, list) else tuple(parts)
     if type(value) is dict:
         return {name: mapped(part, change) for name, part in value.items()}
     if isinstance(value, slice):

@@ -26,18 +26,6 @@ def _reduction(given: Given) -> Expression:
     return apply(given.name, _operand(given), **_over(given))
 
 
-def _extreme(given: Given) -> Expression:
-    """Paddle's `max` gives the whole gradient to each of several equal elements, where `amax` shares it out."""
-    x = given.take("x")
-    expression = apply(f"a{given.name}", x, **_over(given))
-    if given.upstream:
-        axis = _over(given)["dim"]
-        axis = tuple(axis) if isinstance(axis, list) else axis
-        ties = (x == getattr(x, given.name)(axis, keepdims=True)).sum(axis).reshape(given.upstream[0].shape)
-        return apply("mul", expression, ties.astype(x.dtype)) if ties.max() > 1 else expression
-    return expression
-
-
 def _spread(given: Given) -> Expression:
     correction = given.get("correction", 1)
     correction = int(given.get("unbiased", True)) if correction == 1 else correction
@@ -76,9 +64,8 @@ def _sort(given: Given) -> Expression:
 
 
 KERNELS = {
-    **reads("amax amin logsumexp mean prod sum", _reduction, "x axis"),
+    **reads("amax amin logsumexp max mean min prod sum", _reduction, "x axis"),
     **reads("_C_ops.sum", _reduction, "x axis dtype keepdim"),
-    **reads("max min", _extreme, "x axis"),
     **reads("std var", _spread, "x axis"),
     **reads("linalg.vector_norm", _norm, "x p axis"),
     **reads("_C_ops.p_norm", _norm, "x p axis epsilon keepdim asvector", is_partial=True),

@@ -81,6 +81,8 @@ _MOVES: dict[str, tuple[str, Move]] = {
     "_C_ops.unsqueeze": ("x axis", _unsqueeze),
     "_C_ops.expand": ("x shape", _expand),
     "_C_ops.slice": ("x axes starts ends", _slice),
+    "_C_ops.expand_as": ("x other", lambda given, x: np.broadcast_to(x, given.arguments["other"].shape)),
+    "_C_ops.flip": ("x axis", lambda given, x: np.flip(x, given["axis"])),
     "_C_ops.tile": ("x times", lambda given, x: np.tile(x, given["times"])),
     "_C_ops.gather _C_ops.index_select": (
         "x index axis",
@@ -143,10 +145,10 @@ KERNELS = {
         for names, (given, move) in _MOVES.items()
         for name, each in reads(names, _moving(move), given).items()
     },
-    **{name: each for op in ("flip", "roll", "tril", "triu") for name, each in reads(op, by_row(op)).items()},
+    **{name: each for op in ("roll", "tril", "triu") for name, each in reads(op, by_row(op)).items()},
     **reads("Tensor.__setitem__", _set_item, "x index value", is_partial=True),
     **reads("_C_ops.take_along_axis", _gather, "x index axis"),
-    **reads("_C_ops.reshape", _reshape, "x shape"),
+    **reads("_C_ops.reshape _C_ops.view_shape", _reshape, "x shape"),
     **reads("_C_ops.flatten", _flatten, "x start stop"),
     **reads("_C_ops.transpose", _transpose, "x perm"),
     **reads("_C_ops.concat _C_ops.stack", _joined, "x axis"),
