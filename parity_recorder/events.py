@@ -74,7 +74,8 @@ class Begin:
     site: Site
     device: str = "cpu"
     flags: list[str] = field(default_factory=list)
-    """What the user's settings allow on that device: `tf32`, `half_sums`."""
+    """What the user's settings allow on that device: `tf32`, `half_sums`. `float32_constants` says that the framework
+    keeps scalar arguments in float32."""
 
 
 @dataclass

@@ -33,7 +33,14 @@ class Given:
     """A recorded call, forward or backward. `names` are for its first arguments, whatever Paddle calls them."""
 
     def __init__(self, call: KernelCall, names: Sequence[str] = ()) -> None:
-        renamed = dict(zip(call.arguments, names, strict=False))
+        given = [name for name in call.arguments if name not in ("upstream", "left_without_grad")]
+        if "_C_ops." in call.name or "0" in given:
+            # It has no signature, so an argument that was given by name may be any of them.
+            by_name = [name for name in given if not name.isdigit() and call[name] is not None]
+            if unknown := [name for name in by_name if name not in names]:
+                raise UnsupportedError(f"an argument {unknown[0]}")
+            given = [name for name in given if name.isdigit()]
+        renamed = dict(zip(given, names, strict=False))
         self.arguments = {renamed.get(name, name): value for name, value in call.arguments.items()}
         self.upstream: list[Any] | None = self.arguments.pop("upstream", None)
         self._missing = [renamed.get(name, name) for name in self.arguments.pop("left_without_grad", ())]
@@ -68,7 +75,7 @@ class Given:
 
     def take(self, name: str, layout: Layout = unchanged, at: int | None = None) -> Any:
         """An operand, or the one at a place in a list. Its gradient is then judged too."""
-        value = self.arguments.get(name) if at is None else self.arguments[name][at]
+        value = self.arguments[name] if at is None else self.arguments[name][at]
         if not isinstance(value, np.ndarray):
             return value
         if value.dtype.kind == "c":
@@ -93,7 +100,8 @@ def _listed(value: Any) -> Any:
     return (value.item() if value.size == 1 else value.tolist()) if isinstance(value, np.ndarray) else value
 
 
-Reader = Callable[[Given], Expression | Output | list[Output]]
+Reader = Callable[[Given], Expression | Output | Sequence[Output | None]]
+"""None stands for a result that is no number of the maths."""
 
 
 def reads(functions: str, read: Reader, names: str = "", is_partial: bool = False) -> dict[str, Kernel]:
@@ -104,19 +112,27 @@ def reads(functions: str, read: Reader, names: str = "", is_partial: bool = Fals
 
 def _claims(read: Reader, names: Sequence[str], call: KernelCall) -> Iterator[Claim]:
     given = Given(call, names)
-    found = read(given)
-    outputs = found if isinstance(found, list) else [Output(found) if isinstance(found, Expression) else found]
+    try:
+        found = read(given)
+    except KeyError as error:
+        raise UnsupportedError(f"a call without {error}") from None
+    found = Output(found) if isinstance(found, Expression) else found
+    outputs = [found] if isinstance(found, Output) else found
     if given.upstream is None:
         for position, (output, result) in enumerate(zip(outputs, call.results, strict=False)):
+            if output is None:
+                continue
             got, subject = output.layout(result), "its result" + f" {position}" * (len(outputs) > 1)
             cut = [(each, 0) for each in (got, *output.cut)] if output.cut else []
             yield Claim(output.expression, got, subject, output.buffers, training=output.training, cut=cut)
         return
     given.check_all_taken()
-    if len(given.upstream) > len(outputs):
-        raise UnsupportedError(f"a gradient through result {len(given.upstream) - 1}")
-    output = outputs[0]
-    upstream = output.layout(given.upstream[0])
+    # Paddle fills in zeros for the results that were not used.
+    arrived = [at for at, each in enumerate(given.upstream) if each is not None]
+    position, *others = [at for at in arrived if given.upstream[at].any()] or arrived[:1]
+    if others or position >= len(outputs) or (output := outputs[position]) is None:
+        raise UnsupportedError("a gradient through several results")
+    upstream = output.layout(given.upstream[position])
     is_cut = output.cut and all(any(operand is each for each in output.cut) for operand, _ in given.gradients)
     cut = [(each, 0) for each in (upstream, *output.cut, *(grad for _, grad in given.gradients))] if is_cut else []
     yield Claim(

@@ -146,6 +146,7 @@ class Calls:
         key = dtype, begin.device, tuple(begin.flags)
         if key not in self._audits:
             flags = begin.flags
-            conditions = Conditions(dtype, None, begin.device, "tf32" in flags, half_sums="half_sums" in flags)
+            constants = FLOAT32.name if "float32_constants" in flags else None
+            conditions = Conditions(dtype, constants, begin.device, "tf32" in flags, half_sums="half_sums" in flags)
             self._audits[key] = Audit(conditions, alive=self._alive, counts=self.counts, can_be_rerun=False)
         return self._audits[key]

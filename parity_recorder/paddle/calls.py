@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -105,7 +106,9 @@ class Calls:
         if call.name == _DROPOUT:
             arguments["mask"] = self._mask(call, inputs, arguments, state)
         device = "cpu" if not tensors or tensors[0].place.is_cpu_place() else paddle.get_device().partition(":")[0]
-        begin = Begin(number, call.name, arguments, list(arguments)[: call.is_in_place], site, device)
+        begin = Begin(
+            number, call.name, arguments, list(arguments)[: call.is_in_place], site, device, _flags(call.name, device)
+        )
         if tensors:
             send(begin)
         result = run()
@@ -167,8 +170,8 @@ class Calls:
         self, call: Call, tensors: list[Any], wide: list[Any], outputs: list[Any], events: list[Tensor]
     ) -> tuple[float, float] | None:
         floats = [position for position, each in enumerate(events) if each.dtype in FLOATS]
-        # A weight starts from the values that it really has.
-        if not floats or (call.is_in_place and not tensors):
+        # A weight starts from the values that it really has, and an optimizer's constants from those that were meant.
+        if not floats or (call.is_in_place and not tensors and not self.is_stepping):
             return None
         try:
             shadows, after = call.values(wide, is_wide=True)
@@ -190,6 +193,13 @@ class Calls:
                 self.storages.names.setdefault(self.storages.number(tensor), *owners)
 
 
+def _flags(op: str, device: str) -> list[str]:
+    """Paddle's own switch for TF32 reaches neither a convolution's gradients nor recurrent layers."""
+    has_tf32 = device == "gpu" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    has_tf32 = has_tf32 and ("conv" in op or "rnn" in op or paddle.base.core.get_cublas_switch())
+    return ["float32_constants", *["tf32"] * bool(has_tf32)]
+
+
 def _with_values(tensors: list[Any], events: list[Tensor]) -> Iterator[tuple[Any, Any]]:
     return zip(tensors, (each.values for each in events), strict=True)
 
@@ -201,7 +211,11 @@ def _why_unseen(function: Function, args: Any, kwargs: dict[str, Any], is_define
         return "it communicates between ranks"
     if kwargs.get("out") is not None:
         return "it writes to `out`"
-    odd = next(filter(None, map(unreadable, instances(paddle.Tensor, (args, kwargs)))), None)
+    tensors = instances(paddle.Tensor, (args, kwargs))
+    if is_defined and function.name.startswith("paddle._C_ops.") and function.name.endswith("_"):
+        # An optimizer's kernel must do with a sparse gradient what it would with the dense one.
+        tensors = [each for each in tensors if each is tensors[0] or not each.is_selected_rows()]
+    odd = next(filter(None, map(unreadable, tensors)), None)
     return odd and f"it takes a {odd} tensor"
 
 
@@ -219,7 +233,7 @@ def _find_outputs(call: Call, tensors: list[Any], inputs: list[Tensor], result: 
     changed = {at for at, each in enumerate(_with_values(tensors, inputs)) if not _is_unchanged(*each)}
     if call.is_in_place:
         target = next((at for at, each in enumerate(tensors) if given and each is given[0]), 0)
-        addresses = {each.data_ptr() for each in tensors if each._is_initialized()}
+        addresses = {each.data_ptr() for each in tensors if each._is_initialized() and each.is_dense()}
         call.outputs = [each for each in call.outputs if given[each[1]].data_ptr() not in addresses]
         if Slot(target) in [each for each in arguments.values() if isinstance(each, Slot)]:
             call.outputs.insert(0, (True, target))

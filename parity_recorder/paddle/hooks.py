@@ -12,12 +12,13 @@ import inspect
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import paddle
 
+_KERNELS = "paddle._C_ops."
 _OPERATORS = "add sub mul div truediv floordiv pow mod matmul".split()
 _METHODS = [
     *(f"__{side}{name}__" for name in _OPERATORS for side in ("", "r")),
@@ -72,7 +73,7 @@ def _forwarding_code(cells: int) -> types.CodeType:
 
 
 class Hooks:
-    def __init__(self, functions: Iterable[str], take: Take) -> None:
+    def __init__(self, functions: Sequence[str], take: Take) -> None:
         self._take = take
         self._changes: list[tuple[Any, str, Any, Any]] = []
         """An owner, an attribute's name, its own value, and ours."""
@@ -80,11 +81,20 @@ class Hooks:
         for name in dict.fromkeys([*functions, *(f"paddle.Tensor.{method}" for method in _METHODS)]):
             self._function(name)
         self._kernels()
+        self._read_kernels = [name.removeprefix(_KERNELS) for name in functions if name.startswith(_KERNELS)]
 
     def install(self) -> None:
         for owner, name, own, ours in self._changes:
             if getattr(owner, name, None) is own:
                 setattr(owner, name, ours)
+        self.follow_replacements()
+
+    def follow_replacements(self) -> None:
+        """A function that has been put in a kernel's place, as a vendor's may be, is held to be that kernel."""
+        for name in self._read_kernels:
+            if (found := getattr(paddle._C_ops, name, None)) and found not in self._wrapped:
+                self._changes.append((paddle._C_ops, name, found, self._wrapper(Function(_KERNELS + name, found))))
+                setattr(paddle._C_ops, name, self._changes[-1][-1])
 
     def remove(self) -> None:
         """What the program has replaced since stays as it is."""
@@ -144,4 +154,5 @@ class Hooks:
         def call(*args: Any, **kwargs: Any) -> Any:
             return take(function, args, kwargs)
 
+        self._wrapped.add(call)
         return call

@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 import paddle
-from paddle.jit.dy2static.program_translator import StaticFunction
+from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFunction
 
 from ..session import Session
 from .calls import Calls
@@ -18,10 +18,10 @@ class Recorder(Session):
     def attach(self) -> None:
         self.calls = Calls(self)
         self.watchers, self.aside = self.calls.watchers, self.calls.aside
-        self.steps = Steps(self.calls)
+        self._hooks = Hooks(self.orders.functions, self.calls.run)
+        self.steps = Steps(self.calls, self._hooks)
         self.steps.attach()
         self.calls.gradients.attach()
-        self._hooks = Hooks(self.orders.functions, self.calls.run)
         self.undo.callback(self._hooks.remove)
         self._hooks.install()
         self.patch(paddle.nn.Layer, "__init__", self._noting_layers)
@@ -39,7 +39,7 @@ class Recorder(Session):
     def _counting_converted_regions(self, original: Any) -> Any:
         @functools.wraps(original)
         def call(*args: Any, **kwargs: Any) -> Any:
-            if not self.calls.is_watching or not paddle.jit.dy2static.ProgramTranslator().enable_to_static:
+            if not self.calls.is_watching or not ProgramTranslator().enable_to_static:
                 return original(*args, **kwargs)
             self.calls.unseen("to_static region", "its kernels are not called from Python")
             # The translator reads the code of the functions that it meets.

@@ -11,14 +11,15 @@ import paddle
 
 from ..events import Backward, Step, Weight
 from .calls import Calls
+from .hooks import Hooks
 from .tensors import dtype_of, has_values, to_array, unreadable, widened
 
 _SAMPLED = 64
 
 
 class Steps:
-    def __init__(self, calls: Calls) -> None:
-        self._calls, self._session = calls, calls.session
+    def __init__(self, calls: Calls, hooks: Hooks) -> None:
+        self._calls, self._session, self._hooks = calls, calls.session, hooks
         self._is_stepping = False
         """An optimizer may wrap another."""
         self._patched: set[type] = set()
@@ -56,6 +57,7 @@ class Steps:
             self._session.before_step(optimizer)
             if not self._session.is_recording:
                 return original(optimizer, *args, **kwargs)
+            self._hooks.follow_replacements()
             noted = self._before(optimizer)
             self._is_stepping = self._calls.is_stepping = True
             try:

@@ -117,6 +117,9 @@ def _masked_fill(given: Given) -> Expression:
 def _dropout(given: Given) -> Output:
     x, mask, p, training = given.take("x"), given.take("mask"), given["p"], bool(given["training"])
     if given["mode"] == "upscale_in_train":
+        if x.dtype == np.float64 and training and p < 1:
+            # The constant that Paddle keeps in float32 is 1 - p.
+            return Output(binary("div", apply("dropout", x, mask, p=0.0), 1 - p))
         return Output(apply("dropout", x, mask, p=p), training=training)
     return Output(apply("dropout", x, mask, p=0.0) if training else binary("mul", x, 1 - p))
 

@@ -50,10 +50,17 @@ def _smooth_l1_loss(given: Given) -> Expression:
     return apply(op, given.take("x"), given.take("label"), reduction=given["reduction"], **{name: given["delta"]})
 
 
+def _softmax_with_cross_entropy(given: Given) -> Output:
+    given.require(return_softmax=False)
+    given.arguments["reduction"], given.name = "none", "cross_entropy"
+    return _class_loss(given)
+
+
 KERNELS = {
     **{name: kernel for op in _SAME_ARGUMENTS.split() for name, kernel in reads(f"F.{op}", by_row(op)).items()},
     **reads("F.cosine_similarity", by_row("cosine_similarity")),
     **reads("F.cross_entropy F.nll_loss", _class_loss, "x label"),
     **reads("F.binary_cross_entropy F.binary_cross_entropy_with_logits", _binary_loss, "x label", is_partial=True),
+    **reads("F.softmax_with_cross_entropy", _softmax_with_cross_entropy, "x label", is_partial=True),
     **reads("F.smooth_l1_loss", _smooth_l1_loss, "x label"),
 }

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from harness.adapter import HostArray
-from harness.adapter.calls import Expression, apply
+from harness.adapter.calls import Expression, apply, binary
 
 from ..recorded_calls import Given, Layout, Output, reads, unchanged
 
@@ -32,6 +32,11 @@ def _linear(given: Given) -> Output:
     return Output(expression, cut=[x] * (x.ndim > 1))
 
 
+def _added_product(given: Given) -> Expression:
+    product = binary("mul", apply("matmul", given.take("x"), given.take("y")), given["alpha"])
+    return apply("add", product, given.take("addend"), alpha=given["beta"])
+
+
 def _embedding(given: Given) -> Expression:
     """Only the rows that were read or that got a gradient go to the referee. The others are rightly zero."""
     given.require(max_norm=None, scale_grad_by_freq=False)
@@ -56,7 +61,8 @@ def _attention(given: Given) -> Output:
 
 KERNELS = {
     **reads("matmul _C_ops.matmul", _matmul, "x y transpose_x transpose_y"),
-    **reads("bmm Tensor.__matmul__ Tensor.__rmatmul__", _matmul, "x y"),
+    **reads("bmm _C_ops.mv Tensor.__matmul__ Tensor.__rmatmul__", _matmul, "x y"),
+    **reads("_C_ops.addmm", _added_product, "addend x y beta alpha"),
     **reads("F.linear", _linear),
     **reads("F.embedding", _embedding),
     **reads("F.scaled_dot_product_attention", _attention),

@@ -3,9 +3,9 @@
 from typing import Any
 
 from harness.adapter import UnsupportedError
-from harness.adapter.calls import Expression, apply, is_float
+from harness.adapter.calls import Expression, apply, binary, is_float
 
-from ..recorded_calls import Given, Output, flat, promoted, reads, unchanged
+from ..recorded_calls import Given, Output, flat, promoted, reads
 
 
 def _over(given: Given) -> dict[str, Any]:
@@ -41,14 +41,19 @@ def _squared_norm(given: Given) -> Output:
     return Output(apply("sum", apply("square", given.take("x"))), lambda array: array.reshape(()))
 
 
+def _clip_by_norm(given: Given) -> Expression:
+    x, most = given.take("x"), given["max_norm"]
+    return binary("mul", apply("div", x, binary("maximum", apply("norm", x), most)), most)
+
+
 def _scan(given: Given) -> Expression:
     if given.get("axis") is None:
         return apply(given.name, given.take("x", flat), dim=0)
     return apply(given.name, _operand(given), dim=given["axis"])
 
 
-def _position(given: Given) -> Output:
-    return Output(apply(given.name, given.take("x"), **_over(given)), unchanged)
+def _position(given: Given) -> Expression:
+    return apply(given.name, given.take("x"), **_over(given))
 
 
 def _topk(given: Given) -> list[Output]:
@@ -70,6 +75,7 @@ KERNELS = {
     **reads("linalg.vector_norm", _norm, "x p axis"),
     **reads("_C_ops.p_norm", _norm, "x p axis epsilon keepdim asvector", is_partial=True),
     **reads("_C_ops.squared_l2_norm", _squared_norm, "x"),
+    **reads("_C_ops.clip_by_norm", _clip_by_norm, "x max_norm"),
     **reads("cumprod cumsum", _scan, "x axis"),
     **reads("argmax argmin", _position, "x axis"),
     **reads("topk", _topk, "x k", is_partial=True),

@@ -122,7 +122,7 @@ _ARGUMENTS = {
     "adadelta": (_adadelta, "param grad _avg_squared_grad _avg_squared_update lr master rho epsilon"),
     "rmsprop": (_rmsprop, "param mean_square grad momentum lr mean_grad master epsilon rho mu centered"),
 }
-KERNELS = {f"_C_ops.{name}": Kernel(partial(_claims, *given), name == "momentum") for name, given in _ARGUMENTS.items()}
+KERNELS = {f"_C_ops.{name}": Kernel(partial(_claims, *given)) for name, given in _ARGUMENTS.items()}
 KERNELS["_C_ops.merged_momentum"] = Kernel(partial(_merged, _momentum, _MOMENTUM))
 KERNELS["_C_ops.merged_adam"] = Kernel(
     partial(_merged, _adam, f"{_ADAM} beta1 beta2 epsilon multi_precision is_global amsgrad")
