@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -49,8 +51,24 @@ class Edge:
     """Of its first reader."""
     kept: Any = None
 
+    @property
+    def tensor(self) -> Any:
+        """If it is a leaf, and still alive."""
+        return self.leaf() if self.leaf else None
+
 
 Hook = Callable[[Edge, Any], None]
+
+
+def _grad_fn(tensor: Any) -> Any:
+    """Each reading of `grad_fn` leaks a reference in some releases, which would keep the graph's tensors for ever."""
+    grad_fn = tensor.grad_fn
+    if grad_fn is not None:
+        count = sys.getrefcount(grad_fn)
+        if tensor.grad_fn is grad_fn and sys.getrefcount(grad_fn) == count + 1:
+            for _ in range(2):
+                ctypes.pythonapi.Py_DecRef(ctypes.py_object(grad_fn))
+    return grad_fn
 
 
 class Edges:
@@ -63,13 +81,13 @@ class Edges:
 
     def release(self) -> None:
         for edge in list(self._leaves):
-            if (leaf := edge.leaf and edge.leaf()) is not None:
+            if (leaf := edge.tensor) is not None:
                 for hook in {edge.first_hook, edge.last_hook} - {None}:
                     leaf._remove_grad_hook(hook)
         self._edges.clear()
 
     def of(self, tensor: Any) -> Edge:
-        edge, grad_fn = self._edges.get(tensor), tensor.grad_fn
+        edge, grad_fn = self._edges.get(tensor), _grad_fn(tensor)
         if edge and (grad_fn is None or edge.node is self._nodes.get(grad_fn.node_ptr())):
             return edge
         # Two Python objects may be one tensor.
@@ -86,7 +104,7 @@ class Edges:
         """Unless the call gave back what it was given."""
         if tensor.stop_gradient or tensor.is_leaf:
             return
-        node = self._nodes.get(tensor.grad_fn.node_ptr())
+        node = self._nodes.get(_grad_fn(tensor).node_ptr())
         if same := next((edge for edge in inputs if edge.node is node), None):
             self._edges[tensor] = self._edges.get(tensor) or same
             return
@@ -104,7 +122,7 @@ class Edges:
     def with_unseen_readers(self, roots: list[Any]) -> set[Node]:
         """The nodes that get a gradient from one which is no part of a recorded call."""
         found: set[Node] = set()
-        waiting = [(root.grad_fn, True) for root in roots]
+        waiting = [(_grad_fn(root), True) for root in roots]
         visited: set[tuple[int, bool]] = set()
         while waiting:
             grad_fn, is_seen = waiting.pop()
@@ -123,7 +141,7 @@ class Edges:
             self._first(edge, grad)
 
         # This also gives a new leaf its node.
-        number, grad_fn = tensor._register_grad_hook(hook), tensor.grad_fn
+        number, grad_fn = tensor._register_grad_hook(hook), _grad_fn(tensor)
         node = self._nodes.get(grad_fn.node_ptr())
         if node is None:
             node = self._nodes[grad_fn.node_ptr()] = Node(grad_fn.name())

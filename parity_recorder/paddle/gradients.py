@@ -112,7 +112,7 @@ class Gradients:
             return
         self._passes[-1].arrived[edge] = seen
         edge.arrivals += 1
-        if (leaf := edge.leaf and edge.leaf()) is not None:
+        if (leaf := edge.tensor) is not None:
             before = leaf._grad_ivar()
             has_shadow = before is not None and self._calls.shadows_on
             shadow = self._calls.shadows.array(before) if has_shadow else None
@@ -204,7 +204,7 @@ class Gradients:
         send(End(number, [total]))
 
     def _to_leaf(self, current: Pass, edge: Edge, site: Site, accumulates: bool) -> None:
-        leaf = edge.leaf and edge.leaf()
+        leaf = edge.tensor
         if leaf is None or leaf.stop_gradient or not (accumulates or edge in current.arrived):
             return
         site = dataclasses.replace(edge.site or site, step=site.step, phase="backward")

@@ -47,7 +47,8 @@ class Slot:
 
 def _generators() -> list[Any]:
     """The states of the host's generator, and of the device's."""
-    return [paddle.get_rng_state("cpu"), [] if paddle.get_device() == "cpu" else paddle.get_rng_state()]
+    host = paddle.base.core.default_cpu_generator().get_state()
+    return [[host], [] if paddle.get_device() == "cpu" else paddle.get_rng_state()]
 
 
 class RandomState:
@@ -72,7 +73,7 @@ class RandomState:
             now._restore()
 
     def _restore(self) -> None:
-        paddle.set_rng_state(self._states[0], "cpu")
+        paddle.base.core.default_cpu_generator().set_state(*self._states[0])
         if self._states[1]:
             paddle.set_rng_state(self._states[1])
 

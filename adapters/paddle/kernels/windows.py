@@ -50,7 +50,8 @@ def _conv(given: Given) -> Output:
     layout = channels_first(given["data_format"])
     x, weight = given.take("x", layout), given.take("weight")
     op = f"conv{x.ndim - 2}d"
-    settings = _conv_settings(given, weight, given.take("bias")) | {"out_channels": len(weight)}
+    settings = _conv_settings(given, weight, given.take("bias"))
+    settings["out_channels"] = len(weight)
     sides = _sides(given, x.shape[2:], weight.shape[2:], given["stride"])
     if str(given["padding"]).lower() == "same" and set(settings["stride"]) == {1}:
         return Output(apply(op, x, padding="same", **settings), layout, cut=[x])
