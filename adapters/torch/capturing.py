@@ -17,6 +17,7 @@ _aten = torch.ops.aten
 
 def own_copy(model: Any, training: bool | None) -> tuple[Any, Any]:
     """A copy on the CPU, and the dtype of its case: half precision if most of its weights are so, else float32."""
+    model = getattr(model, "_orig_mod", model)
     # `deepcopy` refuses the computed tensors that modules keep from their last call.
     kept = (value for module in model.modules() for value in vars(module).values() if isinstance(value, torch.Tensor))
     module = copy.deepcopy(model, {id(value): value.detach().clone() for value in kept if not value.is_leaf}).cpu()
@@ -33,6 +34,10 @@ def own_copy(model: Any, training: bool | None) -> tuple[Any, Any]:
     for dtype, size in sizes.items():
         if 2 * size > sum(each.numel() for each in module.parameters()):
             return module, dtype
+    for part in module.modules():
+        # `float` leaves out the tensors that are plain attributes.
+        plain = {name: value for name, value in vars(part).items() if isinstance(value, torch.Tensor)}
+        vars(part).update({name: value.float() for name, value in plain.items() if value.is_floating_point()})
     return module.float(), torch.float32
 
 

@@ -122,8 +122,8 @@ class Translation:
                 name, dtype = self.draft.add_bare(self._stored[node]), case_dtype(self._values[node])
                 is_other = dtype != self.draft.dtype
                 self._names[node] = self.draft.add("cast", f"{name}_cast", [name], dtype=dtype) if is_other else name
-            elif node in self._variable or not isinstance(self._values[node], torch.Tensor):
-                raise UnsupportedError("a number that is read from a tensor")
+            elif node in self._variable:
+                raise UnsupportedError("")
             else:
                 self._names[node] = self._as_input(node.name, self._values[node])
         return self._names[node]
@@ -185,6 +185,8 @@ class Translation:
         call = _op_name(source).removesuffix("_") if not _op_name(source).startswith("_") else _op_name(source)
         if not hasattr(source.target, "_schema") or call not in CALLS:
             raise UnsupportedError("")
+        if any(isinstance(self._values[each], int | float) for each in source.all_input_nodes):
+            raise UnsupportedError("a number that is read from a tensor")
         op, reader = CALLS[call]
         defaults = {argument.name: argument.default_value for argument in source.target._schema.arguments}
         name = path if path and self._is_whole_layer(source) else f"{path}.{call}".lstrip(".")
@@ -237,7 +239,7 @@ def translate(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], traini
     module, dtype = own_copy(model, training)
 
     def as_tensor(given: Any) -> Any:
-        tensor = given.detach().cpu().clone() if isinstance(given, torch.Tensor) else torch.tensor(given)
+        tensor = given.detach().cpu().clone() if isinstance(given, torch.Tensor) else torch.tensor(given.copy())
         if tensor.is_complex() or not tensor.numel():
             raise InputError(f"inputs must hold real numbers, but one is {case_dtype(tensor)}{list(tensor.shape)}")
         return tensor.to(dtype) if tensor.is_floating_point() else tensor

@@ -110,6 +110,14 @@ def test_tied_frozen_and_bare_weights(tmp_path):
     )
 
 
+def test_a_compiled_float64_module_on_a_reversed_array(tmp_path):
+    model = Function(nn.Linear(3, 2).double())
+    model.scale = torch.ones(3, dtype=torch.float64)
+    model.register_forward_pre_hook(lambda module, inputs: inputs[0] * module.scale)
+    case = imported(torch.compile(model), normal(2, 3)[::-1], tmp_path)
+    assert (case.dtype, list(case.weights)) == ("float32", ["function.weight", "function.bias"])
+
+
 def test_eval_mode_is_kept(tmp_path):
     case = imported(nn.BatchNorm1d(3).eval(), normal(2, 3), tmp_path)
     assert [step.training for step in case.stages[0].steps()] == [False]
@@ -181,6 +189,7 @@ def writes_into_a_detached_view(x):
         (Function(lambda x: x if x.sum() > 0 else -x), "cannot capture"),
         (Function(lambda x: x.cummin(0)[0].tan() + x.flip(0).acosh()), "cummin .*; tan .*; acosh "),
         (Function(lambda x: x[x > 0].sum()), "index with a computed mask"),
+        (Function(lambda x: x * x.sum().item()), "mul with a number that is read from a tensor"),
         (nn.Embedding(2, 2), "fails on these inputs: IndexError"),
         (Function(writes_into_a_detached_view), "its detached self"),
     ],
