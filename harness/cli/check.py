@@ -19,17 +19,17 @@ def command(paths: tuple[Path, ...], data_dir: Path | None, quiet: bool) -> None
 
     Nothing is run. A PATH is a case file or a folder of them. Default: ./cases, or else the shipped suite.
     """
-    from harness.case.load import build_case
     from harness.runner.suite import default_paths, known_files, load_suite
 
     given = list(paths) or default_paths()
-    headers = load_suite(given, data_dir)
+    outlines: list[str] = []
+    headers = load_suite(given, data_dir, see=None if quiet else lambda case: outlines.append(_outline(case)))
     # Only now, so that a bad case is refused without the wait for SciPy.
     from harness.known.record import KnownDifferences
 
     KnownDifferences.load(known_files(given))
-    for header in () if quiet else headers:
-        click.echo(_outline(build_case(header.origin)) + "\n")
+    for outline in outlines:
+        click.echo(outline + "\n")
     click.echo(f"{len(headers):,} {'case is' if len(headers) == 1 else 'cases are'} valid.")
 
 

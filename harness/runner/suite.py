@@ -2,16 +2,19 @@
 
 import fnmatch
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from harness.adapter.comparable import check_comparisons
 from harness.case.load import KNOWN_DIFFERENCES, SUFFIXES, files_below, find_case_files, load_cases, shipped_suite
-from harness.case.model import Origin
+from harness.case.model import Case, Origin
 from harness.case.sweep import sweeps
 from harness.errors import InputError, unknown_name
 from harness.results import CaseInfo, Shard
+
+See: TypeAlias = Callable[[Case], None]
 
 
 @dataclass(frozen=True)
@@ -77,12 +80,16 @@ def case_files(paths: Iterable[Path]) -> list[Path]:
     return [file for file in find_case_files(paths) if file.stem != KNOWN_DIFFERENCES]
 
 
-def load_headers(file: Path, data_dir: Path | None, owners: dict[str, Path], sweep: bool = False) -> list[CaseHeader]:
-    """The cases in a file. `owners` gathers the file that each name came from."""
+def load_headers(
+    file: Path, data_dir: Path | None, owners: dict[str, Path], sweep: bool = False, see: See | None = None
+) -> list[CaseHeader]:
+    """The cases in a file. `owners` gathers the file that each name came from, and `see` is shown each whole case."""
     cases = load_cases(file, data_dir)
     try:
         for case in cases:
             check_comparisons(case)
+            if see:
+                see(case)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     families = (itertools.chain([case], sweeps(case) if sweep else ()) for case in cases)
@@ -94,7 +101,9 @@ def load_headers(file: Path, data_dir: Path | None, owners: dict[str, Path], swe
     return headers
 
 
-def load_suite(paths: Sequence[Path], data_dir: Path | None, sweep: bool = False) -> list[CaseHeader]:
+def load_suite(
+    paths: Sequence[Path], data_dir: Path | None, sweep: bool = False, see: See | None = None
+) -> list[CaseHeader]:
     """Every case under the paths. The `InputError` names every bad file."""
     files: dict[Path, Path] = {}
     problems = []
@@ -108,7 +117,7 @@ def load_suite(paths: Sequence[Path], data_dir: Path | None, sweep: bool = False
     owners: dict[str, Path] = {}
     for file in files.values():
         try:
-            headers += load_headers(file, data_dir, owners, sweep)
+            headers += load_headers(file, data_dir, owners, sweep, see)
         except InputError as error:
             problems.append(str(error))
     if len(problems) > 1:
