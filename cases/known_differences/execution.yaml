@@ -113,17 +113,28 @@ differences:
     versions: '>=2.9'
     shown_by: {case: normalize_overflow_in_float16, adapter: torch}
     tried: *torch
-    op: normalize
+    op: [cosine_similarity, normalize]
     phase: forward
     variant: overflow
     when: {dtype: float16}
-    reason: PyTorch's normalize stores the norm in float16. Above 65,504 that is infinite, and the result 0.
+    reason: PyTorch stores the norm that it divides by in float16. Above 65,504 that is infinite, and the result 0.
+  - id: torch-float16-mean-loss-overflows
+    adapters: torch*
+    versions: '>=2.9'
+    shown_by: {case: mse_loss_overflow_in_float16, adapter: torch}
+    tried: *torch
+    devices: [cpu]
+    op: [cross_entropy, mse_loss, nll_loss]
+    phase: forward
+    variant: overflow
+    when: {dtype: float16}
+    reason: PyTorch stores the sum of these losses in float16 before it divides, so a mean is infinite above 65,504 / n.
   - id: torch-float16-gradient-underflows
     adapters: torch*
     versions: '>=2.9'
     shown_by: {case: normalize_gradient_in_float16, adapter: torch}
     tried: *torch
-    op: [binary_cross_entropy, normalize]
+    op: [binary_cross_entropy, cosine_similarity, normalize]
     phase: backward
     variant: underflow
     when: {dtype: float16}
@@ -185,6 +196,17 @@ differences:
     message: SIGSEGV
     when: {min_axes: 4, without_gradient: [x]}
     reason: PyTorch's group norm crashes in the backward pass if a channels-last input needs no gradient.
+  - id: torch-instance-norm-misreads-channels-last-gradient
+    adapters: torch*
+    versions: '>=2.9'
+    shown_by: {case: instance_norm_channels_last_gradient, adapter: torch}
+    tried: *torch
+    devices: [cpu]
+    op: instance_norm
+    phase: backward
+    variant: gradient_read_in_memory_order
+    when: {min_axes: 4}
+    reason: With a batch of one, PyTorch's instance norm reads a channels-last gradient as if it were contiguous.
   - id: torch-compile-crop-leaves-its-buffer
     adapters: torch-compile
     versions: '>=2.9'

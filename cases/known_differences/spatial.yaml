@@ -132,6 +132,21 @@ differences:
     reason: >-
       With ceil_mode, Paddle's pooling keeps a last window that holds no input. Its maximum is the lowest
       float32, and its average 0 or NaN.
+  - id: paddle-ceil-mode-empty-window-aborts
+    adapters: paddle*
+    versions: '>=3.1'
+    shown_by: {case: avg_pool_empty_window_into_max_pool, adapter: paddle}
+    tried: [3.3.1]
+    devices: [cpu]
+    op: avg_pool2d
+    phase: backward
+    status: crash
+    message: SIGABRT
+    when: {arguments: {ceil_mode: true, count_include_pad: false}}
+    damages_memory: true
+    reason: >-
+      With ceil_mode, Paddle's average of a window that holds no input is NaN. An adaptive max pooling after it then
+      writes its gradient out of bounds, and the process aborts.
   - id: paddle-divisor-override-rescales
     adapters: paddle*
     versions: '>=3.1'

@@ -79,10 +79,10 @@ def may_be_stored(x: Array) -> Array:
     return x if rule is None else rule(x)
 
 
-def sharing_a_rounding(result: Array, weights: Callable[[], Array]) -> Array:
-    """`result`, a weighted sum of numbers near 1 that half precision may round the same way, as it does x - mean.
+def sharing_a_rounding(result: Array, part: Callable[[], Array]) -> Array:
+    """`result`, a sum whose terms all hold one intermediate that half precision may round.
 
-    `weights` gives the sum of their weights. The referee allows for that.
+    `part` gives that intermediate's part of the sum. The referee allows for its rounding.
     """
     rule = getattr(namespace(result), "sharing_a_rounding", None)
-    return result if rule is None else rule(result, weights)
+    return result if rule is None else rule(result, part)

@@ -88,6 +88,9 @@ class Norm(Op):
         through *= call.saved.inverse
         return through.reshape(grad.shape)
 
+    def weight_gradient(self, call: Call, grad: Array, x: Array) -> Array:
+        return unbroadcast(grad * call.saved.values.reshape(x.shape), self.affine_shape(x.shape))
+
     def forward(self, call: Call, x: Array, weight: Array = None, bias: Array = None, **buffers: Array) -> Array:
         return self.scale_and_shift(self.standardize(call, x)[0], weight, bias)
 
@@ -99,9 +102,7 @@ class Norm(Op):
         if "x" in call.needs:
             gradients["x"] = self.input_gradient(call, self.scale_and_shift(grad, weight, None))
         if "weight" in call.needs:
-            scaled = grad * call.saved.values.reshape(x.shape)
-            total = sharing_a_rounding(unbroadcast(scaled, shape), lambda: unbroadcast(grad, shape))
-            gradients["weight"] = total.reshape(weight.shape)
+            gradients["weight"] = self.weight_gradient(call, grad, x).reshape(weight.shape)
         if "bias" in call.needs:
             gradients["bias"] = unbroadcast(grad, shape).reshape(bias.shape)
         return gradients
@@ -193,6 +194,14 @@ class TrackingNorm(ChannelNorm):
                 for name, value in zip(_RUNNING, current, strict=True)
             }
         return self.scale_and_shift(values, weight, bias)
+
+    def weight_gradient(self, call: Call, grad: Array, x: Array) -> Array:
+        def shift() -> Array:
+            """A channel's values share the rounding of its mean, and much of that of x - mean."""
+            standardized_mean = x * call.saved.inverse - call.saved.values
+            return unbroadcast(grad * (0.25 + abs(standardized_mean)), self.affine_shape(x.shape))
+
+        return sharing_a_rounding(super().weight_gradient(call, grad, x), shift)
 
     def input_gradient(self, call: Call, grad: Array) -> Array:
         return grad * call.saved.inverse if self.uses_running(call) else super().input_gradient(call, grad)

@@ -5,7 +5,7 @@ import math
 from .arrays import Array, namespace
 from .definition import variant
 from .layer_norm import LayerNorm
-from .normalization import BatchNorm, GroupNorm, Norm, Standardized, TrackingNorm
+from .normalization import BatchNorm, GroupNorm, InstanceNorm, Norm, Standardized, TrackingNorm
 from .op import Call, Gradients
 from .specs import Shape
 
@@ -137,3 +137,11 @@ class _StatisticsDetached(Norm):
 class _VarianceDetached(Norm):
     def projection(self, grad: Array, saved: Standardized, axes: Shape) -> Array:
         return 0.0
+
+
+@variant("gradient_read_in_memory_order", "a channels-last gradient is read as if it were contiguous")
+class _GradientInMemoryOrder(InstanceNorm):
+    def backward(
+        self, call: Call, grad: Array, x: Array, weight: Array = None, bias: Array = None, **buffers: Array
+    ) -> Gradients:
+        return super().backward(call, namespace(grad).moveaxis(grad, 1, -1).reshape(grad.shape), x, weight, bias)

@@ -73,7 +73,7 @@ def _is_float16(op: Op, inputs: Sequence[Spec]) -> bool:
 
 
 _ONLY_IF: dict[str, Callable[[Op, Sequence[Spec]], bool]] = {
-    **dict.fromkeys(("maximum", "minimum", "mul", "remainder"), _is_broadcast),
+    **dict.fromkeys(("maximum", "minimum", "mul"), _is_broadcast),
     **dict.fromkeys(("add", "index_add", "sub"), _has_alpha),
     **dict.fromkeys(("softmax", "softmin"), _is_strided),
     "matmul": _is_batch_broadcast,

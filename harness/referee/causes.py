@@ -175,8 +175,7 @@ class _Search:
         alike = [change for change in variants if self._comes_no_closer(base.adding(change))]
         yield from (base.adding(change) for change in variants if change not in alike)
         # Where the case's own formula overflows, any variant of it would fit by having no bound.
-        overflowing = base.but(overflows=True, own_cause=OVERFLOW)
-        # In half precision, that takes in a divisor that underflows.
+        overflowing = base.but(overflows=True, underflows=check.phase == "update", own_cause=OVERFLOW)
         out_of_range = [*half_causes.underflows(check, base), overflowing]
         if (
             self._measure

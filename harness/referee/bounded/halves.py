@@ -53,9 +53,11 @@ class Half(Arithmetic):
     def divide(self, a: Array, b: Array) -> Bounded:
         """A divisor that underflows in half precision leaves the quotient open, but does not excuse an infinity."""
         quotient, divisor = super().divide(a, b), self.operand(b)
-        if self.divisors_vanish or self.limit <= self.storage.largest:
+        if self.divisors_vanish:
             may_be_zero = 4 * divisor.bound() > np.abs(divisor.value)
             return self.make(quotient.value, np.where(may_be_zero, np.inf, quotient.error))
+        if self.limit <= self.storage.largest:
+            return quotient
         return self.make(quotient.value, np.minimum(quotient.error, np.maximum(divisor.bound(), self.dtype.largest)))
 
     def _sum(self, total: Array, size: Array, length: Array, inherited: Array) -> Bounded:
@@ -77,10 +79,10 @@ class Half(Arithmetic):
         own = np.where(growth > self.limit, np.inf, np.nan_to_num(own, posinf=0))
         return self.make(result.value, np.hypot(result.error, own * 0.6))
 
-    def sharing_a_rounding(self, result: Bounded, weights: Callable[[], Bounded]) -> Bounded:
+    def sharing_a_rounding(self, result: Bounded, part: Callable[[], Bounded]) -> Bounded:
         if not self.rounds_inside:
             return result
-        return self.make(result.value, result.bound() + self.storing_error(weights().value, self.storage) / 4)
+        return self.make(result.value, result.bound() + self.storing_error(part().value, self.storage))
 
     def asarray(self, x: Array, dtype: Any = None) -> Array:
         table = super().asarray(x, dtype)

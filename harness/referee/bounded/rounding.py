@@ -250,7 +250,7 @@ class Rounding:
         own = np.nan_to_num(absolute.value, posinf=0) * (self.unit * math.sqrt(factors))
         return self.make(result.value, np.maximum(result.bound(), own))
 
-    def sharing_a_rounding(self, result: Bounded, weights: Callable[[], Bounded]) -> Bounded:
+    def sharing_a_rounding(self, result: Bounded, part: Callable[[], Bounded]) -> Bounded:
         return result
 
     def matmul(self, a: Any, b: Any) -> Bounded:
