@@ -13,6 +13,7 @@ from harness.errors import InputError, unknown_name
 
 from . import CLIPS, OPS, RULES, SCHEDULES, Op, Spec
 from .definition import Definition
+from .rounding import declaration
 
 _INTRODUCTION = """\
 # Op reference
@@ -23,6 +24,12 @@ adapter is judged against. Names, arguments, defaults and parameter layouts foll
 
 A *variant* is something that an implementation is known or likely to compute instead. On a mismatch the
 referee tries each one, and names the one that fits as the cause. Known differences refer to it by its key."""
+
+_HALF_PRECISION = """\
+## Rounding in half precision
+
+What each pass may keep in bfloat16 or float16; [the verdict](verdict.md#half-precision) says what follows from it.
+Every other pass computes in float32 and rounds once, except that attention may round its weights."""
 
 _CHAPTERS: dict[str, Mapping[str, type[Definition]]] = {
     "Ops": OPS,
@@ -39,7 +46,12 @@ def page() -> str:
     for title, definitions in _CHAPTERS.items():
         parts += [f"## {title}", _index(definitions)]
         parts += [_entry(definitions[name]) for name in sorted(definitions)]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, _HALF_PRECISION, _declarations()]) + "\n"
+
+
+def _declarations() -> str:
+    rows = [[f"`{name}`", declaration(name, "forward"), declaration(name, "backward")] for name in sorted(OPS)]
+    return _table(["Op", "Forward", "Backward"], [row for row in rows if any(row[1:])])
 
 
 def entries(name: str) -> str:

@@ -26,7 +26,7 @@ _COMPOSITES = f"""{_LOSSES} add batch_norm cosine_similarity cumprod dropout gru
 log_softmax logit logsumexp lstm multi_head_attention normalize pairwise_distance prod rnn rotary_embedding rsqrt
 softmax softmin softsign sub tanhshrink"""
 _INTERMEDIATES = {
-    "forward": frozenset(f"{_COMPOSITES} conv_transpose1d conv_transpose2d conv_transpose3d".split()),
+    "forward": frozenset(f"{_COMPOSITES} conv_transpose1d conv_transpose2d conv_transpose3d pow".split()),
     "backward": frozenset(
         f"""{_COMPOSITES} adaptive_avg_pool3d amax amin atan cos div erf expm1 glu group_norm layer_norm log1p
         logsigmoid matmul max min maximum minimum mul norm pow prelu reciprocal remainder rms_norm
@@ -72,12 +72,21 @@ def _is_float16(op: Op, inputs: Sequence[Spec]) -> bool:
     return inputs[0].dtype == "float16"
 
 
-_ONLY_IF: dict[str, Callable[[Op, Sequence[Spec]], bool]] = {
-    **dict.fromkeys(("maximum", "minimum", "mul"), _is_broadcast),
-    **dict.fromkeys(("add", "index_add", "sub"), _has_alpha),
-    **dict.fromkeys(("softmax", "softmin"), _is_strided),
-    "matmul": _is_batch_broadcast,
-    "sigmoid": _is_float16,
+class _Condition(NamedTuple):
+    text: str
+    holds: Callable[[Op, Sequence[Spec]], bool]
+
+
+_IN_BOTH_PASSES = {
+    **dict.fromkeys(("maximum", "minimum", "mul"), _Condition("if it broadcasts", _is_broadcast)),
+    **dict.fromkeys(("add", "index_add", "sub"), _Condition("if alpha is not 1", _has_alpha)),
+    **dict.fromkeys(("softmax", "softmin"), _Condition("along another axis than the last", _is_strided)),
+    "matmul": _Condition("if it broadcasts", _is_batch_broadcast),
+    "sigmoid": _Condition("in float16", _is_float16),
+}
+_ONLY_IF = {
+    "forward": _IN_BOTH_PASSES | {"pow": _Condition("with the exponent 3, -2 or -0.5", _is_several_steps)},
+    "backward": _IN_BOTH_PASSES,
 }
 """Otherwise these are one kernel."""
 
@@ -87,7 +96,14 @@ def keeps_short_sums(name: str) -> bool:
 
 
 def roundings(op: Op, inputs: Sequence[Spec], during: PassName) -> Roundings:
-    if op.name == "pow" and during == "forward":
-        return Roundings(_is_several_steps(op, inputs))
-    is_composite = op.name in _INTERMEDIATES[during] and (op.name not in _ONLY_IF or _ONLY_IF[op.name](op, inputs))
+    condition = _ONLY_IF[during].get(op.name)
+    is_composite = op.name in _INTERMEDIATES[during] and (condition is None or condition.holds(op, inputs))
     return Roundings(is_composite, op.name in _SHORT_SUMS[during])
+
+
+def declaration(name: str, during: PassName) -> str:
+    """In words, for the op reference. Empty if the pass rounds once."""
+    condition = _ONLY_IF[during].get(name)
+    intermediates = f"intermediates {condition.text}" if condition else "intermediates"
+    parts = [intermediates] * (name in _INTERMEDIATES[during]) + ["short sums"] * (name in _SHORT_SUMS[during])
+    return "; ".join(parts)

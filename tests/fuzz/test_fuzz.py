@@ -4,12 +4,14 @@ import shlex
 
 import pytest
 
+from harness.adapter.registry import load_adapter
 from harness.case import load_cases
 from harness.fuzz import campaign
 from harness.fuzz.models import case_of, random_document
 from harness.fuzz.stream import fuzz_cases
 from harness.ops import OPS, RULES
 from harness.store import read_run
+from harness.verdict import judge
 from support.scripts import faulty_project, parity
 
 
@@ -80,3 +82,15 @@ def test_it_does_not_spin_when_no_adapter_can_run(project):
 def test_bad_usage_writes_nothing(tmp_path, options):
     assert parity("fuzz", *options, "--out", tmp_path / "out").exit_code == 2
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.nightly
+def test_it_finds_pytorch_s_long_half_precision_sums_unaided():
+    pytest.importorskip("torch")
+    wanted, adapter = {"adaptive_avg_pool3d", "embedding", "layer_norm"}, load_adapter("torch")
+    for case in itertools.islice(fuzz_cases(0), 10_000):
+        if case.half_dtypes and wanted.intersection(case.ops):
+            wanted -= {each.op for each in judge(case, adapter).findings if each.variant == "sum_in_half"}
+        if not wanted:
+            break
+    assert not wanted

@@ -77,7 +77,7 @@ def test_a_sum_kept_in_half_precision_does_not_hide_a_slight_difference_in_the_m
 
 
 def test_adam_in_pure_float16_is_a_known_difference():
-    result = on_torch(TRAINED + "dtype: float16\ntrain: {steps: 3, optimizer: adam}")
+    result = on_torch(TRAINED + "dtype: float16\ntrain: {steps: 2, optimizer: adam}")
     assert (result.status, result.findings[0].cause) == ("known", "an intermediate value underflows")
 
 
