@@ -27,6 +27,9 @@ class ToStaticTrainer(Probed, PaddleTrainer):
     def forward(self, step: Step, inputs: dict[str, Any]) -> Forward:
         from paddle.jit.sot.utils import no_eval_frame
 
+        for dtype in self.job.case.half_dtypes if self.job.recorded and self.job.case.needing_gradient(step) else ():
+            # A gradient is read off a probe that is added. This raises if there is no kernel for that.
+            paddle.add(*[paddle.zeros([1], dtype)] * 2)
         call, callers = getattr(PartialProgramLayer, self.program_call), []
 
         @no_eval_frame  # type: ignore[untyped-decorator]

@@ -15,6 +15,8 @@ from harness.adapter import Epoch, Feed, HostArray, Job, Record, Samples, Step, 
 
 from .gaps import as_unsupported
 
+_DYGRAPH = "modes:DygraphTrainer"
+
 
 @contextlib.contextmanager
 def silence() -> Iterator[None]:
@@ -73,14 +75,25 @@ class WithSettings(Trainer):
     def __init__(self, trainer: str, job: Job) -> None:
         """`trainer` is a module of this package and a class in it."""
         self._job = job
-        if job.stage.load or not trainer.endswith("DygraphTrainer"):
+        self._runs_programs = trainer != _DYGRAPH
+        if job.stage.load or self._runs_programs:
             _forget_dead_programs()
         with _settings_of(job):
             self._trainer: Trainer = pkgutil.resolve_name(f"{__package__}.{trainer}")(job)
 
     def step(self, step: Step, feeds: Sequence[Feed]) -> Record:
-        with _settings_of(self._job):
-            return self._trainer.step(step, feeds)
+        try:
+            with _settings_of(self._job):
+                return self._trainer.step(step, feeds)
+        except (RuntimeError, TypeError, ValueError):
+            if self._job.case.half_dtypes and self._runs_programs:
+                self._name_a_missing_kernel(step, feeds)
+            raise
+
+    def _name_a_missing_kernel(self, step: Step, feeds: Sequence[Feed]) -> None:
+        """A program raises without saying which it lacks, and dygraph mode does say."""
+        with contextlib.suppress(RuntimeError, TypeError, ValueError):
+            WithSettings(_DYGRAPH, self._job).step(step, feeds)
 
     def weights(self) -> dict[str, HostArray]:
         return self._trainer.weights()

@@ -128,7 +128,7 @@ differences:
     phase: forward
     variant: overflow
     when: {dtype: float16}
-    reason: PyTorch stores the sum of these losses in float16 before it divides, so a mean is infinite above 65,504 / n.
+    reason: PyTorch stores each square, or the sum of the class losses, in float16. A mean that would fit is then infinite.
   - id: torch-float16-gradient-underflows
     adapters: torch*
     versions: '>=2.9'

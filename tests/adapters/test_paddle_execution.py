@@ -33,7 +33,10 @@ model: [{op: linear, out_features: 3}, mean]
 )
 def test_what_paddle_has_passes(adapter, text):
     result = judge(case_from(text), load_adapter(adapter))
-    assert result.status == "pass", result.reason
+    if adapter == "paddle-to-static" and text.startswith(LOOKUP):
+        assert result.status == "unsupported" and "kernel add" in result.reason
+    else:
+        assert result.status == "pass", result.reason
 
 
 @pytest.mark.parametrize("adapter", ["paddle", "paddle-static", "paddle-to-static"])

@@ -13,7 +13,7 @@ from harness.errors import InputError
 from harness.gate import Kind
 from harness.gate import judge as gate
 from harness.known.record import KnownDifferences
-from harness.results import Known
+from harness.results import Finding, Known, Result
 from harness.store import render
 from harness.verdict import judge
 from support.cases import adapter_running, case_from, node
@@ -176,3 +176,24 @@ def test_a_difference_in_a_formula_that_cuda_shares_is_known_there(name):
     (case,) = load_cases(shipped_suite() / "differences" / f"{entry.shown_by.case}.yaml")
     result = judge(case, adapter).model_copy(update={"device": "cuda"})
     assert name in [each.known and each.known.id for each in record.classify(result, case, adapter).findings]
+
+
+def test_an_entry_may_have_been_tried_on_fewer_releases(tmp_path):
+    record = record_of(tmp_path, ALWAYS, RECORD + "    tried: ['1.10.0']\n")
+    assert str(record.histories["tanh-gelu"]) == "1.10.0"
+    assert outcome(record, tmp_path, "1.12.1", act={"approximate": "tanh"}).findings[0].known.new_version
+
+
+@pytest.mark.parametrize(("pad", "is_known"), [([0, -1], True), ([0, 1], False)])
+def test_unwritten_memory_in_a_crop_may_show_at_a_later_node_of_the_plain_run(pad, is_known):
+    case = case_from(f"""
+    inference: true
+    inputs: {{x: {{shape: [2, 4]}}}}
+    model: [{{op: pad, pad: {pad}}}, {{op: linear, name: head, out_features: 2}}]
+    """)
+    wrong = Finding(step=0, node="head", op="linear", phase="forward", tensor="head", check="plain")
+    result = Result(
+        case="crop", adapter="torch-compile", device="cpu", status="fail", findings=[wrong], framework_version="2.13.0"
+    )
+    classified = KnownDifferences.load().classify(result, case, load_adapter("torch-compile"))
+    assert (classified.status == "known") == is_known
