@@ -6,8 +6,8 @@ import contextlib
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
@@ -43,6 +43,20 @@ _DROPOUT = "paddle.nn.functional.dropout"
 Watcher = Callable[[str, dict[str, Any], list[Any], Site], None]
 
 
+class Taped(NamedTuple):
+    call: Call
+    inputs: list[Tensor]
+    read: list[Hashable]
+    written: list[Hashable]
+
+
+class Lack(NamedTuple):
+    """Why a call cannot be judged."""
+
+    reason: str
+    is_arithmetic: bool = True
+
+
 class Calls:
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -54,6 +68,8 @@ class Calls:
         self.defined = frozenset(session.orders.defined)
         self.watchers: list[Watcher] = []
         """After each call, each is shown its name, its arguments and its outputs, as Paddle's own tensors."""
+        self.tape: list[Taped] | None = None
+        """While it is a list, it takes each call."""
         self._thread = threading.local()
 
     @property
@@ -89,8 +105,8 @@ class Calls:
         if self.is_watching:
             with self.aside():
                 tensors: list[Any] = []
-                if reason := _why_unseen(function, args, kwargs, function.name in self.defined):
-                    self.unseen(function.name, reason, "communicates" not in reason or "norm" in function.name)
+                if lack := _why_unseen(function, args, kwargs, function.name in self.defined):
+                    self.unseen(function.name, *lack)
                     return function.run(*args, **kwargs)
                 call = Call(function, args, kwargs, tensors)
                 if not _is_taken_apart(call):
@@ -100,6 +116,7 @@ class Calls:
     def _reported(self, call: Call, tensors: list[Any], run: Callable[[], Any]) -> Any:
         site, number, send = self.site(), next(self.session.call_ids), self.session.sink.send
         inputs = [self.storages.tensor(tensor) for tensor in tensors]
+        read = [] if self.tape is None else list(map(self.storages.place, tensors))
         edges = self.gradients.edges_of(tensors)
         wide = [self.shadows.array(*each) for each in _with_values(tensors, inputs)] if self.shadows_on else None
         state, arguments = RandomState(), call.plain(inputs)
@@ -114,12 +131,12 @@ class Calls:
         result = run()
         written = _find_outputs(call, tensors, inputs, result)
         outputs = call.pick(tensors, result)
-        reason = self._why_not_judged(call, tensors, outputs, state)
-        if reason or not outputs:
+        lack = self._why_not_judged(call, tensors, outputs, state)
+        if lack or not outputs:
             if tensors:
                 send(End(number, []))
-            if reason:
-                self.unseen(call.name, reason, "draws" not in reason or bool(_COMPUTING_AND_DRAWING.match(call.name)))
+            if lack:
+                self.unseen(call.name, *lack)
             return result
         self._pass_name_on(inputs, outputs)
         events = [self.storages.tensor(tensor) for tensor in outputs]
@@ -127,6 +144,8 @@ class Calls:
         if tensors:
             send(self._ending(number, call, inputs, events, written, drift))
             self.gradients.follow(call, begin, inputs, wide, edges, outputs)
+        if self.tape is not None:
+            self.tape.append(Taped(call, inputs, read, list(map(self.storages.place, outputs))))
         for watch in self.watchers:
             given = mapped(call.arguments, lambda each: tensors[each.position] if isinstance(each, Slot) else each)
             watch(call.name, given, outputs, site)
@@ -142,14 +161,14 @@ class Calls:
             end.replayed = replayed(call, lambda twin, arrays: twin.values(arrays, is_wide=True)[0], inputs)
         return end
 
-    def _why_not_judged(self, call: Call, tensors: list[Any], outputs: list[Any], state: RandomState) -> str | None:
+    def _why_not_judged(self, call: Call, tensors: list[Any], outputs: list[Any], state: RandomState) -> Lack | None:
         if odd := next(filter(None, map(unreadable, outputs)), None):
-            return f"it gives a {odd} tensor"
+            return Lack(f"it gives a {odd} tensor")
         if call.name != _DROPOUT and state.has_moved():
-            return "it draws random numbers"
+            return Lack("it draws random numbers", bool(_COMPUTING_AND_DRAWING.match(call.name)))
         dtypes = {dtype_of(each) for each in (*tensors, *outputs)}.intersection(FLOATS)
         is_mixed = paddle.base.core._get_amp_attrs()._amp_level != paddle.base.core.AmpLevel.O0
-        return "auto_cast converts its operands out of sight" if is_mixed and len(dtypes) > 1 else None
+        return Lack("auto_cast converts its operands out of sight") if is_mixed and len(dtypes) > 1 else None
 
     def _mask(self, call: Call, inputs: list[Tensor], arguments: dict[str, Any], state: RandomState) -> Tensor:
         """The same draw on ones shows the mask also where the input is zero."""
@@ -204,19 +223,19 @@ def _with_values(tensors: list[Any], events: list[Tensor]) -> Iterator[tuple[Any
     return zip(tensors, (each.values for each in events), strict=True)
 
 
-def _why_unseen(function: Function, args: Any, kwargs: dict[str, Any], is_defined: bool) -> str | None:
+def _why_unseen(function: Function, args: Any, kwargs: dict[str, Any], is_defined: bool) -> Lack | None:
     if _OUTSIDE.match(function.name) and not is_defined:
-        return "it is an outside kernel, a legacy one or a compiled program"
+        return Lack("it is an outside kernel, a legacy one or a compiled program")
     if _COMMUNICATING.match(function.name):
-        return "it communicates between ranks"
+        return Lack("it communicates between ranks", "norm" in function.name or "softmax" in function.name)
     if kwargs.get("out") is not None:
-        return "it writes to `out`"
+        return Lack("it writes to `out`")
     tensors = instances(paddle.Tensor, (args, kwargs))
     if is_defined and function.name.startswith("paddle._C_ops.") and function.name.endswith("_"):
         # An optimizer's kernel must do with a sparse gradient what it would with the dense one.
         tensors = [each for each in tensors if each is tensors[0] or not each.is_selected_rows()]
     odd = next(filter(None, map(unreadable, tensors)), None)
-    return odd and f"it takes a {odd} tensor"
+    return Lack(f"it takes a {odd} tensor") if odd else None
 
 
 def _is_taken_apart(call: Call) -> bool:

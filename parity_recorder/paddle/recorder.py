@@ -8,10 +8,13 @@ from typing import Any
 import paddle
 from paddle.jit.dy2static.program_translator import ProgramTranslator, StaticFunction
 
+from ..events import Begin, End
 from ..session import Session
 from .calls import Calls
+from .custom import CustomLayers
 from .hooks import Hooks
 from .steps import Steps
+from .tensors import has_values, unreadable
 
 
 class Recorder(Session):
@@ -22,9 +25,12 @@ class Recorder(Session):
         self.steps = Steps(self.calls, self._hooks)
         self.steps.attach()
         self.calls.gradients.attach()
+        CustomLayers(self.calls).attach()
         self.undo.callback(self._hooks.remove)
         self._hooks.install()
         self.patch(paddle.nn.Layer, "__init__", self._noting_layers)
+        for name in ("item", "__float__"):
+            self.patch(paddle.Tensor, name, self._noting_numbers)
         self.patch(StaticFunction, "__call__", self._counting_converted_regions)
         self.patch(paddle.static.Executor, "run", self._counting_programs)
 
@@ -35,6 +41,19 @@ class Recorder(Session):
             self.calls.sites.made[layer] = None
 
         return init
+
+    def _noting_numbers(self, original: Any) -> Any:
+        """Without a backward pass, a number that the program reads is the nearest thing to a loss."""
+
+        @functools.wraps(original)
+        def read(tensor: Any, *args: Any) -> Any:
+            if self.calls.is_watching and has_values(tensor) and not unreadable(tensor) and tensor._numel() == 1:
+                number, arguments = next(self.call_ids), {"self": self.calls.storages.tensor(tensor)}
+                self.sink.send(Begin(number, "paddle.Tensor.item", arguments, [], self.calls.site()))
+                self.sink.send(End(number, []))
+            return original(tensor, *args)
+
+        return read
 
     def _counting_converted_regions(self, original: Any) -> Any:
         @functools.wraps(original)

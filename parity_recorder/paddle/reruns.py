@@ -152,30 +152,30 @@ class Call:
 
     def values(self, arrays: Sequence[Any], is_wide: bool) -> tuple[list[Any], list[Any]]:
         """Its outputs, and its arguments' tensors afterwards."""
-        tensors = self._tensors(arrays)
+        tensors = self.tensors(arrays)
         with paddle.no_grad():
-            result = self._call(tensors, is_wide)
+            result = self.again(tensors, is_wide)
         return list(map(to_array, self.pick(tensors, result))), tensors
 
     def gradients(
         self, arrays: Sequence[Any], needing: Sequence[int], upstream: dict[int, Any], is_wide: bool
     ) -> list[Any]:
         """For each position in `needing` an array, or None. `upstream` is by the output's position."""
-        leaves = self._tensors(arrays)
+        leaves = self.tensors(arrays)
         for position in needing:
             leaves[position].stop_gradient = False
         with paddle.enable_grad():
             tensors = [each.clone() for each in leaves] if self.is_in_place else leaves
-            outputs = self.pick(tensors, self._call(tensors, is_wide))
+            outputs = self.pick(tensors, self.again(tensors, is_wide))
         seeds = [from_array(array, outputs[position].place) for position, array in upstream.items()]
         paddle.autograd.backward([outputs[position] for position in upstream], seeds)
         grads = (leaves[position]._grad_ivar() for position in needing)
         return [None if grad is None else to_array(grad) for grad in grads]
 
-    def _tensors(self, arrays: Sequence[Any]) -> list[Any]:
+    def tensors(self, arrays: Sequence[Any]) -> list[Any]:
         return [from_array(array, place) for array, place in zip(arrays, self.places, strict=True)]
 
-    def _call(self, tensors: Sequence[Any], is_wide: bool) -> Any:
+    def again(self, tensors: Sequence[Any], is_wide: bool) -> Any:
         def filled(value: Any) -> Any:
             if isinstance(value, Slot):
                 return tensors[value.position]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -153,6 +153,10 @@ class Storages:
 
     def number(self, tensor: Any) -> int:
         return self.of(tensor).number
+
+    def place(self, tensor: Any) -> Hashable:
+        """Tensors that are the same elements of one block, as `detach` gives them, have the same."""
+        return self.number(tensor), tensor._offset(), tuple(tensor.shape), tuple(tensor.strides)
 
     def tensor(self, tensor: Any) -> Tensor:
         number = self.number(tensor)

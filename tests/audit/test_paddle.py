@@ -11,8 +11,11 @@ from click.testing import CliRunner
 
 import harness
 from harness.audit import AuditError
-from harness.audit.program import orders_for
+from harness.audit.block import DirectSink
+from harness.audit.program import ProgramAudit, orders_for
 from harness.cli import main
+from harness.known.record import KnownDifferences
+from parity_recorder.events import Hello
 
 paddle = pytest.importorskip("paddle")
 nn, functional, optimizers, kernels = paddle.nn, paddle.nn.functional, paddle.optimizer, paddle._C_ops
@@ -239,6 +242,68 @@ def test_what_is_not_seen_is_named_and_raises_no_alarm(middle, name):
     result = audit_with_the_same_bits(lambda: train(Net(middle())))
     assert result.status == "pass"
     assert any(name in each.name for each in result.unjudged_calls)
+
+
+@pytest.mark.parametrize(("factor", "size"), [(3, None), (2, 1 / 3)])
+def test_custom_backward_is_held_to_the_derivative_of_its_forward(factor, size):
+    class Cube(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return (x.detach() * x).multiply_(x)
+
+        @staticmethod
+        def backward(context, grad):
+            return factor * grad * context.saved_tensor()[0] ** 2
+
+    result = audit_with_the_same_bits(lambda: train(Net(Cube.apply)))
+    assert result.status == "pass"
+    remarks = [each.size for each in result.remarks if each.kind == "custom_backward"]
+    assert remarks == ([pytest.approx(size)] if size else [])
+
+
+def test_nan_of_a_backward_pass_has_the_line_of_its_forward_call():
+    def root(x):
+        return (x * 0).sqrt()
+
+    (finding,) = audit(lambda: train(Net(root), steps=1)).findings
+    assert (finding.phase, finding.op) == ("backward", "sqrt")
+    assert finding.source.endswith(line_of(root, "sqrt"))
+
+
+def test_nan_that_a_script_only_reads_is_found():
+    (finding,) = audit(lambda: float((paddle.ones([2]) - 2).log().mean())).findings
+    assert (finding.op, finding.tensor) == ("log", "a number that the script reads")
+
+
+def test_step_that_a_loss_scaler_skips_is_no_step():
+    def work():
+        model = Net()
+        optimizer = sgd(model.parameters())
+        for scale in (1e38, 1.0):
+            (model(paddle.randn([6, 8])).sum() * scale).backward()
+            # As `GradScaler` does, which switches itself off on a CPU.
+            optimizer._set_auxiliary_var("found_inf", paddle.to_tensor([scale > 1]))
+            optimizer.step()
+            optimizer.clear_grad()
+
+    result = audit(work)
+    assert result.scope["Steps"] == "1, and 1 that the loss scaler skipped"
+    assert not [each for each in result.findings if "_made" in each.variant]
+
+
+def test_replicas_that_drift_apart_are_found(monkeypatch):
+    """The ranks take turns in this process, since Paddle's own store would listen on every interface."""
+    from parity_recorder.paddle import Recorder
+
+    program = ProgramAudit(KnownDifferences.load([]))
+    monkeypatch.setattr(paddle.distributed, "get_world_size", lambda: 2)
+    for rank in range(2):
+        monkeypatch.setattr(paddle.distributed, "get_rank", lambda rank=rank: rank)
+        with Recorder(DirectSink(program.take, Hello("paddle", paddle.__version__)), orders_for(None)):
+            train(Net(), steps=1, labels=[rank] * 6)
+    (finding,) = program.result("ranks").findings
+    assert "rank" in finding.message
 
 
 def test_static_program_is_not_a_pass():

@@ -81,7 +81,6 @@ _MOVES: dict[str, tuple[str, Move]] = {
     "_C_ops.unsqueeze": ("x axis", _unsqueeze),
     "_C_ops.expand": ("x shape", _expand),
     "_C_ops.slice": ("x axes starts ends", _slice),
-    "_C_ops.expand_as": ("x other", lambda given, x: np.broadcast_to(x, given.arguments["other"].shape)),
     "_C_ops.flip": ("x axis", lambda given, x: np.flip(x, given["axis"])),
     "_C_ops.tile": ("x times", lambda given, x: np.tile(x, given["times"])),
     "_C_ops.gather _C_ops.index_select": (
