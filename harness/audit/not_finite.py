@@ -14,7 +14,7 @@ from .calls import call_site
 from .reading import array_of, kernel_name, outputs_of, tensors_of
 
 _MOST_FOLLOWED = 100_000
-_READING = "aten._local_scalar_dense"
+_READING = ("aten._local_scalar_dense", "paddle.Tensor.item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class NotFinite:
         self._has_backward = self._has_stepped = False
 
     def call(self, begin: Begin, end: End) -> None:
-        if begin.op == _READING and (origin := self._origins.get(begin.arguments["self"].storage)):
+        if begin.op in _READING and (origin := self._origins.get(begin.arguments["self"].storage)):
             self._read |= {origin: "a number that the script reads"} if _kind(begin.arguments["self"]) else {}
         with np.errstate(all="ignore"):
             for output in outputs_of(end):

@@ -9,7 +9,7 @@ import numpy as np
 from harness.adapter import UnsupportedError
 from harness.adapter.calls import Claim, Expression, KernelCall, apply, binary, is_float, kernels
 
-from ..recorded_calls import Given, Output, by_row, channels_first, promoted, reads
+from .given import Given, Output, by_row, channels_first, promoted, reads
 
 _FUNCTIONS = """abs atan ceil cos erf exp expm1 floor log log1p logit neg reciprocal rsqrt sign sin sqrt square tanh"""
 _ACTIVATIONS = """celu elu glu hardshrink hardswish hardtanh leaky_relu mish relu relu6 sigmoid silu softplus softshrink

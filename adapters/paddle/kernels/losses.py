@@ -7,7 +7,7 @@ import numpy as np
 from harness.adapter import HostArray, UnsupportedError
 from harness.adapter.calls import Expression, apply, is_float
 
-from ..recorded_calls import Given, Output, by_row, flat, reads, unchanged
+from .given import Given, Output, by_row, flat, reads, unchanged
 
 _SAME_ARGUMENTS = "hinge_embedding_loss kl_div l1_loss margin_ranking_loss mse_loss soft_margin_loss pairwise_distance"
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.adapter.calls import Expression, apply
 
-from ..recorded_calls import Given, Layout, Output, by_row, channels_first, flat, reads
+from .given import Given, Layout, Output, by_row, channels_first, flat, reads
 
 _KERNEL_ARGUMENTS = "x running_mean running_var weight bias is_test momentum epsilon data_format is_global trainable"
 

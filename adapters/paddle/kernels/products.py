@@ -7,7 +7,7 @@ import numpy as np
 from harness.adapter import HostArray
 from harness.adapter.calls import Expression, apply, binary
 
-from ..recorded_calls import Given, Layout, Output, reads, unchanged
+from .given import Given, Layout, Output, reads, unchanged
 
 
 def _swapped(array: HostArray) -> HostArray:

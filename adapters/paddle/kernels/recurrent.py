@@ -6,7 +6,7 @@ from typing import Any
 from harness.adapter import HostArray, UnsupportedError
 from harness.adapter.calls import apply
 
-from ..recorded_calls import Given, Output, reads
+from .given import Given, Output, reads
 
 _ARGUMENTS = "x states weights lengths dropout_state dropout bidirectional input_size hidden_size num_layers mode"
 

@@ -5,7 +5,7 @@ from typing import Any
 from harness.adapter import UnsupportedError
 from harness.adapter.calls import Expression, apply, binary, is_float
 
-from ..recorded_calls import Given, Output, flat, promoted, reads
+from .given import Given, Output, flat, promoted, reads
 
 
 def _over(given: Given) -> dict[str, Any]:

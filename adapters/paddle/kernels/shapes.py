@@ -8,7 +8,7 @@ import numpy as np
 from harness.adapter import HostArray, UnsupportedError
 from harness.adapter.calls import Expression, apply
 
-from ..recorded_calls import Given, Output, Reader, by_row, flat, reads
+from .given import Given, Output, Reader, by_row, flat, reads
 
 Move = Callable[[Given, HostArray], Any]
 

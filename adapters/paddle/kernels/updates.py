@@ -11,7 +11,7 @@ from harness.adapter.calls import Claim, Kernel, KernelCall, UpdateClaim, apply,
 from harness.adapter.ops import Rule
 
 from ..optimizers import STATE_NAMES
-from ..recorded_calls import Given
+from .given import Given
 
 _LONG_AGO = 10**6
 """A count of steps at which every bias correction is 1."""

@@ -7,7 +7,7 @@ import numpy as np
 from harness.adapter import UnsupportedError
 from harness.adapter.calls import apply
 
-from ..recorded_calls import Given, Output, channels_first, reads
+from .given import Given, Output, channels_first, reads
 
 _RANKS = (1, 2, 3)
 

@@ -1,4 +1,4 @@
-"""What the readers in `kernels` are written with. A reader says what a call computes, and the claims follow."""
+"""What the readers are written with. A reader says what a call computes, and the claims follow."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from harness.adapter import HostArray, UnsupportedError
 from harness.adapter.calls import Claim, Expression, Kernel, KernelCall, apply, is_float
 from harness.adapter.ops import OPS
 
-from .rows import ROWS
+from ..rows import ROWS
 
 Layout = Callable[[HostArray], HostArray]
 """Puts an array's elements into the catalogue's order."""
