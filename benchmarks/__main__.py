@@ -18,6 +18,7 @@ GROUPS = {
     "suite": ("commands", "suite"),
     "steps": ("steps", "against_frameworks"),
     "audit": ("steps", "audited"),
+    "diff": ("diffing", "two_scripts"),
     "imports": ("commands", "imports"),
     "growth": ("growth", "growth"),
     "memory": ("growth", "memory"),

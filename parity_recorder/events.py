@@ -22,6 +22,8 @@ class Orders:
     """Report at each optimizer step what two runs are compared on."""
     gifts: str | None = None
     """A folder with another run's weights or batches, which this run takes in place of its own."""
+    restart_after: int | None = None
+    """For so many steps the shadows start again from the real values, as those of a run that resumes there do."""
     skip: list[int] = field(default_factory=list)
     """The optimizer steps to leave out, as another run's loss scaler did."""
     functions: list[str] = field(default_factory=list)

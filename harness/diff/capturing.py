@@ -15,6 +15,8 @@ from parity_recorder.meeting.events import Meeting, Model
 
 from .recording import Ending, Writer
 
+Watch = Callable[[Meeting], int | None]
+
 
 def meeting_orders(steps: int) -> Orders:
     return dataclasses.replace(orders_for(steps), shadow="all", meet=True)
@@ -40,7 +42,7 @@ class _Rank:
 
 
 class Capture:
-    def __init__(self, writer: Writer, steps: int, watch: Callable[[Meeting], int | None] | None = None) -> None:
+    def __init__(self, writer: Writer, steps: int, watch: Watch | None = None) -> None:
         """`watch` is shown the first rank's meetings, and may say how many steps to record from the present one on."""
         self._writer, self._summary, self._limit, self._watch = writer, writer.summary, steps, watch
         self._processes: dict[Hashable, _Process] = {}

@@ -8,17 +8,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from harness.audit.launch import Launch
 from harness.errors import InputError
 from harness.results import CaseInfo, Result
+from parity_recorder.meeting.access import UNITS
 from parity_recorder.meeting.events import Asking
 
-from .capturing import Capture, meeting_orders
+from .capturing import Capture, Watch, meeting_orders
 from .comparison import Comparison
 from .gifts import Gifts
 from .recording import Recording, Writer, disk_errors, is_recording
+from .rounding import SINGLE
 from .start import MOST_SEARCHED, Search, Start, lined_up, paired
 from .step import SIDES
 
@@ -106,27 +107,30 @@ class Diff(contextlib.ExitStack):
 
     def _line_up(self) -> Start:
         start, steps = lined_up(self._both, paired(self._both)), self._options.steps
-        if (resumed := start.resumed) is not None:
-            summary = self._recordings[1 - resumed].summary
-            needed = summary.steps[max(start.offsets) - 1] + 1 + steps
-            if summary.steps[-1] + 1 < needed and self._can_go_on(1 - resumed):
-                self._record(1 - resumed, needed)
-                return lined_up(self._both, paired(self._both))
-        elif start.unequal:
-            for side in filter(self._can_go_on, (0, 1)):
-                search = Search(start.matches, side, self._recordings[1 - side].meetings(0)[0], steps)
-                if search.is_promising(self._recordings[side]):
-                    self._record(side, MOST_SEARCHED + steps, search.watch)
-                    return lined_up(self._both, paired(self._both)) if len(self._recordings[side]) else start
-        return start
+        for side in filter(self._can_go_on, (0, 1)) if start.unequal and start.resumed is None else ():
+            search = Search(start.matches, side, self._recordings[1 - side].meetings(0)[0], steps)
+            if search.is_promising(self._recordings[side]):
+                self._record(side, MOST_SEARCHED + steps, search.watch)
+                start = lined_up(self._both, start) if len(self._recordings[side]) else start
+                break
+        if start.resumed is None or isinstance(self._sides[side := 1 - start.resumed], Path):
+            return start
+        recording, offset = self._recordings[side], max(start.offsets)
+        made = recording.summary.steps[offset - 1] + 1
+        is_short = recording.summary.steps[-1] + 1 < made + steps and recording.summary.is_cut
+        # In half precision, the rounding in a checkpoint would hide too much.
+        if is_short or (start.is_bitwise and UNITS[recording.meetings(0)[0].precision] > SINGLE):
+            self._record(side, made + steps, restart_after=made if start.is_bitwise else None)
+        return start if len(self._recordings[side]) >= offset else Start([])
 
-    def _record(self, side: int, steps: int, watch: Any = None) -> None:
+    def _record(self, side: int, steps: int, watch: Watch | None = None, restart_after: int | None = None) -> None:
         words, options = self._sides[side], self._options
         assert isinstance(words, list)
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="parity-")))
         gifts = Gifts(self._recordings[0], folder / "gifts", options.same_weights, options.same_data) if side else None
         orders = meeting_orders(steps + len(self._skips))
         orders.calls, orders.skip, orders.gifts = False, self._skips, str(gifts.folder) if gifts else None
+        orders.restart_after = restart_after
         with disk_errors(), Writer(folder / "recording", self._texts[side]) as writer:
             capture = Capture(writer, steps, watch)
             with Launch(words, orders, options.timeout) as launch:

@@ -7,7 +7,7 @@ from harness.results import Count, Finding, Input, Phase, Reference, Remark, Res
 from parity_recorder.meeting.access import UNITS
 
 from .buffers import buffer_finding
-from .gradients import gradient_finding, unclipped
+from .gradients import gradient_finding, is_spoiled, unclipped
 from .loop import loss_factor
 from .precision import gradient_precision_finding, update_precision_finding
 from .recording import Ending, Recording
@@ -74,14 +74,14 @@ class Comparison:
         for index, numbers in enumerate(itertools.zip_longest(*self._numbers)):
             sides = tuple(Side(each, offset + index) for each, offset in zip(self._recordings, offsets, strict=True))
             factors = [1.0, 1.0]
-            if None not in numbers and finding is None:
+            if None not in numbers and finding is None and not self._unjudged:
                 resumed = self._start.resumed if not index else None
                 step = Step(numbers[0], (sides[0], sides[1]), self._start.matches, self._rounding, self._last, resumed)
                 if self._last:
                     self._last.previous = None
                 self._last, finding = step, self._judge(step)
                 factors = self._loss_factors(step, finding is None)
-                self._agreed += [step.number] * (finding is None)
+                self._agreed += [step.number] * (finding is None and not self._unjudged)
             for side, number, losses, factor in zip(sides, numbers, self._losses, factors, strict=True):
                 if number is not None and side.loss is not None:
                     losses[number] = losses.get(number, 0) + float(side.loss[0]) * factor
@@ -89,8 +89,13 @@ class Comparison:
 
     def _judge(self, step: Step) -> Finding | None:
         self._measure(step)
+        if self._unjudged:
+            return None
         finding = unpaired_finding(step) if step.previous else start_finding(step, self._start, self._is_given)
-        finding = finding or between_steps_finding(step) or gradient_finding(step) or gradient_precision_finding(step)
+        if (finding := finding or between_steps_finding(step)) is None and is_spoiled(step):
+            self._unjudged[f"From step {step.number} on, the gradients of both sides hold NaN or infinity."] = None
+            return None
+        finding = finding or gradient_finding(step) or gradient_precision_finding(step)
         finding = finding or settings_finding(step) or update_finding(step)
         finding = (
             finding or update_precision_finding(step) or state_finding(step) or buffer_finding(step, self._remarks)
@@ -133,7 +138,13 @@ class Comparison:
         """One side may divide its gradients where the other divides its loss."""
         ours, theirs = (side.loss for side in step.sides)
         precision = max(1e-6, 8 * self._rounding.level)
-        if ours is None or theirs is None or not do_agree or math.isclose(ours[1], theirs[1], rel_tol=precision):
+        if (
+            ours is None
+            or theirs is None
+            or not do_agree
+            or self._unjudged
+            or math.isclose(ours[1], theirs[1], rel_tol=precision)
+        ):
             return [1.0, 1.0]
         factors = [loss_factor(step, step.compared(unclipped), side) or 1.0 for side in (0, 1)]
         if math.isclose(ours[1] * factors[0], theirs[1] * factors[1], rel_tol=precision):
@@ -181,14 +192,14 @@ class Comparison:
         )
 
     def _why_unjudged(self) -> list[str]:
+        if self._unjudged:
+            return list(self._unjudged)
         if not self._agreed and any(self._start.offsets):
             side = int(self._start.offsets[1] > 0)
             return [f"Nothing was compared: {SIDES[1 - side]} resumes where the recording of {SIDES[side]} ends."]
         if not self._agreed:
             return ["Nothing was compared: no optimizer of PyTorch or Paddle made a step in either."]
-        if not self._counts["backward"] and not self._unjudged:
-            return ["Every gradient was zero or missing on both sides."]
-        return list(self._unjudged)
+        return ["Every gradient was zero or missing on both sides."] * (not self._counts["backward"])
 
     def _describe(self, result: Result, finding: Finding | None) -> None:
         summaries = [each.summary for each in self._recordings]
@@ -229,7 +240,12 @@ class Comparison:
     def _steps_text(self, finding: Finding | None) -> str:
         count, wanted = len(set(self._agreed) - {finding and finding.step}), self._steps
         text = f"{count} agree" + f", from step {self._first} on" * bool(self._first)
-        is_short = finding is None and count < wanted and any(each.summary.is_cut for each in self._recordings)
+        is_short = (
+            finding is None
+            and not self._unjudged
+            and count < wanted
+            and any(each.summary.is_cut for each in self._recordings)
+        )
         return text + ", and the recording has no more" * is_short
 
     def _pairing(self) -> list[WeightPair]:

@@ -12,6 +12,7 @@ from .rounding import SINGLE, Compared, distance
 from .start import tied_finding
 from .step import SIDES, Step, matches_of, named, sites_of
 
+_CERTAIN, _VAGUE = ("settings", "argument"), ("table", "order", "shape", "extra_term")
 _CLIP_EPSILON = 1e-6
 """PyTorch adds it to the norm that it divides by. Paddle does not, and a clip that is written by hand may not."""
 
@@ -25,16 +26,8 @@ def gradient_finding(step: Step) -> Finding | None:
     taken, before = (step.compared(pick, or_zero=True) for pick in (lambda each: each.gradient, unclipped))
     clips = _clips(step)
     _offer_clip_epsilon(step, taken, clips)
-    if max(step.rounding.ratios(taken, step.rounding.level), default=0) > 1 and step.rounding.fits(taken):
-        # A constant that one side stores in float32 could do this much. So it counts only if it has another cause.
-        if (finding := _passes(step, before).forward_finding()) and finding.variant not in (None, "table", "order"):
-            return finding
-        if max(step.rounding.units) >= SINGLE:
-            step.rounding.offer(
-                SINGLE,
-                "The two differ as a constant does that is stored in float32",
-                finding.source if finding else None,
-            )
+    if finding := _slight_slip(step, taken, before):
+        return finding
     agree = not step.rounding.wrong(taken)
     if agree and step.rounding.level > 1e-4 and (finding := data_finding(step) or random_finding(step)):
         return finding
@@ -46,6 +39,23 @@ def gradient_finding(step: Step) -> Finding | None:
         if step.rounding.fits([each.scaled(1, ratio) for each in before]):
             return None
     return _clipping_finding(step, taken, before, clips) or _explained(step, before)
+
+
+def _slight_slip(step: Step, taken: list[Compared], before: list[Compared]) -> Finding | None:
+    """A difference that a rounding in the shadows could explain counts if it has another cause."""
+    rounding = step.rounding
+    if max(rounding.ratios(taken, rounding.level), default=0) <= 1:
+        return None
+    is_slight = rounding.fits(taken)
+    if not is_slight and not any(rounding.fits(taken, each.level) for each in rounding.excuses.values()):
+        return None
+    finding = _passes(step, before).forward_finding()
+    if finding and finding.variant and (finding.variant in _CERTAIN or (is_slight and finding.variant not in _VAGUE)):
+        return finding
+    if is_slight and max(rounding.units) >= SINGLE:
+        source = finding.source if finding else None
+        rounding.offer(SINGLE, "The two differ as by a constant that one stores in float32", source)
+    return None
 
 
 def _clips(step: Step) -> tuple[Clip | None, Clip | None]:
@@ -109,8 +119,19 @@ def _is_power_of_two(factor: float) -> bool:
 def _explained(step: Step, gradients: list[Compared]) -> Finding:
     passes, wrong = _passes(step, gradients), step.rounding.wrong(gradients) or gradients
     finding = tied_finding(step, wrong) or passes.packing_finding() or data_finding(step) or random_finding(step)
-    finding = finding or loop_finding(step, gradients) or passes.forward_finding()
-    return finding or _one_sided(step, wrong) or passes.backward_finding(wrong)
+    is_finite = all(each.size(side) < math.inf for each in gradients for side in (0, 1))
+    finding = finding or (loop_finding(step, gradients) if is_finite else None) or passes.forward_finding()
+    finding = finding or _one_sided(step, wrong) or passes.backward_finding(wrong)
+    if spoiled := [SIDES[side] for side in (0, 1) if any(each.size(side) == math.inf for each in gradients)]:
+        finding.message += f" The gradients of {' and of '.join(spoiled)} hold NaN or infinity."
+        finding.cause, finding.variant = finding.cause or "NaN or infinity", finding.variant or "not_finite"
+    return finding
+
+
+def is_spoiled(step: Step) -> bool:
+    """Whether neither side's gradients are finite, so that there is nothing to compare."""
+    taken = step.compared(lambda each: each.gradient)
+    return all(any(each.size(side) == math.inf for each in taken) for side in (0, 1))
 
 
 def _passes(step: Step, gradients: list[Compared]) -> Passes:

@@ -43,7 +43,7 @@ class Traced:
 
 def traced(side: Side, factor: float = 1.0) -> Traced:
     """Its backward passes are scaled to those of the step's mean loss, times `factor`."""
-    summary, precision = side.recording.summary, side.ranks[0].precision
+    summary, precision = side.recording.summary, side.ranks[0].products
     layers = {layer.path: layer for layer in layers_of(modules_of(summary.models))}
     made = Traced(Trace(summary.framework, "float16" if precision == "tf32" else precision, layers=layers), [])
     root = layers[""].title if "" in layers else None
@@ -145,6 +145,12 @@ class Passes:
         finding = self._named(origin, "loss", "loss")
         firsts = [side.first for side in origin.sides if side.first]
         stage = "loss" if all(each.site.module == LOSS for each in firsts) else "forward pass"
+        if stage == "loss" and len(firsts) == 1 and not finding.cause:
+            finding.node, finding.variant = "loss", "extra_term"
+            finding.cause = (
+                f"only {SIDES[origin.other.first is not None]} has a further term or step, {op_name(firsts[0])}"
+            )
+            finding.message = f"The maths differs in the loss: {finding.cause}."
         if gap:
             ours, theirs = (side.loss[1] for side in self._step.sides)  # type: ignore[index]
             digits = 6 if gap > 1e-4 else 11
@@ -174,7 +180,8 @@ class Passes:
         for side in origin.sides:
             side.trace.quantities[name] = Quantity(kind, np.zeros(1), layer=layer)
         finding = maths_finding(origin, [Difference(name, kind, 1.0, math.inf)], self._step.number, NAMES)
-        if not self._is_cut_alike and finding.variant in ("shape", "table"):
+        is_in_loss = all(side.first.site.module == LOSS for side in origin.sides if side.first)
+        if (is_in_loss or not self._is_cut_alike) and finding.variant in ("shape", "table"):
             finding.message = finding.message.removesuffix(f": {finding.cause}.") + "."
             finding.cause = finding.variant = None
         return finding

@@ -110,6 +110,13 @@ class Rounding:
         sizes = [max(each.size(0), each.size(1)) for each in compared]
         finite = [size for size in sizes if math.isfinite(size)]
         errors = [self._error(each, level) for each in compared]
+        if all(self.has_shadow) and level <= SINGLE:
+            # A real update is rounded with its weight, which says nothing about its shadow.
+            caps = [
+                math.sqrt(level) / 8 * size if 2 * level * each.carried > error else error
+                for each, size, error in zip(compared, sizes, errors, strict=True)
+            ]
+            errors = list(map(min, errors, caps))
         usual = math.hypot(*errors) / (math.hypot(*finite) or 1)
         # A gradient that is zero in exact arithmetic is noise, of a size that its neighbours set.
         floor = min(level, SINGLE) * max(finite, default=0)

@@ -29,6 +29,8 @@ class Start:
     """For each weight that is not equal: 0 < the unit of the dtype that it is the other's rounded to, or infinity."""
     offsets: tuple[int, int] = (0, 0)
     """The meetings at which the two are lined up."""
+    is_bitwise: bool = False
+    """A run that resumes does so from the very values that the other has there."""
 
     @property
     def unequal(self) -> list[Match]:
@@ -109,7 +111,7 @@ def lined_up(recordings: tuple[Recording, Recording], start: Start) -> Start:
         index = min(range(len(gaps)), key=lambda at: (gaps[at], steps[at] != due))
         if index and gaps[index] <= 4:
             frozen = {match: gap for match, gap in start.gaps.items() if not match.pieces[0].weight.trainable}
-            return Start(start.matches, frozen, (0, index) if side else (index, 0))
+            return Start(start.matches, frozen, (0, index) if side else (index, 0), gaps[index] < 1e-6)
     return start
 
 

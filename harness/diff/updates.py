@@ -217,7 +217,14 @@ def state_finding(step: Step) -> Finding | None:
 def between_steps_finding(step: Step) -> Finding | None:
     """Also for a rank that starts from other weights than the first."""
     before = step.compared(lambda each: each.before)
-    if not (wrong := step.rounding.wrong(before, is_sensitive=True)):
+    earlier = step.previous.compared(lambda each: each.after) if step.previous else []
+    last = {(each.match, each.ranks): each.views for each in earlier}
+    moved = []
+    for each in before:
+        ours, theirs = last.get((each.match, each.ranks), (0, 0))
+        moved.append(Compared(each.match, each.ranks, (each.views[0] - ours, each.views[1] - theirs), each.size(0)))
+    apart = {(each.match, each.ranks) for each in step.rounding.wrong(moved, is_sensitive=True)}
+    if not (wrong := [each for each in before if (each.match, each.ranks) in apart]):
         return None
     matches = matches_of(wrong)
     what = f"the values of {named(matches, len(matches_of(before)))} differ by {distance(wrong):.2g} of their size"
@@ -236,6 +243,10 @@ def between_steps_finding(step: Step) -> Finding | None:
 
 def offer_restart(step: Step) -> None:
     """A checkpoint holds the real values, so a run that loads one starts its shadows afresh."""
+    before = step.compared(lambda each: each.before)
+    if step.resumed is not None and all(np.array_equal(each.shadow(0), each.shadow(1)) for each in before):
+        # The side that did not resume has started its own afresh too.
+        return
     for at, side in enumerate(step.sides):
         updates = side.ranks[0].updates.values()
         earlier = step.previous.sides[at].ranks[0].updates.values() if step.previous else ()

@@ -177,6 +177,8 @@ class Meeting:
     """Steps that a loss scaler left out just before this one."""
     precision: str = "float32"
     """The narrowest in which it computed."""
+    products: str = "float32"
+    """The narrowest in which it multiplied matrices."""
     device: str = "cpu"
     has_shadow: bool = True
     gaps: list[Gap] = field(default_factory=list)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+import re
 import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..events import Site
 from ..session import Session
+from ..sketches import widened
 from .access import UNITS, Access
 from .events import Clip, Gap, Meeting, Pass, Sketch, Statistic, Update
 from .gifts import Gifts
@@ -17,6 +21,7 @@ from .models import Models
 
 ROOM = 1 << 19
 """A step's first values are kept whole, up to so many elements. They help to name a slip."""
+_PRODUCT = re.compile(r"mm$|mv$|matmul|linear|conv[o123]|attention|rnn|einsum")
 _SMALL = 1 << 20
 """The share of each pass in the gradients of weights up to this size is enough to tell how the passes were weighted."""
 
@@ -47,9 +52,9 @@ class Meetings:
         self._models = Models(access, self._gifts.take_weights)
         self.inputs = Inputs(access, self._models, self._gifts.take_batch)
         self.scale, self.device = 1.0, "cpu"
-        self._precision = "float64"
+        self._precision, self._products = "float64", ""
         self._made: weakref.WeakKeyDictionary[Any, Site] = weakref.WeakKeyDictionary()
-        self._stepped: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._counts: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._attempts = self._skipped = self._schedule_steps = 0
         self._scheduled_at: Site | None = None
         self._reduced_at: Site | None = None
@@ -64,9 +69,11 @@ class Meetings:
     def must_skip(self) -> bool:
         return self._attempts in self._session.orders.skip
 
-    def computed_in(self, precision: str) -> None:
+    def computed_in(self, precision: str, op: str) -> None:
         if UNITS.get(precision, 0) > UNITS[self._precision]:
             self._precision = precision
+        if UNITS.get(precision, 0) > UNITS[self._products or "float64"] and _PRODUCT.search(op):
+            self._products = precision
 
     def optimizer_made(self, optimizer: Any) -> None:
         self._made[optimizer] = self._access.site()
@@ -133,7 +140,7 @@ class Meetings:
         for each in held:
             update = Update(access.dtype(each.parameter), each.settings, access.sketch(each.parameter))
             update.count, update.made_at, update.stepped_at = each.count, self._made.get(optimizer), site
-            update.loaded = None if optimizer in self._stepped else self._state(each)
+            update.loaded = None if optimizer in self._counts else self._state(each)
             self._updates[id(each.parameter)] = update
 
     def gradient_taken(self, parameter: Any, gradient: Any, factor: float = 1.0) -> None:
@@ -157,10 +164,20 @@ class Meetings:
         meeting.schedule_steps, meeting.scheduled_at = self._schedule_steps, self._scheduled_at
         meeting.precision, meeting.device, meeting.has_shadow = self._precision, self.device, access.has_shadow
         meeting.gaps, meeting.reduced_at, self._gaps = list(self._gaps.values()), self._reduced_at, {}
+        meeting.products = self._products or self._precision
         self._session.sink.send(meeting)
-        self._stepped.add(optimizer)
+        self._counts[optimizer] = self._counts.get(optimizer, 0) + 1
+        if self._counts[optimizer] <= (self._session.orders.restart_after or 0):
+            self._restart(held)
         self.inputs.is_first_step, self._skipped, self._schedule_steps = False, 0, 0
         self._forget_step(is_made=True)
+
+    def _restart(self, held: list[Optimized]) -> None:
+        tensors = [tensor for each in held for tensor in (each.parameter, *each.state.values())]
+        for tensor in filter(self._access.is_tensor, [*tensors, *self._models.buffers]):
+            if self._access.dtype(tensor) in UNITS:
+                self._access.start_shadow(tensor, np.array(widened(self._access.real(tensor))))
+        self._models.sketch_buffers()
 
     def step_skipped(self) -> None:
         self._skipped += 1

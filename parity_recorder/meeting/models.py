@@ -45,7 +45,11 @@ class Models:
                 if access.storage(own) not in self._uses and is_first_step:
                     access.settle(own)
                     for master in masters:
-                        access.start_shadow(master, access.stored(own))
+                        # Either was made from the other.
+                        is_copy = np.array_equal(access.real(master), widened(access.real(own)))
+                        values = access.stored(own if is_copy else master)
+                        access.start_shadow(master, values)
+                        access.start_shadow(own, values)
                 self.storages.update(map(access.storage, (own, *masters)))
             for name, tensor in tensors.items():
                 access.name_value(tensor, name)
@@ -54,6 +58,15 @@ class Models:
             for held in (held for module in model.modules for held in module.weights.values() if held.is_buffer):
                 buffer = tensors[held.name]
                 self._buffers[id(buffer)] = buffer, access.stored(buffer), access.sketch(buffer)
+
+    @property
+    def buffers(self) -> list[Any]:
+        return [buffer for buffer, _, _ in self._buffers.values()]
+
+    def sketch_buffers(self) -> None:
+        self._buffers = {
+            key: (each, first, self._access.sketch(each)) for key, (each, first, _) in self._buffers.items()
+        }
 
     def note_use(self, tensor: Any) -> bool:
         """Whether an operand is a weight, or a view of one."""

@@ -159,10 +159,10 @@ class Loop:
             scalars = {
                 name: plain(each) for name, each in self._arguments.items() if isinstance(each, (int, float, str))
             }
-            inputs.after_op(operands, made, _draw(function.name, scalars, made, site))
+            inputs.after_op(operands, made, _draw(function.name, scalars, made, site) if is_traced else None)
             for tensor in filter(_is_traced, made if is_traced else ()):
                 access.tracer.wrote(access.seen(tensor), function.name, site, read, arguments=scalars)
-                self._meetings.computed_in(dtype_of(tensor))
+                self._meetings.computed_in(dtype_of(tensor), function.name)
                 if not tensor.place.is_cpu_place():
                     self._meetings.device = "cuda"
         return result

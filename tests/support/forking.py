@@ -39,6 +39,7 @@ def _run(words, folder, directory, out, err):
     from parity_recorder.attaching import record_frameworks
 
     os.setsid()
+    multiprocessing.set_start_method("fork", force=True)
     os.chdir(directory)
     os.dup2(out.fileno(), 1)
     os.dup2(err.fileno(), 2)

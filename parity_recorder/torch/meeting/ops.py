@@ -28,7 +28,13 @@ class Ops:
     def __init__(self, calls: Calls, access: TorchAccess, meetings: Meetings) -> None:
         self._calls, self._access, self._meetings = calls, access, meetings
         self._shadows, self._choices = access.shadows, Choices(access.shadows)
-        self._shadows.on_gap = meetings.note_gap
+        self._shadows.on_gap = self._note_gap
+        self._is_telling = True
+        """False during an op whose result the training does not read, such as a statistic for a log."""
+
+    def _note_gap(self, name: str, dtype: str) -> None:
+        if self._is_telling:
+            self._meetings.note_gap(name, dtype)
 
     def around(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         calls, schema = self._calls, schema_of(func)
@@ -73,11 +79,13 @@ class Ops:
             if is_draw and not schema.draws_on_request:
                 self._shadows.forget(made)
             elif access.has_shadow:
+                self._is_telling = is_traced or site.phase == "update" or bool(schema.written)
                 self._shadows.after(schema, arguments, results, wide)
+                self._is_telling = True
                 result = self._choices.follow(func, schema, arguments, result, wide)
             if is_forward:
                 made = list(filter(access.is_tensor, made))
-                has_drawn = made and (is_draw or schema.name == "aten.native_dropout")
+                has_drawn = made and is_traced and (is_draw or schema.name == "aten.native_dropout")
                 inputs.after_op(read, made, _draw(arguments, made[-1], site) if has_drawn else None)
             if is_traced:
                 access.tracer.computed(schema, arguments, results, site)
@@ -118,11 +126,11 @@ class Ops:
 
     def _note_precision(self, schema: Schema, made: list[Any]) -> None:
         if made:
-            self._meetings.computed_in(self._access.dtype(made[0]))
+            self._meetings.computed_in(self._access.dtype(made[0]), schema.name)
             if (device := made[0].device.type) != "cpu":
                 self._meetings.device = device
                 if "tf32" in flags_of(schema.name, device):
-                    self._meetings.computed_in("tf32")
+                    self._meetings.computed_in("tf32", schema.name)
 
 
 def _draw(arguments: dict[str, Any], drawn: Any, site: Site) -> Draw:

@@ -43,7 +43,9 @@ class Net(nn.Module):
     def forward(self, x):
         x = self.features(x)
         if has("checkpoint"):
-            return self.head(checkpoint(self.mixed, x, use_reentrant=has("reentrant"), preserve_rng_state=not has("forget")))
+            return self.head(
+                checkpoint(self.mixed, x, use_reentrant=has("reentrant"), preserve_rng_state=not has("forget"))
+            )
         return self.head(self.mixed(x).bfloat16().float() if has("rounded") else self.mixed(x))  # rounded
 
 
@@ -85,7 +87,9 @@ def optimizers_of(model):
 
 def loss_of(x, y):
     with torch.autocast("cpu", enabled=has("autocast")):
-        logits = forward(x.to(DTYPE, memory_format=torch.channels_last if has("channels_last") else torch.preserve_format))
+        logits = forward(
+            x.to(DTYPE, memory_format=torch.channels_last if has("channels_last") else torch.preserve_format)
+        )
     logits = logits.to(DTYPE)
     if has("by_hand"):
         return -logits.log_softmax(-1).gather(1, y[:, None]).sum() / len(y)
@@ -102,7 +106,7 @@ if has("hook"):
 for step, (x, y) in enumerate(DataLoader(Pictures(), 8, num_workers=int(has("workers")))):
     torch.manual_seed(step)
 
-    def closure(x=x, y=y):
+    def closure(x=x, y=y, model=model):
         model.zero_grad(set_to_none=not has("zeros"))
         (loss := loss_of(x, y)).backward()
         if has("limit_100") or has("limit_200"):
