@@ -66,6 +66,16 @@ differences:
     reason: >-
       Where oneDNN has no half-precision convolution for the processor, PyTorch adds up the weight's gradient in half
       precision, sample by sample.
+  - id: torch-attention-gradient-summed-in-half
+    adapters: torch*
+    versions: '>=2.9'
+    shown_by: {case: attention_sum_in_half, adapter: torch}
+    tried: [2.13.0]
+    devices: [cpu]
+    op: scaled_dot_product_attention
+    phase: backward
+    variant: sum_in_half
+    reason: PyTorch's fused attention adds up the gradients of keys and values in half precision, block by block.
   - id: torch-recurrent-gradient-summed-in-half
     adapters: torch*
     versions: '>=2.9'

@@ -93,6 +93,8 @@ class Claim:
     """For a backward kernel: the operands whose gradient was asked for, and not given."""
     rounds_inside: bool = False
     """The kernel is itself made of several, so each op of the expression stores its result."""
+    unbiased: Sequence[HostArray] = ()
+    """Results whose roundings inside the kernel fall at random. They are also searched for a slight common factor."""
     stored_as: str | None = None
     """A narrower dtype that its results may have passed through, though they are given in a wider one."""
 

@@ -16,6 +16,7 @@ from harness.store.joining import add_to_report
 from parity_recorder.attaching import FRAMEWORKS, recorder_class, when_imported
 from parity_recorder.events import Begin, Hello, Tensor
 
+from .cases import Suite, write_failed
 from .command import case_info
 from .program import ProgramAudit, orders_for
 
@@ -71,15 +72,18 @@ def audited(
     out: str | Path | None = None,
     name: str | None = None,
     strict: bool = False,
+    cases: str | Path | None = None,
 ) -> Iterator[Audited]:
     """Judge every op of the block, and raise `AuditError` at its end if something is unexpected or nothing was judged.
 
     After `steps` optimizer steps the block runs on unjudged. `allow` accepts recorded differences by id, and `known`
-    names more records. With `out`, the result joins that report folder under `name`.
+    names more records. With `out`, the result joins that report folder under `name`, and each failing call is
+    written there as a case. `cases` is a folder that gets every distinct call as a case.
     """
     if steps is not None and steps < 1:
         raise InputError(f"steps must be at least 1, not {steps}")
     audit = ProgramAudit(KnownDifferences.load(map(Path, known)), [allow] if isinstance(allow, str) else allow)
+    suite = None if cases is None else Suite(audit.calls, Path(cases))
     caller = sys._getframe(2)
     origin = (
         os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0] or f"{caller.f_code.co_filename}:{caller.f_lineno}"
@@ -95,7 +99,10 @@ def audited(
             stack.callback(when_imported(framework, record))
         yield block
     block.result = result = audit.result(name or origin)
+    if suite:
+        suite.write(result)
     if out is not None:
+        write_failed(audit.calls, Path(out))
         add_to_report(Path(out), result, case_info(result, [origin]), strict=strict, named=True)
     if result.is_unexpected(strict):
         raise AuditError(result)

@@ -1,6 +1,8 @@
 """Judges each recorded call from its own inputs: by the catalogue where that has it, and else by a replay."""
 
+import contextlib
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,15 +15,20 @@ from harness.graph import CallSite, Conditions
 from harness.ops.definition import Definition
 from harness.ops.dtypes import FLOAT32, FLOAT64, FLOATS, Dtype, float_dtype
 from harness.referee import Audit
-from harness.referee.checks import DOES_NOT_APPLY
+from harness.referee.blocks import clear_pass
+from harness.referee.causes import fits
 from harness.referee.counts import Counts
 from harness.referee.defects import Defect, merged
+from harness.referee.hypotheses import TRUTH
+from harness.referee.measure import root_mean_square
 from parity_recorder.events import Begin, End, Site
 
 from .claims import Judged, checks_of, replay_checks, storage_of
-from .pieces import pieces
+from .pieces import Piece, kept, pieces, sample
 from .reading import has_floats, kernel_name, kernel_table, outputs_of, parts_of
 from .tally import Tally
+
+_LARGE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -106,11 +113,39 @@ class Calls:
         for piece in pieces(claim):
             self.counts.add(site.phase, site.kernel, piece.settled, {})
             if piece.claim:
-                own = dataclasses.replace(site, locate=piece.locate)
-                judged = checks_of(piece.claim, begin.site.step, own, audit.maths)
-                yield self._put(audit, judged, FailedCall(framework, begin.device, piece.claim))
+                with self._noting_defects(audit, framework, begin, functools.partial(kept, claim, piece.claim)):
+                    ratio = self._piece(audit, begin, site, piece)
+                yield ratio
         if not any(defect.finding.op == site.op for defect in self.failed):
             self.passed_ops.update(definition.name for definition in _definitions(claim))
+
+    def _piece(self, audit: Audit, begin: Begin, site: CallSite, piece: Piece) -> float:
+        """The exemptions and the search for a cause are slow, so a large piece that fails gives them a sample."""
+
+        def checks(piece: Piece) -> Judged:
+            assert piece.claim
+            return checks_of(piece.claim, begin.site.step, dataclasses.replace(site, locate=piece.locate), audit.maths)
+
+        judged = checks(piece)
+        check, *others = judged[1]
+        if others or check.problem or check.got is None or check.got.size < _LARGE or check.slack is not None:
+            return audit.judge(*judged)
+        measure = clear_pass(check) or check.against(check.expected(TRUTH))
+        if measure.passes and (measure.error is None or measure.is_telling()):
+            self.counts.add(site.phase, site.kernel, check.got.size, {})
+            return measure.ratio
+        if measure.passes or measure.error is None or not (sampled := sample(piece, ratios := measure.ratios())):
+            return audit.judge(*judged)
+        small, is_taken = sampled
+        ratio = audit.judge(*checks(small))
+        rest = ratios[~is_taken]
+        is_rest_right = not rest.size or (rest.max() <= 1 and root_mean_square(rest) <= 0.5 and measure.is_telling())
+        # A fault without a name fails the run whatever the rest holds.
+        is_nameless = any(each.finding.op == site.op and not each.finding.cause for each in self.failed)
+        if is_rest_right or (ratio > 1 and (is_nameless or any(fits(check, each) for each in audit.established[::-1]))):
+            self.counts.add(site.phase, site.kernel, rest.size, {})
+            return max(ratio, float(rest.max(initial=0)))
+        return audit.judge(*judged)
 
     def _by_replay(self, framework: str, begin: Begin, end: End, lack: str) -> None:
         outputs, op = outputs_of(end), kernel_name(begin.op)
@@ -124,7 +159,8 @@ class Calls:
             audit, site = self._audit(begin, FLOAT32), call_site(begin.site, begin.op, op)
             step, checks = replay_checks(outputs, end.replayed, begin.site.step, site, audit.maths)
             if checks:
-                ratio = self._put(audit, (step, checks), FailedCall(framework, begin.device, None))
+                with self._noting_defects(audit, framework, begin, lambda: None):
+                    ratio = audit.judge(step, checks)
                 if len(checks) == sum(each.dtype in FLOATS and each.values.size > 0 for each in outputs):
                     self._tally.replayed(begin, ratio)
                     return
@@ -133,14 +169,16 @@ class Calls:
                 return
         self._tally.not_judged(begin.op, f"{reason}, and no wider kernel to be held to", begin.site)
 
-    def _put(self, audit: Audit, judged: Judged, failed: FailedCall) -> float:
+    @contextlib.contextmanager
+    def _noting_defects(
+        self, audit: Audit, framework: str, begin: Begin, claim: Callable[[], Claim | UpdateClaim | None]
+    ) -> Iterator[None]:
         before = len(audit.certain.found)
         try:
-            ratio = audit.judge(*judged)
-        except DOES_NOT_APPLY as error:
-            raise UnsupportedError(f"these operands ({type(error).__name__}: {error})") from error
-        self.failed.update(dict.fromkeys(audit.certain.found[before:], failed))
-        return ratio
+            yield
+        finally:
+            if defects := audit.certain.found[before:]:
+                self.failed.update(dict.fromkeys(defects, FailedCall(framework, begin.device, claim())))
 
     def _audit(self, begin: Begin, dtype: Dtype) -> Audit:
         key = dtype, begin.device, tuple(begin.flags)

@@ -31,6 +31,7 @@ from harness.referee.pass_checks import PassChecks
 from harness.referee.update_checks import OptimizerHistory, UpdateChecks
 from parity_recorder.events import Replayed, Tensor
 
+from .factors import with_factor
 from .reading import array_of
 
 RESULT = "result"
@@ -118,6 +119,13 @@ def checks_of(claim: Claim | UpdateClaim, index: int, site: CallSite, maths: Mat
     checks = [*passes.forward(), *passes.state(), *(passes.backward() if step.needs_gradient else ())]
     if claim.stored_as:
         checks = [dataclasses.replace(check, storage=storage_of(claim), problem=None) for check in checks]
+    if claim.unbiased:
+        (trace,) = step.record.places
+        results = trace.values | {
+            f"{path}.grad": got for path, got in (trace.gradients | step.record.gradients).items()
+        }
+        unbiased = {name for name, got in results.items() if any(got is each for each in claim.unbiased)}
+        checks = [with_factor(check) if check.tensor in unbiased else check for check in checks]
     subjects = {RESULT: claim.subject} | {f"{path}.grad": f"the gradient of its {path}" for path in step.needs_gradient}
     return step, [_named(check, site, subjects.get(check.tensor, check.tensor)) for check in checks]
 

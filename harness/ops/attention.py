@@ -64,7 +64,7 @@ class Attention(Op):
         """The gradients of the three sources, and of the scores."""
         query, key, value, weights, output = saved
         scores = weights * (grad @ value.swapaxes(-1, -2) - (grad * output).sum(axis=-1, keepdims=True))
-        scaled = scores * self.factor(query.shape[-1])
+        scaled = may_be_stored(scores) * self.factor(query.shape[-1])
         sources = scaled @ key, scaled.swapaxes(-1, -2) @ query, weights.swapaxes(-1, -2) @ grad
         return dict(zip(SOURCES, sources, strict=True)), scores
 

@@ -42,7 +42,7 @@ _SHORT_SUMS = {
         """adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
         adaptive_max_pool3d avg_pool1d avg_pool2d avg_pool3d conv1d conv2d conv3d conv_transpose1d conv_transpose2d
         conv_transpose3d embedding gather gru index index_select interpolate layer_norm lstm max_pool1d max_pool2d
-        max_pool3d pad repeat repeat_interleave rnn tile""".split()
+        max_pool3d pad repeat repeat_interleave rnn scaled_dot_product_attention tile""".split()
     ),
 }
 

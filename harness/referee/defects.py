@@ -1,16 +1,21 @@
 """Merges failed checks into findings, one for each root cause, and the findings of several runs into one list."""
 
+import contextlib
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from harness.graph import CallSite, RecordedStep
 from harness.ops import Clip
 from harness.results import VARYING, Finding
 
-from .checks import GIVEN, Check, Suspect
+from .bounded.array import value_of
+from .checks import DOES_NOT_APPLY, GIVEN, Check, Suspect
 from .half_causes import OF_HALF_PRECISION
-from .hypotheses import Cause, Hypothesis
-from .measure import Measure
+from .hypotheses import SHAKE, TRUTH, Cause, Hypothesis
+from .measure import Measure, root_mean_square
 from .sentences import sentence
 
 _MOST_LISTED = 50
@@ -91,6 +96,18 @@ class Defect:
             finding.other_nodes.append(node)
 
 
+def _size(check: Check, measure: Measure) -> float:
+    """The error over the result, in the norm. A sum that cancels is set against its terms, as its rounding is."""
+    size = measure.relative(check.slack)[0]
+    if check.slack is None and 0 < size < math.inf:
+        with contextlib.suppress(*DOES_NOT_APPLY):
+            moved = value_of(check.expected(TRUTH.but(shaken=1))) - measure.expected
+            # A uniform draw is this far from zero on average.
+            terms = root_mean_square(np.nan_to_num(moved, posinf=0, neginf=0)) / (SHAKE / math.sqrt(3))
+            return min(size, root_mean_square(measure.error) / terms)
+    return size
+
+
 class Defects:
     def __init__(self) -> None:
         self.found: list[Defect] = []
@@ -105,7 +122,7 @@ class Defects:
         rivals: Sequence[Cause] = (),
     ) -> None:
         step, suspects, call = recorded.index, check.suspects(), recorded.call
-        size = measure.relative(check.slack)[0] if call else 0.0
+        size = _size(check, measure) if call else 0.0
         sites = {check.site, *(suspect.layer for suspect in suspects if check.phase != "update")}
         causes = why.causes if isinstance(why, Hypothesis) else [why]
         for cause in causes:

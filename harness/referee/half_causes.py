@@ -11,6 +11,7 @@ from harness.ops.dtypes import BFLOAT16, FLOAT16, Dtype
 from harness.ops.rounding import keeps_short_sums
 
 from .bounded import Bounded
+from .bounded.halves import SHORT_SUM
 from .checks import Check
 from .distortions import NO_UPDATE
 from .hypotheses import Cause, Coarser, Distortion, Hypothesis
@@ -31,7 +32,10 @@ _LEAST_SHARE = 0.01
 
 def truncations(check: Check, wrong: Measure) -> Iterator[Distortion]:
     """Half of a truncating kernel's results are wrong, all of them toward zero."""
-    if check.storage and check.storage.is_half and check.slack is None and _is_widespread(wrong, _FEWEST_TO_TELL):
+    if not (check.storage and check.storage.is_half and check.slack is None and _is_widespread(wrong, _FEWEST_TO_TELL)):
+        return
+    # Beside an allowance of several ulps, any slight miss would fit.
+    if np.mean(wrong.allowance < check.storage.half_ulp(wrong.expected)) >= 0.5:
         yield Distortion(TRUNCATED, check.op, functools.partial(_truncated, dtype=check.storage, got=check.got))
 
 
@@ -52,6 +56,8 @@ def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterat
     if not check.is_half or check.phase == "update":
         return
     names, is_widespread = list(dict.fromkeys(op.name for op in check.ops)), _is_widespread(wrong, 1)
+    if check.phase == "backward" and len(names) == 1 and keeps_short_sums(names[0]) and _is_a_long_sum(check):
+        yield base.but(coarser=Coarser(names[0], False, True, False), own_cause=KEPT_SUM)
     if is_widespread:
         yield from (base.but(coarser=Coarser(name, intermediates=True), own_cause=ROUNDED_TWICE) for name in names)
     for name in itertools.filterfalse(keeps_short_sums, names) if check.storage == FLOAT16 else ():
@@ -60,6 +66,11 @@ def coarser_arithmetic(check: Check, base: Hypothesis, wrong: Measure) -> Iterat
     summing = [name for name in names if is_widespread or keeps_short_sums(name)]
     for term_by_term, intermediates, name in itertools.product((False, True), (False, True), summing):
         yield base.but(coarser=Coarser(name, intermediates, True, term_by_term), own_cause=KEPT_SUM)
+
+
+def _is_a_long_sum(check: Check) -> bool:
+    """As a weight's gradient is. Where both would fit, the sum is then likelier than a rounding of its terms."""
+    return bool(check.operands()[0].size > SHORT_SUM * check.got.size)
 
 
 def underflows(check: Check, base: Hypothesis) -> Iterator[Hypothesis]:

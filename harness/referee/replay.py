@@ -129,7 +129,8 @@ class Replay:
         if path == self.given.loss:
             upstream = self.given.feed.upstream
             upstream = np.full(self._value(path).shape, self.given.loss_scale) if upstream is None else upstream
-            shares.append(self.maths.xp.exact(upstream))
+            is_shaken = self.maths.hypothesis.shaken and self.given.feed.upstream is not None
+            shares.append(self.maths.operand(upstream) if is_shaken else self.maths.xp.exact(upstream))
         return self.stored_total(shares, self.gradient_storage(path))
 
     def gradient_storage(self, path: str) -> Dtype | None:

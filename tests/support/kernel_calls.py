@@ -94,6 +94,8 @@ def attention(t):
     blind = torch.ones(6, 6, dtype=torch.bool).tril(-1)
     return [
         attend(x, x, x),
+        # Its backward pass adds up blocks of queries in half precision.
+        attend(t(1, 1, 100, 8), t(1, 1, 100, 8), t(1, 1, 100, 8).abs()).sum(),
         attend(t(2, 4, 5, 8), t(2, 2, 7, 8), t(2, 2, 7, 8), is_causal=True, enable_gqa=True),
         attend(t(2, 6, 2, 8).transpose(1, 2), t(2, 2, 6, 8), x, is_causal=True, scale=0.3),
         attend(t(2, 2, 6, 8), t(2, 2, 6, 8), x, plain(t, 2, 1, 1, 6)),

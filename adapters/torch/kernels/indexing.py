@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harness.adapter import UnsupportedError
-from harness.adapter.calls import Claim, KernelCall, apply, kernels
+from harness.adapter.calls import Claim, KernelCall, apply, is_float, kernels
 
 from .operands import LARGE, filled, gradient, leading, same, stand_in
 
@@ -52,7 +52,12 @@ def _index_put(call: KernelCall) -> Iterator[Claim]:
     x, values = call["self"], call["values"]
     positions = _positions(x.shape)[_place(call["indices"])]
     values = values.reshape(values.shape[max(values.ndim - np.ndim(positions), 0) :])
-    yield _written(x, positions, values, call.result, call["accumulate"])
+    if call["accumulate"] and is_float(x) and np.size(positions) and not x.any():
+        # This is how autograd computes the gradient of `index`.
+        flat, terms = x.reshape(-1), np.broadcast_to(values, np.shape(positions))
+        yield gradient(apply("index", flat, positions), terms, flat, call.result.reshape(-1))
+    else:
+        yield _written(x, positions, values, call.result, call["accumulate"])
 
 
 def _put(call: KernelCall) -> Iterator[Claim]:
@@ -86,8 +91,13 @@ def _scatter(call: KernelCall) -> Iterator[Claim]:
 
 def _index_add(call: KernelCall) -> Iterator[Claim]:
     x, index, source, got = np.atleast_1d(call["self"], call["index"], call["source"], call.result)
-    arguments = {"dim": call["dim"], "alpha": call["alpha"]}
-    yield Claim(apply("index_add", x, index, source, **arguments), got) if index.size else same(x, got)
+    if not index.size:
+        yield same(x, got)
+    elif call["alpha"] == 1 and is_float(x) and not x.any():
+        # This is how autograd computes the gradient of `index_select`.
+        yield gradient(apply("index_select", x, index, dim=call["dim"]), source, x, got)
+    else:
+        yield Claim(apply("index_add", x, index, source, dim=call["dim"], alpha=call["alpha"]), got)
 
 
 def _overwriting(call: KernelCall) -> Iterator[Claim]:

@@ -59,7 +59,14 @@ def _layer_norm_backward(call: KernelCall) -> Iterator[Claim]:
     saved = {"mean": call["mean"], "inverse": call["rstd"]}
     # The gradients of float32 weights are added up in the input's dtype too.
     narrow = call["input"].dtype.name if call["input"].itemsize == 2 else None
-    yield Claim(_layer_norm_of(call), upstream=call["grad_out"], gradients=gradients, saved=saved, stored_as=narrow)
+    yield Claim(
+        _layer_norm_of(call),
+        upstream=call["grad_out"],
+        gradients=gradients,
+        saved=saved,
+        stored_as=narrow,
+        unbiased=call.results[:1] if call["output_mask"][0] else (),
+    )
 
 
 def _rms_norm_of(call: KernelCall, **arguments: Any) -> Expression:

@@ -13,6 +13,9 @@ from .operands import asked, converted, filled, leading
 
 _ATTENTION = """_scaled_dot_product_cudnn_attention _scaled_dot_product_efficient_attention
 _scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu"""
+_SAMPLED = 32
+_FEW_BLOCKS = 256
+_LEAST_SPREAD = 0.03
 
 
 def _rows(dim: int, *arrays: Any) -> tuple[list[Any], int, list[tuple[Any, int]]]:
@@ -83,9 +86,17 @@ def _logsumexp(call: KernelCall, array: Any) -> Any:
     return array.reshape(batch, heads, -1)[..., :queries]
 
 
+def _has_spread(call: KernelCall) -> bool:
+    """Weights that lie within a few ulps of each other are all rounded one way."""
+    query, key = (call[name][..., :_SAMPLED, :].astype(np.float32) for name in ("query", "key"))
+    scores = query[:, :: query.shape[1] // key.shape[1]] @ key.swapaxes(-1, -2)
+    spreads = scores.std(-1).mean(-1) * abs(call.get("scale", 1 / math.sqrt(query.shape[-1])))
+    return bool(spreads.min() > _LEAST_SPREAD)
+
+
 def _attention(call: KernelCall) -> Iterator[Claim]:
     (expression, operands), (output, saved) = _attended(call), call.results[:2]
-    yield Claim(expression, output, cut=_by_head([*operands, output]))
+    yield Claim(expression, output, cut=_by_head([*operands, output]), unbiased=[output] * _has_spread(call))
     if saved is None or not saved.size or not call.get("compute_log_sumexp", True):
         return
     query, key, _, *masks = operands
@@ -108,7 +119,9 @@ def _attention_backward(call: KernelCall) -> Iterator[Claim]:
     gradients = asked(operands, call.results, call.get("grad_input_mask"))
     saved = {"output": call["out"], "logsumexp": _logsumexp(call, call["logsumexp"])}
     cut = _by_head([*operands, grad, *saved.values(), *(got for _, got in gradients)]) if len(gradients) <= 3 else []
-    yield Claim(expression, upstream=grad, gradients=gradients, saved=saved, cut=cut)
+    # A long sum over blocks of queries falls short in half precision.
+    unbiased = [got for _, got in gradients[: 3 if grad.shape[2] <= _FEW_BLOCKS else 1]] * _has_spread(call)
+    yield Claim(expression, upstream=grad, gradients=gradients, saved=saved, cut=cut, unbiased=unbiased)
 
 
 KERNELS = {

@@ -12,6 +12,7 @@ from harness.adapter.calls import Claim, Expression, KernelCall, apply, kernels
 
 from .operands import asked, each_axis, gradient, own_arguments, same, stand_in
 
+_SHORT_BATCH = 32
 _MAX_POOLS = "adaptive_max_pool2d adaptive_max_pool3d max_pool2d_with_indices max_pool3d_with_indices"
 _AVERAGE_POOLS = "_adaptive_avg_pool2d _adaptive_avg_pool3d avg_pool2d avg_pool3d"
 _RESIZES = """upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
@@ -46,7 +47,9 @@ def _convolution_backward(call: KernelCall) -> Iterator[Claim]:
     x, grad, mask = call["input"], call["grad_output"], call["output_mask"]
     bias = stand_in(grad.shape[1:2], call.results[2]) if mask[2] else None
     gradients = asked((x, call["weight"], bias), call.results, mask)
-    yield Claim(_convolved(call, x, bias), upstream=grad, gradients=gradients)
+    # The weight's gradient is added up sample by sample, and a long sum in half precision falls short.
+    unbiased = [got for operand, got in gradients if operand is x or len(x) <= _SHORT_BATCH]
+    yield Claim(_convolved(call, x, bias), upstream=grad, gradients=gradients, unbiased=unbiased)
 
 
 def _rank(call: KernelCall) -> int:

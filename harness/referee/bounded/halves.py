@@ -69,6 +69,14 @@ class Half(Arithmetic):
         partial = np.nan_to_num(np.fmax(size, np.abs(total)), posinf=0)
         return self.make(total, np.hypot(result.error, np.sqrt(additions) * self.storing_error(partial, self.storage)))
 
+    def bilinear(self, function: Callable[[Array, Array], Array], a: Any, b: Any, length: int) -> Bounded:
+        """Stored factors that underflow are all lost one way, so their errors add in full."""
+        total, a = super().bilinear(function, a, b, length), self.operand(a)
+        if self.storage.smallest <= self.smallest or a.error is None or not np.any(lost := a.error >= np.abs(a.value)):
+            return total
+        missing = function(np.where(lost, np.abs(a.value), 0), np.abs(self.operand(b).value))
+        return self.make(total.value, total.bound() + missing / 2)
+
     def _product(self, x: Bounded, multiply_out: Callable[[Array], Array], length: int) -> Bounded:
         result = super()._product(x, multiply_out, length)
         if not self.rounds_inside:

@@ -1,1 +1,0 @@
-"""`parity diff`: records two training scripts, and reports the first thing in which their steps differ."""
