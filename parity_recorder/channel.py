@@ -13,8 +13,10 @@ from typing import IO, Any
 import numpy as np
 
 from . import events
+from .meeting import events as meeting_events
 
 _BUFFER = 1 << 22
+_KINDS = vars(events) | vars(meeting_events)
 
 
 def _packed(array: Any) -> tuple[Any, dict[str, Any]]:
@@ -45,7 +47,7 @@ def decode(stream: IO[bytes]) -> Iterator[Any]:
     def revived(fields: dict[str, Any]) -> Any:
         kind = fields.pop("$", None)
         if kind != "array":
-            return fields if kind is None else getattr(events, kind)(**fields)
+            return fields if kind is None else _KINDS[kind](**fields)
         packed = np.empty(fields["packed"], fields["dtype"])
         if stream.readinto(packed.reshape(-1).view(np.uint8)) < packed.nbytes:  # type: ignore[attr-defined]
             raise EOFError

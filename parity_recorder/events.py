@@ -16,10 +16,14 @@ class Orders:
     """The ops that the judge has a definition of. The others are also replayed in float64."""
     shadow: Literal["none", "first_forward", "all"] = "none"
     """Which ops are also computed in float64 from the shadows of their inputs."""
+    calls: bool = True
+    """Report each call with its tensors."""
     meet: bool = False
     """Report at each optimizer step what two runs are compared on."""
     gifts: str | None = None
     """A folder with another run's weights or batches, which this run takes in place of its own."""
+    restart_after: int | None = None
+    """For so many steps the shadows start again from the real values, as those of a run that resumes there do."""
     skip: list[int] = field(default_factory=list)
     """The optimizer steps to leave out, as another run's loss scaler did."""
     functions: list[str] = field(default_factory=list)
@@ -120,6 +124,8 @@ class Value:
     """The op's arguments that are no tensors."""
     name: str = ""
     """The weight, table or input that it is."""
+    rows: Any = None
+    """Where it was asked for: a point for each of its rows, which does not depend on what else is in the batch."""
     shadow: Any = None
     """Where it was asked for: the whole of it."""
     operands: dict[str, Any] = field(default_factory=dict)

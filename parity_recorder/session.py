@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import os
 import sys
@@ -10,8 +11,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .events import Orders, Sink, Site, Skipped, Stopped
+from .events import Begin, End, Orders, Sink, Site, Skipped, Stopped
 
+Watch = Callable[..., None]
 _MOST_SKIPPED = 40
 """A loss scaler halves its scale at each skipped step, so after this many it is not the scale's fault."""
 
@@ -20,11 +22,21 @@ class Enough(SystemExit):
     """Unwinds the program as `sys.exit()` does, so that its files are flushed and its workers are joined."""
 
 
+class _WithoutCalls:
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def send(self, event: Any) -> None:
+        if not isinstance(event, (Begin, End)):
+            self._sink.send(event)
+
+
 class Session:
     """A context manager. A subclass attaches to its framework in `attach`, and leaves the undoing to `self.undo`."""
 
     def __init__(self, sink: Sink, orders: Orders, ends_program: bool = False) -> None:
-        self.sink, self.orders, self._ends_program = sink, orders, ends_program
+        self.sink: Sink = sink if orders.calls else _WithoutCalls(sink)
+        self.orders, self._ends_program = orders, ends_program
         self.is_recording = False
         self.step = 0
         self.call_ids = itertools.count()
@@ -51,6 +63,23 @@ class Session:
         original = vars(owner)[name]
         setattr(owner, name, wrap(original))
         self.undo.callback(setattr, owner, name, original)
+
+    def patch_method(self, owner: Any, name: str, before: Watch | None = None, after: Watch | None = None) -> None:
+        """Have a method show its positional arguments, its object first, before or after it runs."""
+
+        def wrap(original: Any) -> Any:
+            @functools.wraps(original)
+            def method(*args: Any, **kwargs: Any) -> Any:
+                if before:
+                    before(*args)
+                result = original(*args, **kwargs)
+                if after:
+                    after(*args)
+                return result
+
+            return method
+
+        self.patch(owner, name, wrap)
 
     @property
     def optimizers(self) -> list[Any]:

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from .events import Site, Value
+from .sketches import row_sketch
 
 _CHUNK = 1 << 15
+_MOST_ROWS = 1 << 15
 _HUGE = 1e30
 _FLOAT16_MIN = -65504.0
 
@@ -37,6 +39,12 @@ def sums_of(shadow: Any) -> list[float]:
     return [float(total) for total in totals]
 
 
+def _rows_of(shadow: Any) -> Any:
+    """An image is one row, so that their number stays small."""
+    rows = shadow.reshape(len(shadow), -1) if shadow.ndim > 3 else shadow
+    return row_sketch(rows) if math.prod(rows.shape[:-1]) <= _MOST_ROWS else None
+
+
 @dataclass
 class Seen:
     """A float tensor, as an op reads or writes it."""
@@ -53,13 +61,24 @@ class Seen:
 
 
 class Tracer:
-    def __init__(self, send: Callable[[Value], None], keep: Container[int] = (), room: int = 0) -> None:
+    def __init__(
+        self, send: Callable[[Value], None], keep: Container[int] = (), room: int = 0, has_rows: bool = False
+    ) -> None:
         """Whole shadows are kept of the values in `keep`, and of the others until they have `room` elements in all."""
         self._send, self._keep, self._room = send, keep, room
         self._latest: dict[Hashable, tuple[int, int]] = {}
         """For each storage: the value that was last written to it, and its size."""
         self._views: dict[tuple[int, Hashable], int] = {}
-        self.next_id = 0
+        self.next_id, self._has_rows, self._whole_room = 0, has_rows, room
+
+    def restart(self) -> None:
+        """From now on, a tensor that is there already counts as one that no op wrote."""
+        self._latest.clear()
+        self._views.clear()
+        self._room = self._whole_room
+
+    def forget(self, storage: Hashable) -> None:
+        self._latest.pop(storage, None)
 
     def read(self, tensor: Seen, site: Site) -> int:
         """The id of the value that it holds."""
@@ -108,6 +127,8 @@ class Tracer:
         shadow = tensor.shadow()
         value = Value(self.next_id, op, site, list(dict.fromkeys(inputs)), list(tensor.shape), tensor.dtype, [], drift)
         value.sums, value.arguments, value.name = sums_of(shadow), dict(arguments), "" if op else tensor.name
+        if self._has_rows and shadow.dtype.kind == "f" and (op or not value.name.count(".")):
+            value.rows = _rows_of(shadow)
         if self.wants(shadow.size):
             value.shadow, value.operands = np.array(shadow), dict(operands)
             self._room -= shadow.size + sum(each.size for each in operands.values())

@@ -12,20 +12,30 @@ from .program import Process
 from .reading import kernel_name
 
 
-def fault_of(launch: Launch, processes: Collection[Process], timeout: float) -> tuple[Status, Finding] | None:
-    """None if it ran to its end, or until it was stopped. Whatever it does after that is not its training."""
-    status, working = launch.exit_status, [each for each in processes if not each.is_stopped]
-    is_stopped = len(working) < len(processes) and not any(each.steps or each.losses for each in working)
-    if is_stopped or status == 0:
-        return None
+def how_it_ended(launch: Launch) -> tuple[Status, str]:
+    """For a command that did not end with the status 0."""
+    status = launch.exit_status
     kind: Status
     if status is None:
-        kind, what = "timeout", f"it made no progress for {timeout:g} seconds, and was killed (`--timeout` sets that)"
+        kind, what = (
+            "timeout",
+            f"it made no progress for {launch.timeout:g} seconds, and was killed (`--timeout` sets that)",
+        )
     elif status < 0:
         kind, what = "crash", f"it died of {signal.Signals(-status).name}"
     else:
         lines = [line for line in launch.output.splitlines() if line.strip()]
         kind, what = "error", f"it ended with the status {status}" + (f": {lines[-1].strip()[:400]}" if lines else "")
+    return kind, what
+
+
+def fault_of(launch: Launch, processes: Collection[Process]) -> tuple[Status, Finding] | None:
+    """None if it ran to its end, or until it was stopped. Whatever it does after that is not its training."""
+    status, working = launch.exit_status, [each for each in processes if not each.is_stopped]
+    is_stopped = len(working) < len(processes) and not any(each.steps or each.losses for each in working)
+    if is_stopped or status == 0:
+        return None
+    kind, what = how_it_ended(launch)
     # The rank that is furthest behind is the one that the others wait for.
     lasts = sorted((each for each in working if each.last), key=lambda each: (not each.running, each.steps))
     if not lasts or (last := lasts[0].last) is None:

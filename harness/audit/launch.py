@@ -44,7 +44,7 @@ class Launch:
 
     def __init__(self, words: Sequence[str], orders: Orders, timeout: float, echo: bool = True) -> None:
         """`timeout` is the seconds allowed without an op. Before the first one, output counts as progress too."""
-        self._words, self._orders, self._timeout, self._echo = list(words), orders, timeout, echo
+        self._words, self._orders, self.timeout, self._echo = list(words), orders, timeout, echo
         self.exit_status: int | None = None
         self.timed_out = False
         self._events: queue.Queue[tuple[Hashable, Any]] = queue.Queue(1)
@@ -149,7 +149,7 @@ class Launch:
                     return
                 quiet = time.monotonic() - (last_event if heard else max(last_event, self._last_output))
                 # Another rank may wait for one that was stopped. A child may outlive the command.
-                if not is_killed and quiet > (min(_GRACE, self._timeout) if stopped or has_ended else self._timeout):
+                if not is_killed and quiet > (min(_GRACE, self.timeout) if stopped or has_ended else self.timeout):
                     self.timed_out, is_killed = not stopped and not has_ended, True
                     self._kill()
                 continue

@@ -1,5 +1,6 @@
 """`parity audit`: judge every op of a training script."""
 
+import contextlib
 import shlex
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from harness.runner.settings import DEFAULT_TIMEOUT
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND ...")
 @click.option("--steps", type=POSITIVE, default=3, show_default=True, help="Stop after so many optimizer steps.")
+@click.option(
+    "--save", type=PATH, metavar="FILE", help="Keep a recording for `parity diff`. It holds weights and data."
+)
 @click.option("--allow", multiple=True, metavar="ID", help="Accept this recorded difference. Repeatable.")
 @known_option
 @click.option("--name", help="The name of the result in the report. Default: the command.")
@@ -31,6 +35,7 @@ from harness.runner.settings import DEFAULT_TIMEOUT
 def command(
     words: tuple[str, ...],
     steps: int,
+    save: Path | None,
     allow: tuple[str, ...],
     known: tuple[Path, ...],
     name: str | None,
@@ -46,7 +51,7 @@ def command(
     """
     from harness.audit.cases import Suite, write_failed
     from harness.audit.command import audit_command, case_info
-    from harness.audit.program import ProgramAudit
+    from harness.audit.program import ProgramAudit, orders_for
     from harness.cli._programs import finish, progress
     from harness.known.record import KnownDifferences
     from harness.store import check_writable
@@ -58,12 +63,21 @@ def command(
     def state() -> str:
         return f"step {min(audit.steps + 1, steps)} of {steps}, {audit.tally.calls:,} calls judged"
 
-    with progress(state) as show:
-        result = audit_command(words, audit, steps, timeout, name or shlex.join(words), show)
+    with contextlib.ExitStack() as stack:
+        orders, capture = orders_for(steps), None
+        if save:
+            from harness.diff.saving import saving
+
+            orders, capture = stack.enter_context(saving(save, words, steps, lambda text: click.echo(text, err=True)))
+        show = stack.enter_context(progress(state))
+        result = audit_command(words, audit, orders, timeout, name or shlex.join(words), show, capture)
+    if capture and not capture.is_sound and not result.is_unexpected(strict):
+        result.status, result.reason = "unjudged", "Nothing was saved: no optimizer made a step."
+        result.unjudged = [result.reason]
     write_failed(audit.calls, out)
     if suite:
         suite.write(result)
     options = [f"--steps={steps}", *(f"--allow={each}" for each in allow), *(f"--known={each}" for each in known)]
-    options += [f"--name={name}"] * bool(name) + [f"--out={out}"]
+    options += [f"--save={save}"] * bool(save) + [f"--name={name}"] * bool(name) + [f"--out={out}"]
     result.command = shlex.join(["parity", "audit", *options, "--", *words])
     finish(result, case_info(result, words), out, strict)

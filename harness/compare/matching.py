@@ -1,12 +1,13 @@
 """Finds the values that both sides computed, by their fingerprints, however each side got there."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from harness.ops.arrays import HostArray
 from parity_recorder.events import Value
 
 from .trace import Trace
@@ -31,7 +32,10 @@ def fingerprint(value: Value) -> tuple[float, ...]:
 
 
 def apart(ours: Value, theirs: Value) -> float:
-    return max(abs(one - other) for one, other in zip(fingerprint(ours), fingerprint(theirs), strict=True))
+    """Two values that share most rows of the smaller are the same value of batches that are cut otherwise."""
+    gap = max(abs(one - other) for one, other in zip(fingerprint(ours), fingerprint(theirs), strict=True))
+    fewer, more = sorted((_rows(ours), _rows(theirs)), key=len)
+    return 0.0 if gap > LOOSE and len(fewer) and _share_found(fewer, KDTree(more), LOOSE) > 0.5 else gap
 
 
 def is_blank(value: Value) -> bool:
@@ -58,3 +62,39 @@ def by_sums(reference: Trace, other: Trace, ends: Ends) -> Matched:
         for values, gaps in zip(sides, nearest, strict=True)
     )
     return ours, theirs
+
+
+def by_rows(tolerance: float, shares: tuple[Mapping[int, float], Mapping[int, float]]) -> Matcher:
+    """For runs that cut their batches otherwise. A value matches if the other side has its rows, in whatever values.
+
+    `shares` says for a value with padding how many of its rows count.
+    """
+
+    def match(reference: Trace, other: Trace, ends: Ends) -> Matched:
+        sides, found = [list(trace.values.values()) for trace in (reference, other)], (set[int](), set[int]())
+        for side in (0, 1) if all(sides) else ():
+            prints = KDTree([fingerprint(value) for value in sides[1 - side]])
+            rows = KDTree(np.unique(np.concatenate([_rows(value) for value in sides[1 - side]]), axis=0))
+            for value in sides[side]:
+                is_whole = prints.query(fingerprint(value), p=np.inf)[0] <= tolerance
+                if is_whole or _share_found(_rows(value), rows, tolerance) >= shares[side].get(value.id, 1):
+                    found[side].add(value.id)
+        return found
+
+    return match
+
+
+def _rows(value: Value) -> HostArray:
+    """Without those that are zero, or hold a mask."""
+    if value.rows is None:
+        return np.empty((0, 2))
+    sizes = np.abs(value.rows).max(axis=1)
+    rows: HostArray = value.rows[(sizes > 0) & (sizes < 1e30)]
+    return rows
+
+
+def _share_found(rows: HostArray, among: KDTree, tolerance: float) -> float:
+    if not len(rows) or not among.n:
+        return 0.0
+    sizes = np.linalg.norm(rows, axis=1)
+    return float(np.mean(among.query(rows)[0] <= tolerance * np.maximum(sizes, np.median(sizes))))

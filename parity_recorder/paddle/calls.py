@@ -157,7 +157,7 @@ class Calls:
         after = iter(events[len(events) - len(instances(Slot, written)) :])
         end = End(number, events[: len(events) - len(instances(Slot, written))], drift=drift)
         end.written = mapped(written, lambda each: next(after) if isinstance(each, Slot) else None)
-        if call.name not in self.defined and any(each.dtype in FLOATS for each in events):
+        if self.session.orders.calls and call.name not in self.defined and any(each.dtype in FLOATS for each in events):
             end.replayed = replayed(call, lambda twin, arrays: twin.values(arrays, is_wide=True)[0], inputs)
         return end
 

@@ -269,7 +269,7 @@ class Gradients:
         asked = {f"{name}.grad": value for name, value in given.items() if positions[name].intersection(shares)}
         grads = mapped(asked, lambda each: shares.get(each.position) if isinstance(each, Slot) else None)
         end = End(number, [], {name: list(each) if isinstance(each, tuple) else each for name, each in grads.items()})
-        if begin.op not in self._calls.defined:
+        if self._calls.session.orders.calls and begin.op not in self._calls.defined:
             count = len(forward.inputs)
             order = [list(shares).index(slot.position) for slot in instances(Slot, asked) if slot.position in shares]
 

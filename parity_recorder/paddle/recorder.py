@@ -13,6 +13,7 @@ from ..session import Session
 from .calls import Calls
 from .custom import CustomLayers
 from .hooks import Hooks
+from .meeting import Loop
 from .steps import Steps
 from .tensors import has_values, unreadable
 
@@ -21,11 +22,15 @@ class Recorder(Session):
     def attach(self) -> None:
         self.calls = Calls(self)
         self.watchers, self.aside = self.calls.watchers, self.calls.aside
-        self._hooks = Hooks(self.orders.functions, self.calls.run)
+        loop = Loop(self.calls) if self.orders.meet else None
+        self._hooks = Hooks(self.orders.functions, loop.around if loop else self.calls.run)
         self.steps = Steps(self.calls, self._hooks)
         self.steps.attach()
         self.calls.gradients.attach()
         CustomLayers(self.calls).attach()
+        self.steps.loop = loop
+        if loop:
+            loop.attach()
         self.undo.callback(self._hooks.remove)
         self._hooks.install()
         self.patch(paddle.nn.Layer, "__init__", self._noting_layers)

@@ -12,6 +12,8 @@ import paddle
 from ..events import Backward, Step, Weight
 from .calls import Calls
 from .hooks import Hooks
+from .meeting import Loop
+from .optimizers import held
 from .tensors import dtype_of, has_values, to_array, unreadable, widened
 
 _SAMPLED = 64
@@ -23,6 +25,7 @@ class Steps:
         self._is_stepping = False
         """An optimizer may wrap another."""
         self._patched: set[type] = set()
+        self.loop: Loop | None = None
 
     def attach(self) -> None:
         self._calls.gradients.watchers.append(self._report_backward)
@@ -44,6 +47,8 @@ class Steps:
             original(optimizer, *args, **kwargs)
             if paddle.in_dynamic_mode() and self._session.is_recording:
                 self._session.optimizer_made(optimizer)
+                if self.loop:
+                    self.loop.optimizer_made(optimizer)
                 for kind in type(optimizer).__mro__:
                     self._patch(kind)
 
@@ -59,6 +64,8 @@ class Steps:
                 return original(optimizer, *args, **kwargs)
             self._hooks.follow_replacements()
             noted = self._before(optimizer)
+            if self.loop:
+                self.loop.step_begins(optimizer)
             self._is_stepping = self._calls.is_stepping = True
             try:
                 result = original(optimizer, *args, **kwargs)
@@ -108,6 +115,8 @@ class Steps:
             is_skipped = bool(getattr(optimizer, "_auxiliary_vars", {}).get("found_inf"))
             has_master = bool(getattr(optimizer, "_master_weights", None))
             weights = [*(_stepped(*each, has_master) for each in noted), *self._left_out()]
+        if self.loop:
+            self.loop.step_ends(optimizer, is_skipped)
         if is_skipped:
             self._session.step_skipped(site)
             return
@@ -123,11 +132,6 @@ class Steps:
             for parameter, name in self.parameters().items()
             if id(parameter) not in taken and parameter._grad_ivar() is not None
         ]
-
-
-def held(optimizer: Any) -> list[Any]:
-    groups = getattr(optimizer, "_param_groups", None) or []
-    return [each for group in groups for each in (group["params"] if isinstance(group, dict) else [group])]
 
 
 def _stepped(parameter: Any, weight: Weight, before: Any, has_master: bool) -> Weight:

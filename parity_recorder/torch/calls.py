@@ -72,7 +72,8 @@ class Calls:
             self.session.sink.send(Unseen(name, reason, self.site(), is_arithmetic))
 
     def end_first_forward(self) -> None:
-        if self._shadows_on and self.session.orders.shadow == "first_forward":
+        # A meeting keeps shadows of its own.
+        if self._shadows_on and (self.session.orders.shadow == "first_forward" or self.session.orders.meet):
             self._shadows_on = False
             self.shadows.clear()
 
@@ -156,7 +157,7 @@ class Calls:
             name: mapped(arguments[name], lambda each: each.new_zeros(()).expand(each.shape)) for name in schema.unread
         }
         plain = {name: self.storages.plain(value) for name, value in (arguments | blank).items()}
-        return Begin(number, schema.name, plain, list(schema.written), site, device, _flags(schema.name, device))
+        return Begin(number, schema.name, plain, list(schema.written), site, device, flags_of(schema.name, device))
 
     def _pass_names_on(self, arguments: dict[str, Any], results: list[Any]) -> None:
         """In an optimizer's step, a temporary belongs to the parameter that it is computed from."""
@@ -168,7 +169,7 @@ class Calls:
                 names.setdefault(self.storages.number(tensor), next(filter(None, own), ""))
 
 
-def _flags(op: str, device: str) -> list[str]:
+def flags_of(op: str, device: str) -> list[str]:
     if device != "cuda":
         return []
     matmul, by_cudnn = torch.backends.cuda.matmul, "conv" in op or "rnn" in op

@@ -12,6 +12,7 @@ from ..attaching import when_imported
 from ..session import Session
 from .calls import Calls, Mode
 from .custom import CustomFunctions
+from .meeting import Loop
 from .steps import Steps
 
 
@@ -20,8 +21,11 @@ class Recorder(Session):
         self.calls = Calls(self)
         registering = torch.nn.modules.module.register_module_module_registration_hook(self.calls.sites.registered)
         self.undo.callback(registering.remove)
+        if self.orders.meet:
+            Loop(self.calls).attach()
         Steps(self.calls).attach()
-        CustomFunctions(self.calls).attach()
+        if self.orders.calls:
+            CustomFunctions(self.calls).attach()
         self.patch(threading.Thread, "start", self._in_every_thread)
         self.undo.callback(when_imported("torch._inductor.output_code", self._count_compiled_regions))
         self.undo.enter_context(Mode(self.calls))

@@ -75,6 +75,10 @@ class Shadows:
             self.of(tensor).copy_(tensor)
             self._written(tensor)
 
+    def drop(self, tensor: Any) -> None:
+        """All of its storage is its own shadow from now on."""
+        self._storages.pop(tensor.untyped_storage(), None)
+
     def expose(self, tensor: Any) -> None:
         """Its memory goes to code that the dispatcher does not see, such as NumPy's, which may write to it."""
         if self.has(tensor):

@@ -13,15 +13,24 @@ from ..events import Site, Value
 from ..tracing import Seen, Tracer
 from .calls import Calls
 from .schemas import Schema
-from .shadows import dtype_name, is_inexact
+from .shadows import Shadows, dtype_name, is_inexact
 from .tensors import tensors_in, to_array
 
 
 class TorchTracer:
     """Call its methods inside `calls.aside()`."""
 
-    def __init__(self, calls: Calls, send: Callable[[Value], None], keep: Container[int] = (), room: int = 0) -> None:
-        self._calls, self._tracer = calls, Tracer(send, keep, room)
+    def __init__(
+        self,
+        calls: Calls,
+        send: Callable[[Value], None],
+        keep: Container[int] = (),
+        room: int = 0,
+        shadows: Shadows | None = None,
+        has_rows: bool = False,
+    ) -> None:
+        self._calls, self.tracer = calls, Tracer(send, keep, room, has_rows)
+        self._shadows = shadows or calls.shadows
         self._names: dict[int, str] = {}
         self._reading: tuple[list[int], dict[str, Any]] | None = None
 
@@ -29,7 +38,7 @@ class TorchTracer:
         self._names[self._calls.storages.number(tensor)] = name
 
     def id_of(self, tensor: Any, site: Site) -> int:
-        return self._tracer.read(self._seen(tensor), site)
+        return self.tracer.read(self._seen(tensor), site)
 
     def begin(self, schema: Schema, arguments: dict[str, Any], site: Site) -> None:
         """Before the op and its shadow run, this sees what an op in place is about to overwrite."""
@@ -37,7 +46,7 @@ class TorchTracer:
         tensors = tensors_in(read.values())
         inputs = [self.id_of(tensor, site) for tensor in tensors if is_inexact(tensor) and tensor.numel()]
         operands = {}
-        if self._tracer.wants(sum(tensor.numel() for tensor in tensors)):
+        if self.tracer.wants(sum(tensor.numel() for tensor in tensors)):
             operands = {name: np.array(self._array(each)) for name, each in read.items() if torch.is_tensor(each)}
         self._reading = inputs, operands
 
@@ -54,14 +63,12 @@ class TorchTracer:
         ids = {}
         for tensor in made.values():
             if is_inexact(tensor) and tensor.numel():
-                drift = self._calls.shadows.measure(tensor)
-                ids[self._tracer.wrote(self._seen(tensor), schema.name, site, inputs, drift, scalars, operands)] = (
-                    tensor
-                )
+                drift = self._shadows.measure(tensor)
+                ids[self.tracer.wrote(self._seen(tensor), schema.name, site, inputs, drift, scalars, operands)] = tensor
         return ids
 
     def _array(self, tensor: Any) -> Any:
-        return to_array(self._calls.shadows.of(tensor))
+        return to_array(self._shadows.of(tensor))
 
     def _seen(self, tensor: Any) -> Seen:
         number, shape = self._calls.storages.number(tensor), tuple(tensor.shape)

@@ -1,0 +1,55 @@
+"""`parity diff`: are two training scripts the same training?"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from harness.cli._options import PATH, POSITIVE
+from harness.runner.settings import DEFAULT_TIMEOUT
+
+
+@click.command()
+@click.argument("reference")
+@click.argument("other")
+@click.option("--steps", type=POSITIVE, default=3, show_default=True, help="Stop after so many optimizer steps.")
+@click.option("--same-weights", is_flag=True, help="Start OTHER from the weights of REFERENCE.")
+@click.option("--same-data", is_flag=True, help="Give OTHER the batches of REFERENCE, where they fit.")
+@click.option("--name", help="The name of the result in the report. Default: the two sides.")
+@click.option(
+    "--out", type=PATH, default="parity-report", show_default=True, metavar="DIR", help="The report that it joins."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    help="Allowed without progress.",
+)
+def command(
+    reference: str,
+    other: str,
+    steps: int,
+    same_weights: bool,
+    same_data: bool,
+    name: str | None,
+    out: Path,
+    timeout: float,
+) -> None:
+    """Say whether two scripts are the same training, and if not, where they part.
+
+    REFERENCE and OTHER are each a quoted command, or a recording from `parity audit --save`.
+    """
+    from harness.cli._programs import finish, progress
+    from harness.diff.command import Diff, Options, case_info
+    from harness.store import check_writable
+
+    with Diff(reference, other, Options(steps, timeout, same_weights, same_data)) as diff:
+        check_writable(out)
+        with progress(lambda: diff.state) as show:
+            result = diff.result(name or f"{other} against {reference}", show)
+    options = [f"--steps={steps}", *["--same-weights"] * same_weights, *["--same-data"] * same_data]
+    options += [f"--name={name}"] * bool(name) + [f"--out={out}"]
+    result.command = shlex.join(["parity", "diff", *options, "--", reference, other])
+    finish(result, case_info(result, reference, other), out, strict=False)

@@ -1,0 +1,1 @@
+"""`parity diff`: records two training scripts, and reports the first thing in which their steps differ."""

@@ -1,0 +1,109 @@
+"""Two runs of the same maths may still differ, if one is further from its shadow than its dtypes explain."""
+
+import math
+
+import numpy as np
+
+from harness.compare import Quantity, precision_finding
+from harness.compare.precision import shortfalls
+from harness.results import Finding
+from parity_recorder.meeting.access import UNITS
+
+from .gradients import unclipped
+from .passes import NAMES, traced
+from .rounding import SINGLE, Compared, norm
+from .step import SIDES, Step, matches_of, named
+from .updates import changes
+
+_LATER = 16
+"""After the first step, each side's real weights have drifted, so only a gross excess counts."""
+
+
+def _drift(compared: list[Compared], side: int) -> float:
+    size = math.hypot(*(each.size(side) for each in compared))
+    return math.hypot(*(each.error(side) for each in compared)) / size if size else 0.0
+
+
+def gradient_precision_finding(step: Step) -> Finding | None:
+    gradients, weights = step.compared(unclipped), step.compared(lambda each: each.before)
+    if not all(step.rounding.has_shadow):
+        return None
+    drifts = [_drift(gradients, side) for side in (0, 1)]
+    # Weights that start from the other side's, rounded, carry that rounding.
+    units = [max(step.rounding.units[side], _drift(weights, side) * (4 if step.previous else 1)) for side in (0, 1)]
+    if step.previous:
+        expected = [max(units[side], min(drifts[1 - side] / units[1 - side], 64) * units[side]) for side in (0, 1)]
+        if all(drifts[side] <= _LATER * (64 if units[side] < 1e-5 else 1) * expected[side] for side in (0, 1)):
+            return None
+    sides = [traced(side) for side in step.sides]
+    for at, side in enumerate(sides):
+        if units[at] > 16 * step.rounding.units[at] and not step.previous:
+            side.trace.dtype = "bfloat16"
+        for each in gradients:
+            name = each.match.name(at)
+            value, layer = next(iter(side.gradients(name)), None), step.sides[at].modules[name].path
+            quantity = Quantity("gradient", each.shadow(at), each.error(at), value, layer)
+            side.trace.quantities[
+                f"gradient of {each.match.pieces[1]}" + f" on rank {max(each.ranks)}" * any(each.ranks)
+            ] = quantity
+    traces = sides[0].trace, sides[1].trace
+    found = (precision_finding(traces, each, step.number, NAMES) for each in shortfalls(*traces))
+    if finding := next(filter(None, found), None):
+        finding.message = f"step {step.number}, gradients: {finding.message[0].lower()}{finding.message[1:]}"
+    return finding
+
+
+def update_precision_finding(step: Step) -> Finding | None:
+    made = [each for each in changes(step) if each.size(0)]
+    for side in (1, 0):
+        if finding := _without_masters(step, made, side) or _real_update_astray(step, made, side):
+            return finding
+    return None
+
+
+def _without_masters(step: Step, made: list[Compared], side: int) -> Finding | None:
+    def dtype(each: Compared, at: int) -> str:
+        update = step.updates(each.match)[at]
+        return update.dtype if update else "float32"
+
+    narrow = [each for each in made if UNITS[dtype(each, side)] > SINGLE >= UNITS[dtype(each, 1 - side)]]
+    if not narrow or (lost := _drift(narrow, side)) <= UNITS[dtype(narrow[0], side)]:
+        return None
+    matches = matches_of(narrow)
+    what = (
+        f"the maths is the same, but the real updates of {SIDES[side]} are {lost:.2g} of their size from the exact ones"
+    )
+    cause = (
+        f"it has no float32 master weights, and adds the updates of {named(matches, len(matches_of(made)))} to"
+        f" {dtype(narrow[0], side)} values, where small ones are lost to rounding"
+    )
+    sites = step.update_sites(matches[0], lambda each: each.made_at or each.stepped_at)
+    finding = step.finding("update", "no_master_weights", what, cause, sites, matches)
+    finding.check = "precision"
+    return finding
+
+
+def _real_update_astray(step: Step, made: list[Compared], side: int) -> Finding | None:
+    """Adam divides by each gradient's size. If rounding flips a share of them, it moves by the root of that share."""
+    gradients = {(each.match, each.ranks): each for each in step.compared(lambda each: each.gradient)}
+    overall, wrong = _drift(list(gradients.values()), side), []
+    for each in made:
+        gradient, update = gradients.get((each.match, each.ranks)), step.updates(each.match)[side]
+        if gradient is None or update is None or len(each.shadow(side)) < 8:
+            continue
+        drift = max(overall, _drift([gradient], side), UNITS[update.dtype])
+        limit = 8 * UNITS[update.dtype] * each.carried + 8 * math.sqrt(drift) * each.size(side)
+        if not each.error(side) <= limit and norm(each.shadow(side)) < math.inf:
+            wrong.append(each)
+    errors = np.array([each.error(side) for each in wrong])
+    # A few elements whose gradient is zero but for rounding can carry one small weight off.
+    if not wrong or (len(wrong) < len(made) / 2 and np.isfinite(errors).all()):
+        return None
+    matches = matches_of(wrong)
+    what = f"the maths is the same, but the real updates of {named(matches, len(matches_of(made)))} in {SIDES[side]}"
+    what += f" are {_drift(wrong, side):.2g} of their size from the exact ones"
+    cause = "its optimizer loses precision, or a kernel is wrong. `parity audit` tells which"
+    sites = step.update_sites(matches[0], lambda each: each.stepped_at)
+    finding = step.finding("update", "precision_lost", what, cause, sites, matches)
+    finding.check = "precision"
+    return finding

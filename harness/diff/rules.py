@@ -1,0 +1,43 @@
+"""Asks the catalogue whether one side's optimizer follows a listed variant of its rule."""
+
+import numpy as np
+
+from harness.ops import RULES, Rule
+from harness.ops.arrays import HostArray
+
+from .rounding import Compared, norm
+from .step import SIDES, Side, Step
+
+
+def rule_cause(step: Step, wrong: list[Compared]) -> tuple[str, str] | None:
+    """From a vector, since those are recorded whole."""
+    vectors = [each for each in wrong if each.views[0].shape[-1] == 1]
+    if not vectors:
+        return None
+    vector = max(vectors, key=lambda each: norm(each.shadow(1) - each.shadow(0)))
+    for update in filter(None, step.updates(vector.match)):
+        if (kind := RULES.get(update.settings["type"])) is None:
+            continue
+        try:
+            rule = kind(**{name: value for name, value in update.settings.items() if name in kind.model_fields})
+        except ValueError:
+            continue
+        for side in (1, 0):
+            if _gives(step, vector, side=1 - side, rule=rule):
+                for variant in rule.variants():
+                    if _gives(step, vector, side, rule.varied(variant)):
+                        return variant.key, f"in {SIDES[side]}, {variant.cause}"
+    return None
+
+
+def _gives(step: Step, vector: Compared, side: int, rule: Rule) -> bool:
+    own, match, expected = step.sides[side], vector.match, vector.shadow(side)
+    state = {name: np.full_like(expected, fill) for name, fill in rule.initial_state().items()}
+    updates = (Side(own.recording, index).update(match.name(side)) for index in range(own.index + 1))
+    made: HostArray = np.zeros_like(expected)
+    for count, update in enumerate((each for each in updates if each and each.gradient), 1):
+        assert update.gradient
+        weight, gradient = (match.view(side, each)[:, 1] for each in (update.before, update.gradient))
+        taken, state = rule.update(weight, gradient, state, count, update.settings.get("lr", rule.lr))
+        made = -np.asarray(taken)
+    return norm(made - expected) <= 0.05 * norm(vector.shadow(1) - vector.shadow(0))
