@@ -144,7 +144,7 @@ differences:
     versions: '>=2.9'
     shown_by: {case: normalize_gradient_in_float16, adapter: torch}
     tried: *torch
-    op: [binary_cross_entropy, cosine_similarity, normalize]
+    op: [binary_cross_entropy, cosine_similarity, normalize, pairwise_distance]
     phase: backward
     variant: underflow
     when: {dtype: float16}

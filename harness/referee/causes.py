@@ -186,6 +186,9 @@ class _Search:
                 yield from (base.adding(change).but(overflows=True) for change in variants if change not in alike)
             elif not np.any(np.nan_to_num(check.got, posinf=0, neginf=0)):
                 yield from out_of_range
+        if check.is_half and self._measure and self._measure.error is not None and self._measure.ratio == np.inf:
+            # Half precision leaves its range easily, and any guess with a wide bound would fit that too.
+            yield from out_of_range
         if check.got is not None and check.got.dtype.kind == "i" and check.is_stretch:
             # A few indices fit almost any change to the layers before them.
             return

@@ -264,9 +264,10 @@ class PassChecks:
         )
 
     def _share_storage(self, path: str, node: Node) -> Dtype | None:
-        own = FLOATS.get(self._step.tensors.specs[path].dtype)
-        is_narrower = node.precision and node.precision.casts and own and node.precision.storage.bits < own.bits
-        return node.precision.storage if node.precision and is_narrower else own
+        spec, precision = self._step.tensors.specs[path], node.precision
+        own = FLOATS.get(spec.dtype)
+        is_narrower = precision and precision.converts(spec) and own and precision.storage.bits < own.bits
+        return precision.storage if precision and is_narrower else own
 
     def _gradient(self, place: int, path: str) -> Check:
         truth = self._truth[place]

@@ -135,11 +135,12 @@ class Replay:
 
     def gradient_storage(self, path: str) -> Dtype | None:
         """The narrowest dtype that a gradient passes through. Under autocast that is its readers'."""
-        own = FLOATS.get(self.given.specs[path].dtype)
-        if not self._has_casts:
+        spec = self.given.specs[path]
+        own = FLOATS.get(spec.dtype)
+        if spec.shape and not self._has_casts:
             return own
         casts = (reader.node.precision for reader in self.unrecorded_readers(path))
-        dtypes = [own, *(each.storage for each in casts if each and each.casts)]
+        dtypes = [own, *(each.storage for each in casts if each and each.converts(spec))]
         return min(filter(None, dtypes), key=lambda dtype: dtype.bits, default=None)
 
     def stored_total(self, terms: Iterable[Array], storage: Dtype | None) -> Array:

@@ -91,6 +91,16 @@ def test_an_update_that_leaves_the_numbers_is_found(dtype, value):
     assert [each[:2] for each in found(text, spoiled)] == [("head", "update")]
 
 
+def test_a_gradient_of_zero_over_a_vanished_eps_is_named_as_an_underflow():
+    result = on_torch("""
+    dtype: float16
+    inputs: {x: {values: [[0, 1]]}}
+    model: [{op: linear, out_features: 1}, sum]
+    train: {steps: 1, optimizer: rmsprop}
+    """)
+    assert (result.status, result.findings[0].variant) == ("known", "underflow")
+
+
 def test_lost_updates_hide_no_fault_in_a_weight_that_moves():
     def one_moved(bench):
         bench.after_step.append(lambda: bench.tensor("head.weight").data[0, :1].mul_(1.05))
@@ -112,8 +122,13 @@ def test_lost_updates_hide_no_fault_in_a_weight_that_moves():
           - {op: cosine_similarity, inputs: [fc, y]}
           - {op: binary_cross_entropy_with_logits, inputs: [fc, y], pos_weight: [0.7, 1.1]}
         """,
+        """
+        autocast: bfloat16
+        inputs: {x: {shape: [8, 4]}, shift: {shape: [], requires_grad: true}}
+        model: [{op: linear, name: fc, out_features: 2}, {op: add, inputs: [fc, shift]}]
+        """,
     ],
-    ids=["count_of_ties", "product", "mixed_operands"],
+    ids=["count_of_ties", "product", "mixed_operands", "float32_scalar"],
 )
 def test_a_right_kernel_that_rounds_inside_passes(text):
     assert on_torch(text).status == "pass"
