@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from harness.ops.dtypes import FLOATS
+import numpy as np
+
+from harness.ops.dtypes import FLOATS, float_dtype
 from harness.results import Remark
 from parity_recorder.events import Begin, End, Note, Step, Weight
 
 from .calls import call_site
-from .reading import outputs_of
+from .reading import kernel_name, outputs_of, parts_of
 
+_UPDATING = ("add", "lerp", "sub")
 _MOST_LISTED = 5
 _MOST_PLACES = 3
 _NOTABLE_LOSS = 0.01
@@ -18,7 +21,7 @@ _GROWTH = 8
 """An op loses precision if its result is this much further from its shadow than its inputs and one rounding are."""
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = len(names) - _MOST_LISTED
     return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
@@ -28,6 +31,7 @@ class Remarks:
         self._weights: dict[str, Weight] = {}
         self._with_gradient: set[str] = set()
         self._due, self._lost = Counter[str](), Counter[str]()
+        self._by_hand: dict[tuple[str | None, str], Counter[str]] = {}
         self._step_source: str | None = None
         self._places: dict[tuple[str | None, ...], tuple[float, Remark]] = {}
         self._notes: dict[tuple[str, str | None], Remark] = {}
@@ -46,6 +50,22 @@ class Remarks:
         self._notes.setdefault((event.kind, source), remark)
 
     def call(self, begin: Begin, end: End) -> None:
+        self._note_precision(begin, end)
+        is_by_hand = begin.site.phase == "forward" and not begin.site.module and begin.written == ["self"]
+        if is_by_hand and kernel_name(begin.op) in _UPDATING:
+            self._note_update(begin, end)
+
+    def _note_update(self, begin: Begin, end: End) -> None:
+        """One that no optimizer makes: a hand-written step, or a moving average of the weights."""
+        source = begin.site.source or begin.site.library_source
+        for call, _ in parts_of(begin, end):
+            (before, other, *_), dtype = call.arguments.values(), float_dtype(call.result)
+            if dtype and dtype.is_half:
+                is_due = np.broadcast_to(other != (before if call.name == "lerp" else 0), before.shape)
+                counts = self._by_hand.setdefault((source, dtype.name), Counter())
+                counts.update(due=int(is_due.sum()), lost=int((is_due & (call.result == before)).sum()))
+
+    def _note_precision(self, begin: Begin, end: End) -> None:
         dtype = next((FLOATS[each.dtype] for each in outputs_of(end) if each.dtype in FLOATS), None)
         if not end.drift or not dtype or (growth := end.drift[1] / max(end.drift[0], dtype.unit)) < _GROWTH:
             return
@@ -73,15 +93,19 @@ class Remarks:
     def _about(self, weights: list[Weight], kind: str, what: str) -> Iterator[Remark]:
         if weights:
             size, total = (sum(each.size for each in group) for group in (weights, self._weights.values()))
-            text = f"{size:,} of {total:,} weights {what}: {_listed([each.name for each in weights])}."
+            text = f"{size:,} of {total:,} weights {what}: {listed([each.name for each in weights])}."
             yield Remark(kind=kind, message=text, size=size / max(total, 1), source=self._step_source)
 
     def _lost_updates(self) -> Iterator[Remark]:
+        for (source, dtype), counts in self._by_hand.items():
+            if (share := counts["lost"] / max(counts["due"], 1)) >= _NOTABLE_LOSS:
+                text = f"{share:.0%} of the updates made here are lost to rounding: those {dtype} values did not move."
+                yield Remark(kind="lost_update", message=text, size=share, source=source)
         if (share := self._lost.total() / max(self._due.total(), 1)) >= _NOTABLE_LOSS:
             worst = sorted(+self._lost, key=lambda name: -self._lost[name] / self._due[name])
             shares = [f"{name} ({self._lost[name] / self._due[name]:.0%})" for name in worst]
             text = (
                 f"{share:.0%} of the updates are lost to rounding: those {self._weights[worst[0]].dtype} weights had "
             )
-            text += f"a gradient, and did not move. Most in {_listed(shares)}. Keep float32 master weights."
+            text += f"a gradient, and did not move. Most in {listed(shares)}. Keep float32 master weights."
             yield Remark(kind="lost_update", message=text, size=share, source=self._step_source)

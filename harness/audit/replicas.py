@@ -5,16 +5,28 @@ import numpy as np
 from harness.results import Finding, Remark
 from parity_recorder.events import Step, Weight
 
+from .remarks import listed
+
 
 class Replicas:
-    """Ranks hold replicas if they are wrapped so, start alike, or share their gradients. Shards do none of these."""
+    """A module is replicated if it is wrapped so, starts alike, or shares its gradients. A shard does none of these."""
 
     def __init__(self) -> None:
         self.findings: list[Finding] = []
-        self.remarks: list[Remark] = []
         self._first: dict[tuple[int, str], Step] = {}
         """By step and first parameter, the rank that reported first."""
-        self._are_replicas: dict[str, bool] = {}
+        self._is_replicated: dict[str, bool] = {}
+
+    @property
+    def remarks(self) -> list[Remark]:
+        if not (shards := [module for module, is_replicated in self._is_replicated.items() if not is_replicated]):
+            return []
+        text = (
+            "These start unlike between ranks and get other gradients, so they are taken for shards and not compared: "
+        )
+        return [
+            Remark(kind="unlike_ranks", message=f"{text}{listed(shards)}.", size=len(shards) / len(self._is_replicated))
+        ]
 
     def step(self, event: Step) -> None:
         weights = [each for each in event.weights if each.hashes]
@@ -24,19 +36,23 @@ class Replicas:
         theirs = {each.name: each for each in other.weights if each.hashes}
         pairs = [(each, theirs[each.name]) for each in weights if each.name in theirs]
         pairs = [(ours, their) for ours, their in pairs if ours.size == their.size]
-        if other.rank == event.rank or not pairs:
+        if other.rank == event.rank:
             return
-        differing = [[ours for ours, their in pairs if _hash(ours, at) != _hash(their, at)] for at in range(3)]
-        at_start, in_gradient, after = differing
-        ranks = f"ranks {min(event.rank, other.rank)} and {max(event.rank, other.rank)}"
-        if weights[0].name not in self._are_replicas:
-            self._are_replicas[weights[0].name] = event.is_replicated or not at_start or not in_gradient
-            if not self._are_replicas[weights[0].name]:
-                text = f"{len(at_start)} of {len(pairs)} parameters start unlike on {ranks}, and get other gradients. "
-                text += "They are taken for shards, and are not compared."
-                self.remarks.append(Remark(kind="unlike_ranks", message=text, size=len(at_start) / len(pairs)))
-        if self._are_replicas[weights[0].name] and after:
-            self.findings.append(_finding(event, ranks, after, theirs[after[0].name], at_start, in_gradient))
+        at_start, in_gradient, after = (
+            [ours for ours, their in pairs if _hash(ours, at) != _hash(their, at)] for at in range(3)
+        )
+        # By module, since a shard of a bias starts from zeros on every rank.
+        unlike = {_module(each) for each in at_start}
+        unlike &= {_module(each) for each in (*in_gradient, *(each for each in weights if not each.has_gradient))}
+        for ours, _ in pairs:
+            self._is_replicated.setdefault(_module(ours), event.is_replicated or _module(ours) not in unlike)
+        if drifting := [each for each in after if self._is_replicated[_module(each)]]:
+            ranks = f"ranks {min(event.rank, other.rank)} and {max(event.rank, other.rank)}"
+            self.findings.append(_finding(event, ranks, drifting, theirs[drifting[0].name], at_start, in_gradient))
+
+
+def _module(weight: Weight) -> str:
+    return weight.name.rpartition(".")[0] or weight.name
 
 
 def _hash(weight: Weight, position: int) -> str:
@@ -59,7 +75,7 @@ def _finding(
     more = f" So do {len(after) - 1} other parameters." if len(after) > 1 else ""
     return Finding(
         step=event.site.step,
-        node=first.name.rpartition(".")[0] or first.name,
+        node=_module(first),
         op=event.optimizer.lower(),
         phase="update",
         tensor=first.name,

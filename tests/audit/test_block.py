@@ -160,6 +160,14 @@ def test_weights_that_do_not_train_are_remarked_on():
     assert "head.weight" in remarks(result, "not_optimized")[0].message
 
 
+def test_a_moving_average_that_cannot_move_is_remarked_on():
+    def work():
+        torch.ones(64, dtype=torch.bfloat16).lerp_(torch.full((64,), 2.0).bfloat16(), 0.001)
+
+    (remark,) = remarks(audit(work), "lost_update")
+    assert (remark.size, remark.source.endswith(line_of(work, 1))) == (1, True)
+
+
 def test_the_place_where_precision_is_lost_is_remarked_on():
     def middle(h):
         far = h + 3000
