@@ -14,7 +14,7 @@ from harness.ops.broadcasting import Binary
 from harness.ops.dtypes import float_dtype
 from harness.ops.unary import Pointwise
 
-from .screens import SIMPLE, unlike_ours, unsettled
+from .screens import SIMPLE, is_right_product, unlike_ours, unsettled
 
 _PIECE = 1 << 17
 """Elements. The referee's temporaries for so many stay in the cache."""
@@ -90,7 +90,10 @@ def pieces(claim: Claim | UpdateClaim) -> Iterator[Piece]:
         cut = {id(each) for each, _ in claim.cut}
         whole = sum(each.size for each in arrays_of(claim) if id(each) not in cut)
         # An operand that is not cut is converted again for each piece, which must outweigh it.
-        yield from (_part(claim, part) for part in _slices(claim.cut, max(_ROWS, whole) if whole > _PIECE else _PIECE))
+        for part in _slices(claim.cut, max(_ROWS, whole) if whole > _PIECE else _PIECE):
+            piece = _part(claim, part)
+            assert isinstance(piece.claim, Claim)
+            yield Piece(None, settled=np.size(piece.claim.result)) if is_right_product(piece.claim) else piece
         return
     if got.size > _PIECE:
         claim = _along_an_axis(claim, got)

@@ -4,11 +4,12 @@ Most of an optimizer's work is such arithmetic, and the referee's bounds would t
 fails an element: what it leaves goes to the referee.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from harness.adapter.calls import Expression, UpdateClaim
+from harness.adapter.calls import Claim, Expression, UpdateClaim
 from harness.ops import Call
 from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOAT32, Dtype, widened
@@ -17,6 +18,8 @@ from harness.referee.measure import SAFETY, root_mean_square
 SIMPLE = frozenset("add cast div identity mul neg sqrt sub".split())
 """Each is one correctly rounded operation, so a float32 result is no further from the truth than its bound."""
 _PARAMETER = "parameter"
+_LARGE_PRODUCT = 1 << 14
+_TERMS_APART = 8
 
 
 def unlike_ours(
@@ -46,6 +49,41 @@ def unlike_ours(
     size *= 2 * dtype.unit
     is_unlike &= ~(np.abs(got - ours) < size)
     return is_unlike
+
+
+def is_right_product(claim: Claim) -> bool:
+    """Whether a large float32 matrix product is within its allowance throughout.
+
+    The allowance follows the norm of each sum's terms, which takes a second product. Some of the terms give a
+    smaller allowance, which nearly every right element meets. The others are given their own.
+    """
+    node, got = claim.expression, claim.result
+    if node.op.name not in ("linear", "matmul") or got is None or got.ndim != 2 or got.size < _LARGE_PRODUCT:
+        return False
+    left, right = node.inputs if node.op.name == "matmul" else (node.inputs[0], node.weights["weight"].T)
+    if not all(isinstance(each, np.ndarray) and each.dtype == FLOAT32.name for each in (left, right, got)):
+        return False
+    assert isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    exact = left.astype(np.float64) @ right.astype(np.float64)
+    if exact.shape != got.shape:
+        return False
+    halves = np.multiply(exact, 0.5, dtype=np.float32)
+    np.abs(halves, out=halves)
+    exact += node.weights.get("bias", 0)
+    exact -= got
+    errors = np.abs(exact, dtype=np.float32)
+    errors /= SAFETY * FLOAT32.unit * math.sqrt(len(right))
+    sizes = np.sqrt(np.square(left[:, ::_TERMS_APART]) @ np.square(right[::_TERMS_APART]))
+    sizes += halves
+    sizes += FLOAT32.smallest
+    ratios = errors / sizes
+    if not ratios.max() <= 1:
+        rows, columns = np.nonzero(~(ratios <= 1))
+        if len(rows) * len(right) > _TERMS_APART * got.size:
+            return False
+        norms = np.linalg.norm(left[rows] * right.T[columns], axis=1)
+        ratios[rows, columns] = errors[rows, columns] / (norms + halves[rows, columns])
+    return bool(ratios.max() <= 1 and root_mean_square(ratios) <= 0.5 and sizes.max() < np.inf)
 
 
 def unsettled(claim: UpdateClaim) -> HostArray | None:
