@@ -18,6 +18,7 @@ GROUPS = {
     "suite": ("commands", "suite"),
     "steps": ("steps", "against_frameworks"),
     "audit": ("steps", "audited"),
+    "script": ("scripts", "audited_script"),
     "diff": ("diffing", "two_scripts"),
     "imports": ("commands", "imports"),
     "growth": ("growth", "growth"),
@@ -54,9 +55,11 @@ def _compile_project() -> None:
 
 def _cells(row: Row) -> list[str]:
     cells = [row.work, f"{row.ours:.4g} {row.unit}", row.against]
-    if row.theirs is None or row.target is None:
+    if row.theirs is None:
         return [*cells, "", "", "", "yes"]
     ratio = row.ours / row.theirs
+    if row.target is None:
+        return [*cells, f"{row.theirs:.4g} {row.unit}", f"{ratio:.3g}x", "", ""]
     met = "yes" if ratio <= row.target else "no"
     return [*cells, f"{row.theirs:.4g} {row.unit}", f"{ratio:.3g}x", f"{row.target:g}x", met]
 

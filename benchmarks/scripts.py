@@ -33,7 +33,7 @@ def _costs(bench: Bench, *options: str, before: tuple[str, ...] = (), path: str 
     bench.output([*before, sys.executable, _SCRIPT, "costs.json", f"--steps={_STEPS}", *options], environment)
     costs = json.loads((bench.folder / "costs.json").read_text())
     first, *later = (end["seconds"] - start["seconds"] for start, end in itertools.pairwise(costs))
-    return Costs(first, sum(later) / len(later), [each["peak"] for each in costs[1:]])
+    return Costs(first, sum(later) / max(len(later), 1), [each["peak"] for each in costs[1:]])
 
 
 def _audited(bench: Bench, *options: str) -> Costs:
@@ -61,10 +61,11 @@ def audited_script(bench: Bench) -> Iterator[Row]:
         yield Row(f"The same after {_STEPS} steps", ours.peaks[-1], "after 2 steps", ours.peaks[1], 1.1, "MiB")
         if not options and (path := os.environ.get(_PEER)):
             for task in ("statistics", "tensor"):
-                peer = _median(bench, functools.partial(_costs, bench, f"--msprobe={task}", path=path))
+                # One step, since its tensors fill some ten gigabytes.
+                peer = _costs(bench, f"--msprobe={task}", "--steps=1", path=path)
                 dumped = [each for each in (bench.folder / "dump").rglob("*") if each.is_file()]
-                size = sum(each.stat().st_size for each in dumped) / _STEPS / 2**20
+                size = sum(each.stat().st_size for each in dumped) / 2**20
                 require(size > 0, "msprobe dumped nothing")
                 shutil.rmtree(bench.folder / "dump")
-                against = f"msprobe's `{task}` dump ({size:,.1f} MiB a step), which judges nothing"
-                yield Row(f"Audited step: {work}", ours.later, against, peer.later)
+                against = f"msprobe's `{task}` dump ({size:,.1f} MiB), which judges nothing"
+                yield Row(f"Audited first step: {work}", ours.first, against, peer.first)
