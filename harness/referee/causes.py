@@ -210,7 +210,9 @@ class _Search:
             list(half_causes.coarser_arithmetic(check, base, self._measure)) if self._measure and has_errors else []
         )
         # A sum of equal terms that has stalled is also some factor of the right one.
-        if has_errors and not (coarser and self._has_few_values() and any(fits(check, each) for each in coarser)):
+        # And under a wide allowance, some number fits a lone element that is off.
+        is_vague = bool(coarser) and (self._has_few_values() or self._has_few_misses())
+        if has_errors and not (is_vague and any(fits(check, each) for each in coarser)):
             yield from self._with_a_number()
         yield from coarser
         yield from out_of_range
@@ -231,6 +233,10 @@ class _Search:
             return False
         left, before = (np.abs(wrong.got - each)[where].sum() for each in (other, wrong.expected))
         return bool(np.inf > left > _HARDLY_CLOSER * before)
+
+    def _has_few_misses(self) -> bool:
+        assert self._measure
+        return self._measure.outside() < _FEWEST_VALUES
 
     def _has_few_values(self) -> bool:
         assert self._measure

@@ -83,6 +83,9 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
         # No operand moves the samples' positions, which are rounded at the length of an axis.
         longest = max(max(each.shape[2:]) for each in (*exact, *tensors_in(arguments.values())))
         moved[0] += _FLOAT32_EPS * longest * exact[0].std() / _NOISE_OVER_MOVEMENT**2
+    if schema.name == "aten._ctc_loss_backward":
+        # At each time step it rounds a logarithm that is far larger than one ulp of an operand can move.
+        moved[0] *= 1 + len(moved[0]) ** 0.5 / 2
     # The op's own roundings show when it runs as it is on operands one ulp away. A fault is in both runs, and cancels.
     with contextlib.suppress(*_REFUSALS):
         noises = _movements(outcome(is_wide=False, shake=0), lambda: outcome(is_wide=False, shake=2))

@@ -118,7 +118,7 @@ ARCHITECTURES = {
 
 def built(name):
     """The model, in train mode, and its batch."""
-    torch.manual_seed(0)
+    transformers.set_seed(0)
     (batch, settings), model = ARCHITECTURES[name], getattr(transformers, name)
     return model(model.config_class(**settings)).train(), batch()
 

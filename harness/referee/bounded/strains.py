@@ -15,6 +15,8 @@ _SCALES = (1.0, 1.1, 1.27, 1.43, 1.61, 1.83)
 _MANY = 0.9
 _SHORT = 32
 """So few roundings stay within the usual allowance however they fall."""
+_STRAYED = 1.25
+"""Terms of one sign stay below this."""
 _CHUNK = 1 << 17
 
 
@@ -91,7 +93,20 @@ class AddedInOrder(SecondOrder):
             return total
         if function is not np.matmul:
             return self.make(total.value, np.maximum(total.bound(), function(a, b).bound()))
+        if a.ndim > 1 and b.ndim > 1:
+            # Among millions of sums, some stray far from both zero and their total, and are rounded out there.
+            walk = self.unit * _norm_of_partial_sums(a.value, b.value)
+            total = self.make(total.value, total.bound() + np.where(walk > _STRAYED * total.bound(), walk, 0))
         return self._widened(total, lambda scale: matmul_in_order(a.value * scale, b.value, "float32"))
+
+
+def _norm_of_partial_sums(a: Array, b: Array) -> Array:
+    length = a.shape[-1]
+    stride, partial, squares = -(-length // _SHORT), 0.0, 0.0
+    for start in range(0, length, stride):
+        partial = partial + a[..., start : start + stride] @ b[..., start : start + stride, :]
+        squares = squares + np.square(partial) * stride
+    return np.sqrt(squares)
 
 
 def terms_first(values: Array, axis: Any, shape: tuple[int, ...]) -> Array:
