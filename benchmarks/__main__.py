@@ -20,6 +20,7 @@ GROUPS = {
     "audit": ("steps", "audited"),
     "script": ("scripts", "audited_script"),
     "diff": ("diffing", "two_scripts"),
+    "port": ("porting", "against_a_bare_step"),
     "imports": ("commands", "imports"),
     "growth": ("growth", "growth"),
     "memory": ("growth", "memory"),

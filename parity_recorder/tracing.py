@@ -14,13 +14,14 @@ from .sketches import row_sketch
 
 _CHUNK = 1 << 15
 _MOST_ROWS = 1 << 15
+_FEWEST_KEPT = 16
 _HUGE = 1e30
 _FLOAT16_MIN = -65504.0
 
 
 def is_masked(values: Any) -> Any:
-    """A mask is minus infinity, or the least number of a dtype, which a score may have been added to."""
-    return (values < -_HUGE) | (np.abs(values - _FLOAT16_MIN) < 256)
+    """A mask is minus infinity, -1e9 or the least number of a dtype, which a score may have been added to."""
+    return (values < -_HUGE) | (np.abs(values - _FLOAT16_MIN) < 256) | (np.abs(values + 1e9) < 256)
 
 
 def sums_of(shadow: Any) -> list[float]:
@@ -62,10 +63,15 @@ class Seen:
 
 class Tracer:
     def __init__(
-        self, send: Callable[[Value], None], keep: Container[int] = (), room: int = 0, has_rows: bool = False
+        self,
+        send: Callable[[Value], None],
+        keep: Container[int] = (),
+        room: int = 0,
+        has_rows: bool = False,
+        only_kept: bool = False,
     ) -> None:
         """Whole shadows are kept of the values in `keep`, and of the others until they have `room` elements in all."""
-        self._send, self._keep, self._room = send, keep, room
+        self._send, self._keep, self._room, self._only_kept = send, keep, room, only_kept
         self._latest: dict[Hashable, tuple[int, int]] = {}
         """For each storage: the value that was last written to it, and its size."""
         self._views: dict[tuple[int, Hashable], int] = {}
@@ -93,7 +99,7 @@ class Tracer:
 
     def wants(self, size: int) -> bool:
         """Whether the next value will be kept whole."""
-        return self.next_id in self._keep or size <= self._room
+        return self.next_id in self._keep or size * _FEWEST_KEPT <= self._room
 
     def wrote(
         self,
@@ -124,6 +130,9 @@ class Tracer:
         arguments: Mapping[str, Any],
         operands: Mapping[str, Any],
     ) -> int:
+        if self._only_kept and self.next_id not in self._keep:
+            self.next_id += 1
+            return self.next_id - 1
         shadow = tensor.shadow()
         value = Value(self.next_id, op, site, list(dict.fromkeys(inputs)), list(tensor.shape), tensor.dtype, [], drift)
         value.sums, value.arguments, value.name = sums_of(shadow), dict(arguments), "" if op else tensor.name

@@ -10,13 +10,16 @@ import numpy as np
 import paddle
 from paddle.nn.layer import transformer
 
-from harness.adapter.models import Model, Observer, StandIn, Tensor, plain_settings
+from harness.adapter.models import StandIn, Tensor, plain_settings
 from harness.adapter.ops import OPS
 from harness.adapter.table import ops_by_call
+from parity_recorder.paddle.tensors import from_array, to_array, widened
 
 from .reading import Reading
 from .rows import ROWS
 
+Around = Callable[[Any, Callable[[], Any]], Any]
+"""Takes a result, and a function that gives what replaces it."""
 CALLS = ops_by_call(ROWS)
 _WITH_DIFFERENCES = (
     "avg_pool1d avg_pool2d avg_pool3d conv1d conv2d conv3d cosine_similarity cross_entropy embedding log_softmax "
@@ -46,13 +49,13 @@ def _read_renamed(op: str, bound: inspect.BoundArguments) -> Reading | None:
     return Reading(dict(zip(names, tensors, strict=True))) if len(tensors) == len(names) else None
 
 
-def replacements(model: Model, observer: Observer) -> list[tuple[Any, str, Callable[..., Any]]]:
-    """For each function: its owner, its name, and a form of it that shows its calls to the observer."""
+def replacements(stand_in: Callable[..., StandIn | None], around: Around) -> list[tuple[Any, str, Callable[..., Any]]]:
+    """For each function: its owner, its name, and a form of it whose result `stand_in` may replace."""
     watched = []
     for call, (op, _) in CALLS.items():
         if op in _WITH_DIFFERENCES:
             owner, _, name = call.rpartition(".")
-            watched.append((pkgutil.resolve_name(owner), name, _watched(model, observer, call, op)))
+            watched.append((pkgutil.resolve_name(owner), name, _watched(stand_in, around, call, op)))
     return [*watched, (transformer, "_convert_attention_mask", partial(_marked, transformer._convert_attention_mask))]
 
 
@@ -64,43 +67,48 @@ def _marked(convert: Any, mask: Tensor, dtype: Any) -> Tensor:
     return converted
 
 
-def _watched(model: Model, observer: Observer, call: str, op: str) -> Callable[..., Any]:
+def _watched(stand_in: Callable[..., StandIn | None], around: Around, call: str, op: str) -> Callable[..., Any]:
     original = pkgutil.resolve_name(call)
+    signature = inspect.signature(original)
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
         try:
-            given = inspect.signature(original).bind(*args, **kwargs)
+            given = signature.bind(*args, **kwargs)
         except TypeError:
             return result  # An argument went by one of its other names.
-        if not model.is_tensor(result) or (reading := read(call, given)) is None:
-            return result
-        operands = {name: tensor for name, tensor in reading.operands.items() if tensor is not None}
-        arrays = {name: model.array(tensor) for name, tensor in operands.items()}
-        output = model.array(result).transpose(reading.axes or list(range(result.ndim)))
-        if (stand_in := observer.function(op, reading.settings, arrays, output)) is None:
-            return result
-        result = _applied(model, stand_in, operands)
-        return result.transpose(reading.axes) if reading.axes else result
+        return around(result, partial(_replaced, stand_in, call, op, given, result))
 
     return watched
 
 
-def _applied(model: Model, stand_in: StandIn, operands: dict[str, Tensor]) -> Tensor:
-    sources = {name: tensor.clone() for name, tensor in operands.items() if model.needs_gradient(tensor)}
-    if not sources:
-        return model.tensor(stand_in.output)
+def _replaced(
+    stand_in: Callable[..., StandIn | None], call: str, op: str, given: inspect.BoundArguments, result: Any
+) -> Any:
+    if not isinstance(result, paddle.Tensor) or (reading := read(call, given)) is None:
+        return result
+    operands = {name: tensor for name, tensor in reading.operands.items() if tensor is not None}
+    arrays = {name: widened(to_array(tensor)) for name, tensor in operands.items()}
+    output = to_array(result).transpose(reading.axes or list(range(result.ndim)))
+    if (found := stand_in(op, reading.settings, arrays, output)) is None:
+        return result
+    applied = _applied(found, operands, result.place)
+    return applied.transpose(reading.axes) if reading.axes else applied
+
+
+def _applied(stand_in: StandIn, operands: dict[str, Tensor], place: Any) -> Tensor:
+    sources = {name: tensor.clone() for name, tensor in operands.items() if not tensor.stop_gradient}
+    if not sources or not paddle.is_grad_enabled():
+        return from_array(stand_in.output, place)
 
     class Catalogue(paddle.autograd.PyLayer):  # type: ignore[misc]
         @staticmethod
         def forward(context: Any, *tensors: Tensor) -> Tensor:
-            return model.tensor(stand_in.output)
+            return from_array(stand_in.output, place)
 
         @staticmethod
         def backward(context: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-            found = stand_in.backward(model.array(gradient))
-            return tuple(
-                model.tensor(np.asarray(found.get(name, np.zeros(tensor.shape)))) for name, tensor in sources.items()
-            )
+            found = stand_in.backward(to_array(gradient))
+            return tuple(from_array(found.get(name, np.zeros(each.shape)), place) for name, each in sources.items())
 
     return Catalogue.apply(*sources.values())

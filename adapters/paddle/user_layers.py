@@ -5,7 +5,7 @@ from typing import Any
 from paddle import nn
 from paddle.nn.layer.rnn import RNNBase
 
-from harness.adapter.models import Layer, Settings, Weight, describe_dropout, plain_settings, switch_off_drop_path
+from harness.adapter.models import Layer, Settings, Weight, describe_dropout, drop_path_of, plain_settings
 from harness.adapter.table import Row, ops_by_layer
 
 from .rows import ROWS
@@ -28,7 +28,6 @@ def own_tensors(layer: Any) -> dict[str, Any]:
 
 
 def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:
-    """Describe a layer, and switch its dropout off."""
     # A recurrent layer's own parameters are second names for those of its cells.
     roles = {} if isinstance(layer, RNNBase) else weights
     roles = {STATISTICS.get(name, name.lstrip("_")): weight for name, weight in roles.items()}
@@ -37,7 +36,7 @@ def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:
     # A layer that the catalogue lacks is known by PyTorch's name for its class.
     op = _OPS.get(name) or name.lower().removeprefix("simple")
     settings = _settings(layer, op, ROWS[op] if name in _OPS else None)
-    return Layer(path, type(layer).__name__, op, settings, roles, transposed, _switch_off_dropout(layer))
+    return Layer(path, type(layer).__name__, op, settings, roles, transposed, _own_dropout(layer))
 
 
 def _class_name(layer: Any) -> str:
@@ -67,21 +66,33 @@ def dropout_kind(mode: str) -> str:
     return "unscaled" if "infer" in mode else ""
 
 
-def _switch_off_dropout(layer: Any) -> tuple[str, ...]:
+def _own_dropout(layer: Any) -> tuple[str, ...]:
     if not layer.training:
-        if isinstance(layer, RNNBase):
-            # Its fused kernel has no backward pass in eval mode, and the modes differ only in dropout.
-            layer.training, layer.dropout = True, 0.0
         return ()
     for dropout, kind in _DROPOUT_KINDS.items():
         if isinstance(layer, dropout):
-            rate, layer.p = layer.p, 0.0
             kind = kind if getattr(layer, "axis", None) is None else "channel"
-            return describe_dropout(float(rate), kind=kind or dropout_kind(getattr(layer, "mode", "")))
+            return describe_dropout(float(layer.p), kind=kind or dropout_kind(getattr(layer, "mode", "")))
     if isinstance(layer, nn.MultiHeadAttention | RNNBase):
-        rate, layer.dropout = layer.dropout, 0.0
-        return describe_dropout(rate) * (layer.num_layers - 1 if isinstance(layer, RNNBase) else 1)
-    return switch_off_drop_path(layer)
+        return describe_dropout(layer.dropout) * (layer.num_layers - 1 if isinstance(layer, RNNBase) else 1)
+    return drop_path_of(layer)
+
+
+def switch_off_dropout(layer: Any) -> None:
+    if not _own_dropout(layer):
+        return
+    if isinstance(layer, tuple(_DROPOUT_KINDS)):
+        layer.p = 0.0
+    elif isinstance(layer, nn.MultiHeadAttention | RNNBase):
+        layer.dropout = 0.0
+    else:
+        layer.training = False
+
+
+def allow_backward(layer: Any) -> None:
+    """A recurrent layer's fused kernel has no backward pass in eval mode, and the modes differ only in dropout."""
+    if isinstance(layer, RNNBase) and not layer.training:
+        layer.training, layer.dropout = True, 0.0
 
 
 def update_settings(optimizer: Any, parameter: Any, group: dict[str, Any]) -> Settings:

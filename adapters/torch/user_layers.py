@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
-from harness.adapter.models import Layer, Settings, Weight, describe_dropout, plain_settings, switch_off_drop_path
+from harness.adapter.models import Layer, Settings, Weight, describe_dropout, drop_path_of, plain_settings
 from harness.adapter.table import ops_by_layer
 
 from .rows import ROWS
@@ -35,7 +35,7 @@ def own_tensors(module: Any) -> dict[str, Any]:
             for name, tensor in (*parts.named_parameters(), *parts.named_buffers()):
                 tensors[attribute + suffixes.get(name, f"_{name}")] = tensor
     tensors |= {name: value for name, value in vars(module).items() if _is_constant(value)}
-    return {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point()}
+    return {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point() or tensor.is_complex()}
 
 
 def _is_constant(value: object) -> bool:
@@ -43,12 +43,11 @@ def _is_constant(value: object) -> bool:
 
 
 def describe(path: str, module: Any, weights: dict[str, Weight]) -> Layer:
-    """Describe a module, and switch its dropout off."""
     # GPT-2's Conv1D, from transformers, is a linear layer stored as [in, out].
     is_conv1d_linear = type(module).__name__ == "Conv1D" and hasattr(module, "nf")
     op = "linear" if is_conv1d_linear else _op(module)
     title = getattr(module, "original_name", type(module).__name__)
-    return Layer(path, title, op, _settings(module, op), weights, is_conv1d_linear, _switch_off_dropout(module))
+    return Layer(path, title, op, _settings(path, module, op), weights, is_conv1d_linear, _own_dropout(module))
 
 
 def _op(module: Any) -> str:
@@ -58,23 +57,26 @@ def _op(module: Any) -> str:
     return ""
 
 
-def _settings(module: Any, op: str) -> Settings:
+def _settings(path: str, module: Any, op: str) -> Settings:
     public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
     settings = plain_settings(public, ("inplace", "transposed", "dropout"))
+    if not path and hasattr(config := getattr(module, "config", None), "__dict__"):
+        given = {f"config.{name}": value for name, value in vars(config).items() if not name.startswith("_")}
+        settings |= plain_settings(given, ("config.transformers_version",))
     if op in ROWS and (correct := ROWS[op].settings):
         correct(module, settings)
     return settings
 
 
-def _switch_off_dropout(module: Any) -> tuple[str, ...]:
-    """For the modules whose dropout does not go through a function that can be intercepted."""
+def _own_dropout(module: Any) -> tuple[str, ...]:
+    """That which does not go through a function that can be intercepted."""
     if not isinstance(module, nn.RNNBase):
-        return switch_off_drop_path(module)
-    rate, module.dropout = module.dropout, 0.0
-    return describe_dropout(rate, module.training) * int(module.num_layers - 1)
+        return drop_path_of(module)
+    return describe_dropout(module.dropout, module.training) * int(module.num_layers - 1)
 
 
-def dropout_attribute(module: Any) -> str | None:
-    if isinstance(module, nn.modules.dropout._DropoutNd):
-        return "p"
-    return "dropout" if isinstance(module, nn.MultiheadAttention) else None
+def switch_off_dropout(module: Any) -> None:
+    if isinstance(module, nn.RNNBase):
+        module.dropout = 0.0
+    elif drop_path_of(module):
+        module.training = False

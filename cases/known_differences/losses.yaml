@@ -9,6 +9,7 @@ differences:
     reason: >-
       With a negative ignore_index and no class weights, Paddle's cross-entropy divides by all positions,
       ignored ones included.
+    workaround: Pass class weights of one, as `weight=paddle.ones([classes])`.
   - id: paddle-empty-mean-is-zero
     adapters: paddle*
     versions: '>=3.1'

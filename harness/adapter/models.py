@@ -1,32 +1,42 @@
-"""What a framework supplies for `assert_parity` and `parity import`. Names and layouts are PyTorch's.
+"""What a framework supplies for `assert_parity`. Names and layouts are PyTorch's.
 
 A `Model` is registered under the entry-point group `parity_harness.frameworks`, by its framework's top-level module.
 """
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from harness.ops.arrays import HostArray
+from parity_recorder.events import Orders, Sink, Value
 
 __all__ = [
-    "Chance",
+    "ROOT",
+    "Given",
     "Layer",
     "Model",
+    "Observed",
     "Observer",
     "Optimizer",
+    "Run",
     "Settings",
     "StandIn",
+    "Stepped",
     "Tensor",
+    "Tracing",
+    "Watch",
     "Weight",
+    "attributes_restored",
     "describe_dropout",
+    "drop_path_of",
     "plain_settings",
-    "switch_off_drop_path",
 ]
 
+ROOT = "<model>"
+"""The module that a recorded call of the model's own code is said to be in."""
 Tensor: TypeAlias = Any
 Settings: TypeAlias = dict[str, Any]
 
@@ -41,6 +51,7 @@ class Weight:
     is_buffer: bool = False
     persistent: bool = True
     """Whether a checkpoint holds it."""
+    dtype: str = "float32"
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +66,26 @@ class Layer:
     transposed: bool = False
     """Its weight is stored as [in, out]."""
     dropout: tuple[str, ...] = ()
-    """The dropout that a call would apply, had it not been switched off."""
+    """The dropout that a call applies by itself, and not through a function."""
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """One tensor among the inputs or the targets."""
+
+    values: HostArray
+    """Half precision is held in float32."""
+    dtype: str
+    needs_gradient: bool = False
+    original: Tensor = None
+    """The user's own tensor, whose device and strides it keeps."""
+
+
+class Observed(NamedTuple):
+    real: HostArray | None
+    shadow: HostArray | None = None
+    value: int | None = None
+    """Its id in the trace."""
 
 
 @dataclass(frozen=True)
@@ -67,31 +97,94 @@ class StandIn:
 
 
 class Observer(Protocol):
-    """Sees a model run, and may replace what its layers take and give."""
+    """Sees a model's layers run."""
 
-    watches_functions: bool
+    takes_dropout: bool
+    """Dropout is switched off, and shown to it."""
 
-    def function(
-        self, op: str, settings: Settings, operands: Mapping[str, HostArray], output: HostArray
-    ) -> StandIn | None:
-        """A call of a function that is this op of the catalogue."""
+    def enter(self, layer: Layer) -> None: ...
 
-    def enter(self, layer: Layer, arguments: Any) -> Any: ...
-
-    def leave(self, layer: Layer, output: Any) -> Any: ...
-
-
-class Chance(Protocol):
-    """Stands in for the framework's random functions."""
+    def leave(self, layer: Layer, output: Any) -> Any:
+        """The output to go on with."""
 
     def dropout(self, description: str, tensor: Tensor = None) -> Tensor:
         """The tensor to go on with. None stands for one that a kernel hides, or whose channels are not axis 1."""
 
-    def draw(self, distribution: str, shape: tuple[int, ...]) -> HostArray: ...
+
+@dataclass
+class Tracing:
+    take: Callable[[Value], None]
+    keep: Container[int] = ()
+    room: int = 0
+    corrections: Mapping[int, HostArray] = field(default_factory=dict)
+    """By a value's id, what it is replaced by."""
+    only_kept: bool = False
+    """The other values need no fingerprint."""
+
+
+@dataclass
+class Watch:
+    """What a run records."""
+
+    orders: Orders
+    share: Callable[[str, HostArray, bool], HostArray | None]
+    """Takes the kind of a random draw, its standardized values and whether it is made in the backward pass. Gives
+    what to use in their place, if anything."""
+    on_gap: Callable[[str, str], None]
+    """Is told what has left a rounding of that dtype in a shadow."""
+    follows_shadow: bool = True
+    """At a near tie, the real run takes the shadow's choice."""
+    judge: Sink | None = None
+    judged: set[Any] = field(default_factory=set)
+    """The kinds of call that it has seen."""
+    tracing: Tracing | None = None
+    stand_in: Callable[[str, Settings, Mapping[str, HostArray], HostArray], StandIn | None] | None = None
+    """Is shown each call of a function that is an op of the catalogue with a recorded difference."""
+
+
+class Run(ABC):
+    """A model that is ready for one pass."""
+
+    call: Callable[..., Any]
+    changed_choices = 0
+    calls = 0
+    """Those that have been given a shadow."""
+    product_dtypes: Iterable[str] = ()
+    other_leaves = 0
+    """The tensors that got a gradient, and are neither weights of the model nor inputs."""
+
+    @abstractmethod
+    def tensor(self, given: Given, name: str) -> Tensor: ...
+
+    @abstractmethod
+    def observe(self, tensor: Tensor) -> Observed: ...
+
+    @abstractmethod
+    def weight(self, name: str) -> Tensor: ...
+
+    @abstractmethod
+    def gradient(self, tensor: Tensor) -> Observed | None:
+        """Of a weight or an input."""
+
+    @abstractmethod
+    def backward(self, tensors: list[Tensor], seeds: list[Tensor]) -> None: ...
+
+    @abstractmethod
+    def needs_gradient(self, tensor: Tensor) -> bool: ...
+
+
+class Stepped(NamedTuple):
+    """One weight in an optimizer's step."""
+
+    change: Observed
+    gradient: HostArray | None = None
+    """As the step left it, if the step changed it."""
+    has_master: bool = False
+    """The optimizer keeps it in a wider dtype too."""
 
 
 class Optimizer(ABC):
-    """A user's optimizer, and its scheduler if it has one, on a `Model`'s weights."""
+    """A copy of a user's optimizer, and of its scheduler if it has one. It trains a copy of the weights."""
 
     title: str
 
@@ -100,71 +193,88 @@ class Optimizer(ABC):
         """How the next step treats this weight, with the rule under `type`. None if it leaves it out."""
 
     @abstractmethod
-    def step(self) -> None: ...
+    def step(self, gradients: Mapping[str, HostArray], watch: Watch) -> dict[str, Stepped]: ...
+
+    @abstractmethod
+    def read(self, name: str) -> HostArray:
+        """The real weight, as it is now."""
 
 
 class Model(ABC):
-    """A private copy of a user's model, in one dtype, with the dropout of its layers switched off."""
+    """A user's model or function, which runs as it is. All that a run changes in it is put back."""
 
     framework: ClassVar[str]
     """Also the adapter whose known differences apply."""
+    has_shadow: ClassVar[bool]
+    """A watched run gives shadows too. Otherwise they take a run of their own, in float64."""
     version: str
-    dtype: str
+    device: str
     layers: list[Layer]
     """In the order of their definition, the model itself first."""
     checkpoint: dict[str, str]
     """The name of the weight behind each key of the model's state dict."""
     is_compiled: bool
+    has_inference_path = False
+    """Without gradients it leaves out padded positions, which is switched off."""
 
     @abstractmethod
-    def __init__(self, model: Any, dtype: str, training: bool | None) -> None: ...
+    def __init__(self, model: Any, training: bool | None) -> None: ...
 
     @property
     def weights(self) -> dict[str, Weight]:
         return {weight.name: weight for layer in self.layers for weight in layer.weights.values()}
 
     @abstractmethod
-    def read(self, name: str) -> HostArray: ...
+    def read(self, name: str) -> HostArray:
+        """The user's own values, which must not be written to."""
 
     @abstractmethod
-    def write(self, name: str, value: HostArray) -> None: ...
+    def running(
+        self,
+        weights: Mapping[str, HostArray],
+        seed: int,
+        *,
+        with_gradients: bool = True,
+        watch: Watch | None = None,
+        in_float64: bool = False,
+        observer: Observer | None = None,
+    ) -> AbstractContextManager[Run]:
+        """With a watch or an observer, compiled code runs eagerly."""
 
     @abstractmethod
-    def gradient(self, name: str) -> HostArray | None: ...
+    def describe_loss(self, loss: Any) -> Layer: ...
 
     @abstractmethod
-    def set_gradients(self, gradients: Mapping[str, HostArray]) -> None:
-        """Give these weights these gradients, and the others none."""
-
-    @abstractmethod
-    def running(self, chance: Chance | None, observer: Observer | None) -> AbstractContextManager[Any]:
-        """The callable model, ready for a pass. With an observer, compiled code runs eagerly."""
-
-    @abstractmethod
-    def adopt_loss(self, loss: Any) -> tuple[Callable[..., Any], Layer]:
-        """A loss that is safe to call in this dtype, and its description."""
-
-    @abstractmethod
-    def optimizer(self, given: Any) -> Optimizer:
+    def optimizer(self, given: Any, weights: Mapping[str, HostArray]) -> Optimizer:
         """From a function of the model, or from an optimizer of the user's own model."""
 
+    @classmethod
     @abstractmethod
-    def is_tensor(self, value: object) -> bool: ...
+    def is_tensor(cls, value: object) -> bool: ...
 
+    @classmethod
     @abstractmethod
-    def tensor(self, value: HostArray, needs_gradient: bool = False) -> Tensor:
-        """A new tensor. Floats take the model's dtype."""
+    def given(cls, tensor: Tensor) -> Given: ...
 
-    @abstractmethod
-    def array(self, tensor: Tensor) -> HostArray:
-        """A copy of the tensor's values."""
 
-    @abstractmethod
-    def needs_gradient(self, tensor: Tensor) -> bool: ...
+@contextmanager
+def attributes_restored(layers: Iterable[Any]) -> Iterator[None]:
+    """Puts back what a pass sets on these objects, or adds to their lists and dicts."""
+    owners = [vars(layer) for layer in layers]
+    inner = [value for owner in owners for value in owner.values() if isinstance(value, dict) or type(value) is list]
+    saved = [(held, list(held.items() if isinstance(held, dict) else held)) for held in (*owners, *inner)]
+    try:
+        yield
+    finally:
+        for held, items in saved:
+            now = list(held.items() if isinstance(held, dict) else held)
+            if _identities(now, held) != _identities(items, held):
+                held.clear()
+                (held.update if isinstance(held, dict) else held.extend)(items)
 
-    @abstractmethod
-    def overwrite(self, tensor: Tensor, value: HostArray) -> None:
-        """Change a tensor's values behind the back of autograd."""
+
+def _identities(items: list[Any], held: Any) -> list[Any]:
+    return [(key, id(value)) for key, value in items] if isinstance(held, dict) else list(map(id, items))
 
 
 _SYNONYMS = {
@@ -201,10 +311,9 @@ def describe_dropout(rate: float, training: bool = True, kind: str = "") -> tupl
     return (f"{kind} dropout at a rate of {rate:.6g}".strip(),) if training and rate else ()
 
 
-def switch_off_drop_path(layer: Any) -> tuple[str, ...]:
+def drop_path_of(layer: Any) -> tuple[str, ...]:
     """Stochastic depth has no layer of its own in any framework, so it is known by its usual names."""
     if not layer.training or not re.search("DropPath|StochasticDepth", type(layer).__name__):
         return ()
-    layer.training = False
     rates = [value for name, value in vars(layer).items() if re.fullmatch("p|drop.*", name)]
     return describe_dropout(next((rate for rate in rates if isinstance(rate, float)), 0.0), kind="path")

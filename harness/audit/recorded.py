@@ -29,6 +29,11 @@ def check_allowed(record: KnownDifferences, allowed: Iterable[str]) -> None:
             raise InputError(unknown_name("known difference", name, ids))
 
 
+def entry_of(defect: Defect, call: FailedCall, version: str, record: KnownDifferences) -> Difference | None:
+    entries = (entry for entry in record.differences if entry.is_about(call.framework, version, call.device))
+    return next((each for each in entries if call.claim is not None and _fits(each, defect, call.claim)), None)
+
+
 def explain(
     defect: Defect,
     call: FailedCall,
@@ -38,12 +43,11 @@ def explain(
     dtypes: Iterable[str],
 ) -> None:
     """Label the finding as known if it is excused, and else say which difference it is."""
-    entries = (entry for entry in record.differences if entry.is_about(call.framework, version, call.device))
-    if call.claim is None or not (entry := next((each for each in entries if _fits(each, defect, call.claim)), None)):
+    if (entry := entry_of(defect, call, version, record)) is None:
         return
     finding = defect.finding
     rounding = _ROUNDINGS * max((FLOATS[name].unit for name in dtypes if name in FLOATS), default=FLOAT32.unit)
-    if entry.id in allowed or defect.size <= rounding or _is_in_buffers_only(defect):
+    if entry.id in allowed or defect.size <= rounding or is_in_buffers_only(defect):
         finding.known = record.label(entry, version)
     else:
         finding.message += (
@@ -68,10 +72,10 @@ def _fits(entry: Difference, defect: Defect, claim: Claim | UpdateClaim) -> bool
     variants, features = (finding.variant, *finding.other_variants, UNDEFINED), entry.when.features
     # A backward pass's matrix product is the forward pass of the catalogue's.
     phase: Phase = "update" if isinstance(claim, UpdateClaim) else "forward" if claim.upstream is None else "backward"
-    phase = "state" if _is_in_buffers_only(defect) else phase
+    phase = "state" if is_in_buffers_only(defect) else phase
     seen = Symptoms(phase, variants, finding.cause, None, "dygraph", features, dtype.name if dtype else None, training)
     return is_about_use(entry, use) and has_symptoms(entry, seen)
 
 
-def _is_in_buffers_only(defect: Defect) -> bool:
+def is_in_buffers_only(defect: Defect) -> bool:
     return all(phase == "state" for phase, _, _ in defect.keys)

@@ -1,15 +1,21 @@
 """`parity port`: compare a model with its port."""
 
+import functools
 import os
 import shlex
+import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from harness.cli._models import example_inputs, input_option, load, mode_option
 from harness.cli._options import PATH, POSITIVE, strict_option
 from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.results import Result
 
 
 def _paired(key: str, ours: dict[str, Any], theirs: dict[str, Any]) -> tuple[Any, Any] | None:
@@ -62,6 +68,8 @@ def _command_line(context: click.Context) -> str:
     metavar="DIR",
     help="The report that the result joins.",
 )
+@click.option("--allow", multiple=True, metavar="ID", help="Accept this recorded difference. Repeatable.")
+@click.option("--known", type=PATH, multiple=True, metavar="FILE", help="More recorded differences. Repeatable.")
 @strict_option
 def command(
     reference: str,
@@ -74,24 +82,57 @@ def command(
     save_weights: Path | None,
     name: str | None,
     out: Path,
+    allow: tuple[str, ...],
+    known: tuple[Path, ...],
     strict: bool,
 ) -> None:
-    """Compare a model with its port, layer by layer.
+    """Compare a model with its port, each as it really runs.
 
     REFERENCE and PORT are FILE.py:FUNCTION or MODULE:FUNCTION, and are run. Each function returns a model,
     or a dict with `model` and any of `inputs`, `targets`, `batches`, `loss`, `optimizer` and `pairs`.
     """
-    from harness.port import check_parity, summary
+    from harness.port import summary
+    from harness.port.isolation import isolated
+    from harness.results import CaseInfo
+    from harness.store import check_writable
+    from harness.store.joining import add_to_report
 
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("expected PATH=PATH, or PATH= to leave one out", param_hint="--pair")
+    check_writable(out)
+    title = name or f"{reference.rpartition(':')[2]} against {port.rpartition(':')[2]}"
+    stated = {path: counterpart or None for path, _, counterpart in (pair.partition("=") for pair in pairs)}
+    options = {"steps": steps, "mode": mode, "copy_weights": not keep_weights, "save_weights": save_weights}
+    options |= {"name": title, "allow": allow, "known": known, "strict": strict}
+    result = isolated(functools.partial(_compare, reference, port, inputs, stated, options), title)
+    result.command = _command_line(click.get_current_context())
+    origin = _origin(reference, port, inputs, mode, keep_weights)
+    description = f"The port {port} against the reference {reference}."
+    info = CaseInfo(description=description, tags=["port"], path=origin)
+    add_to_report(out, result, info, strict=strict, named=name is not None)
+    click.echo(f"{summary(result)}\nReport: {out / 'index.html'}")
+    raise SystemExit(0 if result.status == "pass" or (result.status == "known" and not strict) else 1)
+
+
+def _compare(
+    reference: str,
+    port: str,
+    inputs: tuple[str, ...],
+    stated: dict[str, str | None],
+    options: dict[str, Any],
+    loaded: Callable[[], None],
+) -> "Result":
+    from harness.port import KnownDifferenceWarning, check_parity
+
     given = example_inputs(inputs)
     ours, theirs = load(reference), load(port)
+    loaded()
     shared: dict[str, Any] = theirs | ours | ({"inputs": given, "batches": None} if given else {})
     if shared.get("inputs") is None and shared.get("batches") is None:
         raise InputError("no inputs: give --input SHAPE, or return {'model': ..., 'inputs': ...} from a function")
-    stated = {path: counterpart or None for path, _, counterpart in (pair.partition("=") for pair in pairs)}
-    result = check_parity(
+    # The summary shows it.
+    warnings.simplefilter("ignore", KnownDifferenceWarning)
+    return check_parity(
         ours["model"],
         theirs["model"],
         shared.get("inputs"),
@@ -100,16 +141,6 @@ def command(
         port_inputs=theirs.get("inputs") if "inputs" in ours and not given else None,
         loss=_paired("loss", ours, theirs),
         optimizer=_paired("optimizer", ours, theirs),
-        steps=steps,
-        mode=mode,
         pairs=shared.get("pairs", {}) | stated,
-        copy_weights=not keep_weights,
-        save_weights=save_weights,
-        out=out,
-        name=name or f"{reference.rpartition(':')[2]} against {port.rpartition(':')[2]}",
-        origin=None if name else _origin(reference, port, inputs, mode, keep_weights),
-        command=_command_line(click.get_current_context()),
-        strict=strict,
+        **options,
     )
-    click.echo(f"{summary(result)}\nReport: {out / 'index.html'}")
-    raise SystemExit(0 if result else 1)

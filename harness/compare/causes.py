@@ -18,7 +18,17 @@ from .trace import LOSS, op_name
 Names = tuple[str, str]
 _CLIPS = frozenset("clamp clamp_min clamp_max clip hardtanh".split())
 _ARITHMETIC = {"add": "adds", "sub": "subtracts", "mul": "multiplies by", "div": "divides by", "pow": "raises to"}
-_OF_LAYOUT = ("dtype", "device", "layout", "memory_format", "pin_memory", "non_blocking", "name", "half_to_float")
+_OF_LAYOUT = (
+    "dtype",
+    "device",
+    "layout",
+    "memory_format",
+    "pin_memory",
+    "non_blocking",
+    "name",
+    "half_to_float",
+    "momentum",
+)
 _EARLIER = 8
 
 
@@ -51,6 +61,12 @@ def _causes(origin: Origin, names: Names) -> Iterator[Cause | None]:
         yield simple_cause(theirs.first.shadow, ours.first.shadow, names)
     yield by_settings(outer[0], outer[1], names, ("training", "batch_first"))
     yield _tables(ours, theirs, names)
+    if ours.after is not None and plain and plain.key == "shape":
+        cause = by_settings(ours.described(ours.after), theirs.described(theirs.after), names, ("momentum", "dim"))
+        yield cause and Cause(cause.key, f"in {theirs.after}, whose input has another size on each side, {cause.text}")
+    if ours.other_weights and theirs.other_weights:
+        said = [f"the {name}'s {side.other_weights[0]}" for name, side in zip(names, origin.sides, strict=True)]
+        yield Cause("weights", f"{said[1]} does not hold the values of {said[0]}")
     yield plain
 
 

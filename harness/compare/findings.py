@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+from harness.adapter.models import Layer
 from harness.results import Finding, Phase
 from parity_recorder.events import Value
 
@@ -12,7 +13,7 @@ from .maths import Difference, differences, total_size
 from .placing import Origin, Stretch, place
 from .precision import Shortfall, jump_behind, shortfalls
 from .relations import simple_cause
-from .trace import LOSS, Kind, Trace, op_name, source_of
+from .trace import LOSS, Kind, Quantity, Trace, op_name, source_of
 
 NAMES = "reference", "port"
 _FORWARD: tuple[Kind, ...] = ("output", "loss")
@@ -57,9 +58,14 @@ def node_name(path: str | None, otherwise: str = "model") -> str:
     return otherwise if path is None else "loss" if path == LOSS else path or "model"
 
 
-def both(ours: Stretch, our_path: str | None, theirs: Stretch, path: str | None, names: Names) -> str:
+def _both(origin: Origin, edge: str, names: Names) -> str:
+    ours, theirs = (getattr(side, edge) for side in origin.sides)
+    return both((ours, theirs), (origin.reference.described(ours), origin.other.described(theirs)), names)
+
+
+def both(paths: tuple[str | None, str | None], layers: tuple[Layer | None, Layer | None], names: Names) -> str:
     """One layer, by its path on each side."""
-    layers = ours.described(our_path), theirs.described(path)
+    our_path, path = paths
     if path == LOSS:
         return "the loss"
     if layers[0] is None or layers[1] is None:
@@ -88,11 +94,11 @@ def maths_finding(origin: Origin, found: list[Difference], step: int = 0, names:
     """For differences of one pass. It lacks their sizes."""
     ours, theirs = origin.sides
     worst = max(found, key=lambda each: each.ratio)
-    phase = _PHASES.get(worst.kind, "forward")
+    phase = _PHASES.get(worst.kind, "forward") if origin.is_backward or not theirs.first else "forward"
     finding = Finding(step=step, node="model", op="model", phase=phase, tensor=worst.name, check="maths")
     finding.ratio = worst.ratio if math.isfinite(worst.ratio) else None
     finding.source, finding.other_source = source_of(theirs.first), source_of(ours.first)
-    quantities = [side.trace.quantities[worst.name] for side in origin.sides]
+    quantities = [side.trace.quantities.get(worst.name, Quantity(worst.kind, None)) for side in origin.sides]
     cause = cause_of(origin, names) if ours.first or theirs.first else None
     if missing := _missing(origin, found):
         side, finding.node, finding.tensor = missing
@@ -106,11 +112,17 @@ def maths_finding(origin: Origin, found: list[Difference], step: int = 0, names:
     if is_inside(origin):
         finding.node = node_name(theirs.layer)
         finding.op = (layer and (layer.op or layer.title)) or (op_name(theirs.first) if theirs.first else "model")
-        where = f"in {both(ours, ours.layer, theirs, theirs.layer, names)}{_call_number(theirs, theirs.layer)}"
+        where = f"in {_both(origin, 'layer', names)}{_call_number(theirs, theirs.layer)}"
     elif not theirs.trace.values:
         finding.node, where = node_name(quantities[1].layer), f"in {worst.name}"
     else:
         where = _between(finding, origin, quantities[1].layer, names)
+        # Where a side lacks an op, the first that differs is the next layer's, and its own code ends before that.
+        lines = [
+            side.entering if side.first is side.reader and side.entering and side.entering.op else side.first
+            for side in origin.sides
+        ]
+        finding.other_source, finding.source = map(source_of, lines)
     ops = [f"the {name}'s {op_name(side.first)}" for name, side in zip(names, origin.sides, strict=True) if side.first]
     finding.message = f"The maths{' of the backward pass' * (phase == 'backward')} differs {where}"
     finding.message += f", first at {' and '.join(ops[::-1])}" * bool(ops)
@@ -125,10 +137,9 @@ def maths_finding(origin: Origin, found: list[Difference], step: int = 0, names:
 
 
 def _between(finding: Finding, origin: Origin, owner: str | None, names: Names) -> str:
-    ours, theirs = origin.sides
+    theirs = origin.other
     start, end = (
-        both(ours, getattr(ours, edge), theirs, path, names) if (path := getattr(theirs, edge)) is not None else None
-        for edge in ("before", "after")
+        _both(origin, edge, names) if getattr(theirs, edge) is not None else None for edge in ("before", "after")
     )
     paths = theirs.before, theirs.after
     if origin.is_backward:
@@ -141,6 +152,9 @@ def _between(finding: Finding, origin: Origin, owner: str | None, names: Names) 
     finding.node = f"{node_name(paths[0], 'input')} -> {node_name(paths[1], 'output')}"
     finding.op = "code between layers"
     finding.module = theirs.first.site.module if theirs.first and theirs.first.site.module != LOSS else None
+    if paths == (None, None) and finding.module:
+        finding.node = finding.module
+        return f"in {finding.module}"
     result = "the output" if origin.is_backward or finding.tensor in ("output", "loss") else finding.tensor
     return f"between {start or 'the input'} and {end or result}"
 
@@ -149,11 +163,15 @@ def _missing(origin: Origin, found: list[Difference]) -> tuple[int, str, str] | 
     """The side that lacks a gradient, where it is cut off, and the gradient. The one nearest to the loss counts."""
     trace = origin.other.trace
     for side in (1, 0):
-        own, peer = (origin.sides[each].trace.quantities for each in (side, 1 - side))
-        lacking = [each.name for each in found if own[each.name].shadow is None]
+        own = origin.sides[side].trace.quantities
+        lacking = [each.name for each in found if each.kind == "gradient" and own[each.name].shadow is None]
         if lacking:
-            name = min(lacking, key=lambda name: peer[name].value or 0)
-            layer, whole = trace.quantities[name].layer, trace.whole_layers()
+            whole = trace.whole_layers()
+            ran = {
+                whole.get(each.site.module): each.id for each in trace.values.values() if each.site.phase == "forward"
+            }
+            name = max(lacking, key=lambda name: ran.get(whole.get(trace.quantities[name].layer or "", "<none>"), -1))
+            layer = trace.quantities[name].layer
             calls = [each for each in trace.values.values() if whole.get(each.site.module) == layer and each.op]
             trained = {each.layer for key, each in trace.quantities.items() if own[key].shadow is not None}
             if layer is not None and (layer in trained or not calls):
@@ -177,7 +195,7 @@ def precision_finding(
     finding = Finding(
         step=step, node=node_name(quantity.layer, "output"), op="model", phase=phase, tensor=shortfall.name
     )
-    finding.check, finding.variant, where = "precision", "precision_lost", ""
+    finding.check, finding.variant = "precision", "precision_lost"
     finding.cause = f"the {name} loses precision"
     if jump:
         value, blamed = jump.value, jump.blamed
@@ -185,11 +203,10 @@ def precision_finding(
         finding.node = finding.node if layer is None and not blamed.site.module else node_name(blamed.site.module)
         finding.op, finding.phase = op_name(blamed), blamed.site.phase
         finding.source, finding.other_source = (None, source_of(blamed))[:: -1 if shortfall.side else 1]
-        where = f" in {node_name(blamed.site.module)}"
-        finding.cause += f": {_lost(value, blamed, jump.before)}"
+        finding.cause += f" in {node_name(blamed.site.module)}: {_lost(value, blamed, jump.before)}"
         finding.variant = "overflow" if value.drift == math.inf else finding.variant
     finding.message = (
-        f"The maths is the same{where}, but {finding.cause}. The {name}'s {shortfall.name} is {shortfall.own:.2g} from"
+        f"The maths is the same, but {finding.cause}. The {name}'s {shortfall.name} is {shortfall.own:.2g} from"
         f" its exact maths in {trace.dtype}, and the {names[1 - shortfall.side]}'s {shortfall.other:.2g} in"
         f" {traces[1 - shortfall.side].dtype}."
     )

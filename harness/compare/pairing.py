@@ -1,5 +1,6 @@
 """Which weight of the port is which weight of the reference, and how its values are laid out."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,13 @@ class Pair:
     port: Piece
     match: Match
     role: str
+
+    @property
+    def is_direct(self) -> bool:
+        """The two are whole weights, and stored alike."""
+        ours, theirs = self.reference, self.port
+        is_whole = ours.rows is None and theirs.rows is None
+        return is_whole and (ours.transposed, ours.weight.shape) == (theirs.transposed, theirs.weight.shape)
 
     def of_reference(self, tensors: Mapping[str, HostArray]) -> HostArray:
         return self.reference.take(tensors[self.reference.weight.name]).reshape(self.reference.shape)
@@ -72,9 +80,13 @@ class Pairing:
     def convert(self, values: Mapping[str, HostArray], base: Mapping[str, HostArray]) -> dict[str, HostArray]:
         """The reference's tensors in the port's names and layouts. What has no source comes from `base`."""
         converted: dict[str, HostArray] = {}
+        holders = Counter(pair.port.weight.name for pair in self.pairs)
         for pair in self.pairs:
             source, target = pair.reference.weight.name, pair.port.weight.name
             if source in values and target in base and target not in self.kept:
+                if pair.is_direct and holders[target] == 1:
+                    converted[target] = values[source]
+                    continue
                 if target not in converted:
                     converted[target] = np.array(base[target], values[source].dtype)
                 pair.port.put(converted[target], pair.reference.take(values[source]))

@@ -44,6 +44,8 @@ class Stretch:
     """The masks and tables that it reads, and what they are made from."""
     other_tables: list[Value] = field(default_factory=list)
     """Those of them that nothing clears."""
+    other_weights: list[str] = field(default_factory=list)
+    """The weights that the first op reads, and whose values the other side does not have."""
     cleared: int = 0
     """The id of the first op, or more if there is none. A better pairing of the weights raises it."""
 
@@ -93,7 +95,8 @@ def _read_alike(ours: Value | None, theirs: Value | None, origin: Origin) -> boo
         [side.trace.values[number] for number in value.inputs]
         for side, value in zip(origin.sides, (ours, theirs), strict=True)
     ]
-    data = [[each for each in values if each.op or not each.name.count(".")] or values for values in inputs]
+    weights = [side.trace.weight_names() for side in origin.sides]
+    data = [[each for each in own if each.name not in names] or own for own, names in zip(inputs, weights, strict=True)]
     return any(apart(one, other) <= LOOSE for one, other in itertools.product(*data))
 
 
@@ -104,7 +107,12 @@ def place(reference: Trace, other: Trace, ends: Ends, is_backward: bool = False,
     first = next(iter(theirs.starts), None)
     # With slips on two branches, each side may have run another of them first.
     fitting = (start for start in ours.starts if first and ours.shares_an_input(start, theirs, first))
-    return Origin(ours.stretch(next(fitting, next(iter(ours.starts), None))), theirs.stretch(first), is_backward)
+    start = next(fitting, next(iter(ours.starts), None))
+    # A slip in the forward pass may show in gradients alone, as behind a layer that starts at zero.
+    for one, its in itertools.product(ours.saved(start), theirs.saved(first)) if is_backward else ():
+        if one.sums[0] == its.sums[0]:
+            return place(reference, other, ([one.id], [its.id]), False, match)
+    return Origin(ours.stretch(start), theirs.stretch(first), is_backward)
 
 
 class _Walk:
@@ -112,10 +120,15 @@ class _Walk:
         self._trace, self._ends, self._is_backward = trace, sorted(ends), is_backward
         values = trace.values
         self._on_the_way, self._tables, self._whole = trace.ancestors(ends), trace.tables(), trace.whole_layers()
+        self._of_weights, names = set(self._tables), trace.weight_names()
+        for value in values.values():
+            if value.name in names or (value.op == "view" and self._of_weights.issuperset(value.inputs)):
+                self._of_weights.add(value.id)
         self._matched = matched & self._on_the_way
         self._start = 0
         if is_backward:
-            self._start = next((each.id for each in values.values() if each.site.phase == "backward"), len(values))
+            backward = (each for each in values.values() if each.site.phase == "backward")
+            self._start = next((each.id for each in backward), len(values))
             self._tables = {number for number in self._tables if number < self._start}
         telling = [number for number in self._matched if not is_blank(values[number])]
         self._suspects = self._on_the_way - trace.ancestors(telling) - self._matched
@@ -125,14 +138,18 @@ class _Walk:
         """The ops that could be the first to differ."""
 
     def _inputs_in_common(self, value: Value) -> list[Value]:
-        inputs = [self._trace.values[number] for number in value.inputs if number not in self._tables]
-        viewed = [self._trace.values[each.inputs[0]] for each in inputs if each.op == "view"]
-        found = [each for each in (*inputs, *viewed) if each.id in self._matched]
-        return (
-            [each for each in found if each.id >= self._start or (not each.op and not each.name)]
-            if self._is_backward
-            else found
-        )
+        """Weights count only for an op that reads nothing else, since every layer has them in common."""
+        values = self._trace.values
+        inputs = [values[number] for number in value.inputs if number not in self._tables]
+        inputs += [values[each.inputs[0]] for each in inputs if each.op == "view"]
+        data = [each for each in inputs if each.id not in self._of_weights and each.id >= self._start]
+        return [each for each in data or inputs if each.id in self._matched]
+
+    def saved(self, value: Value | None) -> list[Value]:
+        """The forward pass's values that a backward op reads, and that nothing clears."""
+        numbers = [number for number in (value.inputs if value else ()) if number < self._start]
+        found = [self._trace.values[number] for number in numbers if number in self._suspects - self._tables]
+        return [each for each in found if each.op and not is_blank(each)]
 
     def shares_an_input(self, start: Value, other: "_Walk", its_start: Value) -> bool:
         pairs = itertools.product(self._inputs_in_common(start), other._inputs_in_common(its_start))
@@ -185,6 +202,8 @@ class _Walk:
         found.earlier = self._earlier(last, found.entering)
         tables = sorted(trace.ancestors(number for each in found.values for number in each.inputs) & self._tables)
         found.tables = [trace.values[number] for number in tables[-_LONGEST:]]
+        read = [trace.values[number] for number in last.inputs if number in self._suspects]
+        found.other_weights = [each.name for each in read if each.name in trace.weight_names()]
         found.other_tables = [each for each in found.tables if each.id in self._suspects]
         return found
 

@@ -19,6 +19,7 @@ _SPOILED = 0.1
 _FEW = 16
 _NOISE = 1e3
 """A value that is this much smaller than its error is zero but for rounding, and has no precision to lose."""
+_OF_ANGLES = ("cos", "sin", "polar")
 _MOVING = frozenset("cat clone concat copy stack view transpose reshape unsqueeze expand repeat to_copy cast".split())
 
 
@@ -88,6 +89,7 @@ def shortfalls(reference: Trace, other: Trace) -> list[Shortfall]:
 def jump_behind(trace: Trace, shortfall: Shortfall) -> Jump | None:
     """The op on the way to that result at which the distance from the shadow grows most."""
     end, best, most = trace.quantities[shortfall.name].value, None, _GROWTH * (2 if shortfall.least else 1)
+    tables = trace.tables()
     for number in sorted(trace.ancestors([] if end is None else [end])):
         value = trace.values[number]
         inputs = [trace.values[each] for each in value.inputs]
@@ -97,7 +99,8 @@ def jump_behind(trace: Trace, shortfall: Shortfall) -> Jump | None:
         if value.drift == math.inf:
             return Jump(value, before, value)
         is_telling = max(shortfall.least, min(shortfall.own, 1) / _GROWTH) <= value.drift < _NOISE
-        is_telling &= not shortfall.least or (value.site.phase == "forward" and value.sums[0] >= _FEW)
+        # Sharp attention magnifies roundings too, in any right model. Positions and angles need not.
+        is_telling &= not shortfall.least or number in tables or op_name(value) in _OF_ANGLES
         if is_telling and (growth := value.drift / max(before, trace.unit)) > most:
             is_narrower = inputs and FLOATS[value.dtype].unit > FLOATS[furthest.dtype].unit
             best, most = Jump(value, before, value if is_narrower or not before else _made(trace, furthest)), growth

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from harness.ops.arrays import HostArray
+from parity_recorder.tracing import is_masked
 
 from .maths import distance, norm
 
@@ -68,8 +69,10 @@ def simple_cause(value: HostArray | None, expected: HostArray | None, names: tup
         return Cause("shape", text)
     if np.isfinite(expected).all() and not np.isfinite(value).all():
         return Cause("not_finite", f"the {theirs} gives NaN or infinity")
-    is_reshaped = value.shape != expected.shape
+    is_reshaped, width = value.shape != expected.shape, (value.shape or (1,))[-1]
     value, expected = value.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
+    if (masks := is_masked(value) & is_masked(expected)).any():
+        value, expected = np.where(masks, 0, value), np.where(masks, 0, expected)
     error, offset = distance(value, expected), np.mean(value - expected)
     if error <= _CLOSE * norm(expected):
         return (
@@ -79,6 +82,9 @@ def simple_cause(value: HostArray | None, expected: HostArray | None, names: tup
         return Cause("factor", f"the {theirs}'s values are {factor:.6g} times the {ours}'s")
     if value.size > 1 and distance(value, expected + offset) < 1e-4 * error:
         return Cause("offset", f"the {theirs}'s values are the {ours}'s plus {offset:.6g}")
+    rows = (value - expected).reshape(-1, width)
+    if len(rows) > 1 and norm(rows - rows[0]) < 1e-4 * error:
+        return Cause("offset", "the two differ by the same term in every row, as where one lacks a bias")
     if distance(np.sort(value), np.sort(expected)) < 1e-4 * error:
         return Cause("order", f"the {theirs} has the same values in another order")
     for side, (clipped, whole) in ((theirs, (value, expected)), (ours, (expected, value))):

@@ -67,6 +67,9 @@ class Trace:
                 found.add(value.id)
                 yield value
 
+    def weight_names(self) -> set[str]:
+        return {each.name for layer in self.layers.values() for each in layer.weights.values()}
+
     def tables(self) -> set[int]:
         """The values that depend on no weight and no input, such as masks and position tables."""
         buffers = {each.name for layer in self.layers.values() for each in layer.weights.values() if each.is_buffer}
@@ -81,7 +84,7 @@ class Trace:
         paths = list(self.layers) or list(dict.fromkeys(value.site.module for value in self.values.values()))
         parents = {path.rpartition(".")[0] for path in paths if path}
         found = {LOSS: LOSS}
-        for path in sorted(paths, key=len):
+        for path in sorted(set(paths) - {LOSS}, key=len):
             op, outer = self.layers[path].op if self.layers else "", path.rpartition(".")[0]
             if path and outer in found:
                 found[path] = found[outer]
@@ -97,4 +100,4 @@ def op_name(value: Value) -> str:
 
 def source_of(value: Value | None) -> str | None:
     """The line that computes it, which may be in an installed package."""
-    return value and (value.site.library_source or value.site.source)
+    return (value.site.library_source or value.site.source) if value else None

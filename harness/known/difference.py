@@ -97,6 +97,8 @@ class Difference(Keys):
     damages_memory: bool = False
     """The framework writes out of bounds then, so its process is not used for another case."""
     reason: Annotated[str, Field(min_length=1)]
+    workaround: str | None = None
+    """What a user can do about it."""
     link: Annotated[str, Field(pattern=r"^https?://")] | None = None
 
     @model_validator(mode="after")

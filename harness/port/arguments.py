@@ -1,17 +1,50 @@
-"""Check what the user passes to `check_parity`."""
+"""Checks what the user passes to `check_parity`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from harness.adapter.models import Given
 from harness.errors import InputError, unknown_name
+from harness.ops.dtypes import FLOATS
 from harness.support.pytree import leaves, replaced
 
-from .passes import Batch
+from .framework import framework_of
 
 _MODES = {"train": True, "eval": False, None: None}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Trees of `Given`s and plain values."""
+
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    targets: tuple[Any, ...]
+
+    @property
+    def inputs(self) -> dict[str, Given]:
+        return _labelled("inputs", self.args) | _labelled("keywords", dict(self.kwargs))
+
+    @property
+    def tensors(self) -> dict[str, Given]:
+        """The inputs and the targets, by labels such as `inputs[0]`."""
+        return self.inputs | _labelled("targets", self.targets)
+
+    def mapped(self, change: Callable[[str, Given], Any]) -> "Batch":
+        """A tensor that is given twice stays one."""
+        changes: dict[int, Any] = {}
+        for label, given in self.tensors.items():
+            if id(given) not in changes:
+                changes[id(given)] = change(label, given)
+        return Batch(*replaced((self.args, dict(self.kwargs), self.targets), changes))
+
+
+def _labelled(name: str, tree: Any) -> dict[str, Given]:
+    return {name + label: leaf for label, leaf in leaves(tree, lambda node: isinstance(node, Given)).items()}
 
 
 def training_flag(mode: str | None) -> bool | None:
@@ -29,23 +62,36 @@ def for_both(name: str, given: Any) -> tuple[Any, Any]:
     return given[0], given[1]
 
 
-def _as_numpy(tree: Any) -> Any:
-    tensors = leaves(tree, lambda node: hasattr(node, "detach")).values()
-    return replaced(tree, {id(tensor): np.asarray(tensor.detach().cpu().numpy()) for tensor in tensors})
+def _is_tensor(node: Any) -> bool:
+    return isinstance(node, np.ndarray) or (hasattr(node, "detach") and hasattr(node, "dtype"))
+
+
+def _given(tensor: Any) -> Given:
+    if not isinstance(tensor, np.ndarray):
+        if (kind := framework_of(tensor)) is None or not kind.is_tensor(tensor):
+            raise InputError(f"inputs and targets cannot hold a {type(tensor).__name__}")
+        return kind.given(tensor)
+    name = tensor.dtype.name
+    if (tensor.dtype.kind not in "biufc" and name not in FLOATS) or not tensor.size:
+        raise InputError(f"inputs and targets must hold numbers, but one is {tensor.dtype}{list(tensor.shape)}")
+    return Given(tensor.astype(np.float32) if name in FLOATS and FLOATS[name].is_half else tensor, name)
+
+
+def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if isinstance(inputs, Mapping):
+        return (), dict(inputs)
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
 
 
 def batch_of(inputs: Any, targets: Any) -> Batch:
-    inputs, targets = _as_numpy(inputs), _as_numpy(() if targets is None else targets)
-    arrays = leaves((inputs, targets), lambda node: isinstance(node, np.ndarray)).values()
-    if not leaves(inputs, lambda node: isinstance(node, np.ndarray)):
-        raise InputError("inputs must hold a NumPy array: give an array, a tuple of arguments or a dict of keywords")
-    for array in arrays:
-        if array.dtype.kind not in "biuf" or not array.size:
-            raise InputError(f"inputs and targets must hold real numbers, but one is {array.dtype}{list(array.shape)}")
-    targets = tuple(targets) if isinstance(targets, tuple | list) else (targets,)
-    if isinstance(inputs, Mapping):
-        return Batch((), inputs, targets)
-    return Batch(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}, targets)
+    targets = () if targets is None else tuple(targets) if isinstance(targets, tuple | list) else (targets,)
+    tree = *_arguments(inputs), targets
+    batch = Batch(*replaced(tree, {id(each): _given(each) for each in leaves(tree, _is_tensor).values()}))
+    if not batch.inputs:
+        raise InputError(
+            "inputs must hold a tensor or a NumPy array: give one, a tuple of arguments or a dict of keywords"
+        )
+    return batch
 
 
 def batches_of(
@@ -62,9 +108,10 @@ def batches_of(
     for entry in [(inputs, targets)] if batches is None else islice(batches, steps):
         if not isinstance(entry, tuple | list) or len(entry) not in (1, 2):
             raise InputError("each of batches must be (inputs, targets), or (inputs,)")
-        batch = batch_of(entry[0], entry[1] if len(entry) == 2 else None)
-        own = port_inputs(*batch.args, **batch.kwargs) if callable(port_inputs) else port_inputs
-        result.append((batch, batch if own is None else batch_of(own, batch.targets)))
+        own_targets = entry[1] if len(entry) == 2 else None
+        batch, (args, kwargs) = batch_of(entry[0], own_targets), _arguments(entry[0])
+        own = port_inputs(*args, **kwargs) if callable(port_inputs) else port_inputs
+        result.append((batch, batch if own is None else batch_of(own, own_targets)))
     if not result:
         raise InputError("batches is empty")
     return result

@@ -2,8 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -17,9 +18,12 @@ from harness.store.joining import add_to_report
 
 from .arguments import batches_of, for_both, training_flag
 from .comparison import Comparison, Request
-from .description import calling_command, inputs_of, weight_pairs
+from .description import calling_command, inputs_of, modules_of, weight_pairs
 from .origin import origin_of_call
+from .recorded import Record
 from .saving import write_weights
+from .scope import scope_of
+from .weights import usual_dtype
 from .wording import merged, summary
 
 _TRAINING_STEPS = 3
@@ -32,6 +36,10 @@ class ParityResult(Result):
 
     def __bool__(self) -> bool:
         return self.status == "pass" or (self.status == "known" and not self._strict)
+
+
+class KnownDifferenceWarning(UserWarning):
+    """A recorded difference between the frameworks changes a buffer, such as a running variance."""
 
 
 class ParityError(AssertionError):
@@ -64,15 +72,17 @@ def check_parity(
     name: str | None = None,
     origin: str | None = None,
     command: str | None = None,
+    allow: Collection[str] = (),
+    known: Iterable[str | PathLike[str]] | str | PathLike[str] = (),
     strict: bool = False,
 ) -> ParityResult:
-    """Compare a model with its port, layer by layer, and return what differs. Neither model is changed.
+    """Compare a model with its port, each as it really runs, and return what differs. Neither model is changed.
 
     The result is true if the two agree, and false otherwise.
 
     Args:
-        reference, port: PyTorch or Paddle models, in any combination, compiled or not.
-        inputs: A NumPy array, a tuple of arguments or a dict of keyword arguments.
+        reference, port: PyTorch or Paddle models or functions, in any combination, compiled or not.
+        inputs: A tensor or a NumPy array, a tuple of arguments or a dict of keyword arguments.
         targets: What the loss takes after the model's output.
         batches: `(inputs, targets)` for each step, in place of `inputs` and `targets`.
         port_inputs: The port's inputs if they differ, or a function from the reference's to them.
@@ -88,6 +98,8 @@ def check_parity(
         name: The result's name in the report, where it replaces an earlier one of that name.
         origin: What tells this comparison from others of the same name. By default the calling test or function.
         command: What the report says repeats it. By default the calling test or script.
+        allow: The ids of recorded differences that may change the loss, a gradient or an update.
+        known: Files or folders with more recorded differences.
         strict: Known differences count as unexpected, in the report too.
 
     Raises:
@@ -102,23 +114,27 @@ def check_parity(
         raise InputError("loss must be a function of the output and the targets, or a pair of them")
     steps = steps or (_TRAINING_STEPS if optimizer is not None and batches is None else len(data))
     optimizers = None if optimizer is None else for_both("optimizer", optimizer)
-    request = Request(
-        (reference, port), data, steps, losses, optimizers, training_flag(mode), pairs or {}, copy_weights
-    )
+    files = [Path(known)] if isinstance(known, str | PathLike) else list(map(Path, known))
+    record = Record(files, [allow] if isinstance(allow, str) else list(allow))
+    training = training_flag(mode)
+    request = Request((reference, port), data, steps, record, losses, optimizers, training, pairs or {}, copy_weights)
     if out is not None:
         check_writable(Path(out))
     # Every pass would repeat the frameworks' warnings, and a slip may well give NaN.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         comparison = Comparison(request)
         result = _result(comparison, name)
-        if comparison.could_excuse and _unexpected(result.findings):
-            excused = Comparison(replace(request, excuses=True))
-            if len(_unexpected((second := _result(excused, name)).findings)) < len(_unexpected(result.findings)):
-                comparison, result = excused, second
+        if _differs_at_padding_alone(comparison, result):
+            comparison = Comparison(replace(request, losses=(itemgetter("loss"),) * 2))
+            comparison.note("the output's own loss was taken as the loss")
+            result = _result(comparison, name)
+    for finding in result.findings if not strict else ():
+        if finding.known and finding.known.id not in allow:
+            warnings.warn(f"{finding.known.id}: {finding.message}", KnownDifferenceWarning, stacklevel=2)
     result.seconds, result._strict = time.perf_counter() - started, strict
     result.command = command or calling_command()
     if save_weights is not None and comparison.converted:
-        keys = comparison.port.side.model.checkpoint
+        keys = comparison.models[1].checkpoint
         write_weights(Path(save_weights), {key: comparison.converted[weight] for key, weight in keys.items()})
     if out is not None:
         info = _case_info(comparison, origin or origin_of_call(Path(out)))
@@ -129,13 +145,20 @@ def check_parity(
 def assert_parity(reference: Any, port: Any, inputs: Any = None, *, strict: bool = False, **options: Any) -> Result:
     """Like `check_parity`, but raise `ParityError`, an `AssertionError`, unless the two agree.
 
-    Known differences between the frameworks raise only with `strict`.
+    A recorded difference that is allowed, or that changes only a buffer, raises only with `strict`.
     """
     __tracebackhide__ = True
     result = check_parity(reference, port, inputs, strict=strict, **options)
     if not result:
         raise ParityError(result)
     return result
+
+
+def _differs_at_padding_alone(comparison: Comparison, result: Result) -> bool:
+    """And the models return a loss, which may not read those positions."""
+    first = comparison.first
+    has_own_loss = first is not None and all("['loss']" in each.outputs and not each.loss for each in first.outcomes)
+    return has_own_loss and [finding.variant for finding in result.findings] == ["blind_queries"]
 
 
 def _unexpected(findings: list[Finding]) -> list[Finding]:
@@ -155,34 +178,35 @@ def _result(comparison: Comparison, name: str | None) -> ParityResult:
         status, reason = _verdict(findings)
     except UnsupportedError as error:
         status, reason = "unsupported", str(error)
-    ours, theirs = comparison.reference.side.model, comparison.port.side.model
+    ours, theirs = comparison.models
     return ParityResult(
         case=name or f"{ours.layers[0].title} against {theirs.layers[0].title}",
         adapter=theirs.framework,
-        device="cpu",
+        device=theirs.device,
         status=status,
         reason=reason,
-        losses=comparison.losses,
+        losses=comparison.losses[1],
         findings=findings,
         notes=comparison.notes,
-        worst_ratio=comparison.worst_ratio,
+        remarks=comparison.remarks,
+        scope=scope_of(comparison, is_green=status in ("pass", "known")),
+        modules=modules_of(comparison.sides, comparison.pairing),
         framework_version=theirs.version,
-        inputs=list(inputs_of(comparison.request.batches[0][1])),
+        inputs=inputs_of(comparison.request.batches[0][1]),
         reference=Reference(
             name=f"{ours.layers[0].title} ({ours.framework} {ours.version})",
+            losses=comparison.losses[0],
+            parts_at=min((finding.step for finding in findings if finding.phase != "state"), default=None),
             pairing=list(weight_pairs(comparison.pairing)),
         ),
     )
 
 
 def _case_info(comparison: Comparison, origin: str) -> CaseInfo:
-    ours, theirs = (
-        f"{model.layers[0].title} ({model.framework} {model.version})"
-        for model in (comparison.reference.side.model, comparison.port.side.model)
-    )
+    ours, theirs = (f"{model.layers[0].title} ({model.framework} {model.version})" for model in comparison.models)
     return CaseInfo(
         description=f"The port {theirs} against the reference {ours}.",
         tags=["port"],
         path=origin,
-        dtype=comparison.dtype,
+        dtype=usual_dtype(comparison.models[1]) or "float32",
     )

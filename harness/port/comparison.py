@@ -1,30 +1,29 @@
 """The whole comparison of two models, step by step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from harness.adapter.models import Optimizer
-from harness.compare.pairing import Stated, pair_units
+from harness.adapter.models import Model
+from harness.compare.pairing import Pair, Pairing, Stated, pair_units
 from harness.compare.units import units_of
 from harness.errors import InputError
-from harness.ops.arrays import HostArray
-from harness.results import Finding, Phase
+from harness.results import Finding, Remark
 
 from . import structure
-from .findings import StepFindings
-from .functions import excuse
-from .links import link_layers, link_outputs, stateless_layers
-from .passes import Batch, Pass, Side, Trace
-from .plain import compiled_findings, float32_findings
-from .replay import Wiring
-from .search import Outcome, Search
-from .survey import Surveyed, require_repeatable, survey
-from .tape import Tape
+from .arguments import Batch
+from .faults import KernelFaults
+from .framework import framework_of, model_class
+from .kernels import Kernels
+from .passes import How, Pass, Side
+from .recorded import Record
+from .runs import Runs
+from .step import Step
 from .updates import Updates
-from .wording import listed, node_name
+from .weights import Weights, fitted, narrowest, own_tables, shared_tables
+from .wording import listed
 
 
 @dataclass(frozen=True)
@@ -34,182 +33,176 @@ class Request:
     models: tuple[Any, Any]
     batches: Sequence[tuple[Batch, Batch]]
     steps: int
+    record: Record
     losses: tuple[Any, Any] = (None, None)
     optimizers: tuple[Any, Any] | None = None
     training: bool | None = None
     pairs: Stated = field(default_factory=dict)
     copy_weights: bool = True
-    excuses: bool = False
-    """Where a function shows a recorded difference, the model goes on with the catalogue's maths."""
 
 
 class Comparison:
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.sides = self._side(0), self._side(1)
+        self.models: tuple[Model, Model] = self.sides[0].model, self.sides[1].model
         self.notes: list[str] = []
-        self.losses: list[float] = []
-        self.worst_ratio = 0.0
-        self.could_excuse = False
-        """A step differed in which a function showed a recorded difference."""
-        self.converted: dict[str, HostArray] = {}
+        self.losses: tuple[list[float], list[float]] = [], []
+        self.faults = KernelFaults(self.sides)
+        self.first: Step | None = None
+        self.steps = 0
+        """Those that were compared."""
+        self.converted: Weights = {}
         """The port's weights at the start of the first step."""
-        ours, theirs = (
-            survey(name, model, loss, request.training, batch, request.excuses)
-            for name, model, loss, batch in zip(
-                ("reference", "port"), request.models, request.losses, request.batches[0], strict=True
+        self.replaced: list[Pair] = []
+        """The pairs in which the port did not hold the reference's values."""
+        self._updates: Updates | None = None
+        ours, theirs = ({name: model.read(name) for name in model.weights} for model in self.models)
+        self._given, self._orders = (ours, theirs), dict[int, list[str]]()
+        self.pairing = self._pair()
+        self.tables = shared_tables(self.models, ours, theirs)
+
+    @property
+    def remarks(self) -> list[Remark]:
+        return [*self.faults.remarks.values(), *(self._updates.remarks.values() if self._updates else ())]
+
+    def _side(self, side: int) -> Side:
+        request, name = self.request, ("reference", "port")[side]
+        tensors = [given.original for given in request.batches[0][side].inputs.values()]
+        kind, loss = model_class(request.models[side], [*tensors, request.models[1 - side]]), request.losses[side]
+        if hasattr(loss, "state_dict") and (other := framework_of(loss)) and other is not kind:
+            raise InputError(
+                f"the {name} is a {kind.framework} model, but its loss is {other.framework}'s; "
+                "give loss as a pair: the reference's, then the port's"
             )
-        )
-        self.reference, self.port = self._widest(ours), self._widest(theirs)
-        self.dtype = min(self.reference.side.model.dtype, self.port.side.model.dtype)
-        self._narrow = ours["float32"].side, theirs["float32"].side
-        self._check_reference()
-        self._surveys = self.reference.trace, self.port.trace
-        units = [
-            units_of(each.side.model.layers, [call.layer.path for call in each.trace.calls])
-            for each in (self.reference, self.port)
-        ]
-        self.pairing = pair_units(units[0], units[1], request.pairs)
-        kept = structure.own_tables(self.pairing, self.reference.weights, self.port.weights)
-        self.pairing = replace(self.pairing, kept=kept | structure.unlike_constants(self.reference, self.port))
-        self._wiring = Wiring(
-            {},
-            stateless_layers(self.port.trace),
-            link_outputs(*self._surveys),
-            all(one is other for one, other in request.batches),
-        )
-        self._weights = self.reference.weights
-        self._doubts_pairing = True
-        self._note_what_is_left_out()
+        model = kind(request.models[side], request.training)
+        return Side(name, model, loss, Kernels(model.framework, model.version), request.record)
 
-    def _widest(self, surveyed: dict[str, Surveyed]) -> Surveyed:
-        wide, narrow = surveyed["float64"], surveyed["float32"]
-        if wide.progress >= narrow.progress:
-            return wide
-        reason = f"in float64 the {wide.side.name} raises {_said(wide.trace)}"
-        self._note(f"compared in float32, which is less sharp: {reason}")
-        return narrow
-
-    def _note(self, note: str) -> None:
+    def note(self, note: str) -> None:
         self.notes += [note] * (note not in self.notes)
 
-    def _check_reference(self) -> None:
-        trace = self.reference.trace
-        if not trace.finished_forward or (trace.error is not None and self.request.optimizers):
-            raise InputError(f"the reference cannot run on these inputs: {_said(trace)}") from trace.error
-        if not trace.outputs:
-            raise InputError("the reference returns no tensor")
-        if all(value.dtype.kind == "f" and np.isnan(value).all() for value in trace.outputs.values()):
-            raise InputError("the reference gives only NaN on these inputs, so there is nothing to compare")
-        if trace.error is not None:
-            self._note(f"gradients were not compared: the reference's backward pass raises {_said(trace)}")
-            for side in (self.reference.side, self.port.side, *self._narrow):
-                side.has_backward = False
+    def _order(self, side: int) -> list[str]:
+        """The paths of its layers as they run. That takes a forward pass."""
+        if side not in self._orders:
+            batch = fitted(self.request.batches[0], self.models)[side]
+            how = How(backward=False, input_gradients=False, is_plain=True, observes=True)
+            layers = Pass(self.sides[side], self._given[side], batch, 0, how, lambda *_: {}).run().layers
+            self._orders[side] = layers.order if layers else []
+        return self._orders[side]
 
-    def _note_what_is_left_out(self) -> None:
-        if any(trace.dropouts for trace in self._surveys):
-            self._note("dropout was switched off on both sides; its rates and places were compared instead")
-        if any(trace.draws for trace in self._surveys):
-            self._note("both sides were given the same random draws, in the order in which they ask for them")
-        if kept := sorted(self.pairing.kept):
-            self._note(f"the port computes its own {listed(kept)}, with other values than the reference's")
-        used = list(self._wiring.outputs.values()), list(self._wiring.outputs)
-        for each, positions in zip((self.reference, self.port), used, strict=True):
-            if extra := [f"output{label}" for index, label in enumerate(each.trace.outputs) if index not in positions]:
-                self._note(f"not compared, as the other side has none: the {each.side.name}'s {listed(extra)}")
+    def _pair(self) -> Pairing:
+        shapes = [
+            {name: each.shape for name, each in model.weights.items() if each.persistent} for model in self.models
+        ]
+        is_alike = shapes[0] == shapes[1] and self.models[0].framework == self.models[1].framework
+        units = [
+            units_of(model.layers, [] if is_alike else self._order(side)) for side, model in enumerate(self.models)
+        ]
+        pairing = pair_units(units[0], units[1], self.request.pairs)
+        return replace(pairing, kept=own_tables(pairing, *self._given))
+
+    def _runs(self, step: int, weights: Weights) -> Runs:
+        batches = self.request.batches[step % len(self.request.batches)]
+        given = weights, self._given[1]
+        return Runs(
+            self.sides, step, fitted(batches, self.models), batches[0] is batches[1], given, self.pairing, self.tables
+        )
 
     def findings(self) -> Iterator[Finding]:
-        """Raises `UnsupportedError` if a model is random in a way that cannot be aligned."""
-        for each, batch in zip((self.reference, self.port), self.request.batches[0], strict=True):
-            require_repeatable(each, batch)
-        given = self.request.optimizers
-        updates = given and Updates(*map(_optimizer, (self.reference.side, self.port.side), given))
-        for step in range(self.request.steps):
-            search, outcome = self._search(step)
-            found = list(self._step_findings(step, search, outcome))
+        """Raises `UnsupportedError` if a model is random in a way that cannot be shared."""
+        weights, trains = self._given[0], self.request.optimizers is not None
+        # A backward pass that ignores the gradient which it is fed is right only while that is 1.
+        how = How(judges=True, keeps_real=trains, upstream=1.0 if trains else 1.375)
+        if (in_place := self._in_place(how)) is not None:
+            yield from in_place
+            return
+        for number in range(self.request.steps):
+            is_new = number < len(self.request.batches)
+            step = Step(self._runs(number, weights), replace(how, judges=is_new), self.note, self.faults)
+            found = step.findings()
+            how, self.pairing = replace(step.how, judges=True), step.runs.pairing
+            self._record(step)
+            if number == 0:
+                found = self._with_structure(step, found)
             yield from found
-            if outcome.replay.trace.error is not None:
-                yield _fault(step, outcome.replay.trace)
+            if any(each.check == "fault" or each.variant == "unpaired" for each in found):
                 return
-            if updates and any(finding.variant == "unpaired" for finding in found):
-                self._note("training is compared once every weight is paired")
+            ours = step.outcomes[0]
+            weights = step.runs.weights[0] | {
+                name: np.array(seen.array if seen.real is None else seen.real) for name, seen in ours.buffers.items()
+            }
+            if self.request.optimizers:
+                self._updates = self._updates or Updates(step.runs, self.request.optimizers)
+                gradients = {
+                    name: seen.real
+                    for name, seen in ours.gradients.items()
+                    if name in weights and seen.real is not None
+                }
+                yield from (updates := self._updates.step(step.runs, gradients, step.outcomes[1].gradients))
+                found, weights = found + updates, weights | self._updates.weights
+            if any(each.known is None for each in found):
                 return
-            self._weights = self._weights | search.tape.trace.buffers
-            if updates:
-                yield from updates.step(step, search)
-                self._weights |= updates.weights
-                if not all(np.isfinite(value).all() for value in updates.weights.values()):
-                    self._note(f"stopped after step {step}, which left the reference with weights that are not finite")
-                    return
+            if not all(np.isfinite(each).all() for each in (self._updates.weights.values() if self._updates else ())):
+                self.note(f"stopped after step {number}, which left the reference with weights that are not finite")
+                return
 
-    def _search(self, step: int) -> tuple[Search, Outcome]:
-        ours, theirs = self.request.batches[step % len(self.request.batches)]
-        linked = set(link_layers(*self._surveys, self.pairing.matches).values())
-        stateless = stateless_layers(self.reference.trace)
-        seeded = list(self._wiring.outputs.values())
-        tape = Tape(self.reference.side, self._weights, ours, linked, stateless, seeded, self.dtype == "float64")
-        tape.record()
-        if tape.trace.error is not None:
-            raise InputError(f"the reference fails at step {step}: {_said(tape.trace)}") from tape.trace.error
-        paired = {
-            pair.reference.weight.name for pair in self.pairing.pairs if pair.port.weight.name not in self.pairing.kept
-        }
-        tables = [name for name, weight in tape.side.model.weights.items() if weight.is_buffer and name not in paired]
-        if not (tape.is_float64 and tape.measure_float32(self._narrow[0], tables)):
-            tape.measure_nudges(tables)
-        search = Search(tape, self.port.side, theirs, self.port.weights, self._surveys, self.pairing, self._wiring)
-        outcome = search.run(self._doubts_pairing)
-        # Weights that start out equal are told apart by their gradients, or else once they have been trained.
-        self._doubts_pairing = step == 0 and not outcome.judged_gradients
-        self.pairing = search.pairing
-        self.notes += search.notes
-        self.converted = self.converted or search.weights
-        if outcome.replay.trace.loss is not None:
-            self.losses.append(outcome.replay.trace.loss)
-        agreed = [seen.ratio for seen in outcome.replay.observations.values() if not seen.differs]
-        self.worst_ratio = max([self.worst_ratio, *agreed])
-        if not self.request.excuses and not outcome.is_clean:
-            runs = (tape.side, self._weights, ours), (search.port, search.weights, theirs)
-            self.could_excuse = self.could_excuse or any(
-                Pass(replace(side, excuser=excuse)).run(weights, batch, backward=False).excuses
-                for side, weights, batch in runs
+    def _record(self, step: Step) -> None:
+        self.steps += 1
+        for losses, outcome in zip(self.losses, step.outcomes, strict=True):
+            if outcome.loss:
+                losses.append(float(np.sum(outcome.loss.array if outcome.loss.real is None else outcome.loss.real)))
+        if self.first is None:
+            self.first, self.converted = step, step.runs.weights[1]
+            if any(each.draws.kinds("normal") or each.draws.kinds("uniform") for each in step.outcomes):
+                self.note("both sides were given the same random draws, in the order in which they ask for them")
+            used = set(step.runs.links.values()), set(step.runs.links)
+            for side, outcome, linked in zip(self.sides, step.outcomes, used, strict=True):
+                if extra := [
+                    f"output{label}" for label in outcome.outputs if label not in linked and step.outcomes[1].outputs
+                ]:
+                    self.note(f"not compared, as the other side has none: the {side.name}'s {listed(extra)}")
+                if opaque := [f"output{label}" for label in outcome.opaque]:
+                    self.note(f"not compared, as it holds no tensor: the {side.name}'s {listed(opaque)}")
+                if count := outcome.other_leaves:
+                    self.note(f"not compared: the gradients of {count} tensors that the {side.name} does not hold")
+
+    def _unpaired(self, step: Step, notes: list[str]) -> list[Finding]:
+        used: list[Collection[str]] = [
+            {*outcome.gradients, *(self._order(side) if units else ())}
+            for side, (outcome, units) in enumerate(zip(step.outcomes, self.pairing.unpaired(), strict=True))
+        ]
+        return list(structure.unpaired(self.pairing, used, notes))
+
+    def _with_structure(self, step: Step, found: list[Finding]) -> list[Finding]:
+        self.replaced = structure.unequal(self.pairing, *self._given)
+        slips = structure.weight_slips(self.pairing, self.replaced, *self._given, self.request.copy_weights)
+        if kept := sorted(self.pairing.kept):
+            self.note(f"the port computes its own {listed(kept)}, with other values than the reference's")
+        return [*self._unpaired(step, self.notes), *slips, *found, *structure.tied_or_frozen(self.pairing)]
+
+    def _in_place(self, how: How) -> list[Finding] | None:
+        """Where the weights do not pair, each side runs with its own, and the outputs are compared.
+
+        None if that is not what is asked for, or if the weights may yet be copied.
+        """
+        request = self.request
+        is_eval = all(model.layers[0].settings.get("training") is not True for model in self.models)
+        unpaired = [unit for units in self.pairing.unpaired() for unit in units if not unit.main.weight.is_buffer]
+        if not unpaired or request.optimizers or (request.copy_weights and not is_eval):
+            return None
+        stored = narrowest(each.dtype for model in self.models for each in model.weights.values())
+        findings, notes = list[Finding](), list[str]()
+        for number in range(request.steps):
+            step = Step(
+                replace(self._runs(number, self._given[0]), copies=False), how, notes.append, self.faults, stored
             )
-        if not outcome.judged_gradients:
-            self._note("gradients are compared once the forward pass agrees")
-        return search, outcome
-
-    def _step_findings(self, step: int, search: Search, outcome: Outcome) -> Iterator[Finding]:
-        found = StepFindings(step, search, outcome)
-        if step == 0:
-            yield from structure.unpaired(self.pairing, self._surveys, self.notes)
-            if not self.request.copy_weights:
-                yield from structure.unequal_weights(self.pairing, self._weights, self.port.weights)
-        yield from found.forward()
-        if step == 0 and search.tape.is_float64 and outcome.replay.trace.finished_forward and not outcome.forward:
-            yield from float32_findings(search, outcome, self._narrow)
-        yield from found.state()
-        if step == 0:
-            yield from structure.tied_or_frozen(self.pairing)
-        yield from found.backward()
-        runs = (self._weights, search.tape.batch), (search.weights, search.batch)
-        for side, (weights, batch) in zip(self._narrow, runs, strict=True):
-            if side.model.is_compiled and outcome.replay.trace.error is None:
-                yield from compiled_findings(step, replace(side, excuser=None), weights, batch, self._note)
-
-
-def _optimizer(side: Side, given: Any) -> Optimizer:
-    try:
-        return side.model.optimizer(given)
-    except Exception as error:
-        raise InputError(f"cannot make the {side.name}'s optimizer from its model: {error}") from error
-
-
-def _said(trace: Trace) -> str:
-    place = f" in {node_name(trace.failed_in.layer)}" if trace.failed_in else ""
-    return f"{type(trace.error).__name__}{place}: {' '.join(str(trace.error).split())[:400]}"
-
-
-def _fault(step: int, trace: Trace) -> Finding:
-    node = node_name(trace.failed_in.layer) if trace.failed_in else "model"
-    phase: Phase = "backward" if trace.finished_forward else "forward"
-    message = f"The port's {phase} pass raises {_said(trace).rstrip('.')}"
-    return Finding(step=step, node=node, op="model", phase=phase, tensor=node, check="fault", message=message)
+            if number == 0 and not self._unpaired(step, []):
+                return None
+            findings += step.findings()
+            if request.copy_weights and any(each.known is None for each in findings):
+                self.first, self.steps, self.losses = None, 0, ([], [])
+                return None
+            self._record(step)
+        for note in notes:
+            self.note(note)
+        return findings

@@ -1,17 +1,16 @@
-"""What a result says of the comparison itself: the pairing, the inputs and the command."""
+"""What a result says of the comparison itself: the pairing, the inputs, the modules and the command."""
 
 import os
 import shlex
 import sys
 from collections.abc import Iterator
 
-import numpy as np
-
 from harness.compare.pairing import Pair, Pairing
-from harness.results import Input, WeightPair
-from harness.support.pytree import leaves
+from harness.results import Input, ModuleCalls, WeightPair
 
-from .passes import Batch
+from .arguments import Batch
+from .passes import Side
+from .wording import node_name
 
 
 def weight_pairs(pairing: Pairing) -> Iterator[WeightPair]:
@@ -35,10 +34,21 @@ def _conversion(pair: Pair) -> str:
     return ", ".join(text for text, applies in steps.items() if applies)
 
 
-def inputs_of(batch: Batch) -> Iterator[Input]:
-    for name, tree in {"inputs": batch.args, "keywords": dict(batch.kwargs), "targets": batch.targets}.items():
-        for label, array in leaves(tree, lambda node: isinstance(node, np.ndarray)).items():
-            yield Input(name=name + label, description=f"{array.dtype} {list(array.shape)}")
+def inputs_of(batch: Batch) -> list[Input]:
+    described = ((name, f"{given.dtype} {list(given.values.shape)}") for name, given in batch.tensors.items())
+    return [Input(name=name, description=text) for name, text in described]
+
+
+def modules_of(sides: tuple[Side, Side], pairing: Pairing) -> list[ModuleCalls]:
+    """The port's, with the calls of each that the referee judged."""
+    counterparts = {theirs.layer.path: ours.layer.path for ours, theirs in pairing.matches}
+    ours, judged = sides[0].layers, {each.path: each for each in sides[1].kernels.tally.modules}
+    modules = []
+    for layer in sides[1].model.layers:
+        own = judged.get(layer.path) or judged.get(node_name(layer)) or ModuleCalls(path=layer.path)
+        reference = counterparts.get(layer.path, layer.path if layer.path in ours else None)
+        modules.append(own.model_copy(update={"path": layer.path, "type": layer.title, "reference": reference}))
+    return modules
 
 
 def calling_command() -> str | None:

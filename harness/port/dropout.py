@@ -1,4 +1,4 @@
-"""Dropout is switched off, so compare the rates that each side would have applied, and where.
+"""Where masks cannot be shared, dropout is switched off. This compares the rates that each side applies, and where.
 
 Two places are equivalent if a mask would move the loss alike at both, as before and after a ReLU or a reshape.
 """
@@ -9,29 +9,31 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from harness.compare.settings import describe_differences, differences
 from harness.results import Finding
 
-from .passes import Dropout, Trace
-from .tape import Tape
+from .layers import Dropout
 from .wording import node_name
 
 _CLOSE = 1e-3
 """Another place changes the effect by about its own size, and rounding by far less than this."""
 
 
-def dropout_findings(step: int, tape: Tape, port: Trace, is_otherwise_right: bool) -> Iterator[Finding]:
-    """Any other difference changes the effects too, so places are judged only if there is none."""
-    reference = tape.trace
-    ours, theirs = _with_other_effects(tape, port.dropouts)
+def dropout_findings(
+    step: int, reference: list[Dropout], port: list[Dropout], is_otherwise_right: bool, modes: str | None
+) -> Iterator[Finding]:
+    """Any other difference changes the effects too, so places are judged only if there is none.
+
+    `modes` says so if only one side is in train mode.
+    """
+    ours, theirs = _with_other_effects(reference, port)
     if not (ours or theirs):
         return
     is_extra = is_otherwise_right and not (ours and theirs) and all(event.effect for event in ours + theirs)
-    if is_extra or not _has_same_rates(reference.dropouts, port.dropouts):
+    if is_extra or not _has_same_rates(reference, port):
         for one, other in _unmatched(ours, theirs):
             applied = [event.description if event else "none" for event in (one, other)]
             cause = f"the reference applies {applied[0]}, but the port {applied[1]}"
-            yield _finding(step, one, other, _other_modes(reference, port) or cause, "settings")
+            yield _finding(step, one, other, modes or cause, "settings")
     elif is_otherwise_right:
         for one, other in _misplaced(ours, theirs):
             cause = f"the reference applies it to {_operand(one)}, and the port to {_operand(other)}"
@@ -40,11 +42,19 @@ def dropout_findings(step: int, tape: Tape, port: Trace, is_otherwise_right: boo
 
 def _finding(step: int, ours: Dropout | None, theirs: Dropout | None, cause: str, variant: str | None) -> Finding:
     events = {side: event for side, event in (("reference", ours), ("port", theirs)) if event}
-    places = " and ".join(f"the {side}'s {node_name(event.call.layer)}" for side, event in events.items())
-    node = node_name(list(events.values())[-1].call.layer)
-    message = f"Dropout differs at {places}"
+    places = " and ".join(f"the {side}'s {node_name(event.layer)}" for side, event in events.items())
+    node = node_name(list(events.values())[-1].layer)
+    message = f"Dropout differs at {places}: {cause}."
     return Finding(
-        step=step, node=node, op="dropout", phase="forward", tensor=node, message=message, cause=cause, variant=variant
+        step=step,
+        node=node,
+        op="dropout",
+        phase="forward",
+        tensor=node,
+        message=message,
+        cause=cause,
+        variant=variant,
+        check="maths",
     )
 
 
@@ -53,13 +63,14 @@ def _operand(event: Dropout) -> str:
         return "a tensor that it does not go on to use"
     if event.after is None:
         return "a tensor before the first layer"
-    return f"{'the output of' if event.takes_output else 'a tensor computed after'} {node_name(event.after.layer)}"
+    return f"{'the output of' if event.takes_output else 'a tensor computed after'} {node_name(event.after)}"
 
 
-def _with_other_effects(tape: Tape, port: list[Dropout]) -> tuple[list[Dropout], list[Dropout]]:
+def _with_other_effects(reference: list[Dropout], port: list[Dropout]) -> tuple[list[Dropout], list[Dropout]]:
     """What is left of each side once those with the same rate and effect are taken out."""
     ours, theirs = list[Dropout](), list(port)
-    slack = {event: tape.allowance(event, None) for event in tape.trace.dropouts}
+    # An effect that is zero but for rounding.
+    slack = 1e-9 * max((event.effect or 0 for event in reference), default=0)
 
     def are_alike(these: list[Dropout], those: list[Dropout]) -> bool:
         effects = [[event.effect for event in events if event.effect is not None] for events in (these, those)]
@@ -67,9 +78,9 @@ def _with_other_effects(tape: Tape, port: list[Dropout]) -> tuple[list[Dropout],
             return False
         # The masks are independent, so one dropout of a joined tensor is as good as one of each part.
         totals = [math.hypot(*each) for each in effects]
-        return not abs(totals[0] - totals[1]) > _CLOSE * totals[0] + sum(slack[event] for event in these)
+        return not abs(totals[0] - totals[1]) > _CLOSE * totals[0] + slack
 
-    for event in tape.trace.dropouts:
+    for event in reference:
         if twin := next((other for other in _of(event.description, theirs) if are_alike([event], [other])), None):
             theirs.remove(twin)
         else:
@@ -98,14 +109,9 @@ def _misplaced(ours: list[Dropout], theirs: list[Dropout]) -> Iterator[tuple[Dro
 def _has_same_rates(ours: list[Dropout], theirs: list[Dropout]) -> bool:
     by_call = [Counter(event.description for event in events) for events in (ours, theirs)]
     # One side may call a layer once where the other calls it in a loop.
-    distinct = [{(event.description, event.call.layer) for event in events} for events in (ours, theirs)]
+    distinct = [{(event.description, event.layer) for event in events} for events in (ours, theirs)]
     by_layer = [Counter(description for description, _ in events) for events in distinct]
     return by_call[0] == by_call[1] or by_layer[0] == by_layer[1]
-
-
-def _other_modes(reference: Trace, port: Trace) -> str | None:
-    ours, theirs = (trace.calls[0].layer.settings if trace.calls else {} for trace in (reference, port))
-    return describe_differences(ours, theirs, [name for name in differences(ours, theirs) if name == "training"])
 
 
 def _unmatched(ours: list[Dropout], theirs: list[Dropout]) -> list[tuple[Dropout | None, Dropout | None]]:
@@ -118,7 +124,7 @@ def _unmatched(ours: list[Dropout], theirs: list[Dropout]) -> list[tuple[Dropout
 
 
 def _left_over(ours: list[Dropout], theirs: list[Dropout], by_path: bool) -> tuple[list[Dropout], list[Dropout]]:
-    keys = [[(event.description, event.call.layer.path * by_path) for event in events] for events in (ours, theirs)]
+    keys = [[(event.description, event.layer.path * by_path) for event in events] for events in (ours, theirs)]
     matcher = difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=False)
     changes = [change for change in matcher.get_opcodes() if change[0] != "equal"]
     return (

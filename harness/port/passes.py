@@ -1,309 +1,303 @@
-"""One forward and backward pass of a model, with the tensors at chosen layers seen and replaced."""
+"""One forward and backward pass of one side."""
 
-import math
-from collections import Counter
-from collections.abc import Callable, Container, Mapping
+import contextlib
+import dataclasses
+import functools
+import random
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from harness.adapter.models import Layer, Model, Settings, StandIn, Tensor
+from harness.adapter.models import Given, Layer, Model, Observed, Run, Tracing, Watch
+from harness.compare.maths import distance
+from harness.compare.trace import LOSS
+from harness.errors import UnsupportedError
 from harness.ops.arrays import HostArray
-from harness.support.pytree import leaves, replaced
+from harness.ops.dtypes import FLOATS
+from parity_recorder.events import Value
 
-from .departures import Excuse, Excuser
+from .arguments import Batch
+from .draws import Draws, Pool
+from .kernels import Kernels, recording_orders
+from .layers import Layers
+from .outputs import returned
+from .recorded import Excuses, Record
+from .sites import Sites
 
-INPUT, OUTPUT, LOSS = "<input>", "<output>", "<loss>"
+Seeds: TypeAlias = Callable[[Mapping[str, HostArray], list[str]], Mapping[str, HostArray]]
+"""From the outputs, and the labels of those that need a gradient, to the gradients that are fed to them."""
 
-
-class Point(NamedTuple):
-    """A tensor that a layer takes or gives, or its gradient."""
-
-    path: str
-    occurrence: int = 0
-    is_output: bool = True
-    position: int = 0
-    is_gradient: bool = False
-
-    @property
-    def gradient(self) -> "Point":
-        return self._replace(is_gradient=True)
-
-
-@dataclass(eq=False)
-class Call:
-    layer: Layer
-    occurrence: int = 0
-    parent: "Call | None" = None
-    number: int = 0
-    """Its place among the calls of the pass."""
-    returns_input: bool = False
-
-    def point(self, is_output: bool, position: int = 0) -> Point:
-        return Point(self.layer.path, self.occurrence, is_output, position)
-
-
-@dataclass(eq=False)
-class Dropout:
-    description: str
-    call: Call
-    effect: float | None = None
-    """The norm of the loss's gradient with respect to the mask. None if the pass did not show it."""
-    after: Call | None = None
-    """The layer that ended last before it."""
-    takes_output: bool = False
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Trees of NumPy arrays and plain values."""
-
-    args: tuple[Any, ...]
-    kwargs: Mapping[str, Any]
-    targets: tuple[Any, ...]
+_LARGE = 1 << 20
 
 
 @dataclass
 class Side:
-    """A model as one side of a comparison."""
-
     name: str
     model: Model
     loss: Callable[..., Any] | None
-    loss_layer: Layer | None
-    has_backward: bool = True
-    has_input_gradient: bool = True
-    in_place: Container[str] = ()
-    """The layers without weights that give back the tensor they took."""
-    excuser: Excuser | None = None
-    """Takes the framework's recorded differences out of the functions that the model calls."""
+    kernels: Kernels
+    record: Record
+
+    @property
+    def layers(self) -> dict[str, Layer]:
+        layers = {layer.path: layer for layer in self.model.layers}
+        return layers if self.loss is None else layers | {LOSS: self.model.describe_loss(self.loss)}
+
+
+@dataclass(frozen=True)
+class How:
+    """How a pass is run."""
+
+    with_gradients: bool = True
+    backward: bool = True
+    input_gradients: bool = True
+    """Also that of a first input which does not need one by itself."""
+    is_plain: bool = False
+    """Nothing is attached, and there is no shadow."""
+    follows: bool = True
+    """Near ties follow the shadow, and draws are shared."""
+    without_dropout: bool = False
+    excuses: bool = False
+    """Where a function shows a recorded difference, the model goes on with the catalogue's maths."""
+    judges: bool = False
+    observes: bool = False
+    keeps_real: bool = False
+    upstream: float = 1.0
+    """The gradient that is fed to the loss."""
 
 
 @dataclass
-class Trace:
-    """What a pass did."""
+class Seen:
+    shadow: HostArray | None
+    error: float = 0.0
+    value: int | None = None
+    real: HostArray | None = None
 
-    calls: list[Call] = field(default_factory=list)
-    dropouts: list[Dropout] = field(default_factory=list)
-    excuses: list[tuple[Call, Excuse]] = field(default_factory=list)
-    draws: int = 0
-    outputs: dict[str, HostArray] = field(default_factory=dict)
-    loss: float | None = None
-    gradients: dict[str, HostArray] = field(default_factory=dict)
-    buffers: dict[str, HostArray] = field(default_factory=dict)
+    @property
+    def array(self) -> HostArray:
+        found = self.real if self.shadow is None else self.shadow
+        assert found is not None
+        return found
+
+
+@dataclass
+class Outcome:
+    draws: Draws
+    outputs: dict[str, Seen] = field(default_factory=dict)
+    opaque: list[str] = field(default_factory=list)
+    seeded: list[str] = field(default_factory=list)
+    loss: Seen | None = None
+    gradients: dict[str, Seen] = field(default_factory=dict)
+    """By the name of a weight, or the label of an input."""
+    buffers: dict[str, Seen] = field(default_factory=dict)
+    values: dict[int, Value] = field(default_factory=dict)
+    gaps: dict[str, str] = field(default_factory=dict)
+    dtypes: set[str] = field(default_factory=set)
+    """Those of its matrix products, and of a function's results."""
+    layers: Layers | None = None
+    excuses: Excuses | None = None
+    changed_choices: int = 0
+    calls: int = 0
+    other_leaves: int = 0
     error: Exception | None = None
-    failed_in: Call | None = None
     finished_forward: bool = False
+    ran_backward: bool = True
+
+    @property
+    def everything(self) -> dict[tuple[str, str], Seen]:
+        """By kind and name."""
+        kinds = {"output": self.outputs, "loss": {"": self.loss} if self.loss else {}}
+        kinds |= {"buffer": self.buffers, "gradient": self.gradients}
+        return {(kind, name): seen for kind, each in kinds.items() for name, seen in each.items()}
 
 
+@dataclass(frozen=True)
+class Keeping:
+    """Asks for a trace. See `Tracing`."""
+
+    keep: frozenset[int] = frozenset()
+    room: int = 0
+    corrections: Mapping[int, HostArray] = field(default_factory=dict)
+    with_drift: bool = False
+    only_kept: bool = False
+
+
+@dataclass
 class Pass:
-    """Sees nothing and changes nothing. Subclasses override `watches` and `see`."""
+    side: Side
+    weights: Mapping[str, HostArray]
+    batch: Batch
+    step: int
+    how: How
+    seeds: Seeds
+    pool: Pool | None = None
+    keeping: Keeping | None = None
 
-    is_observed = True
-    """Otherwise no hook is set, so compiled code runs compiled."""
-    is_redirected = True
-    """Random functions are aligned, and casts to float32 are widened."""
-    reaches_every_point = False
-    """A point that the loss does not reach gets a gradient of zeros, and so is seen."""
+    def run(self) -> Outcome:
+        """An exception of the user's code ends the pass, and is kept in the outcome."""
+        how, keeping = self.how, self.keeping
+        if how.is_plain or self.side.model.has_shadow:
+            return self._once(in_float64=False, judges=how.judges)
+        wide = self._once(in_float64=True)
+        if how.judges:
+            self._once(in_float64=False, judges=True)
+        # A trace needs only the shadows, and the real run has no stand-ins.
+        if (keeping and not keeping.with_drift) or how.excuses or how.observes or how.without_dropout:
+            return wide
+        real = self._once(in_float64=False)
+        return real if real.error else _joined(wide, real, how.keeps_real)
 
-    def __init__(self, side: Side, seeded: Container[int] | None = None) -> None:
-        """Without a loss, the backward pass starts from the outputs at the `seeded` positions."""
-        self.side, self.model, self.trace = side, side.model, Trace()
-        self.watches_functions = side.excuser is not None
-        self._seeded = seeded
-        self._ended: tuple[Call | None, Any] = None, None
-        self._stack: list[Call] = []
-        self._counts: Counter[str] = Counter()
-        self._grafts: list[Tensor] = []
-        self._weighed_events: list[Dropout] = []
-        self._first_inputs: dict[Call, Tensor] = {}
-
-    def watches(self, call: Call, is_output: bool) -> bool:
-        return False
-
-    def see(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
-        """The value to go on with, or None to keep this one."""
-        return None
-
-    def corrects_source(self, point: Point) -> bool:
-        """Whether an input's replacement also reaches the other users of that tensor."""
-        return False
-
-    def run(self, weights: Mapping[str, HostArray], batch: Batch, backward: bool = True) -> Trace:
-        """An exception of the user's code ends the pass, and is kept in the trace."""
-        for name, value in weights.items():
-            self.model.write(name, value)
-        self.model.set_gradients({})
-        with self.model.running(self if self.is_redirected else None, self if self.is_observed else None) as model:
+    def _once(self, in_float64: bool, judges: bool = False) -> Outcome:
+        how, side = self.how, self.side
+        outcome, sites = Outcome(Draws(self.pool if how.follows else None)), Sites()
+        if how.observes or how.without_dropout or how.excuses:
+            outcome.layers = Layers(how.without_dropout)
+        watch = None if how.is_plain else Watch(recording_orders(), outcome.draws.share, outcome.gaps.__setitem__)
+        if watch:
+            watch.follows_shadow = how.follows
+            if judges:
+                watch.judge, watch.judged = side.kernels.sink(self.step, sites.renamed), side.kernels.kinds
+            if keeping := self.keeping:
+                watch.tracing = Tracing(
+                    functools.partial(sites.add, outcome.values),
+                    keeping.keep,
+                    keeping.room,
+                    keeping.corrections,
+                    keeping.only_kept,
+                )
+            if how.excuses and outcome.layers:
+                outcome.excuses = Excuses(side.record, side.model, outcome.layers)
+                watch.stand_in = outcome.excuses.stand_in
+        options = {"with_gradients": how.with_gradients, "in_float64": in_float64}
+        with (
+            _seeded(self.step),
+            side.model.running(self.weights, self.step, watch=watch, observer=outcome.layers, **options) as run,
+        ):
+            if outcome.layers:
+                outcome.layers.run = run
             try:
-                objective = self._forward(model, batch)
-                self.trace.finished_forward = True
-                if backward and self.side.has_backward:
-                    self._backward(objective)
+                self._compute(run, outcome, sites)
             except Exception as error:
-                self.trace.error, self.trace.failed_in = error, self._stack[-1] if self._stack else None
-        self._grafts.clear()
-        self._ended = None, None
-        buffers = [name for name, weight in self.model.weights.items() if weight.is_buffer and weight.persistent]
-        self.trace.buffers = {name: self.model.read(name) for name in buffers}
-        return self.trace
+                outcome.error = error
+            outcome.changed_choices, outcome.calls = run.changed_choices, run.calls
+            outcome.dtypes, outcome.other_leaves = outcome.dtypes | set(run.product_dtypes), run.other_leaves
+        return outcome
 
-    def _forward(self, model: Any, batch: Batch) -> list[Tensor]:
-        args, kwargs = self._tensors((batch.args, dict(batch.kwargs)), self.side.has_input_gradient)
-        output = model(*args, **kwargs)
-        tensors = leaves(output, self.model.is_tensor)
-        self.trace.outputs = {label: self.model.array(tensor) for label, tensor in tensors.items()}
-        end = self._special(OUTPUT)
-        grafts = [self._visit(end, end.point(True, index), tensor) for index, tensor in enumerate(tensors.values())]
+    def _compute(self, run: Run, outcome: Outcome, sites: Sites) -> None:
+        model, how, inputs = self.side.model, self.how, dict[str, Any]()
+
+        def made(label: str, given: Given) -> Any:
+            is_asked = label in asked and not given.needs_gradient
+            tensor = run.tensor(dataclasses.replace(given, needs_gradient=True) if is_asked else given, label)
+            if run.needs_gradient(tensor) and label in self.batch.inputs:
+                inputs[label] = tensor
+            # A model may change its input in place, which a leaf forbids.
+            return tensor.clone() if is_asked else tensor
+
+        asked = _asked_for(self.batch, model, how)
+        batch = self.batch.mapped(made)
+        output = run.call(*batch.args, **batch.kwargs)
+        tensors, outcome.opaque = returned(output, model.is_tensor)
+        outcome.outputs = {label: self._seen(run, each) for label, each in tensors.items()}
+        if not model.weights:
+            outcome.dtypes = {_dtype_of(each) for each in tensors.values() if model.is_tensor(each)}
         if self.side.loss is None:
-            return [graft for index, graft in enumerate(grafts) if self._seeded is None or index in self._seeded]
-        output = replaced(output, dict(zip(map(id, tensors.values()), grafts, strict=True)))
-        call = self._special(LOSS)
-        self._stack.append(call)
-        loss = self.side.loss(output, *self._tensors(batch.targets, False))
-        if not self.model.is_tensor(loss):
+            live = [label for label, each in tensors.items() if model.is_tensor(each) and run.needs_gradient(each)]
+            seeds = self.seeds({label: each.array for label, each in outcome.outputs.items()}, live)
+            outcome.seeded, roots = list(seeds), [(tensors[label], seed) for label, seed in seeds.items()]
+        else:
+            loss = self._loss(output, batch, outcome, sites)
+            outcome.loss = self._seen(run, loss)
+            roots = [(loss, np.full(tuple(loss.shape), how.upstream))] * run.needs_gradient(loss)
+        del output, tensors
+        stored = [name for name, weight in model.weights.items() if weight.is_buffer and weight.persistent]
+        outcome.buffers = {name: self._seen(run, run.weight(name)) for name in stored}
+        outcome.finished_forward = True
+        if outcome.layers:
+            outcome.layers.is_over = True
+        if roots and how.backward and how.with_gradients:
+            fed = [run.tensor(Given(seed, _dtype_of(root)), "") for root, seed in roots]
+            run.backward([root for root, _ in roots], fed)
+            del roots, fed
+            trained = {name: run.weight(name) for name, weight in model.weights.items() if not weight.is_buffer}
+            for name, tensor in (trained | inputs).items():
+                if (gradient := run.gradient(tensor)) is not None:
+                    outcome.gradients[name] = self._measured(gradient)
+
+    def _loss(self, output: Any, batch: Batch, outcome: Outcome, sites: Sites) -> Any:
+        assert self.side.loss
+        sites.is_in_loss = True
+        if outcome.layers:
+            outcome.layers.enter(Layer(LOSS, "", ""))
+        loss = self.side.loss(output, *batch.targets)
+        sites.is_in_loss = False
+        if not self.side.model.is_tensor(loss):
             raise TypeError(f"the loss must return a tensor, but returned {type(loss).__name__}")
-        self._stack.pop()
-        self.trace.loss = float(self.model.array(loss).sum())
-        self.see(call, call.point(True), self.model.array(loss))
-        return [loss]
+        return loss
 
-    def _backward(self, objective: list[Tensor]) -> None:
-        terms = [tensor.sum() for tensor in objective if self.model.needs_gradient(tensor)]
-        if self.reaches_every_point:
-            terms += [tensor.sum() * 0 for tensor in self._grafts]
-        if terms:
-            for event in self._weighed_events:
-                event.effect = 0.0  # Stays so if its result is not used.
-            sum(terms[1:], terms[0]).backward()
-        for name, weight in self.model.weights.items():
-            if not weight.is_buffer and (gradient := self.model.gradient(name)) is not None:
-                self.trace.gradients[name] = gradient
+    def _seen(self, run: Run, tensor: Any) -> Seen:
+        if isinstance(tensor, np.ndarray):
+            return Seen(None if self.how.is_plain else tensor.copy(), real=tensor.copy())
+        real, shadow, value = run.observe(tensor)
+        # The loss may change an output in place. A large one is left to that, which is alike on both sides.
+        real, shadow = (each.copy() if each is not None and each.size < _LARGE else each for each in (real, shadow))
+        return self._measured(Observed(real, shadow, value))
 
-    def _special(self, path: str) -> Call:
-        return Call(Layer(path, "", ""), number=len(self.trace.calls))
-
-    def _tensors(self, tree: Any, first_needs_gradient: bool) -> Any:
-        tensors: dict[int, Tensor] = {}
-        for index, array in enumerate(leaves(tree, lambda node: isinstance(node, np.ndarray)).values()):
-            is_source = first_needs_gradient and index == 0 and array.dtype.kind == "f"
-            tensor = self.model.tensor(array, is_source)
-            tensors.setdefault(
-                id(array), self._visit(self._special(INPUT), Point(INPUT), tensor) if is_source else tensor
-            )
-        return replaced(tree, tensors)
-
-    def enter(self, layer: Layer, arguments: Any) -> Any:
-        if self.trace.finished_forward:
-            return arguments  # Checkpointing runs layers again in the backward pass.
-        call = Call(layer, self._counts[layer.path], self._stack[-1] if self._stack else None, len(self.trace.calls))
-        self._counts[layer.path] += 1
-        self._stack.append(call)
-        self.trace.calls.append(call)
-        self.trace.dropouts += [Dropout(description, call) for description in layer.dropout]
-        first, *others = self._distinct(arguments) or [None]
-        self._first_inputs[call] = first
-        if first is None or not self.watches(call, False):
-            return arguments
-        if layer.path in self.side.in_place:
-            # Its caller may ignore the result, so it must get the very tensor that it was given.
-            self.see(call, call.point(False), self.model.array(first))
-            return arguments
-        # Masks and lengths follow each framework's own conventions, so they are left alone.
-        return self._visit_all(call, False, arguments, [first, *filter(self.model.needs_gradient, others)])
-
-    def leave(self, layer: Layer, output: Any) -> Any:
-        if self.trace.finished_forward:
-            return output
-        while (call := self._stack.pop()).layer is not layer:
-            pass  # The model caught an exception of an inner layer.
-        call.returns_input = self._first_inputs.pop(call) is output
-        if layer.dropout and "dropout" in layer.op and _has_channels_first(layer):
-            return self._weighed(self.trace.dropouts[-1], output)
-        if self.watches(call, True):
-            output = self._visit_all(call, True, output, self._distinct(output))
-        if call is self.trace.calls[-1] and "dropout" not in layer.op:
-            self._ended = call, output
-        return output
-
-    def function(
-        self, op: str, settings: Settings, operands: Mapping[str, HostArray], output: HostArray
-    ) -> StandIn | None:
-        found = self.side.excuser and self.side.excuser(self.model, op, settings, operands, output)
-        if not found:
-            return None
-        self.trace.excuses.append((self._current(), found[0]))
-        return found[1]
-
-    def _current(self) -> Call:
-        return self._stack[-1] if self._stack else self._special("")
-
-    def dropout(self, description: str, tensor: Tensor = None) -> Tensor:
-        if self.trace.finished_forward:
-            return tensor
-        self.trace.dropouts.append(event := Dropout(description, self._current()))
-        return tensor if tensor is None or not self.is_observed else self._weighed(event, tensor)
-
-    def _weighed(self, event: Dropout, tensor: Tensor) -> Tensor:
-        """A copy in the same graph, whose gradient gives the dropout's effect."""
-        event.after, event.takes_output = self._ended[0], self._ended[1] is tensor
-        if not self.model.needs_gradient(tensor):
-            return tensor
-        value, graft = self.model.array(tensor), tensor.clone()
-
-        def weigh(gradient: Tensor) -> None:
-            if gradient is not None:
-                terms = value.astype(np.float64) * self.model.array(gradient)
-                terms = terms.sum(tuple(range(2, terms.ndim))) if "channel" in event.description else terms
-                event.effect = math.sqrt(np.square(terms).sum())
-
-        graft.register_hook(weigh)
-        self._weighed_events.append(event)
-        return graft
-
-    def draw(self, distribution: str, shape: tuple[int, ...]) -> HostArray:
-        rng = np.random.default_rng(self.trace.draws)
-        self.trace.draws += 1
-        values = rng.standard_normal(shape) if distribution == "normal" else rng.random(shape)
-        return np.asarray(values, np.float32)
-
-    def _distinct(self, tree: Any) -> list[Tensor]:
-        return list({id(tensor): tensor for tensor in leaves(tree, self.model.is_tensor).values()}.values())
-
-    def _visit_all(self, call: Call, is_output: bool, tree: Any, tensors: list[Tensor]) -> Any:
-        grafts = {
-            id(tensor): self._visit(call, call.point(is_output, position), tensor)
-            for position, tensor in enumerate(tensors)
-        }
-        return replaced(tree, grafts)
-
-    def _visit(self, call: Call, point: Point, tensor: Tensor) -> Tensor:
-        """A copy in the same graph, whose value and gradient `see` may replace."""
-        value = self.see(call, point, self.model.array(tensor))
-        if value is not None and value.shape != tuple(tensor.shape):
-            return self.model.tensor(value)
-        graft = tensor.clone()
-        if value is not None:
-            self.model.overwrite(graft, value)
-            if self.corrects_source(point):
-                self.model.overwrite(tensor, value)
-        if self.model.needs_gradient(graft):
-            self.expect_gradient(point.gradient)
-            graft.register_hook(partial(self._see_gradient, call, point.gradient))
-            self._grafts.append(graft)
-        return graft
-
-    def expect_gradient(self, point: Point) -> None:
-        """The tensor at this point needs a gradient."""
-
-    def _see_gradient(self, call: Call, point: Point, gradient: Tensor) -> Tensor:
-        if gradient is None:
-            return None
-        value = self.see(call, point, self.model.array(gradient))
-        return gradient if value is None else self.model.tensor(value)
+    def _measured(self, observed: Observed) -> Seen:
+        real, shadow, value = observed
+        if real is None or shadow is None:
+            return Seen(shadow, 0.0, value, real)
+        return Seen(shadow, distance(real, shadow), value, real if self.how.keeps_real or real.size == 1 else None)
 
 
-def _has_channels_first(layer: Layer) -> bool:
-    return "dim" not in layer.settings and not layer.settings.get("data_format", "").endswith("C")
+def still_random(side: Side) -> UnsupportedError:
+    problem = f"the {side.name} gives another output each time it runs, even from the same seed"
+    return UnsupportedError(f"{problem}; pass its noise as an input")
+
+
+def _dtype_of(tensor: Any) -> str:
+    return str(tensor.dtype).rpartition(".")[2]
+
+
+def _asked_for(batch: Batch, model: Model, how: How) -> list[str]:
+    """Where there is no weight to train, the inputs' gradients are all that there is to compare."""
+    floats = [label for label, given in batch.inputs.items() if given.dtype in FLOATS]
+    if not how.with_gradients or any(given.needs_gradient for given in batch.inputs.values()):
+        return []
+    is_trained = any(weight.trainable for weight in model.weights.values())
+    return [label for label in floats if label in list(batch.inputs)[:1] or not is_trained] * how.input_gradients
+
+
+def _joined(wide: Outcome, real: Outcome, keeps_real: bool) -> Outcome:
+    """A run in float64 as the shadow of the real one."""
+    reals = real.everything
+    for key, seen in wide.everything.items():
+        array = reals[key].real if key in reals else None
+        seen.error = distance(array, seen.shadow)
+        seen.real = array if keeps_real or seen.array.size == 1 else None
+    for (kind, name), seen in reals.items():
+        if kind == "gradient" and name not in wide.gradients and wide.error is None:
+            wide.gradients[name] = Seen(np.zeros(seen.array.shape), distance(seen.real, None), None, seen.real)
+    wide.dtypes = real.dtypes
+    for value, other in zip(wide.values.values(), real.values.values(), strict=False):
+        if (value.op, value.shape) != (other.op, other.shape):
+            break
+        value.dtype = other.dtype
+        if value.shadow is not None and other.shadow is not None and value.sums[4]:
+            value.drift = distance(other.shadow, value.shadow) / value.sums[4] ** 0.5
+    return wide
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """A model may draw from Python's generator or NumPy's."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])

@@ -1,168 +1,147 @@
-"""Check the code that users really run, in float32 and compiled, against the form that was compared."""
+"""Watching changes a run, so each side also runs with nothing attached. That must stay as near to its shadow."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 
-import numpy as np
-
-from harness.ops.arrays import HostArray
+from harness.compare.findings import node_name
+from harness.compare.maths import distance, norm
+from harness.compare.relations import simple_cause
+from harness.ops.dtypes import FLOATS
 from harness.results import Finding, Phase
 
-from .causes import simple_cause
-from .measure import UNIT, distance, magnitude, ratio
-from .passes import INPUT, LOSS, OUTPUT, Batch, Call, Pass, Point, Side, Trace
-from .replay import Replay, Wiring
-from .search import Outcome, Search
-from .tape import Tape
-from .wording import listed, node_name
+from .passes import How, Outcome, still_random
+from .runs import Runs
+from .weights import jittered
+from .wording import listed
 
-_PRECISION_RATIO = 256.0
-"""Two correct float32 kernels differ in accuracy by less than this, and half precision by more."""
-_LUCK = 4.0
-"""Jitter adds rounding of its own, so it counts only where it moves a result this many times further."""
-_FUSION_RATIO = 4.0
-"""Room for a compiler's own order of summation."""
-_OWN_DROPOUT = ("dropout", "multi", "lstm", "gru", "rnn")
+Key = tuple[str, str]
+_RATIO = 4.0
+"""Room for another order of summation."""
+_FEW = 16
+_PHASES: dict[str, Phase] = {"gradient": "backward", "buffer": "state"}
 
 
-def _finding(step: int, phase: Phase, node: str, tensor: str, message: str, cause: str | None) -> Finding:
-    return Finding(
-        step=step,
-        node=node,
-        op="model",
-        phase=phase,
-        tensor=tensor,
-        message=message,
-        cause=cause,
-        check="plain",
-    )
+def errors(plain: Outcome, watched: Outcome, with_inputs: bool) -> dict[Key, float]:
+    """Of each result of a plain run, from the watched run's shadow."""
+    real, found = plain.everything, {}
+    for key, seen in watched.everything.items():
+        is_input = key[0] == "gradient" and key[1].startswith(("inputs[", "keywords["))
+        if key in real or (key[0] == "gradient" and plain.ran_backward and (with_inputs or not is_input)):
+            found[key] = distance(real[key].real if key in real else None, seen.shadow)
+    return found | {key: distance(seen.real, None) for key, seen in real.items() if key not in watched.everything}
 
 
-def _raised(step: int, subject: str, trace: Trace) -> Finding:
-    phase: Phase = "backward" if trace.finished_forward else "forward"
-    return _finding(step, phase, "model", "output", f"{subject} raises", f"{type(trace.error).__name__}: {trace.error}")
+def shaken_errors(runs: Runs, side: int, how: How, watched: Outcome) -> dict[Key, float]:
+    """How far a few more roundings move each result. That is far where an input lies next to a kink."""
+    dtype, worst = FLOATS[runs.dtype(side, watched)], dict[Key, float]()
+    for seed, sign in ((0, 1), (0, -1), (1, 1), (1, -1)):
+        size, shaken = sign * dtype.unit * (1 if dtype.is_half else 16), replace(runs)
+        trained = {name for name, weight in runs.sides[side].model.weights.items() if not weight.is_buffer}
+        weights = {
+            name: jittered(each, size, seed) if name in trained else each for name, each in runs.weights[side].items()
+        }
+        batch = runs.batches[side].mapped(lambda _, given: replace(given, values=jittered(given.values, size, seed)))  # noqa: B023
+        shaken.weights, shaken.batches = (weights, weights), (batch, batch)
+        # A watched run is eager, so that a compiler's fault does not count as rounding.
+        outcome = shaken.one(side, replace(how, judges=False, keeps_real=True))
+        for key, seen in outcome.everything.items() if outcome.error is None else ():
+            if key in watched.everything and math.isfinite(
+                error := distance(seen.real, watched.everything[key].shadow)
+            ):
+                worst[key] = max(worst.get(key, 0.0), error)
+    return worst
 
 
-class _Jittered(Pass):
-    """Moves the input by about one unit in the last place, and rounds some of each layer's results the other way."""
+class PlainRun:
+    def __init__(self, runs: Runs, side: int, watched: Outcome, how: How, plain_how: How) -> None:
+        self._runs, self._side, self._name = runs, side, runs.sides[side].name
+        self._how = how
+        if watched.changed_choices or watched.draws.replaced:
+            self._how = replace(how, follows=False, judges=False, keeps_real=False)
+            watched = runs.one(side, self._how)
+        self._watched, self._plain_how = watched, plain_how
+        self.plain = runs.one(side, plain_how)
+        self.lacks_backward = self._lacks_backward()
+        self.has_same_bits = False
+        self.wrong = [] if self.plain.error else self._wrong()
 
-    def watches(self, call: Call, is_output: bool) -> bool:
-        return is_output and bool(call.layer.weights)
+    def _lacks_backward(self) -> bool:
+        model = self._runs.sides[self._side].model
+        is_static_eval = model.is_compiled and not model.has_shadow and not model.layers[0].settings.get("training")
+        if is_static_eval and self._plain_how.with_gradients and not self.plain.gradients:
+            self.plain.ran_backward = False
+            return bool(self._watched.gradients)
+        self.plain.ran_backward = self._plain_how.with_gradients and self._plain_how.backward
+        return False
 
-    def see(self, call: Call, point: Point, value: HostArray) -> HostArray | None:
-        if value.dtype.kind != "f" or point.path == LOSS:
-            return None
-        size = 2 * UNIT if point.path == INPUT else UNIT / 2
-        return np.asarray(value * (1 + size * np.random.default_rng(call.number).standard_normal(value.shape)))
+    def _wrong(self) -> list[Key]:
+        watched, unit = self._watched, FLOATS[self._runs.dtype(self._side, self._watched)].unit
+        found, seen = errors(self.plain, watched, self._plain_how.input_gradients), watched.everything
+        if watched.loss:
+            found = {key: error for key, error in found.items() if key[0] != "output"}
 
+        self.has_same_bits = all(key in seen and error == seen[key].error for key, error in found.items())
 
-def float32_findings(search: Search, outcome: Outcome, narrow: tuple[Side, Side]) -> Iterator[Finding]:
-    """The port's float32 outputs should be about as near to the float64 ones as the reference's are."""
-    tape = search.tape
-    ours = Pass(narrow[0]).run(tape.weights, tape.batch, backward=False)
-    theirs = Pass(narrow[1]).run(search.weights, search.batch, backward=False)
-    if not ours.finished_forward:
-        return
-    if not theirs.finished_forward:
-        yield _raised(0, "In float32, the port", theirs)
-        return
-    # On inputs such as a constant batch the reference may be exact by luck, so it also runs jittered.
-    runs = [ours, _Jittered(narrow[0]).run(tape.weights, tape.batch, backward=False)]
-    outputs = [list(run.outputs.values()) for run in runs if run.finished_forward]
-    for position, (label, value) in enumerate(theirs.outputs.items()):
-        point = Point(OUTPUT, position=search.wiring.outputs.get(position, -1))
-        seen = outcome.replay.observations.get(point)
-        if seen is None or seen.layout is None or value.dtype.kind != "f":
-            continue
-        expected = tape.value(point)
-        gap, *jittered = (max(UNIT * magnitude(expected), distance(run[point.position], expected)) for run in outputs)
-        gap = next((other for other in jittered if other > _LUCK * gap), gap)
-        excess = ratio(distance(value, seen.layout.apply(expected)), gap)
-        if excess > _PRECISION_RATIO:
-            message = f"In float32, the port's output is {excess:.3g} times further from float64 than the reference's"
-            node, place = _least_precise(search, narrow[1])
-            yield _finding(0, "forward", node, f"output{label}", message, f"the port loses precision{place}")
+        def allowance(key: Key) -> float:
+            own = seen.get(key)
+            if own is None or own.array.dtype.kind not in "fc":
+                return 0.0
+            return _RATIO * max(own.error, unit * norm(own.shadow)) * (_RATIO if own.array.size < _FEW else 1)
 
+        wrong = [
+            key
+            for key, error in found.items()
+            if error > (seen[key].error if key in seen else 0) and error > allowance(key)
+        ]
+        if wrong:
+            again = self._runs.one(self._side, replace(self._plain_how, backward=False))
+            if any(
+                distance(each.real, again.outputs[label].real) > 16 * unit * norm(each.real)
+                for label, each in self.plain.outputs.items()
+                if label in again.outputs
+            ):
+                raise still_random(self._runs.sides[self._side])
+            shaken = shaken_errors(self._runs, self._side, self._how, watched)
+            wrong = [key for key in wrong if found[key] > 2 * shaken.get(key, 0.0)]
+        self._errors = found
+        return wrong
 
-def _least_precise(search: Search, port: Side) -> tuple[str, str]:
-    """The layer at which the port, in float32 and from the reference's inputs, is furthest off; and that in words."""
-    replay = Replay(port, search.tape, search.wiring, lambda seen: True)
-    replay.run(search.weights, search.batch, backward=False)
-    worst = max(replay.differing(False), key=lambda seen: seen.ratio, default=None)
-    if worst is None or worst.is_final:
-        return "output", ""
-    node = node_name(worst.call.layer)
-    return node, f" in {node}" if worst.is_inside else f" in the code before {node}"
-
-
-def compiled_findings(
-    step: int, side: Side, weights: Mapping[str, HostArray], batch: Batch, note: Callable[[str], None]
-) -> Iterator[Finding]:
-    """A compiled model shows no inner tensors, so its results are held against those of its own eager form."""
-    outputs = range(len(Pass(side).run(weights, batch, backward=False).outputs))
-    tape = Tape(side, weights, batch, (), (), outputs).record()
-    tape.measure_nudges()
-    replay = Replay(side, tape, Wiring({}, set(), {index: index for index in outputs}, True), lambda seen: True)
-    replay.is_observed = False
-    by_function = [
-        event for event in tape.trace.dropouts if not any(word in event.call.layer.op for word in _OWN_DROPOUT)
-    ]
-    replay.is_redirected = bool(by_function or tape.trace.draws)
-    trace = replay.run(weights, batch)
-    subject = f"The {side.name}'s compiled form"
-    if trace.error is not None:
-        yield _raised(step, subject, trace)
-        return
-    for seen in replay.differing(False):
-        if seen.ratio > _FUSION_RATIO:
-            cause = simple_cause(seen.value, tape.values[seen.point])
-            message = f"{subject} gives another output than its eager form"
-            yield _finding(step, "forward", "output", "output", message, cause)
-            return
-    yield from _of_weights(step, "state", subject, tape, trace.buffers, tape.trace.buffers)
-    if tape.trace.gradients and not trace.gradients and side.model.layers[0].settings.get("training") is False:
-        note(
-            f"in eval mode the {side.name}'s compiled form has no backward pass, so only its eager form's was compared"
-        )
-        return
-    wrong = list(_of_weights(step, "backward", subject, tape, trace.gradients, tape.trace.gradients))
-    yield from wrong
-    if not wrong and any(seen.point.path == INPUT and seen.ratio > _FUSION_RATIO for seen in replay.differing(True)):
-        message = (
-            f"{subject} gives another gradient of the input than its eager form, though those of all weights agree"
-        )
-        yield _finding(step, "backward", "input", "input.grad", message, None)
-
-
-def _of_weights(
-    step: int,
-    phase: Phase,
-    subject: str,
-    tape: Tape,
-    values: Mapping[str, HostArray],
-    expected: Mapping[str, HostArray],
-) -> Iterator[Finding]:
-    """One finding, at the first buffer to differ, or at the gradient that is nearest to the loss."""
-    is_gradient = phase == "backward"
-    calls = tape.trace.calls[::-1] if is_gradient else tape.trace.calls
-    names = dict.fromkeys([*(weight.name for call in calls for weight in call.layer.weights.values()), *expected])
-    wrong, right = list[str](), list[str]()
-    for name in (name for name in names if name in expected):
-        if distance(values.get(name), expected[name]) > _FUSION_RATIO * tape.allowance(name, expected[name]):
-            wrong.append(name)
-        elif not wrong:
-            right.append(name)
-    if wrong:
-        message = f"{subject} gives another {'gradient' if is_gradient else 'value'} of {wrong[0]} than its eager form"
-        if is_gradient:
-            message += f", so the fault lies between there and {listed(right[-1:]) or 'the output'}"
-        suffix = ".grad" * is_gradient
-        finding = _finding(
-            step,
-            phase,
-            wrong[0].rpartition(".")[0] or "model",
-            wrong[0] + suffix,
-            message,
-            simple_cause(values.get(wrong[0]), expected[wrong[0]]),
-        )
-        finding.also = [name + suffix for name in wrong[1:]]
-        yield finding
+    def findings(self) -> Iterator[Finding]:
+        runs, plain = self._runs, self.plain
+        is_compiled = runs.sides[self._side].model.is_compiled
+        subject = f"The {self._name}'s compiled form" if is_compiled else f"With nothing attached, the {self._name}"
+        finding = Finding(step=runs.step, node="model", op="model", phase="forward", tensor="output", check="plain")
+        if plain.error is not None:
+            finding.phase = "backward" if plain.finished_forward else "forward"
+            finding.cause = f"{type(plain.error).__name__}: {' '.join(str(plain.error).split())[:400]}"
+            finding.message = f"{subject} raises {finding.cause}"
+            yield finding
+        elif self.wrong:
+            # Of the gradients, the one that is nearest to the loss.
+            kind = self.wrong[0][0]
+            same = [name for each, name in self.wrong if each == kind]
+            weights = runs.sides[self._side].model.weights
+            name = (
+                next((each for each in reversed(same) if each in weights), same[0]) if kind == "gradient" else same[0]
+            )
+            real, watched = (each.everything.get((kind, name)) for each in (plain, self._watched))
+            finding.phase = _PHASES.get(kind, "forward")
+            finding.tensor = {"output": f"output{name}", "loss": "loss", "gradient": f"{name}.grad"}.get(kind, name)
+            finding.node = (
+                node_name(name.rpartition(".")[0]) if name in weights else "input" if kind == "gradient" else kind
+            )
+            cause = simple_cause(real and real.real, watched and watched.shadow, ("eager form", "plain run"))
+            finding.cause = cause.text if cause else None if real else "the gradient is missing"
+            size = self._errors[kind, name] / ((norm(watched.shadow) if watched else 0.0) or 1.0)
+            watched_form = "its eager form" if is_compiled else "when it is watched"
+            finding.message = f"{subject} gives another {finding.tensor} than {watched_form}"
+            finding.message += f": {finding.cause}." if finding.cause else "."
+            finding.message += f" It is {size:.2g} from the exact maths, relative to its size."
+            if right := [
+                each
+                for each in weights
+                if ("gradient", each) in self._errors and each not in same and kind == "gradient"
+            ]:
+                finding.message += f" The gradients of {listed(right[::-1])} agree."
+            yield finding

@@ -1,35 +1,47 @@
-"""Differences that show without comparing a tensor: unpaired, tied, frozen and unequal weights."""
+"""Differences that show without running anything: unpaired, tied, frozen and unequal weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from harness.adapter.models import Layer
-from harness.compare.pairing import Pairing
+from harness.compare.pairing import Pair, Pairing
 from harness.compare.units import Unit
-from harness.ops.arrays import HostArray
 from harness.results import Finding, Phase
 
-from .measure import UNIT, distance, magnitude
-from .passes import Trace
-from .survey import Surveyed
-from .wording import both, listed, node_name, op_of
+from .weights import Weights, are_alike, holds
+from .wording import both, listed, node_name
+
+_MOST = 0.75
+"""A port that holds this share of the reference's weights was meant to hold them all."""
 
 
 def _finding(step: int, phase: Phase, layer: Layer, tensor: str, message: str, cause: str, key: str) -> Finding:
-    node, op = node_name(layer), op_of(layer, layer)
-    return Finding(step=step, node=node, op=op, phase=phase, tensor=tensor, message=message, cause=cause, variant=key)
+    node, op, message = node_name(layer), layer.op or layer.title, f"{message}: {cause}."
+    return Finding(
+        step=step,
+        node=node,
+        op=op,
+        phase=phase,
+        tensor=tensor,
+        message=message,
+        cause=cause,
+        variant=key,
+        check="maths",
+    )
 
 
-def unpaired(pairing: Pairing, surveys: tuple[Trace, Trace], notes: list[str]) -> Iterator[Finding]:
-    """A finding for each layer with weights that take part and have no counterpart; a note for the rest."""
+def unpaired(pairing: Pairing, used: list[Collection[str]], notes: list[str]) -> Iterator[Finding]:
+    """A finding for each layer with weights that take part and have no counterpart; a note for the rest.
+
+    `used` has each side's weights that got a gradient, and the paths of its layers that ran.
+    """
     counterparts = {ours.layer: theirs.layer for ours, theirs in pairing.matches}
     by_layer: dict[Layer, dict[str, list[Unit]]] = {}
-    for side, units, survey in zip(("reference", "port"), pairing.unpaired(), surveys, strict=True):
-        ran = {call.layer.path for call in survey.calls}
+    for side, units, ran in zip(("reference", "port"), pairing.unpaired(), used, strict=True):
         idle = []
         for unit in units:
-            if unit.main.weight.name in survey.gradients or (unit.layer.op and unit.layer.path in ran):
+            if unit.main.weight.name in ran or (unit.layer.op and unit.layer.path in ran):
                 by_layer.setdefault(counterparts.get(unit.layer, unit.layer), {}).setdefault(side, []).append(unit)
             else:
                 idle.append(unit.path)
@@ -85,49 +97,48 @@ def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
             )
 
 
-def unequal_weights(
-    pairing: Pairing, ours: Mapping[str, HostArray], theirs: Mapping[str, HostArray]
+def comparable(pairing: Pairing) -> list[Pair]:
+    """The pairs of weights that both sides train. One that only a side ties or freezes is reported as such."""
+    shared = {id(pair) for group in pairing.shared() for pair in group}
+    trained = (pair for pair in pairing.pairs if pair.reference.weight.trainable and pair.port.weight.trainable)
+    return [pair for pair in trained if id(pair) not in shared]
+
+
+def unequal(pairing: Pairing, ours: Weights, theirs: Weights) -> list[Pair]:
+    return [pair for pair in pairing.pairs if not holds(pair, ours, theirs)]
+
+
+def _constant(pair: Pair, weights: Weights, of_port: bool) -> float | None:
+    """One random number is no constant, so a single one must be a short decimal."""
+    values = (pair.of_port if of_port else pair.of_reference)(weights)
+    first = values.flat[0]
+    is_flat = values.dtype.kind == "f" and values.flat[-1] == first and (values == first).all()
+    return float(first) if is_flat and (values.size > 1 or np.isclose(first, round(float(first), 3), 1e-6, 0)) else None
+
+
+def weight_slips(
+    pairing: Pairing, wrong: list[Pair], ours: Weights, theirs: Weights, copies: bool
 ) -> Iterator[Finding]:
-    """For a port that should already hold the reference's weights."""
-    for pair in pairing.pairs:
+    """Of the weights that differ, those that copying would hide a slip in, or all if nothing is copied."""
+    drawn = [pair for pair in pairing.pairs if _constant(pair, ours, False) is None and not pair.port.weight.is_buffer]
+    missed = {id(pair) for pair in wrong}
+    held = sum(id(pair) not in missed for pair in drawn)
+    holds_the_rest = held >= max(_MOST * len(drawn), 1) or held == len(drawn) - 1 > 1
+    for pair in wrong:
+        layers = pair.match[0].layer, pair.match[1].layer
         value, expected = pair.of_port(theirs), pair.of_reference(ours)
-        if distance(value, expected) > UNIT * magnitude(expected):
-            layers = pair.match[0].layer, pair.match[1].layer
-            is_flipped = np.array_equal(value.T, expected)
-            cause = "it was loaded transposed" if is_flipped else "it was not loaded, or was loaded from another weight"
-            message = f"In {both(*layers)}, {pair.port} does not hold the values of the reference's {pair.reference}"
-            yield _finding(0, "forward", layers[1], pair.port.weight.name, message, cause, "weights")
-
-
-def own_tables(pairing: Pairing, ours: Mapping[str, HostArray], theirs: Mapping[str, HostArray]) -> frozenset[str]:
-    """The port's buffers that its code computes, and computes otherwise. Copying over them would hide a slip."""
-    kept = set()
-    stated = [id(match) for match in pairing.matches[: pairing.stated]]
-    for pair in pairing.pairs:
-        if pair.port.weight.is_buffer and not pair.role.startswith("running") and id(pair.match) not in stated:
-            value, expected = pair.of_port(theirs), pair.of_reference(ours)
-            is_blank = not value.any() or (value == 1).all()
-            # Random draws hold no whole numbers, and are not all short decimals.
-            is_computed = (value == np.round(value)).any() or np.allclose(value, np.round(value, 4), 2 * UNIT, 0)
-            if is_computed and not is_blank and _is_other_table(value, expected):
-                kept.add(pair.port.weight.name)
-    return frozenset(kept)
-
-
-def unlike_constants(ours: Surveyed, theirs: Surveyed) -> frozenset[str]:
-    """The port's tensors, outside its checkpoint, that differ from those of the same name in the reference."""
-    tables = [
-        {
-            role: weight.name
-            for layer in each.side.model.layers
-            for role, weight in layer.weights.items()
-            if not weight.persistent
-        }
-        for each in (ours, theirs)
-    ]
-    both_have = [(ours.weights[tables[0][role]], name) for role, name in tables[1].items() if role in tables[0]]
-    return frozenset(name for table, name in both_have if _is_other_table(theirs.weights[name], table))
-
-
-def _is_other_table(value: HostArray, expected: HostArray) -> bool:
-    return value.shape == expected.shape and distance(value, expected) > 1e-3 * magnitude(expected)
+        constants = _constant(pair, ours, False), _constant(pair, theirs, True)
+        message = f"In {both(*layers)}, {pair.port} does not hold the values of the reference's {pair.reference}"
+        dtypes = [pair.reference.weight.dtype, pair.port.weight.dtype]
+        is_moved = held > 0 and are_alike(np.sort(value, None), np.sort(expected, None), dtypes)
+        if None not in constants and not pair.role.startswith("running"):
+            cause = f"it starts at {constants[0]:.6g} in the reference and at {constants[1]:.6g} in the port"
+        elif pair.port.weight.name in pairing.kept or (copies and not holds_the_rest and not is_moved):
+            continue
+        elif value.ndim == 2 and are_alike(value.T, expected, dtypes):
+            cause = "it was loaded transposed"
+        else:
+            cause = (
+                "it has them in another order" if is_moved else "it was not loaded, or was loaded from another weight"
+            )
+        yield _finding(0, "forward", layers[1], pair.port.weight.name, message, cause, "weights")

@@ -19,13 +19,18 @@ def add_to_report(out: Path, result: Result, info: CaseInfo, *, strict: bool, na
         longer = f"{result.case} ({info.path})"
         if not named and (longer in run.cases or _is_anothers(run, result.case, info.path)):
             result.case = longer
-        others = [other for other in run.results if other.cell != result.cell]
+        others = [other for other in run.results if other.cell != result.cell and not _is_its_crash(other, result)]
         run.results, run.cases[result.case] = [*others, Result(**dict(result))], info
         run.started = datetime.now(UTC).isoformat(timespec="seconds")
         run.strict = strict or (run.strict and bool(others))
         run.adapters = list(dict.fromkeys([*run.adapters, result.adapter]))
         run.required = list(dict.fromkeys([*run.required, result.case]))
         write_report(run, out)
+
+
+def _is_its_crash(earlier: Result, result: Result) -> bool:
+    """A crash may leave it unknown which framework ran."""
+    return earlier.case == result.case and "crash" in (earlier.status, result.status)
 
 
 def _is_anothers(run: Run, name: str, origin: str) -> bool:

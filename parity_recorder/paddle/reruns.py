@@ -87,7 +87,7 @@ def _in_float64(value: Any) -> Any:
     return "float64" if isinstance(value, str) else type(value).FP64 if is_old else paddle.float64
 
 
-def _named(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+def named(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
     """Without a signature, arguments go by their positions. None if they do not fit the one that there is."""
     if function.signature is None or any(
         each.kind is each.VAR_POSITIONAL for each in function.signature.parameters.values()
@@ -117,7 +117,7 @@ class Call:
 
         self.name, self._run = function.name, function.run
         self._args, self._kwargs = mapped((args, kwargs), slot)
-        self.arguments = _named(function, self._args, self._kwargs)
+        self.arguments = named(function, self._args, self._kwargs)
         given = self.arguments or {}
         if given and self.name.endswith(("__getitem__", "__setitem__")):
             # As a list, a tuple of indices would read as one index.

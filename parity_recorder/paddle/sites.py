@@ -23,6 +23,10 @@ class Sites:
         """A layer that the program calls directly may still be part of one of these."""
         self._paths: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
+    def name(self, layer: Any, path: str) -> None:
+        """For a caller that knows the model."""
+        self._paths[layer] = path
+
     def here(self, step: int, is_stepping: bool = False, is_backward: bool = False) -> Site:
         lines, layers = Lines(), []
         frame: FrameType | None = sys._getframe(1)

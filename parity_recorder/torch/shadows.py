@@ -66,7 +66,7 @@ class Shadows:
 
     def give(self, tensor: Any, values: Any) -> None:
         """Start its shadow from these values, such as those that it is a rounding of."""
-        self._own(tensor)
+        self.own(tensor)
         self.of(tensor).copy_(values)
 
     def forget(self, tensors: list[Any]) -> None:
@@ -91,7 +91,7 @@ class Shadows:
             return None
         written = tensors_in(arguments[name] for name in schema.written)
         for tensor in filter(is_inexact, written):
-            self._own(tensor)
+            self.own(tensor)
 
         def operand(tensor: Any) -> Any:
             is_shared = not is_inexact(tensor) and any(tensor is each for each in written)
@@ -151,7 +151,8 @@ class Shadows:
     def _keep(self, tensor: Any, flat: Any) -> None:
         self._storages[tensor.untyped_storage()] = tensor.dtype.to_real(), flat
 
-    def _own(self, tensor: Any) -> None:
+    def own(self, tensor: Any) -> None:
+        """Give it a shadow of its own, which saves widening it each time that it is read."""
         if self._kept(tensor) is None:
             self._keep(tensor, _whole(tensor).to(torch.float64, copy=True))
 

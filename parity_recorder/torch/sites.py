@@ -34,6 +34,10 @@ class Sites:
         if child is not None and child not in self._parents:
             self._parents[child] = weakref.ref(parent)
 
+    def name(self, module: Any, path: str) -> None:
+        """For a caller that knows the model."""
+        self._paths[module] = path
+
     def here(self, step: int, is_stepping: bool = False) -> Site:
         lines, modules = Lines(), []
         frame: FrameType | None = sys._getframe(1)

@@ -28,8 +28,9 @@ class TorchTracer:
         room: int = 0,
         shadows: Shadows | None = None,
         has_rows: bool = False,
+        only_kept: bool = False,
     ) -> None:
-        self._calls, self.tracer = calls, Tracer(send, keep, room, has_rows)
+        self._calls, self.tracer = calls, Tracer(send, keep, room, has_rows, only_kept)
         self._shadows = shadows or calls.shadows
         self._names: dict[int, str] = {}
         self._reading: tuple[list[int], dict[str, Any]] | None = None

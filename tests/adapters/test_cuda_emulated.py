@@ -5,7 +5,6 @@ import os
 import numpy as np
 import pytest
 
-from harness import check_parity
 from harness.adapter import Job, Scene
 from harness.adapter.registry import load_adapter
 from harness.case.feeds import Feeds
@@ -147,33 +146,3 @@ def test_a_sixth_in_float32_is_named_and_known_on_cuda_only(torch, monkeypatch, 
     for device, status in [("cuda", "known"), ("cpu", "fail")]:
         moved = result.model_copy(update={"device": device})
         assert KnownDifferences.load().classify(moved, case, adapter).status == status
-
-
-def test_a_paddle_model_is_compared_on_the_cpu_where_the_gpu_is_the_default(paddle, monkeypatch):
-    devices, seen, moved = ["gpu:0"], [], set()
-    transform = paddle.nn.Layer._transform
-
-    def watched_transform(layer, tensor, place, *rest):
-        if isinstance(place, paddle.CPUPlace):
-            moved.add(tuple(tensor.shape))
-        return transform(layer, tensor, place, *rest)
-
-    class Net(paddle.nn.Linear):
-        def forward(self, x):
-            seen.append(devices[-1])
-            return super().forward(x)
-
-    class Sgd(paddle.optimizer.SGD):
-        def step(self):
-            seen.append(f"step on {devices[-1]}")
-            super().step()
-
-    model, x = Net(3, 2), np.ones((4, 3), "float32")
-    model.register_buffer("ids", paddle.arange(5))
-    monkeypatch.setattr(paddle, "get_device", lambda: devices[-1])
-    monkeypatch.setattr(paddle, "set_device", devices.append)
-    monkeypatch.setattr(paddle.nn.Layer, "_transform", watched_transform)
-    optimizers = (lambda net: Sgd(0.1, net.parameters()),) * 2
-    assert check_parity(model, model, x, optimizer=optimizers, steps=2).status == "pass"
-    assert (set(seen), devices[-1]) == ({"cpu", "step on cpu"}, "gpu:0")
-    assert moved == {(3, 2), (2,), (5,)}

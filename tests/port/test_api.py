@@ -61,7 +61,12 @@ def test_slip_that_mimics_another_frameworks_difference_is_not_known():
 
 def test_known_differences_of_an_optimizer_and_a_loss():
     options = training("RMSprop", "RMSProp", theirs={"learning_rate": 0.01, "rho": 0.99, "epsilon": 1e-8})
-    result = check_parity(nn.Linear(5, 4), pnn.Linear(5, 4), X, **options | {"targets": np.array([1, -100, 2, 0])})
+    options |= {"targets": np.array([1, -100, 2, 0])}
+    ids = ["paddle-cross-entropy-mean-counts-ignored", "paddle-rmsprop-epsilon-inside-root"]
+    raised = check_parity(nn.Linear(5, 4), pnn.Linear(5, 4), X, **options)
+    assert raised.status == "fail" and "class weights of one" in raised.reason and "the loss 0.25" in raised.reason
+    assert all(f"allow=[{name!r}]" in each.message for name, each in zip(ids, raised.findings, strict=True))
+    result = check_parity(nn.Linear(5, 4), pnn.Linear(5, 4), X, allow=ids, **options)
     assert result.status == "known"
     assert [finding.variant for finding in result.findings] == ["mean_counts_ignored", "epsilon_inside_root"]
 

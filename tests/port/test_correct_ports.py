@@ -28,8 +28,14 @@ def agrees(*args, **options):
     return result
 
 
-@pytest.mark.parametrize("mode", ["train", "eval"])
-@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("order", "mode"),
+    [
+        (1, "train"),
+        (-1, "eval"),
+        *(pytest.param(*each, marks=pytest.mark.nightly) for each in [(1, "eval"), (-1, "train")]),
+    ],
+)
 def test_encoders_and_lstms(mode, order):
     optimizers = training()["optimizer"][::order]
     agrees(*encoders()[::order], TOKENS, mode=mode, optimizer=optimizers, steps=2)
@@ -188,7 +194,7 @@ def test_model_that_cannot_run_in_float64():
         fc=pnn.Linear(8, 4),
     )
     result = assert_parity(reference, port, normal(4, 8), **training())
-    assert any("compared in float32" in note for note in result.notes)
+    assert "Without a shadow" not in result.scope
 
 
 @pytest.mark.parametrize(

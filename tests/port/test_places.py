@@ -36,7 +36,7 @@ def test_norm_before_or_after_taking_a_token():
 
     assert check(lambda self, x: self.b(self.norm(self.a(x)[:, 0]))).status == "pass"
     only(check(lambda self, x: self.b(self.norm(self.a(x.tanh())[:, 0]))), "input -> a", "forward", "tanh")
-    only(check(lambda self, x: self.b(self.norm(self.a(x)[:, 0])), 1e-3), "a -> b", "forward", "in norm, epsilon")
+    only(check(lambda self, x: self.b(self.norm(self.a(x)[:, 0])), 1e-3), "a -> norm", "forward", "in norm", "epsilon")
 
 
 def test_slip_after_a_packed_sequence():

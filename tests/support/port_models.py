@@ -7,6 +7,8 @@ from paddle import nn as pnn
 from paddle.vision.models.resnet import BasicBlock
 from torch import nn
 
+from harness.port import summary
+
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
@@ -111,6 +113,7 @@ def unexpected(result):
 
 
 def only(result, node, phase, *words):
+    assert len(unexpected(result)) == 1, summary(result)
     (finding,) = unexpected(result)
     assert (result.status, finding.node, finding.phase) == ("fail", node, phase), finding.message
     assert all(word in finding.message for word in words), finding.message

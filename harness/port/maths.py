@@ -1,0 +1,227 @@
+"""Is the maths of one step the same? If not, this finds where it differs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from harness.compare import Difference, differences, maths_finding
+from harness.compare.causes import by_settings
+from harness.compare.findings import NAMES, sizes
+from harness.compare.placing import place
+from harness.results import Finding, Phase
+
+from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, told_apart, upstream_ignored
+from .dropout import dropout_findings
+from .faults import KernelFaults
+from .passes import How, Outcome
+from .runs import Outcomes, Runs, Traces
+from .slips import Placed, Slips, beyond_constants, forward_differences, subtle_settings
+from .wording import both, listed, node_name
+
+_NAMED_WHEN_SLIGHT = ("settings", "argument", "factor", "formula", "attention_scale", "rotary_base")
+_CLEAR_OF_DROPOUT = ("settings", "attention", "rotary", "key_value", "causality", "label", "loss", "clipping")
+_MOST_REPAIRS = 8
+
+
+class Maths:
+    def __init__(
+        self, runs: Runs, how: How, outcomes: Outcomes, note: Callable[[str], None], faults: KernelFaults, stored: str
+    ) -> None:
+        """A better pairing replaces `runs` and `outcomes`."""
+        self.runs, self.how, self.outcomes = runs, how, outcomes
+        self._note, self._faults, self._stored = note, faults, stored
+        self._has_loss = runs.sides[0].loss is not None
+        self._latest, self._repairs = outcomes, 0
+        self.largest = 0.0
+        """The largest relative distance of two shadows that were taken to agree."""
+        self.is_without_dropout = False
+
+    def findings(self) -> list[Finding]:
+        """With those of the kernels, since a difference that enters at a wrong kernel is that kernel's."""
+        found = list(self._maths(self.how, self.outcomes))
+        if self._faults.any():
+            traces, differing = self._compared(self.outcomes)
+            return self._faults.joined(found, self.runs, differing, traces)
+        return found
+
+    def _compared(self, outcomes: Outcomes) -> tuple[Traces, list[Difference]]:
+        traces = self.runs.traces(outcomes)
+        found = differences(*traces, self._stored)
+        return traces, [self._with_momentum(each, traces) for each in found]
+
+    def _with_momentum(self, found: Difference, traces: Traces) -> Difference:
+        """A float64 kernel may keep a momentum in float32, which moves a running mean by its rounding over 1 - m."""
+        layer = traces[0].layers.get(traces[0].quantities[found.name].layer or "")
+        momentum = layer.settings.get("momentum") if layer and found.kind == "buffer" else None
+        is_stored = isinstance(momentum, float) and 0 < momentum < 1 and traces[0].framework != traces[1].framework
+        return replace(found, ratio=found.ratio * min(momentum, 1 - momentum)) if is_stored and momentum else found
+
+    def _maths(self, how: How, outcomes: Outcomes) -> Iterator[Finding]:
+        self._latest = outcomes
+        traces, found = self._compared(outcomes)
+        forward = forward_differences(found, self._has_loss)
+        if beyond_constants(forward) or not outcomes[1].finished_forward:
+            yield from self._forward(how, outcomes, traces, found)
+            return
+        if outcomes[1].error:
+            yield _fault(self.runs.step, outcomes[1])
+            return
+        if slight := list(self._slight(how, traces, found)):
+            yield from slight
+            return
+        if (outputs := [each for each in beyond_constants(found) if each.kind == "output"]) and self._has_loss:
+            self._note(
+                f"{listed([each.name for each in outputs])} differs by {max(each.size for each in outputs):.2g} of its"
+                " size, in elements that the loss does not read, such as padded positions"
+            )
+        self.largest = max((each.size for each in found if each.is_slight and each.size < 1e-3), default=0.0)
+        yield from self._buffers(traces, found, explained_only=False)
+        yield from self._gradients(how, outcomes, traces, found)
+
+    def _slight(self, how: How, traces: Traces, found: list[Difference]) -> Iterator[Finding]:
+        """A difference that a stored constant could explain counts only if its cause is found."""
+        if not forward_differences(found, self._has_loss):
+            return
+        if by_settings := list(subtle_settings(self.runs, found, traces)):
+            yield from by_settings
+        elif (
+            traces[0].framework == traces[1].framework and not any(trace.gaps for trace in traces) and self.runs.copies
+        ):
+            slips = Slips(self.runs, how, self._stored, takes_slight=True)
+            for finding in slips.forward(placed) if (placed := slips.first()).found else ():
+                if finding.variant in _NAMED_WHEN_SLIGHT:
+                    finding.message += sizes(traces[0], found)
+                    yield finding
+
+    def _forward(self, how: How, outcomes: Outcomes, traces: Traces, found: list[Difference]) -> Iterator[Finding]:
+        if not how.excuses and not all(side.model.has_shadow for side in self.runs.sides):
+            excusing = replace(how, excuses=True, judges=False)
+            if excused := self._faults.excused(self.runs, again := self.runs.both(excusing), sizes(traces[0], found)):
+                yield from excused
+                yield from self._maths(excusing, again)
+                return
+        draws = [each.draws for each in outcomes]
+        has_masks = not how.without_dropout and any(each.kinds("mask") or each.kinds("uniform") for each in draws)
+        has_masks |= not how.without_dropout and any(
+            layer.dropout for side in self.runs.sides for layer in side.model.layers
+        )
+        slips, placed = Slips(self.runs, how, self._stored), None
+        if not has_masks or draws[0].counts == draws[1].counts:
+            placed = slips.first()
+            slips.require_repeatable(placed, outcomes)
+        if placed is None or (has_masks and not _is_clear_of_dropout(placed)):
+            yield from self._without_dropout(how)
+            return
+        if kinds := draws[0].kinds("choice") + draws[1].kinds("choice"):
+            self._note(
+                f"a side draws with {listed(sorted(set(kinds)))}, which is the same on both only if both draw alike"
+            )
+        if self.runs.step == 0 and self._repairs < _MOST_REPAIRS and (better := slips.better_pairing(placed)):
+            yield from self._adopt(*better, how)
+            return
+        findings = slips.forward(placed) if placed.found else []
+        if outcomes[1].error and not (findings and findings[0].variant == "settings"):
+            yield _fault(self.runs.step, outcomes[1], placed)
+            return
+        findings = findings or [maths_finding(placed.origin, beyond_constants(found), self.runs.step)]
+        for finding in findings:
+            finding.message += sizes(traces[0], found).replace(
+                "Relative", "In all, the relative" if len(findings) > 1 else "Relative"
+            )
+        yield from findings
+        for note in slips.notes:
+            self._note(note)
+        if not outcomes[1].error and not any("mode" in (each.cause or "") for each in findings):
+            yield from self._buffers(*self._compared(slips.last or outcomes), explained_only=True)
+            yield from self._cut_off(traces, found, placed)
+
+    def _adopt(self, runs: Runs, reading: str, how: How) -> Iterator[Finding]:
+        self._note(f"found by experiment: {reading}")
+        self.runs, self._repairs = runs, self._repairs + 1
+        self.outcomes = runs.both(self.how)
+        yield from self._maths(how, self.outcomes if how == self.how else runs.both(how))
+
+    def _without_dropout(self, how: How) -> Iterator[Finding]:
+        self.is_without_dropout = True
+        how = replace(how, without_dropout=True, judges=False)
+        findings = list(self._maths(how, outcomes := self.runs.both(how)))
+        ours, theirs = (each.layers for each in self._latest)
+        assert ours and theirs
+        roots = [side.model.layers[0] for side in self.runs.sides]
+        others = tuple(name for name in roots[0].settings if name != "training")
+        modes = by_settings(replace(roots[0], op=""), replace(roots[1], op=""), NAMES, others)
+        is_right = all(
+            each.known or each.phase == "state" or each.variant in self._faults.variants for each in findings
+        )
+        yield from findings
+        if not outcomes[1].error:
+            yield from dropout_findings(self.runs.step, ours.dropouts, theirs.dropouts, is_right, modes and modes.text)
+
+    def _buffers(self, traces: Traces, found: list[Difference], explained_only: bool) -> Iterator[Finding]:
+        for each in (each for each in beyond_constants(found) if each.kind == "buffer"):
+            ours, theirs = (trace.layers[trace.quantities[each.name].layer or ""] for trace in traces)
+            cause = by_settings(ours, theirs, NAMES, ("eps", "batch_first"))
+            if cause or not explained_only:
+                finding = Finding(
+                    step=self.runs.step,
+                    node=node_name(theirs),
+                    op=ours.op or ours.title,
+                    phase="state",
+                    tensor=each.name,
+                    check="maths",
+                )
+                finding.cause, finding.variant = (
+                    (cause.text, cause.key) if cause else self._faults.statistic(self.runs, traces, each.name)
+                )
+                finding.message = f"In {both(ours, theirs)}, the new {each.name} differs by {each.size:.2g} of its size"
+                finding.message += f": {finding.cause}." if finding.cause else "."
+                yield finding
+
+    def _cut_off(self, traces: Traces, found: list[Difference], placed: Placed) -> Iterator[Finding]:
+        """A missing gradient shows behind any other difference."""
+        lacking = [each for each in found if any(trace.quantities[each.name].shadow is None for trace in traces)]
+        if lacking := self._faults.unexplained(beyond_constants(lacking), traces):
+            traced = [replace(trace, values=own.values) for trace, own in zip(traces, placed.traces, strict=True)]
+            yield maths_finding(place(traced[0], traced[1], ((), ()), True), lacking, self.runs.step)
+        if self.how.backward:
+            self._note("the backward pass is compared once the forward pass agrees")
+
+    def _gradients(self, how: How, outcomes: Outcomes, traces: Traces, found: list[Difference]) -> Iterator[Finding]:
+        wrong = self._faults.unexplained([each for each in beyond_constants(found) if each.kind == "gradient"], traces)
+        if not wrong:
+            return
+        if self.runs.step == 0 and self._repairs < _MOST_REPAIRS and (better := told_apart(self.runs, outcomes, wrong)):
+            yield from self._adopt(*better, how)
+            return
+        placed = Slips(self.runs, how, self._stored).backward()
+        if is_at_a_kink(placed.origin) and agree_off_the_kinks(self.runs, how, outcomes):
+            self._note("the gradients differ only where an input lies exactly on a kink, where either slope is right")
+            return
+        finding = maths_finding(placed.origin, wrong, self.runs.step)
+        if cause := redrawn(outcomes) or upstream_ignored(how, outcomes, traces, wrong):
+            head = finding.message.removesuffix(".").removesuffix(f": {finding.cause}")
+            finding.cause, finding.variant, finding.message = cause.text, cause.key, f"{head}: {cause.text}."
+        finding.message += sizes(traces[0], found)
+        yield finding
+
+
+def _is_clear_of_dropout(placed: Placed) -> bool:
+    """Masks that were not the same on both sides would give no such cause."""
+    variant = maths_finding(placed.origin, placed.found).variant if placed.found else None
+    layers = [side.described(side.layer) for side in placed.origin.sides]
+    has_dropout = any(
+        layer and (layer.dropout or "dropout" in layer.op or layer.op == "multi_head_attention") for layer in layers
+    )
+    return bool(variant and variant.startswith(_CLEAR_OF_DROPOUT) and not has_dropout)
+
+
+def said(outcome: Outcome) -> str:
+    return f"{type(outcome.error).__name__}: {' '.join(str(outcome.error).split())[:400]}"
+
+
+def _fault(step: int, outcome: Outcome, placed: Placed | None = None) -> Finding:
+    phase: Phase = "backward" if outcome.finished_forward else "forward"
+    finding = Finding(step=step, node="model", op="model", phase=phase, tensor="model", check="fault")
+    last = next((each for each in reversed(placed.traces[1].values.values()) if each.op), None) if placed else None
+    where = f", after {last.op} in {last.site.module or 'the model'}" if last else ""
+    finding.message = f"The port's {phase} pass raises {said(outcome).rstrip('.')}{where}."
+    return finding
