@@ -26,12 +26,16 @@ OF_HALF_PRECISION = frozenset({KEPT_SUM, ROUNDED_TWICE, TRUNCATED, LOST_UPDATE, 
 _ONLY_THE_REMAINDER = Cause(NO_UPDATE.key, "only a few elements of the parameter are updated")
 _NARROWEST_VECTOR, _WIDEST_VECTOR = 8, 32
 _FEWEST_TO_TELL = 3
+_FEWEST_TRUNCATED = 6
 _LEAST_SHARE = 0.01
 """Another rounding moves far more of the results than this. A fault in single elements is something else."""
 
 
 def truncations(check: Check, wrong: Measure) -> Iterator[Distortion]:
     """Half of a truncating kernel's results are wrong, all of them toward zero."""
+    # A few values may all be rounded that way by chance, however often they repeat.
+    if not check.is_half or wrong.error is None or np.unique(wrong.got[wrong.doubtful()]).size < _FEWEST_TRUNCATED:
+        return
     if not (check.storage and check.storage.is_half and check.slack is None and _is_widespread(wrong, _FEWEST_TO_TELL)):
         return
     # Beside an allowance of several ulps, any slight miss would fit.

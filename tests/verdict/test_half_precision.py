@@ -57,6 +57,16 @@ def test_a_wide_cause_is_not_given_to_a_small_fault_that_it_does_not_explain(spo
     assert found(MODEL + "dtype: bfloat16", plant) == [("fc", "forward", None)]
 
 
+def test_one_value_that_repeats_does_not_show_truncation():
+    text = """
+    dtype: bfloat16
+    inputs: {x: {values: [[1, 0.00390625], [1, 0.00390625]]}}
+    model: [{op: linear, name: fc, out_features: 8, init: {weight: 1, bias: 0.251953125}}]
+    """
+    plant = forward_kernel("fc", lambda fc, x: (x @ fc.weight.float().T).bfloat16() + fc.bias)
+    assert found(text, plant) == [("fc", "forward", "it is rounded twice")]
+
+
 LONG_SUM = """
 dtype: bfloat16
 inputs: {x: {shape: [500, 32]}, weights: {shape: [500, 32], offset: %s}}
