@@ -71,7 +71,9 @@ class UpdateChecks:
     def _maths_of(self, path: str, hypothesis: Hypothesis) -> Maths:
         """An optimizer is usually written as several kernels, which each round. A fused one rounds once."""
         storage = FLOATS[self._specs[path].dtype]
-        is_fused = self._step.call and path in self._groups and self._groups[path].rule.arguments.get("fused")
+        rule = self._groups[path].rule if self._step.call and path in self._groups else None
+        # PyTorch's fused Adagrad is not that exact in float16.
+        is_fused = rule and rule.arguments.get("fused") and rule.name != "adagrad"
         half = HalfKernel(storage, Roundings(intermediates=not is_fused)) if storage.is_half else None
         return self._maths(hypothesis).computing_in(storage.compute, half)
 

@@ -99,3 +99,29 @@ def test_a_broken_reader_passes_nothing(read, op, how, monkeypatch):
     monkeypatch.setitem(kernel_table("torch"), op, Kernel(read))
     findings, tally = judged(call)
     assert (findings, +tally.arithmetic) == ([], {how: 1})
+
+
+OPTIMIZERS = "Adadelta Adafactor Adagrad Adam Adamax AdamW ASGD LBFGS Muon NAdam RAdam RMSprop Rprop SGD".split()
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("foreach", [False, True])
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_every_optimizer_is_judged_by_definition(name, foreach, dtype):
+    options = {"LBFGS": {"max_iter": 2}, "Muon": {}}.get(name, {"foreach": foreach})
+
+    def train(t):
+        weight = t(8, 12)
+        optimizer = getattr(torch.optim, name)([weight], **options)
+
+        def closure():
+            optimizer.zero_grad()
+            (loss := weight.cos().sum()).backward()
+            return loss
+
+        for _ in range(2):
+            optimizer.step(closure)
+
+    findings, tally = judged(*recorded(train, getattr(torch, dtype)))
+    assert ([finding.message for finding in findings], tally.unjudged, tally.replayed_ops) == ([], [], {})

@@ -27,7 +27,7 @@ def in_place(t):
     x, y = plain(t, 4, 5), plain(t, 4, 5)
     x.add_(x), x.mul_(y[0]), x.t().sub_(y.t(), alpha=0.3), x[:, ::2].div_(3), x.addcmul_(y, y, value=0.1)
     x.addcdiv_(y, y.abs() + 1, value=-0.1), x.lerp_(y, 0.1), x.lerp_(y, 0.9), x.clamp_(-1, 1), x.add_(y.float())
-    x.copy_(y[0]), x.copy_(y.double()), x.fill_(0.1), x.fill_(y[0, 0]), x.zero_(), y.masked_fill_(MASK, -1e9)
+    x.copy_(y[0]), x.copy_(y.double()), x.fill_(0.1), x.fill_(y[0, 0]), x.zero_(), y.masked_fill_(MASK, -1e4)
     torch.add(y, y, out=x), torch.mm(y, y.t(), out=x.new_empty(0)), torch.sum(y, 0, out=x[0]), torch.cos(x, out=x)
 
 

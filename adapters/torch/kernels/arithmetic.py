@@ -22,7 +22,10 @@ def _binary(call: KernelCall) -> Iterator[Claim]:
     x, alpha = _as_array(x, call.result), call.get("alpha", 1) + 0
     if not x.ndim and np.ndim(other) and call.name in ("add", "mul") and alpha == 1:
         x, other = other, x
-    if call.name in ("add", "sub"):
+    if call.name in ("div", "remainder") and is_float(x) and not np.ndim(other) and other == 0:
+        # The catalogue refuses a scalar divisor of zero.
+        yield Claim(apply(call.name, x, _as_array(other, x)), call.result)
+    elif call.name in ("add", "sub"):
         yield Claim(binary(call.name, x, other, alpha=alpha), call.result)
     else:
         yield Claim(binary(call.name, x, other if alpha == 1 else float(other) * alpha), call.result)
@@ -64,7 +67,7 @@ def _lerp(call: KernelCall) -> Iterator[Claim]:
     if np.ndim(weight):
         is_far = np.abs(weight) >= 0.5
         start, end = np.where(is_far, end, start), np.where(is_far, start, end)
-        weight = np.where(is_far, 1 - weight, weight)
+        weight = np.where(is_far, 1 - weight.astype(np.promote_types(weight.dtype, np.float32)), weight)
     elif abs(float(weight)) >= 0.5:
         start, end, weight = end, start, 1 - float(weight)
     yield Claim(apply("add", start, binary("mul", apply("sub", end, start), weight)), call.result)

@@ -43,6 +43,12 @@ def _function_backward(call: KernelCall) -> Iterator[Claim]:
 def _from_output(call: KernelCall) -> Iterator[Claim]:
     """The kernel is not given the input, whose place the output takes."""
     output = call["output"]
+    if call.name == "sigmoid_backward" and output.dtype == np.float16:
+        # The CPU's kernel multiplies in float16.
+        complement = apply("sub", np.ones((), output.dtype), output)
+        product = apply("mul", apply("mul", call["grad_output"], complement), output)
+        yield Claim(product, call.result, rounds_inside=True)
+        return
     expression = apply(call.name.removesuffix("_backward"), output)
     yield Claim(expression, upstream=call["grad_output"], gradients=[(output, call.result)], saved={"output": output})
 

@@ -34,10 +34,10 @@ def _constant_pad(call: KernelCall) -> Iterator[Claim]:
     elif is_float(x) and np.isfinite(value):
         yield Claim(apply("pad", x, pad=widths, value=float(value)), got)
     else:
-        is_padding = apply("eq", apply("pad", np.ones(x.shape, np.float32), pad=widths), other=0)
-        inside = apply("pad", x if is_float(x) else x.astype(np.float64), pad=widths)
-        expression = apply("where", is_padding, value.astype(np.float64), inside)
-        yield Claim(expression, got if is_float(got) else got.astype(np.float64))
+        # The catalogue pads floats, with a finite number.
+        x, value, got = (each if is_float(each) else each.astype(np.float64) for each in (x, value, got))
+        is_padding = apply("eq", apply("pad", np.ones_like(x), pad=widths), other=0)
+        yield Claim(apply("where", is_padding, value, apply("pad", x, pad=widths)), got)
 
 
 def _padded(call: KernelCall, x: Any) -> Expression:
