@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from harness.adapter.models import Layer, Settings, plain_settings
 from harness.ops.arrays import HostArray
 from parity_recorder.events import Value
@@ -50,7 +52,7 @@ def _causes(origin: Origin, names: Names) -> Iterator[Cause | None]:
         yield attention_cause(ours, theirs, names)
         yield loss_cause(ours, theirs, names)
         yield _clipping(ours, theirs, names)
-        if expected is not None and value is not None and value.dtype.kind == "f":
+        if expected is not None and value is not None and value.dtype.kind == "f" and not np.isnan(value).any():
             text = formula_cause(value, expected, _earlier(origin, expected), names)
             yield Cause("formula", text) if text else None
         yield _activations(ours, theirs, names)
@@ -59,6 +61,7 @@ def _causes(origin: Origin, names: Names) -> Iterator[Cause | None]:
     yield _by_arguments(ours.first, theirs.first, names)
     if ours.first and theirs.first and op_name(ours.first) == op_name(theirs.first):
         yield simple_cause(theirs.first.shadow, ours.first.shadow, names)
+    yield _extra_arithmetic(ours, theirs, names)
     yield by_settings(outer[0], outer[1], names, ("training", "batch_first"))
     yield _tables(ours, theirs, names)
     if ours.after is not None and plain and plain.key == "shape":
@@ -158,14 +161,26 @@ def _by_arguments(ours: Value | None, theirs: Value | None, names: Names) -> Cau
         return None
     settings = _numbers(ours), _numbers(theirs)
     if op in _ARITHMETIC:
-        numbers = [
-            [each for name, each in own.items() if type(each) is not str and name != "alpha"] for own in settings
-        ]
+        numbers = [_operand_numbers(ours), _operand_numbers(theirs)]
         if list(map(len, numbers)) == [1, 1] and not math.isclose(numbers[0][0], numbers[1][0], rel_tol=1e-6):
             text = f"the {names[0]} {_ARITHMETIC[op]} {numbers[0][0]:.8g}, and the {names[1]} {numbers[1][0]:.8g}"
             return Cause("argument", text)
     text = describe_differences(*settings, differences(*settings), names)
     return Cause("argument", f"in {op}, {text}") if text else None
+
+
+def _extra_arithmetic(ours: Stretch, theirs: Stretch, names: Names) -> Cause | None:
+    """One side applies a number, and then goes on as the other does."""
+    for name, own, peer in zip(names, (ours, theirs), (theirs, ours), strict=True):
+        if len(own.values) > 1 and peer.first and op_name(own.values[1]) == op_name(peer.first):
+            op, numbers = op_name(own.values[0]), _operand_numbers(own.values[0])
+            if op in _ARITHMETIC and op != op_name(peer.first) and len(numbers) == 1:
+                return Cause("argument", f"only the {name} {_ARITHMETIC[op]} {numbers[0]:.8g} here")
+    return None
+
+
+def _operand_numbers(value: Value) -> list[float]:
+    return [each for name, each in _numbers(value).items() if type(each) in (int, float) and name != "alpha"]
 
 
 def _tables(ours: Stretch, theirs: Stretch, names: Names) -> Cause | None:

@@ -84,7 +84,7 @@ class Origin:
         ours, theirs = self.sides
         if ours.layer is None or theirs.layer is None:
             return False
-        weighted = [side.layer == side.after for side in self.sides]
+        weighted = [side.layer in (side.before, side.after) for side in self.sides]
         return weighted[0] == weighted[1] and _read_alike(ours.first, theirs.first, self)
 
 
@@ -166,6 +166,9 @@ class _Walk:
         parts = (layer for inner, layer in layers.items() if self._whole.get(inner) == path)
         return path if any(not each.is_buffer for layer in parts for each in layer.weights.values()) else None
 
+    def _reads_weights(self, value: Value) -> bool:
+        return any(number in self._of_weights and number not in self._tables for number in value.inputs)
+
     def stretch(self, first: Value | None) -> Stretch:
         trace = self._trace
         found = Stretch(trace, first, cleared=first.id if first else len(trace.values))
@@ -175,17 +178,20 @@ class _Walk:
         found.layer = first and self._layer(first)
         behind = [trace.values[number] for number in sorted(trace.ancestors([last.id]), reverse=True)]
         behind = [each for each in behind if each.id >= self._start and each.id not in self._tables]
-        own = self._weighted(first) if first else None
-        inside = (
-            list(itertools.takewhile(lambda each: each is first or self._weighted(each) == own, behind)) if own else []
-        )
-        found.before = next(filter(None, map(self._weighted, behind[len(inside) :])), None)
         ahead = [each for each in trace.descendants(last.id) if each.id in self._on_the_way]
-        found.reader = next((each for each in ahead if self._weighted(each)), None) if first else None
+        rest = list(itertools.takewhile(lambda each: self._layer(each) == found.layer or each.op == "view", ahead))
+        found.leaving = [each for each in rest if each.op != "view"][-1] if found.layer is not None else None
+        own = self._weighted(first) if first else None
+        # What a layer does once it has used its weights, as in a hook, comes after it.
+        is_after = bool(own and own != LOSS and not self._is_backward and trace.layers) and not any(
+            map(self._reads_weights, rest)
+        )
+        inside = itertools.takewhile(lambda each: each is first or self._weighted(each) == own, behind)
+        earlier = behind[len(list(inside)) :] if own and not is_after else behind
+        found.before = next(filter(None, map(self._weighted, earlier)), None)
+        later = ahead[len(rest) :] if is_after else ahead
+        found.reader = next((each for each in later if self._weighted(each)), None) if first else None
         found.after = found.reader and self._weighted(found.reader)
-        if found.layer is not None:
-            calls = itertools.takewhile(lambda each: self._layer(each) == found.layer or each.op == "view", ahead)
-            found.leaving = [each for each in calls if each.op != "view"][-1]
         reached = {each.id for each in ahead}
         if found.reader:
             inputs = [trace.values[number] for number in found.reader.inputs]

@@ -87,7 +87,7 @@ def shortfalls(reference: Trace, other: Trace) -> list[Shortfall]:
 
 
 def jump_behind(trace: Trace, shortfall: Shortfall) -> Jump | None:
-    """The op on the way to that result at which the distance from the shadow grows most."""
+    """The op on the way to that result at which the distance from the shadow jumps."""
     end, best, most = trace.quantities[shortfall.name].value, None, _GROWTH * (2 if shortfall.least else 1)
     tables = trace.tables()
     for number in sorted(trace.ancestors([] if end is None else [end])):
@@ -103,7 +103,9 @@ def jump_behind(trace: Trace, shortfall: Shortfall) -> Jump | None:
         is_telling &= not shortfall.least or number in tables or op_name(value) in _OF_ANGLES
         if is_telling and (growth := value.drift / max(before, trace.unit)) > most:
             is_narrower = inputs and FLOATS[value.dtype].unit > FLOATS[furthest.dtype].unit
-            best, most = Jump(value, before, value if is_narrower or not before else _made(trace, furthest)), growth
+            # What comes later often only magnifies it, so it must do far worse to take the blame.
+            best = Jump(value, before, value if is_narrower or not before else _made(trace, furthest))
+            most = growth * _GROWTH
     return best
 
 

@@ -131,7 +131,7 @@ def activation_of(result: HostArray, x: HostArray) -> str | None:
     """The activation that makes this result of `x`, if there is one."""
     positions = np.linspace(0, x.size - 1, min(x.size, 4 * _SAMPLE), dtype=int)
     formula = _formula(result.flat[positions], {"x": x.flat[positions]}) if result.size == x.size else None
-    return formula.function if formula and formula.function and "slope of 1" not in formula.function else None
+    return formula.function if formula and formula.function and not formula.function.endswith((" 1", " nan")) else None
 
 
 def _residual(fault: str, term: str, names: tuple[str, str]) -> str:

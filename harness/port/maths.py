@@ -10,6 +10,7 @@ from harness.compare.placing import place
 from harness.results import Finding, Phase
 
 from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, told_apart, upstream_ignored
+from .draws import Pool
 from .dropout import dropout_findings
 from .faults import KernelFaults
 from .passes import How, Outcome
@@ -59,6 +60,9 @@ class Maths:
         self._latest = outcomes
         traces, found = self._compared(outcomes)
         forward = forward_differences(found, self._has_loss)
+        if outcomes[1].finished_forward and not outcomes[1].outputs:
+            yield _of_the_whole(self.runs.step, "no_output", "the port returns no tensor")
+            return
         if beyond_constants(forward) or not outcomes[1].finished_forward:
             yield from self._forward(how, outcomes, traces, found)
             return
@@ -100,6 +104,13 @@ class Maths:
                 yield from self._maths(excusing, again)
                 return
         draws = [each.draws for each in outcomes]
+        if len(sides := [name for name, each in zip(NAMES, draws, strict=True) if each.repeated]) == 1:
+            cause = f"the {sides[0]} draws the same mask or noise more than once, as after seeding again"
+            yield _of_the_whole(self.runs.step, "repeated_draw", cause, sizes(traces[0], found))
+            return
+        if better := self._with_masks_by_hand(how, outcomes):
+            yield from self._adopt(better, "one side's dropout masks are the other's uniform draws", how)
+            return
         has_masks = not how.without_dropout and any(each.kinds("mask") or each.kinds("uniform") for each in draws)
         has_masks |= not how.without_dropout and any(
             layer.dropout for side in self.runs.sides for layer in side.model.layers
@@ -133,6 +144,18 @@ class Maths:
         if not outcomes[1].error and not any("mode" in (each.cause or "") for each in findings):
             yield from self._buffers(*self._compared(slips.last or outcomes), explained_only=True)
             yield from self._cut_off(traces, found, placed)
+
+    def _with_masks_by_hand(self, how: How, outcomes: Outcomes) -> Runs | None:
+        """Dropout may be written as `rand > p`, or as `rand < 1 - p`."""
+        masks, uniform = ([bool(each.draws.kinds(kind)) for each in outcomes] for kind in ("mask", "uniform"))
+        if uniform[0] != uniform[1] and masks[uniform[0]] and self.runs.pool.keeps_high is None:
+            for keeps_high in (True, False):
+                runs = replace(self.runs, pool=Pool(keeps_high=keeps_high))
+                again = runs.both(replace(how, judges=False, backward=False))
+                found = forward_differences(differences(*runs.traces(again), self._stored), self._has_loss)
+                if not again[1].error and not beyond_constants(found):
+                    return runs
+        return None
 
     def _adopt(self, runs: Runs, reading: str, how: How) -> Iterator[Finding]:
         self._note(f"found by experiment: {reading}")
@@ -202,6 +225,12 @@ class Maths:
             finding.cause, finding.variant, finding.message = cause.text, cause.key, f"{head}: {cause.text}."
         finding.message += sizes(traces[0], found)
         yield finding
+
+
+def _of_the_whole(step: int, variant: str, cause: str, size: str = "") -> Finding:
+    finding = Finding(step=step, node="model", op="model", phase="forward", tensor="output", check="maths")
+    finding.variant, finding.cause, finding.message = variant, cause, f"The maths differs: {cause}.{size}"
+    return finding
 
 
 def _is_clear_of_dropout(placed: Placed) -> bool:

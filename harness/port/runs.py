@@ -42,7 +42,7 @@ class Runs:
     tables: Mapping[str, str]
     copies: bool = True
     """Otherwise each side runs with its own weights."""
-    pool: Pool = field(default_factory=dict)
+    pool: Pool = field(default_factory=Pool)
     unseeded: set[str] = field(default_factory=set)
     """The reference's outputs that the port does not have."""
     links: dict[str, str] = field(default_factory=dict)
@@ -59,7 +59,7 @@ class Runs:
         return Pass(*parts, how, seeds, self.pool, keeping).run()
 
     def both(self, how: How) -> Outcomes:
-        if self.sides[0].model.has_shadow and not self.sides[1].model.has_shadow and not self.pool:
+        if self.sides[0].model.has_shadow and not self.sides[1].model.has_shadow and not self.pool.draws:
             # Only a side with a shadow can be given draws, so the other one draws first.
             self.one(1, How(backward=False, input_gradients=False, observes=True))
         self._layouts.clear()

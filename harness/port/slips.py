@@ -134,13 +134,13 @@ class Slips:
         return None
 
     def forward(self, placed: Placed) -> list[Finding]:
-        findings, corrections = list[Finding](), dict[int, HostArray]()
+        found, corrections = dict[int, Finding](), dict[int, HostArray]()
         for _ in range(_MOST_ROUNDS):
             finding, first = maths_finding(placed.origin, placed.found, self.runs.step), placed.origin.other.first
             # A correction that did not take leaves a difference that has no cause.
-            if findings and not finding.cause:
+            if found and not finding.cause:
                 break
-            findings.append(finding)
+            found[placed.origin.other.cleared] = finding
             correction = _correction(placed.origin)
             is_worth = not _is_large(placed) or (finding.variant == "blind_queries" and self._has_loss)
             if correction is None or not is_worth or correction[0] in corrections or first is None:
@@ -150,11 +150,13 @@ class Slips:
             if not placed.found:
                 self.last = placed.outcomes
                 break
-            if placed.origin.other.cleared <= first.id or placed.outcomes[1].error is not None:
+            # A small slip before this one may show only now.
+            if placed.origin.other.cleared in found or placed.outcomes[1].error is not None:
                 break
             placed = self._completed(placed, self._forward, corrections)
         if self.last is None:
             self.notes.append("the forward pass may differ in more places, which show once these are mended")
+        findings = [found[number] for number in sorted(found)]
         # Padded positions differ in many a right port, and the loss does not read them.
         return [each for each in findings if each.variant != "blind_queries" or not self._has_loss] or findings
 

@@ -325,6 +325,30 @@ def idle_weight_that_decays(slip):
     return model(False), model(slip), X, {"optimizer": lambda model: torch.optim.AdamW(model.parameters())}
 
 
+@pair("maths", "returns no tensor")
+def nothing_returned(slip):
+    return mlp(), mlp(last=lambda y: None if slip else y), X
+
+
+@pair("maths", "the same mask or noise more than once")
+def seeded_before_each_dropout(slip):
+    def dropped(x, seeds):
+        return tf.dropout(x + 0 * torch.manual_seed(0).initial_seed() if seeds else x, 0.3)
+
+    return (
+        mlp(lambda x: dropped(dropped(x, False).sin(), False)),
+        mlp(lambda x: dropped(dropped(x, slip).sin(), slip)),
+        X,
+    )
+
+
+@pair("maths", "between first", "only the port multiplies by 1.0001")
+def forward_hook(slip):
+    port = mlp()
+    port.first.register_forward_hook(lambda module, inputs, y: y * (1.0001 if slip else 1))
+    return mlp(), port, X
+
+
 @pytest.mark.parametrize(("make", "check", "words"), PAIRS)
 def test_pair(make, check, words):
     def checked(slip):
@@ -383,6 +407,17 @@ def test_gradients_that_are_all_nan_are_no_pass():
     model = mlp(last=lambda y: (y - y).sqrt() * y)
     with pytest.raises(InputError, match="every gradient"):
         check_parity(model, model, X)
+
+
+@pytest.mark.parametrize("keeps", [lambda u, p: u > p, lambda u, p: u < 1 - p])
+def test_dropout_written_by_hand_shares_its_mask(keeps):
+    def by_hand(rate):
+        return mlp(lambda x: x * keeps(torch.rand_like(x), rate) / 0.75)
+
+    assert check_parity(mlp(nn.Dropout(0.25)), by_hand(0.25), X) and check_parity(
+        by_hand(0.25), mlp(nn.Dropout(0.25)), X
+    )
+    assert not check_parity(mlp(nn.Dropout(0.25)), by_hand(0.3), X)
 
 
 def test_own_generator_is_no_pass():
