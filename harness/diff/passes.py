@@ -18,7 +18,7 @@ from parity_recorder.meeting.events import Pass
 
 from .data import batches, same_elements
 from .rounding import Compared, distance
-from .step import SIDES, Side, Step, matches_of, named
+from .step import SIDES, Side, Step, in_libraries, line_of, matches_of, named
 from .weights import layers_of, modules_of
 
 NAMES = "reference", "other run"
@@ -155,7 +155,7 @@ class Passes:
             ours, theirs = (side.loss[1] for side in self._step.sides)  # type: ignore[index]
             digits = 6 if gap > 1e-4 else 11
             finding.message += f" In exact arithmetic the loss is {ours:.{digits}g} there and {theirs:.{digits}g} here."
-        return self._staged(finding, stage)
+        return self._staged(finding, origin, stage)
 
     def backward_finding(self, wrong: list[Compared]) -> Finding:
         """Placed on the way to the gradient that is nearest to the loss."""
@@ -174,7 +174,7 @@ class Passes:
         finding = self._named(origin, matches[0].name(), "gradient", module.path)
         finding.message += f" {what[0].upper()}{what[1:]}."
         finding.also = [match.name() for match in matches[1:]]
-        return self._staged(finding, "gradients")
+        return self._staged(finding, origin, "gradients")
 
     def _named(self, origin: Origin, name: str, kind: Kind, layer: str | None = None) -> Finding:
         for side in origin.sides:
@@ -186,8 +186,12 @@ class Passes:
             finding.cause = finding.variant = None
         return finding
 
-    def _staged(self, finding: Finding, stage: str) -> Finding:
+    def _staged(self, finding: Finding, origin: Origin, stage: str) -> Finding:
+        ours, theirs = (side.first.site if side.first else None for side in origin.sides)
         finding.message = f"step {self._step.number}, {stage}: {finding.message[0].lower()}{finding.message[1:]}"
+        if "-packages/" in f"{finding.source} {finding.other_source}":
+            finding.other_source, finding.source = line_of(ours), line_of(theirs)
+            finding.message += in_libraries((ours, theirs))
         return finding
 
     def packing_finding(self) -> Finding | None:
@@ -212,7 +216,7 @@ class Passes:
         where = finding.message.removesuffix(f": {finding.cause}." if finding.cause else ".")
         finding.cause, finding.variant = f"in {SIDES[side]}, {cause}", "documents_attend"
         finding.message = f"{where}: {finding.cause}."
-        return self._staged(finding, "forward pass")
+        return self._staged(finding, self._forward, "forward pass")
 
     def _packed_side(self) -> int | None:
         ours, theirs = self._mains

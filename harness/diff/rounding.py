@@ -1,6 +1,7 @@
 """How far apart two right runs may be. It is measured, from each side's distance to its own shadow."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -117,7 +118,8 @@ class Rounding:
                 for each, size, error in zip(compared, sizes, errors, strict=True)
             ]
             errors = list(map(min, errors, caps))
-        usual = math.hypot(*errors) / (math.hypot(*finite) or 1)
+        # The error of a few numbers is luck.
+        usual = statistics.median_low([error / size for error, size in zip(errors, sizes, strict=True) if size] or [0])
         # A gradient that is zero in exact arithmetic is noise, of a size that its neighbours set.
         floor = min(level, SINGLE) * max(finite, default=0)
         ratios = []

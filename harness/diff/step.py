@@ -136,9 +136,9 @@ class Step:
             cause=cause or what,
             variant=variant,
             check="comparison",
-            message=f"step {self.number}, {stage}: {what}{f': {cause}' if cause else ''}.",
-            source=_line(sites[1]),
-            other_source=_line(sites[0]),
+            message=f"step {self.number}, {stage}: {what}{f': {cause}' if cause else ''}.{in_libraries(sites)}",
+            source=line_of(sites[1]),
+            other_source=line_of(sites[0]),
         )
 
 
@@ -146,7 +146,18 @@ def sites_of(ours: Clip | Draw | Module | None, theirs: Clip | Draw | Module | N
     return ours.site if ours else None, theirs.site if theirs else None
 
 
-def _line(site: Site | None) -> str | None:
+def in_libraries(sites: Sites) -> str:
+    """A sentence, with a space before it, for lines of the user's that lead into an installed package."""
+    lines = [
+        site.library_source.rpartition("-packages/")[2] if site and site.source and site.library_source else None
+        for site in sites
+    ]
+    if lines[0] == lines[1] or not all(lines):
+        return f" That is in {line}." if (line := lines[1] or lines[0]) else ""
+    return f" That is in {lines[1]}, and in the reference in {lines[0]}."
+
+
+def line_of(site: Site | None) -> str | None:
     return site.source or site.library_source if site else None
 
 
