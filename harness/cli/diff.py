@@ -45,10 +45,12 @@ def command(
     from harness.diff.command import Diff, Options, case_info
     from harness.store import check_writable
 
-    with Diff(reference, other, Options(steps, timeout, same_weights, same_data)) as diff:
+    with (
+        progress(lambda: diff.state) as show,
+        Diff(reference, other, Options(steps, timeout, same_weights, same_data), show) as diff,
+    ):
         check_writable(out)
-        with progress(lambda: diff.state) as show:
-            result = diff.result(name or f"{other} against {reference}", show)
+        result = diff.result(name or f"{other} against {reference}")
     options = [f"--steps={steps}", *["--same-weights"] * same_weights, *["--same-data"] * same_data]
     options += [f"--name={name}"] * bool(name) + [f"--out={out}"]
     result.command = shlex.join(["parity", "diff", *options, "--", reference, other])

@@ -15,6 +15,8 @@ from parity_recorder.meeting.events import Meeting, Model
 
 from .recording import Ending, Writer
 
+_HEADER = 100
+"""The bytes that it takes to name and describe an array."""
 Watch = Callable[[Meeting], int | None]
 
 
@@ -69,7 +71,7 @@ class Capture:
     def step_size(self) -> int:
         """About the bytes that the first rank's latest step will take. Its text is compressed."""
         text, *arrays = encode(self._ranks[0].waiting)
-        return len(text) // 8 + sum(map(len, arrays))
+        return len(text) // 8 + sum(len(each) + _HEADER for each in arrays)
 
     def _all_ranks(self) -> list[_Rank]:
         return [self._ranks[rank] for rank in range(self._summary.ranks)]

@@ -58,9 +58,10 @@ def parse_side(text: str) -> Path | list[str]:
 class Diff(contextlib.ExitStack):
     """A context manager, which leaves no file behind."""
 
-    def __init__(self, reference: str, other: str, options: Options) -> None:
+    def __init__(self, reference: str, other: str, options: Options, show: Callable[[], None] = lambda: None) -> None:
+        """`show` is called after each event."""
         super().__init__()
-        self._texts, self._options = (reference, other), options
+        self._texts, self._options, self._show = (reference, other), options, show
         self._sides = parse_side(reference), parse_side(other)
         if (options.same_weights or options.same_data) and isinstance(self._sides[1], Path):
             raise InputError("--same-weights and --same-data need the second side to be a command, and not a recording")
@@ -69,16 +70,15 @@ class Diff(contextlib.ExitStack):
         self._skips: list[int] = []
         self.state = "starting"
 
-    def result(self, name: str, show: Callable[[], None] = lambda: None) -> Result:
-        """`show` is called after each event."""
-        started, self._show = time.monotonic(), show
+    def result(self, name: str) -> Result:
+        started = time.monotonic()
         for side, given in enumerate(self._sides):
             if isinstance(given, Path):
                 self._recordings[side] = self.enter_context(Recording(given))
                 self._skips = self._recordings[side].summary.skipped
         for side in (0, 1):
             if side not in self._recordings:
-                self._record(side, self._options.steps)
+                self.record(side, self._options.steps)
                 self._skips = sorted({*self._skips, *self._recordings[side].summary.skipped})
         self._skip_alike()
         start = self._line_up() if all(map(len, self._both)) else Start([])
@@ -103,14 +103,14 @@ class Diff(contextlib.ExitStack):
                 return
             if any(each.summary.ending or not len(each) for each in self._both):
                 return
-            self._record(lagging[0], self._options.steps)
+            self.record(lagging[0], self._options.steps)
 
     def _line_up(self) -> Start:
         start, steps = lined_up(self._both, paired(self._both)), self._options.steps
         for side in filter(self._can_go_on, (0, 1)) if start.unequal and start.resumed is None else ():
             search = Search(start.matches, side, self._recordings[1 - side].meetings(0)[0], steps)
             if search.is_promising(self._recordings[side]):
-                self._record(side, MOST_SEARCHED + steps, search.watch)
+                self.record(side, MOST_SEARCHED + steps, search.watch)
                 start = lined_up(self._both, start) if len(self._recordings[side]) else start
                 break
         if start.resumed is None or isinstance(self._sides[side := 1 - start.resumed], Path):
@@ -120,10 +120,10 @@ class Diff(contextlib.ExitStack):
         is_short = recording.summary.steps[-1] + 1 < made + steps and recording.summary.is_cut
         # In half precision, the rounding in a checkpoint would hide too much.
         if is_short or (start.is_bitwise and UNITS[recording.meetings(0)[0].precision] > SINGLE):
-            self._record(side, made + steps, restart_after=made if start.is_bitwise else None)
+            self.record(side, made + steps, restart_after=made if start.is_bitwise else None)
         return start if len(self._recordings[side]) >= offset else Start([])
 
-    def _record(self, side: int, steps: int, watch: Watch | None = None, restart_after: int | None = None) -> None:
+    def record(self, side: int, steps: int, watch: Watch | None = None, restart_after: int | None = None) -> Recording:
         words, options = self._sides[side], self._options
         assert isinstance(words, list)
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="parity-")))
@@ -144,6 +144,7 @@ class Diff(contextlib.ExitStack):
                         break
             capture.finish(launch)
         self._recordings[side] = self.enter_context(Recording(folder / "recording", self._texts[side]))
+        return self._recordings[side]
 
 
 def case_info(result: Result, reference: str, other: str) -> CaseInfo:

@@ -9,7 +9,7 @@ from parity_recorder.meeting.access import UNITS
 from .buffers import buffer_finding
 from .gradients import gradient_finding, is_spoiled, unclipped
 from .loop import loss_factor
-from .precision import gradient_precision_finding, update_precision_finding
+from .precision import lost_precision_finding
 from .recording import Ending, Recording
 from .rounding import SINGLE, Rounding
 from .start import Start, offer_roundings, start_finding, unpaired_finding
@@ -75,7 +75,7 @@ class Comparison:
             sides = tuple(Side(each, offset + index) for each, offset in zip(self._recordings, offsets, strict=True))
             factors = [1.0, 1.0]
             if None not in numbers and finding is None and not self._unjudged:
-                resumed = self._start.resumed if not index else None
+                resumed = self._resumed(sides) if index else self._start.resumed
                 step = Step(numbers[0], (sides[0], sides[1]), self._start.matches, self._rounding, self._last, resumed)
                 if self._last:
                     self._last.previous = None
@@ -87,6 +87,11 @@ class Comparison:
                     losses[number] = losses.get(number, 0) + float(side.loss[0]) * factor
         return finding
 
+    def _resumed(self, sides: tuple[Side, ...]) -> int | None:
+        """A side that resumes on its way has a new optimizer, where the other has not."""
+        are_new = [any(each.loaded is not None for each in side.ranks[0].updates.values()) for side in sides]
+        return are_new.index(True) if are_new[0] != are_new[1] else None
+
     def _judge(self, step: Step) -> Finding | None:
         self._measure(step)
         if self._unjudged:
@@ -95,11 +100,9 @@ class Comparison:
         if (finding := finding or between_steps_finding(step)) is None and is_spoiled(step):
             self._unjudged[f"From step {step.number} on, the gradients of both sides hold NaN or infinity."] = None
             return None
-        finding = finding or gradient_finding(step) or gradient_precision_finding(step)
+        finding = finding or gradient_finding(step)
         finding = finding or settings_finding(step) or update_finding(step)
-        finding = (
-            finding or update_precision_finding(step) or state_finding(step) or buffer_finding(step, self._remarks)
-        )
+        finding = finding or lost_precision_finding(step) or state_finding(step) or buffer_finding(step, self._remarks)
         if finding is None:
             self._count(step)
         return finding
@@ -108,7 +111,8 @@ class Comparison:
         rounding, firsts = self._rounding, [side.ranks[0] for side in step.sides]
         rounding.units = UNITS[firsts[0].precision], UNITS[firsts[1].precision]
         rounding.has_shadow = firsts[0].has_shadow, firsts[1].has_shadow
-        offer_roundings(self._start, rounding)
+        if step.previous is None:
+            offer_roundings(step, self._start)
         offer_restart(step)
         for at, side in enumerate(step.sides):
             who = SIDES[at].capitalize()

@@ -90,7 +90,7 @@ def _clipping_finding(
         if clip is None:
             continue
         own, passes = factor and (factor if side else 1 / factor), step.sides[side].ranks[0].passes
-        if own and own >= 32 and (any(each.scale > 1 for each in passes) or _is_power_of_two(own)):
+        if own and own >= 32 and size > 1e-3 and (any(each.scale > 1 for each in passes) or _is_power_of_two(own)):
             scale = passes[-1].scale if passes and passes[-1].scale > 1 else own
             cause = (
                 f"{SIDES[side]} clips before unscaling, while its gradients still have the loss scale of {scale:.6g}"

@@ -24,7 +24,13 @@ def _drift(compared: list[Compared], side: int) -> float:
     return math.hypot(*(each.error(side) for each in compared)) / size if size else 0.0
 
 
-def gradient_precision_finding(step: Step) -> Finding | None:
+def lost_precision_finding(step: Step) -> Finding | None:
+    made = [each for each in changes(step) if each.size(0)]
+    finding = _without_masters(step, made, 1) or _without_masters(step, made, 0) or _gradients_astray(step)
+    return finding or _real_update_astray(step, made, 1) or _real_update_astray(step, made, 0)
+
+
+def _gradients_astray(step: Step) -> Finding | None:
     gradients, weights = step.compared(unclipped), step.compared(lambda each: each.before)
     if not all(step.rounding.has_shadow):
         return None
@@ -51,14 +57,6 @@ def gradient_precision_finding(step: Step) -> Finding | None:
     if finding := next(filter(None, found), None):
         finding.message = f"step {step.number}, gradients: {finding.message[0].lower()}{finding.message[1:]}"
     return finding
-
-
-def update_precision_finding(step: Step) -> Finding | None:
-    made = [each for each in changes(step) if each.size(0)]
-    for side in (1, 0):
-        if finding := _without_masters(step, made, side) or _real_update_astray(step, made, side):
-            return finding
-    return None
 
 
 def _without_masters(step: Step, made: list[Compared], side: int) -> Finding | None:

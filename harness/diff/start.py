@@ -12,7 +12,7 @@ from parity_recorder.meeting.access import UNITS
 from parity_recorder.meeting.events import Meeting
 
 from .recording import Recording
-from .rounding import SINGLE, Compared, Rounding, norm
+from .rounding import SINGLE, Compared, norm
 from .step import SIDES, Step, named, sites_of
 from .weights import Match, held_by, mended, pairings
 
@@ -144,16 +144,20 @@ def _relative(matches: list[Match], side: int, own: Meeting, first: Meeting) -> 
     gap = size = 0.0
     for match in matches:
         ours, theirs = own.updates.get(match.name(side)), first.updates.get(match.name(1 - side))
-        if ours and theirs:
+        # Vectors often start as ones or zeros, under any seed.
+        if ours and theirs and ours.before.rows.shape[-1] > 1:
             view = match.view(side, ours.before)[:, 0]
             gap, size = gap + norm(view - match.view(1 - side, theirs.before)[:, 0]) ** 2, size + norm(view) ** 2
     return float(np.sqrt(gap / size)) if size else np.inf
 
 
-def offer_roundings(start: Start, rounding: Rounding) -> None:
-    for gap in start.gaps.values():
-        if gap < np.inf:
-            rounding.offer(gap, "One side's starting weights are the other's, rounded")
+def offer_roundings(step: Step, start: Start) -> None:
+    """Where one side's shadows were started from the other's values, there is nothing to excuse."""
+    before = step.compared(lambda each: each.before)
+    alike = {each.match for each in before if np.array_equal(each.shadow(0), each.shadow(1))}
+    for match, gap in start.gaps.items():
+        if gap < np.inf and match not in alike:
+            step.rounding.offer(gap, "One side's starting weights are the other's, rounded")
 
 
 def start_finding(step: Step, start: Start, is_given: bool) -> Finding | None:

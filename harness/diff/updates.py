@@ -102,7 +102,7 @@ def _schedule_cause(step: Step, match: Match, updates: tuple[Update, Update]) ->
         if update and _are_close(update.settings.get("lr", math.nan), rate, 2 * SINGLE):
             steps = other.recording.summary.steps
             cause = f"{SIDES[at]} has the rate of step {step.number + steps[index] - steps[other.index]}"
-            if step.resumed is not None and index == step.sides[at].index:
+            if step.resumed is not None and index == 0:
                 return "schedule_lost", f"{cause}, so its schedule was not restored and has started again"
             if (passes := len(step.sides[at].ranks[0].passes)) > 1 and index == passes * other.index:
                 return "schedule_each_micro_batch", f"{cause}, so its schedule is stepped for each micro-batch"
@@ -244,8 +244,8 @@ def between_steps_finding(step: Step) -> Finding | None:
 def offer_restart(step: Step) -> None:
     """A checkpoint holds the real values, so a run that loads one starts its shadows afresh."""
     before = step.compared(lambda each: each.before)
-    if step.resumed is not None and all(np.array_equal(each.shadow(0), each.shadow(1)) for each in before):
-        # The side that did not resume has started its own afresh too.
+    if step.previous is None and all(np.array_equal(each.shadow(0), each.shadow(1)) for each in before):
+        # Both load it, or the side that did not has started its own afresh too.
         return
     for at, side in enumerate(step.sides):
         updates = side.ranks[0].updates.values()

@@ -117,6 +117,12 @@ class Inputs:
             elif dataclasses.is_dataclass(value):
                 waiting += getattr(value, "__dict__", {}).items()
         origins = [self._origin(tensor) for _, tensor in tensors]
+        # A module without weights that is given no model's result only prepares the data.
+        if (
+            not any(origin.has_weights for origin in origins)
+            and next(iter(arguments["self"].parameters()), None) is None
+        ):
+            return
         is_loss = any(origin.has_weights for origin in origins) and "Loss" in type(arguments["self"]).__name__
         for (name, tensor), origin in zip(tensors, origins, strict=True):
             if not origin.has_weights and tensor.ndim:
