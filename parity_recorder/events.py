@@ -124,8 +124,8 @@ class Value:
     """The op's arguments that are no tensors."""
     name: str = ""
     """The weight, table or input that it is."""
-    rows: Any = None
-    """Where it was asked for: a point for each of its rows, which does not depend on what else is in the batch."""
+    rows: list[Any] = field(default_factory=list)
+    """Where it was asked for: a point for each of its rows, and one for each sample, whatever else is in the batch."""
     shadow: Any = None
     """Where it was asked for: the whole of it."""
     operands: dict[str, Any] = field(default_factory=dict)

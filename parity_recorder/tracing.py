@@ -13,8 +13,8 @@ from .events import Site, Value
 from .sketches import row_sketch
 
 _CHUNK = 1 << 15
-_MOST_ROWS = 1 << 15
 _FEWEST_KEPT = 16
+_MOST_ROWS = 1 << 14
 _HUGE = 1e30
 _FLOAT16_MIN = -65504.0
 
@@ -40,10 +40,9 @@ def sums_of(shadow: Any) -> list[float]:
     return [float(total) for total in totals]
 
 
-def _rows_of(shadow: Any) -> Any:
-    """An image is one row, so that their number stays small."""
-    rows = shadow.reshape(len(shadow), -1) if shadow.ndim > 3 else shadow
-    return row_sketch(rows) if math.prod(rows.shape[:-1]) <= _MOST_ROWS else None
+def _rows_of(shadow: Any) -> list[Any]:
+    forms = [shadow, shadow.reshape(len(shadow), -1)] if shadow.ndim > 2 else [shadow]
+    return [row_sketch(each) for each in forms if math.prod(each.shape[:-1]) <= _MOST_ROWS]
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Finds the values that both sides computed, by their fingerprints, however each side got there."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
@@ -34,8 +35,9 @@ def fingerprint(value: Value) -> tuple[float, ...]:
 def apart(ours: Value, theirs: Value) -> float:
     """Two values that share most rows of the smaller are the same value of batches that are cut otherwise."""
     gap = max(abs(one - other) for one, other in zip(fingerprint(ours), fingerprint(theirs), strict=True))
-    fewer, more = sorted((_rows(ours), _rows(theirs)), key=len)
-    return 0.0 if gap > LOOSE and len(fewer) and _share_found(fewer, KDTree(more), LOOSE) > 0.5 else gap
+    pairs = (sorted(pair, key=len) for pair in itertools.product(_rows(ours), _rows(theirs)))
+    is_shared = gap > LOOSE and any(_share_found(fewer, KDTree(more), LOOSE) > 0.5 for fewer, more in pairs)
+    return 0.0 if is_shared else gap
 
 
 def is_blank(value: Value) -> bool:
@@ -74,23 +76,24 @@ def by_rows(tolerance: float, shares: tuple[Mapping[int, float], Mapping[int, fl
         sides, found = [list(trace.values.values()) for trace in (reference, other)], (set[int](), set[int]())
         for side in (0, 1) if all(sides) else ():
             prints = KDTree([fingerprint(value) for value in sides[1 - side]])
-            rows = KDTree(np.unique(np.concatenate([_rows(value) for value in sides[1 - side]]), axis=0))
+            points = [np.empty((0, 2)), *(rows for value in sides[1 - side] for rows in _rows(value))]
+            among = KDTree(np.unique(np.concatenate(points), axis=0))
             for value in sides[side]:
-                is_whole = prints.query(fingerprint(value), p=np.inf)[0] <= tolerance
-                if is_whole or _share_found(_rows(value), rows, tolerance) >= shares[side].get(value.id, 1):
+                is_whole, due = (
+                    prints.query(fingerprint(value), p=np.inf)[0] <= tolerance,
+                    shares[side].get(value.id, 1),
+                )
+                if is_whole or any(_share_found(rows, among, tolerance) >= due for rows in _rows(value)):
                     found[side].add(value.id)
         return found
 
     return match
 
 
-def _rows(value: Value) -> HostArray:
+def _rows(value: Value) -> list[HostArray]:
     """Without those that are zero, or hold a mask."""
-    if value.rows is None:
-        return np.empty((0, 2))
-    sizes = np.abs(value.rows).max(axis=1)
-    rows: HostArray = value.rows[(sizes > 0) & (sizes < 1e30)]
-    return rows
+    sizes = [np.abs(rows).max(axis=1) for rows in value.rows]
+    return [rows[(size > 0) & (size < 1e30)] for rows, size in zip(value.rows, sizes, strict=True)]
 
 
 def _share_found(rows: HostArray, among: KDTree, tolerance: float) -> float:

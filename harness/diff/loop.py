@@ -16,7 +16,7 @@ from .step import SIDES, Side, Step, matches_of, named
 
 def loop_finding(step: Step, gradients: list[Compared]) -> Finding | None:
     """Each hypothesis must account for the gradients to within their rounding."""
-    for hypothesis in _out_of_sync, _one_factor, _not_cleared, _weighted_otherwise:
+    for hypothesis in _not_cleared, _out_of_sync, _one_factor, _weighted_otherwise:
         if finding := hypothesis(step, gradients):
             return finding
     return None
@@ -135,22 +135,16 @@ def _divisors(side: Side, is_loss: bool) -> Iterator[tuple[float, str, str, str]
 
 
 def _not_cleared(step: Step, gradients: list[Compared]) -> Finding | None:
-    earlier = step.previous.compared(lambda each: each.gradient, or_zero=True) if step.previous else []
-    by_match = {(each.match, each.ranks): each for each in earlier}
-    if any((each.match, each.ranks) not in by_match for each in gradients):
-        return None
-    wrong = step.rounding.wrong(gradients)
+    left = [{name for each in side.passes for name in each.uncleared} for side in step.sides]
+    wrong = matches_of(step.rounding.wrong(gradients))
     for side in (1, 0):
-        parts = (
-            [each.views[1 - side] for each in wrong],
-            [by_match[each.match, each.ranks].views[side] for each in wrong],
-        )
-        weights = _fitted(step, wrong, side, parts, int(np.argmax(step.rounding.units)))
-        if weights is not None and math.isclose(weights[0], 1, rel_tol=1e-3):
-            which = named(matches_of(wrong), len(matches_of(gradients)))
-            what = f"in {SIDES[side]}, the gradients of {which} still hold those of the step before"
+        if stale := [
+            each for each in wrong if each.name(side) in left[side] and each.name(1 - side) not in left[1 - side]
+        ]:
+            which = named(stale, len(matches_of(gradients)))
+            what = f"in {SIDES[side]}, the gradients of {which} still hold those of an earlier backward pass"
             sites, cause = step.sites(backward_site), "the gradients are not cleared between steps"
-            return step.finding("gradients", "not_cleared", what, cause, sites, matches_of(wrong))
+            return step.finding("gradients", "not_cleared", what, cause, sites, stale)
     return None
 
 

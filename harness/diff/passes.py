@@ -61,7 +61,8 @@ def traced(side: Side, factor: float = 1.0) -> Traced:
 def _scaled(value: Value, factor: float) -> Value:
     powers = 1, 1, factor, abs(factor), factor**2, factor * abs(factor)
     value.sums = [total * power for total, power in zip(value.sums, powers, strict=True)]
-    value.rows, value.shadow = (None if each is None else each * factor for each in (value.rows, value.shadow))
+    value.rows = [rows * factor for rows in value.rows]
+    value.shadow = None if value.shadow is None else value.shadow * factor
     return value
 
 
@@ -234,8 +235,8 @@ class Passes:
     def _agrees_at_first(self, side: int) -> bool:
         """Whether the first two positions are still the other side's after the attention."""
         reader = self._forward.sides[side].reader
-        others = [each.rows[:2] for each in self._sides[1 - side].trace.values.values() if each.rows is not None]
-        own = None if reader is None or reader.rows is None else reader.rows[:2]
+        others = [each.rows[0][:2] for each in self._sides[1 - side].trace.values.values() if each.rows]
+        own = reader.rows[0][:2] if reader and reader.rows else None
         return own is not None and any(each.shape == own.shape and np.allclose(each, own, rtol=1e-6) for each in others)
 
 

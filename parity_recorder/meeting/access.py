@@ -80,6 +80,9 @@ class Access(abc.ABC):
         """Whether it is a leaf that needs a gradient."""
 
     @abc.abstractmethod
+    def gradient(self, parameter: Any) -> Any: ...
+
+    @abc.abstractmethod
     def has_gradients(self) -> bool:
         """Whether autograd is on."""
 

@@ -102,6 +102,8 @@ class Pass:
     draws: list[Draw] = field(default_factory=list)
     gradients: dict[str, Sketch] = field(default_factory=dict)
     """What it alone adds on this rank, for the smaller weights."""
+    uncleared: list[str] = field(default_factory=list)
+    """For a step's first pass: the weights whose gradient is not zero before it."""
     scale: float = 1.0
     """A loss scaler's."""
     loss_value: int | None = None

@@ -39,6 +39,7 @@ class Optimized:
 @dataclass
 class _Pass:
     event: Pass
+    uncleared: list[int]
     gradients: dict[int, Sketch] = field(default_factory=dict)
     values: dict[int, int] = field(default_factory=dict)
 
@@ -106,7 +107,9 @@ class Meetings:
         if len(losses) == 1 and math.prod(losses[0].shape) == 1:
             event.loss = access.sketch(losses[0]).rows.reshape(-1).tolist()
         event.loss_value = access.value_id(losses[0]) if losses else None
-        self._passes.append(_Pass(event))
+        held = ((id(each), access.gradient(each)) for each in (() if self._passes else self.trained()))
+        uncleared = [key for key, gradient in held if access.is_tensor(gradient) and access.real(gradient).any()]
+        self._passes.append(_Pass(event, uncleared))
 
     def gradient_arrives(self, parameter: Any, gradient: Any, sign: int = 1, is_traced: bool = True) -> None:
         """What this pass adds, before it is summed with earlier passes' or other ranks'."""
@@ -160,6 +163,7 @@ class Meetings:
         for gathered in self._passes:
             gathered.event.gradients = {names[key]: each for key, each in gathered.gradients.items() if key in names}
             gathered.event.gradient_values = {names[key]: each for key, each in gathered.values.items() if key in names}
+            gathered.event.uncleared = [names[key] for key in gathered.uncleared if key in names]
             meeting.passes.append(gathered.event)
         meeting.schedule_steps, meeting.scheduled_at = self._schedule_steps, self._scheduled_at
         meeting.precision, meeting.device, meeting.has_shadow = self._precision, self.device, access.has_shadow

@@ -95,6 +95,9 @@ class PaddleAccess(Access):
     def is_trained(self, tensor: Any) -> bool:
         return isinstance(tensor, paddle.base.framework.EagerParamBase) and not tensor.stop_gradient
 
+    def gradient(self, parameter: Any) -> Any:
+        return parameter._grad_ivar()
+
     def has_gradients(self) -> bool:
         return bool(paddle.is_grad_enabled())
 

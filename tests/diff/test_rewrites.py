@@ -38,6 +38,8 @@ def assert_found(scripts, result, step, variant, line):
         nightly("styles.py", "styles.py float64"),
         nightly("styles.py", "styles.py compile aot"),
         nightly("styles.py adam", "styles.py adam foreach autocast"),
+        nightly("adversaries.py", "adversaries.py apart"),
+        nightly("packing.py", "packing.py packed autocast"),
     ],
 )
 def test_a_right_rewrite_agrees_in_float64(scripts, reference, other):
@@ -50,6 +52,7 @@ def test_a_right_rewrite_agrees_in_float64(scripts, reference, other):
         nightly("styles.py", "styles.py numpy_data", "data is the other's, rounded"),
         nightly("styles.py", "styles.py stored_constant", "a constant"),
         nightly("styles.py", "styles.py compile", "compiled regions"),
+        nightly("adversaries.py bare", "adversaries.py bare sparse", "no float64 shadow"),
         nightly("styles.py adam", "styles.py adam reload", "loads a checkpoint"),
         nightly("train.py clip", "train.py clip clip_by_hand autocast", "1e-06"),
     ],
@@ -94,6 +97,11 @@ def test_a_wrong_rewrite_is_one_finding(scripts, words, step, variant, line):
     [
         ("train.py clip", "train.py clip loss_scale clip_scaled", 0, "clipped_before_unscaling", "# clip"),
         nightly("train.py packed", "train.py packed attend", 0, "documents_attend", "# attention"),
+        nightly("packing.py", "packing.py packed mask", 0, "documents_attend", "# model"),
+        nightly("packing.py eager", "packing.py packed mask eager autocast", 0, "documents_attend", "# model"),
+        nightly("adversaries.py", "adversaries.py beta", 0, "betas", "# forging"),
+        nightly("adversaries.py", "adversaries.py uncleared", 1, "not_cleared", "# critic"),
+        nightly("adversaries.py bare", "adversaries.py bare sigmoid", 0, "formula", "# activation"),
         nightly("styles.py", "styles.py checkpoint forget", 0, None, "self.drop("),
         nightly("styles.py", "styles.py own decoupled", 1, "decay_decoupled", "optimizer.step()"),
         nightly("styles.py", "styles.py rounded", 0, "precision_lost", "# rounded"),

@@ -93,6 +93,9 @@ class TorchAccess(Access):
         # Data may need a gradient too.
         return isinstance(tensor, nn.Parameter) or any(tensor is each for each in self.optimized())
 
+    def gradient(self, parameter: Any) -> Any:
+        return parameter.grad
+
     def has_gradients(self) -> bool:
         return self.is_autograd_on
 
