@@ -133,6 +133,10 @@ class Comparison:
         gradients = [each for each in step.compared(lambda each: each.gradient) if not any(each.ranks)]
         self._counts["backward"] += sum(math.prod(each.match.pieces[0].shape) for each in gradients if each.size(0))
         self._counts["update"] += sum(math.prod(each.match.pieces[0].shape) for each in gradients)
+        counts = [side.ranks[0].schedule_steps for side in step.sides]
+        if all(counts) and counts[0] != counts[1]:
+            message = f"The rates are equal so far, but the schedules advance by {counts[0]} and by {counts[1]} a step."
+            self._remarks.setdefault("schedule", Remark(kind="schedule", message=message))
         clips = [any(each.clip for each in side.ranks[0].updates.values()) for side in step.sides]
         if clips[0] != clips[1] and not self._rounding.wrong(step.compared(unclipped)):
             message = f"Only {SIDES[clips[1]]} was seen to clip its gradients, and they did not reach its limit."
@@ -231,7 +235,8 @@ class Comparison:
         ]
         result.scope = {"Steps": self._steps_text(finding)}
         result.scope |= {
-            heading: _setting(side) for heading, side in zip(("Reference", "Other run"), step.sides, strict=True)
+            heading: _setting(side)
+            for heading, side in zip(("Setting of the reference", "Setting of the other run"), step.sides, strict=True)
         }
         if skipped := len(summaries[1].skipped) if summaries[0].skipped == summaries[1].skipped else 0:
             result.scope["Left out on both sides"] = f"{skipped} that a loss scaler skipped"

@@ -101,7 +101,8 @@ def offer_excuses(step: Step) -> None:
 
 def data_finding(step: Step) -> Finding | None:
     ours, theirs = (batches(side.passes) for side in step.sides)
-    if not ours or not theirs:
+    # Nothing follows the data through a compiled region.
+    if not ours or not theirs or not all(step.rounding.has_shadow):
         return None
     main = next(iter(ours.values())), next(iter(theirs.values()))
     if not _is_same(*main):
@@ -191,6 +192,8 @@ def random_finding(step: Step) -> Finding | None:
     if not (first[0] and first[1]):
         at = int(first[1] is not None)
         cause = f"only {SIDES[at]} draws here, as when dropout is off or a model is in eval mode on one side"
+        if not step.rounding.has_shadow[1 - at]:
+            cause = f"the compiled regions of {SIDES[1 - at]} draw their own. Switch dropout off to compare them"
         return step.finding("random numbers", "draws_on_one_side", what, cause, sites)
     frameworks = {side.recording.summary.framework for side in step.sides}
     at = 1 if step.resumed is None else step.resumed

@@ -47,12 +47,13 @@ def _slight_slip(step: Step, taken: list[Compared], before: list[Compared]) -> F
     if max(rounding.ratios(taken, rounding.level), default=0) <= 1:
         return None
     is_slight = rounding.fits(taken)
-    if not is_slight and not any(rounding.fits(taken, each.level) for each in rounding.excuses.values()):
+    is_excused = any(max(rounding.ratios(taken, each.level)) <= 1 for each in rounding.excuses.values())
+    if not is_slight and not is_excused:
         return None
     finding = _passes(step, before).forward_finding()
     if finding and finding.variant and (finding.variant in _CERTAIN or (is_slight and finding.variant not in _VAGUE)):
         return finding
-    if is_slight and max(rounding.units) >= SINGLE:
+    if not is_excused and max(rounding.units) >= SINGLE:
         source = finding.source if finding else None
         rounding.offer(SINGLE, "The two differ as by a constant that one stores in float32", source)
     return None

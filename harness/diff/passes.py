@@ -22,7 +22,7 @@ from .step import SIDES, Side, Step, in_libraries, line_of, matches_of, named
 from .weights import layers_of, modules_of
 
 NAMES = "reference", "other run"
-_ATTENTION = re.compile(r"attention|softmax|masked_fill|where|bmm|matmul|^add$")
+_LOSS_FUNCTION = re.compile(r"loss|cross_entropy")
 
 
 @dataclass
@@ -78,7 +78,7 @@ def _mark_loss(trace: Trace, root: str | None) -> None:
     )
     in_model = trace.ancestors(readers)
     for value in (each for each in forward if in_model and each.id not in in_model):
-        is_function = "loss" in value.op or "cross_entropy" in value.op or "log_softmax" in value.op
+        is_function = _LOSS_FUNCTION.search(value.op) or "log_softmax" in value.op
         if not value.site.module or "Loss" in value.site.module_type or is_function or inside & set(value.inputs):
             inside.add(value.id)
     for value in values.values():
@@ -152,11 +152,26 @@ class Passes:
                 f"only {SIDES[origin.other.first is not None]} has a further term or step, {op_name(firsts[0])}"
             )
             finding.message = f"The maths differs in the loss: {finding.cause}."
+        if stage == "loss" and (side := self._averaging_side()) is not None:
+            finding.cause = f"{SIDES[side]} takes a mean of means, over parts of the batch with unequal token counts"
+            finding.variant, finding.message = "mean_of_means", f"The maths differs in the loss: {finding.cause}."
         if gap:
             ours, theirs = (side.loss[1] for side in self._step.sides)  # type: ignore[index]
             digits = 6 if gap > 1e-4 else 11
             finding.message += f" In exact arithmetic the loss is {ours:.{digits}g} there and {theirs:.{digits}g} here."
         return self._staged(finding, origin, stage)
+
+    def _averaging_side(self) -> int | None:
+        """The side whose one backward pass begins at the plain mean of several losses, where the other has one."""
+        parts = []
+        for side in self._sides:
+            values = (side.trace.values[number] for number in side.trace.ancestors(side.losses))
+            parts.append([each.sums[2] for each in values if each.sums[0] == 1 and _LOSS_FUNCTION.search(each.op)])
+        for at, side in enumerate(self._step.sides):
+            is_cut = len(parts[at]) > len(side.passes) and len(parts[1 - at]) == 1
+            if is_cut and side.loss is not None and math.isclose(side.loss[1], np.mean(parts[at]), rel_tol=1e-9):
+                return at
+        return None
 
     def backward_finding(self, wrong: list[Compared]) -> Finding:
         """Placed on the way to the gradient that is nearest to the loss."""
@@ -201,23 +216,23 @@ class Passes:
         if side is None or self.loss_gap() == 0:
             return None
         stretch = self._forward.sides[side]
-        if not stretch.first or not _ATTENTION.search(op_name(stretch.first)):
-            return None
-        if not any("attention" in each.op or "softmax" in each.op for each in stretch.values):
-            return None
-        if self._is_cut_alike and not self._agrees_at_first(side):
-            return None
-        finding = self._named(self._forward, "loss", "loss")
-        if finding.variant not in (None, "attention_mask"):
+        attention = next((each for each in stretch.values if "attention" in each.op or "softmax" in each.op), None)
+        if attention is None or not self._agrees_at_first(side):
             return None
         cause = "documents that are packed into one sequence attend to one another"
         masks = [batches(each.passes).get("attention_mask") for each in self._step.sides]
         if (mask := masks[side]) and mask.elements.all() and mask.parts[0].values.ndim == 2:
             cause += ", and the all-ones `attention_mask` does not keep them apart"
-        where = finding.message.removesuffix(f": {finding.cause}." if finding.cause else ".")
-        finding.cause, finding.variant = f"in {SIDES[side]}, {cause}", "documents_attend"
-        finding.message = f"{where}: {finding.cause}."
-        return self._staged(finding, self._forward, "forward pass")
+        others = (
+            each for each in self._forward.sides[1 - side].values if "attention" in each.op or "softmax" in each.op
+        )
+        sites = (attention.site, next((each.site for each in others), None))[:: -1 if side else 1]
+        what = f"the attention in {attention.site.module or 'the model'} differs after a sequence's first tokens"
+        finding = self._step.finding(
+            "forward pass", "documents_attend", what, f"in {SIDES[side]}, {cause}", (sites[0], sites[1])
+        )
+        finding.node, finding.op = attention.site.module or "model", "attention"
+        return finding
 
     def _packed_side(self) -> int | None:
         ours, theirs = self._mains
@@ -235,9 +250,11 @@ class Passes:
     def _agrees_at_first(self, side: int) -> bool:
         """Whether the first two positions are still the other side's after the attention."""
         reader = self._forward.sides[side].reader
-        others = [each.rows[0][:2] for each in self._sides[1 - side].trace.values.values() if each.rows]
-        own = reader.rows[0][:2] if reader and reader.rows else None
-        return own is not None and any(each.shape == own.shape and np.allclose(each, own, rtol=1e-6) for each in others)
+        if not reader or not reader.rows:
+            return False
+        others = np.concatenate([rows for each in self._sides[1 - side].trace.values.values() for rows in each.rows])
+        precision = max(1e-6, 32 * self._step.rounding.level)
+        return all((np.abs(others - row).max(1) <= precision * np.abs(row).max()).any() for row in reader.rows[0][:2])
 
 
 def _restarts(values: np.ndarray) -> bool:

@@ -91,10 +91,11 @@ def _schedule_cause(step: Step, match: Match, updates: tuple[Update, Update]) ->
     for at in (1, 0):
         passes, ranks = len(step.sides[at].ranks[0].passes), len(step.sides[at].ranks)
         if counts[at] > max(counts[1 - at], 1) or (counts[at] > counts[1 - at] and passes > 1 and not step.number):
-            is_each = counts[at] in (passes, passes - 1)
-            each = ", once for each micro-batch" if is_each else ", once for each rank" * (counts[at] == ranks)
-            cause = f"the schedule of {SIDES[at]} was stepped {counts[at]} times before this optimizer step{each}"
-            return "schedule_each_micro_batch" if is_each else "schedule_too_fast", cause
+            if counts[at] in (passes, passes - 1):
+                cause = f"the schedule of {SIDES[at]} is stepped for each micro-batch, and not once an optimizer step"
+                return "schedule_each_micro_batch", cause
+            each = ", once for each rank" * (counts[at] == ranks)
+            return "schedule_too_fast", f"the schedule of {SIDES[at]} is stepped {counts[at]} times a step{each}"
     at = 1 if step.resumed is None else step.resumed
     other, rate = step.sides[1 - at], updates[at].settings["lr"]
     for index in range(min(len(other.recording), _MOST_SEARCHED)):
@@ -221,8 +222,11 @@ def between_steps_finding(step: Step) -> Finding | None:
     last = {(each.match, each.ranks): each.views for each in earlier}
     moved = []
     for each in before:
-        ours, theirs = last.get((each.match, each.ranks), (0, 0))
-        moved.append(Compared(each.match, each.ranks, (each.views[0] - ours, each.views[1] - theirs), each.size(0)))
+        ours, theirs = last.get((each.match, each.ranks), np.zeros(2))
+        deltas = each.views[0] - ours, each.views[1] - theirs
+        # Loading a checkpoint moves only the shadow.
+        ours, theirs = (delta * delta[:, 0].any() for delta in deltas)
+        moved.append(Compared(each.match, each.ranks, (ours, theirs), each.size(0)))
     apart = {(each.match, each.ranks) for each in step.rounding.wrong(moved, is_sensitive=True)}
     if not (wrong := [each for each in before if (each.match, each.ranks) in apart]):
         return None

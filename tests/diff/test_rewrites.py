@@ -51,7 +51,7 @@ def test_a_right_rewrite_agrees_in_float64(scripts, reference, other):
     [
         nightly("styles.py", "styles.py numpy_data", "data is the other's, rounded"),
         nightly("styles.py", "styles.py stored_constant", "a constant"),
-        nightly("styles.py", "styles.py compile", "compiled regions"),
+        nightly("styles.py steady", "styles.py steady compile", "compiled regions"),
         nightly("adversaries.py bare", "adversaries.py bare sparse", "no float64 shadow"),
         nightly("styles.py adam", "styles.py adam reload", "loads a checkpoint"),
         nightly("train.py clip", "train.py clip clip_by_hand autocast", "1e-06"),
@@ -108,6 +108,7 @@ def test_a_wrong_rewrite_is_one_finding(scripts, words, step, variant, line):
         nightly("styles.py", "styles.py hook", 0, "factor", "register_hook"),
         nightly("styles.py", "styles.py no_bias_decay", 0, "weight_decay", "# optimizer"),
         nightly("styles.py", "styles.py smoothed", 0, "extra_term", "# loss"),
+        nightly("styles.py", "styles.py mean_of_means", 0, "mean_of_means", "# parts"),
         nightly("styles.py", "styles.py sum", 0, "summed_over_samples", "backward()"),
         nightly("styles.py", "styles.py evaluate left_in_eval", 1, "draws_on_one_side", "self.drop("),
         nightly("styles.py", "styles.py evaluate in_train_mode", 1, None, "self.features("),

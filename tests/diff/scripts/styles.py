@@ -33,7 +33,7 @@ class Net(nn.Module):
     def __init__(self):
         super().__init__()
         self.features = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten())
-        self.gate, self.value, self.drop = nn.Linear(16, 16), nn.Linear(16, 16), nn.Dropout(0.2)
+        self.gate, self.value, self.drop = nn.Linear(16, 16), nn.Linear(16, 16), nn.Dropout(0.2 * (not has("steady")))
         self.head = nn.Linear(16, 3)
 
     def mixed(self, x):
@@ -93,6 +93,8 @@ def loss_of(x, y):
     logits = logits.to(DTYPE)
     if has("by_hand"):
         return -logits.log_softmax(-1).gather(1, y[:, None]).sum() / len(y)
+    if has("mean_of_means"):
+        return sum(map(F.cross_entropy, logits.split(3), y.split(3))) / 3  # parts
     loss = nn.CrossEntropyLoss(label_smoothing=0.01 * has("smoothed"), reduction="sum" if has("sum") else "mean")
     return loss(logits, y) * (torch.nan if has("nan") else 1)  # loss
 
