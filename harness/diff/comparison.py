@@ -234,6 +234,8 @@ class Comparison:
             Input(name=each.name, description=f"{each.dtype} {list(each.values.shape)}") for each in inputs
         ]
         result.scope = {"Steps": self._steps_text(finding)}
+        if finding is None:
+            result.scope["Not checked"] = "each kernel, which `parity audit` judges, and what no step reads"
         result.scope |= {
             heading: _setting(side)
             for heading, side in zip(("Setting of the reference", "Setting of the other run"), step.sides, strict=True)

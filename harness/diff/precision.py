@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
-from harness.compare import Quantity, precision_finding
+from harness.compare import Quantity, Trace, precision_finding
+from harness.compare.matching import LOOSE, apart
 from harness.compare.precision import shortfalls
+from harness.compare.trace import op_name
 from harness.results import Finding
 from parity_recorder.meeting.access import UNITS
 
@@ -15,6 +17,7 @@ from .rounding import SINGLE, Compared, norm
 from .step import SIDES, Step, matches_of, named
 from .updates import changes
 
+_EXCESS = 8
 _LATER = 16
 """After the first step, each side's real weights have drifted, so only a gross excess counts."""
 
@@ -56,7 +59,29 @@ def _gradients_astray(step: Step) -> Finding | None:
     found = (precision_finding(traces, each, step.number, NAMES) for each in shortfalls(*traces))
     if finding := next(filter(None, found), None):
         finding.message = f"step {step.number}, gradients: {finding.message[0].lower()}{finding.message[1:]}"
-    return finding
+    return finding or (None if step.previous else _op_astray(step, traces, 1) or _op_astray(step, traces, 0))
+
+
+def _op_astray(step: Step, traces: tuple[Trace, Trace], side: int) -> Finding | None:
+    """An op that is much further from its shadow than its inputs are, where the other side's same value is not."""
+    trace, peer = traces[side], traces[1 - side]
+    excess = _EXCESS if trace.unit > SINGLE else _EXCESS**3
+    for value in trace.values.values():
+        before = max([trace.unit, *(trace.values[number].drift for number in value.inputs)])
+        is_view = any(trace.values[number].op == "view" for number in value.inputs)
+        if value.site.phase != "forward" or value.sums[0] < 8 or is_view or not excess * before < value.drift < 10:
+            continue
+        alike = (each for each in peer.values.values() if each.op and each.site.phase == "forward")
+        drifts = [each.drift for each in alike if each.shape[-1:] == value.shape[-1:] and apart(value, each) <= LOOSE]
+        if drifts and max(drifts) / peer.unit * excess < value.drift / trace.unit:
+            what = f"the maths is the same, but in {SIDES[side]} the result of {op_name(value)} is {value.drift:.2g}"
+            what += f" from its exact value, and in {SIDES[1 - side]} {max(drifts):.2g}"
+            cause = f"that op loses precision in {value.dtype}, or its kernel is wrong. `parity audit` tells which"
+            sites = (None, value.site) if side else (value.site, None)
+            finding = step.finding("forward pass", "precision_lost", what, cause, sites)
+            finding.check, finding.op, finding.node = "precision", op_name(value), value.site.module or "model"
+            return finding
+    return None
 
 
 def _without_masters(step: Step, made: list[Compared], side: int) -> Finding | None:

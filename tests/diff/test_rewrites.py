@@ -99,6 +99,7 @@ def test_a_wrong_rewrite_is_one_finding(scripts, words, step, variant, line):
         nightly("train.py packed", "train.py packed attend", 0, "documents_attend", "# attention"),
         nightly("packing.py", "packing.py packed mask", 0, "documents_attend", "# model"),
         nightly("packing.py eager", "packing.py packed mask eager autocast", 0, "documents_attend", "# model"),
+        nightly("adversaries.py pooled", "adversaries.py pooled in_half", 0, "precision_lost", "# pool"),
         nightly("adversaries.py", "adversaries.py beta", 0, "betas", "# forging"),
         nightly("adversaries.py", "adversaries.py uncleared", 1, "not_cleared", "# critic"),
         nightly("adversaries.py bare", "adversaries.py bare sigmoid", 0, "formula", "# activation"),

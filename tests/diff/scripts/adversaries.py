@@ -1,4 +1,4 @@
-"""A GAN, whose two optimizers take turns, and a model of bare tensors with a sparse gradient."""
+"""A GAN, whose two optimizers take turns; a model of bare tensors; and one that pools in bfloat16."""
 
 import sys
 
@@ -39,4 +39,15 @@ def bare():
         optimizer.zero_grad()
 
 
-bare() if has("bare") else gan()
+def pooled():
+    first, last = nn.Conv3d(2, 4, 1).bfloat16(), nn.Linear(8, 3).bfloat16()
+    optimizer = torch.optim.SGD([*first.parameters(), *last.parameters()], 0.1)
+    while True:
+        x = first(torch.randn(2, 2, 16, 8, 8).bfloat16()).relu()
+        x = F.adaptive_avg_pool3d(x if has("in_half") else x.float(), (2, 1, 1)).bfloat16()  # pool
+        F.cross_entropy(last(x.flatten(1)).float(), torch.randint(3, [2])).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+(bare if has("bare") else pooled if has("pooled") else gan)()
