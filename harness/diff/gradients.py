@@ -12,7 +12,10 @@ from .rounding import SINGLE, Compared, distance
 from .start import tied_finding
 from .step import SIDES, Step, matches_of, named, sites_of
 
-_CERTAIN, _VAGUE = ("settings", "argument"), ("table", "order", "shape", "extra_term")
+_STATED = ("settings", "argument")
+"""Causes that are read from the two programs, and so hold whatever has been rounded."""
+_FITTED = ("formula", "attention_scale", "attention_mask", "clipping", "labels", "loss_denominator", "rotary_base")
+"""Causes that are fitted to the numbers, and that float32's rounding cannot feign."""
 _CLIP_EPSILON = 1e-6
 """PyTorch adds it to the norm that it divides by. Paddle does not, and a clip that is written by hand may not."""
 
@@ -51,7 +54,7 @@ def _slight_slip(step: Step, taken: list[Compared], before: list[Compared]) -> F
     if not is_slight and not is_excused:
         return None
     finding = _passes(step, before).forward_finding()
-    if finding and finding.variant and (finding.variant in _CERTAIN or (is_slight and finding.variant not in _VAGUE)):
+    if finding and (finding.variant in _STATED or (is_slight and finding.variant in _FITTED)):
         return finding
     if not is_excused and max(rounding.units) >= SINGLE:
         source = finding.source if finding else None

@@ -167,9 +167,9 @@ class Passes:
         for side in self._sides:
             values = (side.trace.values[number] for number in side.trace.ancestors(side.losses))
             parts.append([each.sums[2] for each in values if each.sums[0] == 1 and _LOSS_FUNCTION.search(each.op)])
-        for at, side in enumerate(self._step.sides):
-            is_cut = len(parts[at]) > len(side.passes) and len(parts[1 - at]) == 1
-            if is_cut and side.loss is not None and math.isclose(side.loss[1], np.mean(parts[at]), rel_tol=1e-9):
+        for at, own in enumerate(self._step.sides):
+            is_cut = len(parts[at]) > len(own.passes) and len(parts[1 - at]) == 1
+            if is_cut and own.loss is not None and math.isclose(own.loss[1], np.mean(parts[at]), rel_tol=1e-9):
                 return at
         return None
 
