@@ -93,7 +93,8 @@ def pieces(claim: Claim | UpdateClaim) -> Iterator[Piece]:
         for part in _slices(claim.cut, max(_ROWS, whole) if whole > _PIECE else _PIECE):
             piece = _part(claim, part)
             assert isinstance(piece.claim, Claim)
-            yield Piece(None, settled=np.size(piece.claim.result)) if is_right_product(piece.claim) else piece
+            got = piece.claim.result
+            yield Piece(None, settled=got.size) if got is not None and is_right_product(piece.claim) else piece
         return
     if got.size > _PIECE:
         claim = _along_an_axis(claim, got)
