@@ -134,6 +134,8 @@ class Watch:
     """Is told what has left a rounding of that dtype in a shadow."""
     follows_shadow: bool = True
     """At a near tie, the real run takes the shadow's choice."""
+    common_dtype: str | None = None
+    """That of both sides' weights. A constant that is made in it has the value that it can hold."""
     judge: Sink | None = None
     judged: set[Any] = field(default_factory=set)
     """The kinds of call that it has seen."""

@@ -62,7 +62,8 @@ def _causes(origin: Origin, names: Names) -> Iterator[Cause | None]:
     if ours.first and theirs.first and op_name(ours.first) == op_name(theirs.first):
         yield simple_cause(theirs.first.shadow, ours.first.shadow, names)
     yield _extra_arithmetic(ours, theirs, names)
-    yield by_settings(outer[0], outer[1], names, ("training", "batch_first"))
+    # A user's own attributes seldom say why a gradient differs behind equal values.
+    yield None if origin.is_backward else by_settings(outer[0], outer[1], names, ("training", "batch_first"))
     yield _tables(ours, theirs, names)
     if ours.after is not None and plain and plain.key == "shape":
         cause = by_settings(ours.described(ours.after), theirs.described(theirs.after), names, ("momentum", "dim"))

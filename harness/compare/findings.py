@@ -60,6 +60,12 @@ def node_name(path: str | None, otherwise: str = "model") -> str:
 
 def _both(origin: Origin, edge: str, names: Names) -> str:
     ours, theirs = (getattr(side, edge) for side in origin.sides)
+    # Of the layers that feed a stretch, each side may have run another one last.
+    ours = (
+        theirs
+        if edge == "before" and origin.other.trace.layers.keys() == origin.reference.trace.layers.keys() != set()
+        else ours
+    )
     return both((ours, theirs), (origin.reference.described(ours), origin.other.described(theirs)), names)
 
 

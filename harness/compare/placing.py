@@ -146,8 +146,10 @@ class _Walk:
         return [each for each in data or inputs if each.id in self._matched]
 
     def saved(self, value: Value | None) -> list[Value]:
-        """The forward pass's values that a backward op reads, and that nothing clears."""
-        numbers = [number for number in (value.inputs if value else ()) if number < self._start]
+        """The forward pass's values that the backward op of a layer with weights reads, and that nothing clears."""
+        if value is None or self._weighted(value) in (None, LOSS):
+            return []
+        numbers = [number for number in value.inputs if number < self._start]
         found = [self._trace.values[number] for number in numbers if number in self._suspects - self._tables]
         return [each for each in found if each.op and not is_blank(each)]
 

@@ -85,8 +85,10 @@ class Maths:
         """A difference that a stored constant could explain counts only if its cause is found."""
         if not forward_differences(found, self._has_loss):
             return
-        if by_settings := list(subtle_settings(self.runs, found, traces)):
-            yield from by_settings
+        if subtle := list(subtle_settings(self.runs)):
+            for finding in subtle:
+                finding.message += sizes(traces[0], found)
+            yield from subtle
         elif (
             traces[0].framework == traces[1].framework and not any(trace.gaps for trace in traces) and self.runs.copies
         ):
@@ -134,6 +136,8 @@ class Maths:
             yield _fault(self.runs.step, outcomes[1], placed)
             return
         findings = findings or [maths_finding(placed.origin, beyond_constants(found), self.runs.step)]
+        if slips.last is None:
+            findings = _with_subtle(findings, subtle_settings(self.runs), placed)
         for finding in findings:
             finding.message += sizes(traces[0], found).replace(
                 "Relative", "In all, the relative" if len(findings) > 1 else "Relative"
@@ -177,7 +181,12 @@ class Maths:
         )
         yield from findings
         if not outcomes[1].error:
-            yield from dropout_findings(self.runs.step, ours.dropouts, theirs.dropouts, is_right, modes and modes.text)
+            is_eval = all(root.settings.get("training") is False for root in roots)
+            for finding in dropout_findings(
+                self.runs.step, ours.dropouts, theirs.dropouts, is_right, modes.text if modes else None
+            ):
+                finding.message += " Both models are in eval mode." * is_eval
+                yield finding
 
     def _buffers(self, traces: Traces, found: list[Difference], explained_only: bool) -> Iterator[Finding]:
         for each in (each for each in beyond_constants(found) if each.kind == "buffer"):
@@ -225,6 +234,14 @@ class Maths:
             finding.cause, finding.variant, finding.message = cause.text, cause.key, f"{head}: {cause.text}."
         finding.message += sizes(traces[0], found)
         yield finding
+
+
+def _with_subtle(findings: list[Finding], subtle: Iterator[Finding], placed: Placed) -> list[Finding]:
+    """Another epsilon may move too little to be placed beside a larger slip. All come in the order of the pass."""
+    ran = {each.site.module: each.id for each in reversed(placed.traces[1].values.values())}
+    more = [each for each in subtle if each.node in ran and all(each.node != other.node for other in findings)]
+    earlier = [each for each in more if ran[each.node] < placed.origin.other.cleared]
+    return [*earlier, *findings, *(each for each in more if each not in earlier)]
 
 
 def _of_the_whole(step: int, variant: str, cause: str, size: str = "") -> Finding:

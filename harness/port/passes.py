@@ -134,6 +134,7 @@ class Pass:
     seeds: Seeds
     pool: Pool | None = None
     keeping: Keeping | None = None
+    common_dtype: str | None = None
 
     def run(self) -> Outcome:
         """An exception of the user's code ends the pass, and is kept in the outcome."""
@@ -156,7 +157,7 @@ class Pass:
             outcome.layers = Layers(how.without_dropout)
         watch = None if how.is_plain else Watch(recording_orders(), outcome.draws.share, outcome.gaps.__setitem__)
         if watch:
-            watch.follows_shadow = how.follows
+            watch.follows_shadow, watch.common_dtype = how.follows, self.common_dtype
             if judges:
                 watch.judge, watch.judged = side.kernels.sink(self.step, sites.renamed), side.kernels.kinds
             if keeping := self.keeping:

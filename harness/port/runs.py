@@ -56,7 +56,8 @@ class Runs:
     def one(self, side: int, how: How, keeping: Keeping | None = None) -> Outcome:
         seeds = self._port_seeds if side else self._reference_seeds
         parts = self.sides[side], self.weights[side], self.batches[side], self.step
-        return Pass(*parts, how, seeds, self.pool, keeping).run()
+        dtypes = {self._stored(each) for each in (0, 1)}
+        return Pass(*parts, how, seeds, self.pool, keeping, dtypes.pop() if len(dtypes) == 1 else None).run()
 
     def both(self, how: How) -> Outcomes:
         if self.sides[0].model.has_shadow and not self.sides[1].model.has_shadow and not self.pool.draws:
@@ -138,9 +139,11 @@ class Runs:
         )
 
     def dtype(self, side: int, outcome: Outcome) -> str:
+        return narrowest([self._stored(side), *outcome.dtypes])
+
+    def _stored(self, side: int) -> str:
         weights = [each.dtype for each in self.sides[side].model.weights.values() if not each.is_buffer]
-        stored = weights or [given.dtype for given in self.batches[side].inputs.values()]
-        return narrowest([*stored, *outcome.dtypes])
+        return narrowest(weights or [given.dtype for given in self.batches[side].inputs.values()])
 
 
 def _add_pair(traces: Traces, name: str, kind: Kind, pair: Pair, seen: tuple[Mapping[str, Seen], ...]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.compare import Difference, differences, maths_finding
 from harness.compare.causes import by_settings, cause_of, is_inside
-from harness.compare.findings import NAMES, ends_of, sizes
+from harness.compare.findings import NAMES, ends_of
 from harness.compare.layouts import nearest_layout
 from harness.compare.matching import by_sums
 from harness.compare.placing import Origin, place
@@ -165,7 +165,7 @@ class Slips:
         return self._completed(self._place(self.how, ours, {}), self.how, {})
 
 
-def subtle_settings(runs: Runs, found: list[Difference], traces: Traces) -> Iterator[Finding]:
+def subtle_settings(runs: Runs) -> Iterator[Finding]:
     """An epsilon may move the results by less than a stored constant does."""
     for ours, theirs in dict.fromkeys((ours.layer, theirs.layer) for ours, theirs in runs.pairing.matches):
         ignored = tuple(name for name in ours.settings if name not in _SUBTLE)
@@ -173,7 +173,7 @@ def subtle_settings(runs: Runs, found: list[Difference], traces: Traces) -> Iter
             node, message = node_name(theirs), f"The maths differs in {both(ours, theirs)}: {cause.text}."
             finding = Finding(step=runs.step, node=node, op=ours.op or ours.title, phase="forward", tensor=node)
             finding.cause, finding.variant, finding.check = cause.text, cause.key, "maths"
-            finding.message = message + sizes(traces[0], found)
+            finding.message = message
             yield finding
 
 

@@ -153,6 +153,7 @@ class Compared(Session):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.calls = ComparedCalls(self)
+        self.common_dtype: str | None = None
 
     def attach(self) -> None:
         for owner, name, wrap in (
@@ -186,8 +187,10 @@ class Compared(Session):
             return original(self.calls.shadows.of(tensor))
 
     def _making(self, original: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
-        """A constant's shadow is the number that the program wrote, and not its rounding."""
+        """A constant's shadow is the number that the program wrote, unless both sides would round it alike."""
         made = original(data, *args, **kwargs)
+        if made.element_size() < 4 and dtype_name(made) == self.common_dtype:
+            return made
         if self.calls.is_watching and made.is_floating_point() and not made.is_meta and not torch.is_tensor(data):
             with self.calls.aside():
                 self.calls.shadows.give(made, original(data, dtype=torch.float64, device=made.device))

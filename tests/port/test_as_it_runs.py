@@ -349,6 +349,12 @@ def forward_hook(slip):
     return mlp(), port, X
 
 
+@pair("maths", "0.99866 times")
+def constant_that_both_sides_store_in_bfloat16(slip):
+    reference = mlp(lambda x: x * torch.tensor(3072**0.5, dtype=x.dtype))
+    return reference.bfloat16(), mlp(lambda x: x * (3072**0.5 if slip else 55.5)).bfloat16(), X.bfloat16()
+
+
 @pytest.mark.parametrize(("make", "check", "words"), PAIRS)
 def test_pair(make, check, words):
     def checked(slip):
