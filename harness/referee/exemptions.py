@@ -346,8 +346,8 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
     if attempt.measure.passes or attempt.measure.error is None:
         return attempt.measure
     has_arguments = any(has_floats(value) for each in check.suspects() for value in each.definition.arguments.values())
-    # PyTorch brings some scalars to the tensor's dtype, as in x > 0.1 or x + 0.1.
-    may_be_half = has_arguments and check.phase != "update" and check.is_half
+    # PyTorch brings some scalars to the tensor's dtype, as in x > 0.1 or x + 0.1, and Paddle a window's share.
+    may_be_half = check.phase != "update" and check.is_half
     if may_be_half and (rounded := check.against(attempt.under(half_arguments=True))).passes:
         return rounded
     if not isinstance(attempt.expected, Bounded):

@@ -128,7 +128,7 @@ class Hypothesis:
     """Each node's results are off by several times their bounds, by this draw. Its negative is the opposite."""
     rounded_arguments: bool = False
     half_arguments: bool = False
-    """A half-precision kernel keeps its float arguments in that precision."""
+    """A half-precision kernel keeps its float arguments, and its tables of constants, in that precision."""
     worst_case: bool = False
     in_order: bool = False
     """Bounds take in the error of adding each sum term by term."""
@@ -210,7 +210,7 @@ class Maths:
         self.xp.leaning = hypothesis.nudge
         if half and isinstance(self.xp, Half):
             half.set_up(self.xp, conditions.half_sums)
-            self.xp.divisors_vanish = hypothesis.underflows
+            self.xp.divisors_vanish, self.xp.rounds_tables = hypothesis.underflows, hypothesis.half_arguments
         if hypothesis.overflows:
             self.xp.limit = (half.storage if half else conditions.dtype).largest
 

@@ -28,6 +28,7 @@ class Half(Arithmetic):
     longest_sum = 0
     """A sum gets the roundings of up to this many additions in half precision."""
     loses_small_values = False
+    rounds_tables = False
     divisors_vanish = False
     """Nothing bounds a quotient whose divisor may have underflowed to zero."""
 
@@ -94,7 +95,11 @@ class Half(Arithmetic):
 
     def asarray(self, x: Array, dtype: Any = None) -> Array:
         table = super().asarray(x, dtype)
-        return self.stored(table) if self.rounds_inside and table is not x and isinstance(table, Bounded) else table
+        if table is x or not isinstance(table, Bounded):
+            return table
+        if self.rounds_tables:
+            return self.exact(self.storage.rounded(table.value))
+        return self.stored(table) if self.rounds_inside else table
 
     def accumulated(self, x: Bounded, accumulate: Callable[[Array], Array], length: Array) -> Bounded:
         """The terms' errors add as a random walk, and in full as far as they are one factor on all terms."""

@@ -69,6 +69,10 @@ class AddedInOrder(SecondOrder):
         terms = terms_first(x.value, axis, total.shape)
         return self._widened(total, lambda scale: np.cumsum(_stored(terms, scale), axis=0)[-1])
 
+    def accumulated(self, x: Bounded, accumulate: Callable[[Array], Array], length: Array) -> Bounded:
+        """In half precision, the terms' own errors are usually taken for a random walk too."""
+        return Arithmetic.accumulated(self, x, accumulate, length)
+
     def cumsum(self, x: Array, axis: int) -> Array:
         total = super().cumsum(x, axis)
         if not isinstance(x, Bounded):
