@@ -186,7 +186,7 @@ class _Search:
                 yield from (base.adding(change).but(overflows=True) for change in variants if change not in alike)
             elif not np.any(np.nan_to_num(check.got, posinf=0, neginf=0)):
                 yield from out_of_range
-        if check.is_half and self._measure and self._measure.error is not None and self._measure.ratio == np.inf:
+        if check.is_half and self._looks_out_of_range():
             # Half precision leaves its range easily, and any guess with a wide bound would fit that too.
             yield from out_of_range
         if check.got is not None and check.got.dtype.kind == "i" and check.is_stretch:
@@ -233,6 +233,12 @@ class _Search:
             return False
         left, before = (np.abs(wrong.got - each)[where].sum() for each in (other, wrong.expected))
         return bool(np.inf > left > _HARDLY_CLOSER * before)
+
+    def _looks_out_of_range(self) -> bool:
+        """An update that is divided by an infinity is zero."""
+        if (wrong := self._measure) is None or wrong.error is None:
+            return False
+        return wrong.ratio == np.inf or (self._check.phase == "update" and not np.any(wrong.got[wrong.doubtful()]))
 
     def _has_few_misses(self) -> bool:
         assert self._measure

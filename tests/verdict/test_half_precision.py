@@ -233,3 +233,40 @@ def test_inference_runs_in_eval_mode_without_gradients():
 def test_keys_that_contradict_each_other_are_refused(keys, message):
     with pytest.raises(DocumentError, match=message):
         case_from(TRAINED + keys)
+
+
+def test_a_float16_step_that_an_overflow_zeroes_is_not_taken_for_a_lost_one():
+    text = """
+    seed: 53518
+    dtype: float16
+    inputs: {x0: {shape: [4, 8, 1], offset: 100}, x1: {shape: [4, 8, 3]}}
+    model: [{op: linear, name: n0, out_features: 3}, {op: mse_loss, inputs: [n0, x1]}]
+    train: {steps: 1, optimizer: {type: adamw, weight_decay: 0.0, betas: [0.8, 0.95]}}
+    """
+    assert [each.variant for each in judge(case_from(text), load_adapter("torch")).findings] == ["overflow"]
+
+
+@pytest.mark.parametrize(
+    ("adapter", "text"),
+    [
+        (
+            "paddle",
+            """
+            dtype: float16
+            inputs: {x: {shape: [1, 1, 8, 9], requires_grad: true}}
+            model: [{op: avg_pool2d, kernel_size: [2, 3]}]
+            """,
+        ),
+        (
+            "torch",
+            """
+            dtype: bfloat16
+            inputs: {x: {shape: [525, 3, 5], scale: 0, offset: 1}, y: {shape: [1, 3, 5], requires_grad: true}}
+            model: [{op: cosine_similarity, inputs: [x, y], dim: 0}]
+            """,
+        ),
+    ],
+    ids=["a_share_in_float16", "equal_terms_round_alike"],
+)
+def test_valid_half_precision_formulas_pass(adapter, text):
+    assert judge(case_from(text), load_adapter(adapter)).findings == []
