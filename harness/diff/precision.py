@@ -17,7 +17,8 @@ from .rounding import SINGLE, Compared, norm
 from .step import SIDES, Step, matches_of, named
 from .updates import changes
 
-_EXCESS = 8
+_HALF_EXCESS, _WIDE_EXCESS = 4, 512
+"""A right kernel rounds once in half precision. In float32 its sums round all the way."""
 _LATER = 16
 """After the first step, each side's real weights have drifted, so only a gross excess counts."""
 
@@ -65,7 +66,7 @@ def _gradients_astray(step: Step) -> Finding | None:
 def _op_astray(step: Step, traces: tuple[Trace, Trace], side: int) -> Finding | None:
     """An op that is much further from its shadow than its inputs are, where the other side's same value is not."""
     trace, peer = traces[side], traces[1 - side]
-    excess = _EXCESS if trace.unit > SINGLE else _EXCESS**3
+    excess = _HALF_EXCESS if trace.unit > SINGLE else _WIDE_EXCESS
     for value in trace.values.values():
         before = max([trace.unit, *(trace.values[number].drift for number in value.inputs)])
         is_view = any(trace.values[number].op == "view" for number in value.inputs)

@@ -1,3 +1,4 @@
+import importlib.util
 import shutil
 from pathlib import Path
 
@@ -21,7 +22,7 @@ class Scripts:
         return str(self._saved[words, steps])
 
     def diff(self, reference, other, steps=3, live=False, **options):
-        reference = f"python {reference}" if live else self.saved(reference, steps)
+        reference = f"python {reference}" if live else self.saved(reference, max(steps, 3))
         with Diff(reference, f"python {other}", Options(steps, **options)) as diff:
             return diff.result("diff")
 
@@ -39,7 +40,8 @@ def script_folder(tmp_path_factory):
 
 @pytest.fixture
 def scripts(script_folder, monkeypatch):
-    pytest.importorskip("torch")
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("PyTorch is not installed")
     monkeypatch.chdir(script_folder.root)
     fork_commands(monkeypatch)
     return script_folder

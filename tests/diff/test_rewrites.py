@@ -26,7 +26,7 @@ def assert_found(scripts, result, step, variant, line):
     [
         ("train.py", "train.py ranks accumulate=2"),
         ("train.py", "train.py packed bfloat16 masters eager"),
-        ("train.py clip", "train.py clip autocast=float16 loss_scale"),
+        nightly("train.py clip", "train.py clip autocast=float16 loss_scale"),
         nightly("train.py", "train.py accumulate=4"),
         nightly("train.py", "train.py accumulate=4 late"),
         nightly("train.py", "train.py ranks by_hand"),
@@ -89,13 +89,13 @@ def test_a_rounding_that_gets_into_the_shadows_is_allowed_for_and_said(scripts, 
     ],
 )
 def test_a_wrong_rewrite_is_one_finding(scripts, words, step, variant, line):
-    assert_found(scripts, scripts.diff("train.py", f"train.py {words}"), step, variant, line)
+    assert_found(scripts, scripts.diff("train.py", f"train.py {words}", step + 1), step, variant, line)
 
 
 @pytest.mark.parametrize(
     ("reference", "other", "step", "variant", "line"),
     [
-        ("train.py clip", "train.py clip loss_scale clip_scaled", 0, "clipped_before_unscaling", "# clip"),
+        nightly("train.py clip", "train.py clip loss_scale clip_scaled", 0, "clipped_before_unscaling", "# clip"),
         nightly("train.py packed", "train.py packed attend", 0, "documents_attend", "# attention"),
         nightly("packing.py", "packing.py packed mask", 0, "documents_attend", "# model"),
         nightly("packing.py eager", "packing.py packed mask eager autocast", 0, "documents_attend", "# model"),
@@ -119,7 +119,7 @@ def test_a_wrong_rewrite_is_one_finding(scripts, words, step, variant, line):
     ],
 )
 def test_other_slips(scripts, reference, other, step, variant, line):
-    assert_found(scripts, scripts.diff(reference, other), step, variant, line)
+    assert_found(scripts, scripts.diff(reference, other, step + 1), step, variant, line)
 
 
 SAVING = "train.py dropout=0.1 save_at=1"
@@ -143,7 +143,7 @@ def test_a_resumed_run_is_lined_up(scripts):
     ],
 )
 def test_what_a_resumed_run_has_lost(scripts, word, variant, line):
-    assert_found(scripts, scripts.diff(SAVING, f"{RESUMING} {word}"), 1, variant, line)
+    assert_found(scripts, scripts.diff(SAVING, f"{RESUMING} {word}", 1), 1, variant, line)
 
 
 @pytest.mark.nightly
