@@ -134,24 +134,28 @@ class Models:
 
     def _name_loose(self, tensors: dict[str, Any]) -> None:
         in_modules = set(map(id, tensors.values()))
-        for master, name in self._masters(tensors):
+        for master, name in self._masters(tensors, may_be_stale=True):
             self._loose.setdefault(id(master), (master, name))
         for position, parameter in enumerate(self._access.optimized()):
             if id(parameter) not in in_modules:
                 self._loose.setdefault(id(parameter), (parameter, f"parameter {position}"))
 
-    def _masters(self, tensors: dict[str, Any]) -> list[tuple[Any, str]]:
-        """An optimizer may hold copies of a model's weights, in float32. Each goes by the name of its original."""
+    def _masters(self, tensors: dict[str, Any], may_be_stale: bool = False) -> list[tuple[Any, str]]:
+        """An optimizer may hold copies of a model's weights, in float32. Each goes by the name of its original.
+
+        Once all models are known, copies that a load has left behind are known by their order.
+        """
         access, optimized = self._access, self._access.optimized()
         in_modules, held = set(map(id, tensors.values())), set(map(id, optimized))
         free = {name: each for name, each in tensors.items() if id(each) not in held and access.is_trained(each)}
-        found = []
-        for master in optimized:
-            if id(master) not in in_modules and id(master) not in self._loose and access.is_tensor(master):
-                name = next((name for name, each in free.items() if self._is_copy(master, each)), None)
-                if name is not None:
-                    del free[name]
-                    found.append((master, name))
+        loose = [each for each in optimized if id(each) not in in_modules and id(each) not in self._loose]
+        loose, found = list(filter(access.is_tensor, loose)), []
+        if may_be_stale and [list(each.shape) for each in loose] == [list(each.shape) for each in free.values()]:
+            return list(zip(loose, free, strict=True))
+        for master in loose:
+            if (name := next((name for name, each in free.items() if self._is_copy(master, each)), None)) is not None:
+                del free[name]
+                found.append((master, name))
         return found
 
     def _is_copy(self, master: Any, weight: Any) -> bool:

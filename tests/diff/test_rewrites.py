@@ -67,9 +67,9 @@ def test_a_rounding_that_gets_into_the_shadows_is_allowed_for_and_said(scripts, 
     ("words", "step", "variant", "line"),
     [
         ("accumulate=2 mean_of_means", 0, "mean_of_means", "# backward"),
-        ("accumulate=2 schedule_each", 0, "schedule_each_micro_batch", "schedule.step()"),
+        nightly("accumulate=2 schedule_each", 0, "schedule_each_micro_batch", "schedule.step()"),
         ("uncleared", 1, "not_cleared", "# backward"),
-        ("ranks by_hand summed", 0, "summed_over_ranks", "# all_reduce"),
+        nightly("ranks by_hand summed", 0, "summed_over_ranks", "# all_reduce"),
         ("bfloat16", 0, "no_master_weights", "# optimizer"),
         ("autocast scale=1.0001", 0, "attention_scale", "# attention"),
         ("packed attend", 0, "documents_attend", "# attention"),
@@ -161,6 +161,13 @@ def test_a_checkpoint_hides_no_slip_in_mixed_precision(scripts):
     assert_agrees(scripts.diff(reference, other, live=True))
     slipped = scripts.diff(reference, f"{other} tanh", live=True)
     assert_found(scripts, slipped, 2, "formula", "# gelu")
+
+
+@pytest.mark.nightly
+def test_master_weights_must_be_restored_too(scripts):
+    reference, other = "train.py bfloat16 masters save_at=2", "train.py bfloat16 masters resume=step2.pt"
+    assert_agrees(scripts.diff(reference, other, live=True))
+    assert scripts.diff(reference, f"{other} lose_masters").findings[0].variant == "other_weights"
 
 
 @pytest.mark.nightly

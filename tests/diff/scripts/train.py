@@ -83,6 +83,8 @@ def train(rank=0, ranks=1):
     if has("resume"):
         saved = torch.load(OPTIONS["resume"])
         model.load_state_dict(saved["model"])
+        for master, values in zip(held, held if has("lose_masters") else saved["held"], strict=True):
+            master.data.copy_(values)
         if not has("lose_optimizer"):
             optimizer.load_state_dict(saved["optimizer"] | {"param_groups": optimizer.state_dict()["param_groups"]})
         if not has("lose_schedule"):
@@ -141,7 +143,7 @@ def train(rank=0, ranks=1):
                 "optimizer": optimizer.state_dict(),
                 "schedule": schedule.state_dict(),
             }
-            torch.save(saved | {"random": torch.get_rng_state(), "step": step + 1}, f"step{step + 1}.pt")
+            torch.save(saved | {"held": held, "random": torch.get_rng_state(), "step": step + 1}, f"step{step + 1}.pt")
         if step + 1 == number("crash_at", 0):
             raise RuntimeError("out of luck")
 
