@@ -45,13 +45,12 @@ def command(
     from harness.diff.command import Diff, Options, case_info
     from harness.store import check_writable
 
-    with (
-        progress(lambda: diff.state) as show,
-        Diff(reference, other, Options(steps, timeout, same_weights, same_data), show) as diff,
-    ):
+    has_steps = click.get_current_context().get_parameter_source("steps") != click.core.ParameterSource.DEFAULT
+    settings = Options(steps, timeout, same_weights, same_data, has_steps)
+    with progress(lambda: diff.state) as show, Diff(reference, other, settings, show) as diff:
         check_writable(out)
         result = diff.result(name or f"{other} against {reference}")
-    options = [f"--steps={steps}", *["--same-weights"] * same_weights, *["--same-data"] * same_data]
+    options = [*[f"--steps={steps}"] * has_steps, *["--same-weights"] * same_weights, *["--same-data"] * same_data]
     options += [f"--name={name}"] * bool(name) + [f"--out={out}"]
     result.command = shlex.join(["parity", "diff", *options, "--", reference, other])
     finish(result, case_info(result, reference, other), out, strict=False)

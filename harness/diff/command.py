@@ -33,6 +33,8 @@ class Options:
     timeout: float = 120
     same_weights: bool = False
     same_data: bool = False
+    needs_all_steps: bool = False
+    """The user has asked for so many, and a saved recording that holds fewer will not do."""
 
 
 def parse_side(text: str) -> Path | list[str]:
@@ -83,7 +85,11 @@ class Diff(contextlib.ExitStack):
         self._skip_alike()
         start = self._line_up() if all(map(len, self._both)) else Start([])
         self.state = "comparing"
-        result = Comparison(self._both, start, self._options.steps, self._options.same_weights).result(name)
+        comparison = Comparison(self._both, start, self._options.steps, self._options.same_weights)
+        result = comparison.result(name)
+        if result.status == "pass" and self._options.needs_all_steps and comparison.is_short:
+            result.reason = f"{self._options.steps} steps were asked for, and a recording ends before that."
+            result.status, result.unjudged = "unjudged", [result.reason]
         result.seconds = time.monotonic() - started
         return result
 

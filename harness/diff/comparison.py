@@ -248,16 +248,17 @@ class Comparison:
         if given:
             result.scope["Taken from the reference"] = " and ".join(given)
 
+    @property
+    def is_short(self) -> bool:
+        """Whether fewer steps were compared than were wanted, since a recording was stopped before them."""
+        counts = [len(set(numbers)) for numbers in self._numbers]
+        side = int(counts[1] < counts[0])
+        return counts[side] < self._steps and self._recordings[side].summary.is_cut
+
     def _steps_text(self, finding: Finding | None) -> str:
-        count, wanted = len(set(self._agreed) - {finding and finding.step}), self._steps
+        count = len(set(self._agreed) - {finding.step if finding else None})
         text = f"{count} agree" + f", from step {self._first} on" * bool(self._first)
-        is_short = (
-            finding is None
-            and not self._unjudged
-            and count < wanted
-            and any(each.summary.is_cut for each in self._recordings)
-        )
-        return text + ", and the recording has no more" * is_short
+        return text + ", and the recording has no more" * (finding is None and self.is_short)
 
     def _pairing(self) -> list[WeightPair]:
         matches = self._start.matches

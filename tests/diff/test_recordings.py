@@ -125,6 +125,11 @@ def test_a_side_that_ends_early_is_no_pass(scripts, tmp_path, word, status, said
     assert (len(result.reference.losses), len(result.losses)) == (3, 2)
 
 
+def test_a_recording_with_fewer_steps_than_were_asked_for_is_no_pass(tmp_path):
+    ran, result = diff(tmp_path, SAMPLE, SAMPLE, "--steps", 4)
+    assert (ran.exit_code, result.status) == (1, "unjudged")
+
+
 def test_commands_that_train_nothing_are_no_pass(tmp_path):
     ran, result = diff(tmp_path, "true", "true")
     assert (ran.exit_code, result.status) == (1, "unjudged")
