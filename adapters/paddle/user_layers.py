@@ -81,7 +81,7 @@ def _own_dropout(layer: Any) -> tuple[str, ...]:
 def switch_off_dropout(layer: Any) -> None:
     if not _own_dropout(layer):
         return
-    if isinstance(layer, tuple(_DROPOUT_KINDS)):
+    if any(kind in _DROPOUT_KINDS for kind in type(layer).__mro__):
         layer.p = 0.0
     elif isinstance(layer, nn.MultiHeadAttention | RNNBase):
         layer.dropout = 0.0

@@ -78,7 +78,7 @@ class TorchOptimizer(Optimizer):
         """An optimizer that moves a weight without holding it, or that keeps a wider tensor of its values."""
         tensor = self._data[name]
         if tensor.element_size() >= 4 or name not in self._groups:
-            return tensor.element_size() < 4
+            return bool(tensor.element_size() < 4)
         state = self._optimizer.state.get(self._tensors[name], {})
         wider = (each for each in state.values() if torch.is_tensor(each) and each.element_size() > 2)
         is_compensated = any("kahan" in str(key) or "compensat" in str(key) for key in state)

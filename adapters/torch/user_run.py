@@ -158,7 +158,7 @@ class TorchRun(Run):
             self._watch.share(f"{'choice' if is_choice else 'other'} {name}", np.zeros(0), False)
             return
         shadows, is_backward = self.session.calls.shadows, torch._C._current_autograd_node() is not None
-        real = [each.double() if torch.is_tensor(each) else each for each in (shift, scale)]
+        real = [torch.as_tensor(each, dtype=torch.float64, device=result.device) for each in (shift, scale)]
         own = result != 0 if kind.startswith("mask") else ((result.double() - real[0]) / real[1]).nan_to_num(0, 0, 0)
         shared = self._watch.share(kind, to_array(own), is_backward)
         if shared is not None or torch.is_tensor(shift) or torch.is_tensor(scale):

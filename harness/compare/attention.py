@@ -28,7 +28,7 @@ def scores_of(side: Stretch) -> HostArray | None:
             if (mask := operands.get("attn_mask", operands.get("attn_bias"))) is not None:
                 scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask
             is_causal = value.arguments.get("is_causal")
-            return np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf) if is_causal else scores
+            return np.where(np.tri(*scores.shape[-2:], dtype=np.bool_), scores, -np.inf) if is_causal else scores
         if name in ("softmax", "safe_softmax") and operands and (scores := next(iter(operands.values()))).ndim > 2:
             return scores
     return None
@@ -62,7 +62,7 @@ def attention_cause(reference: Stretch, other: Stretch, names: tuple[str, str]) 
 
 
 def _mask_cause(seen: tuple[HostArray, HostArray], names: tuple[str, str]) -> Cause:
-    future = ~np.tri(*seen[0].shape[-2:], dtype=bool)
+    future = ~np.tri(*seen[0].shape[-2:], dtype=np.bool_)
     is_causal = [not (each & future).any() for each in seen]
     if is_causal[0] != is_causal[1]:
         side = is_causal.index(False)

@@ -94,7 +94,7 @@ def is_inside(origin: Origin) -> bool:
 def meeting(origin: Origin) -> tuple[HostArray | None, HostArray | None]:
     """The reference's tensor and the other side's that would be equal but for the slip."""
     if is_inside(origin):
-        ours, theirs = (side.leaving and side.leaving.shadow for side in origin.sides)
+        ours, theirs = (side.leaving.shadow if side.leaving else None for side in origin.sides)
     else:
         ours, theirs = (side.entered() for side in origin.sides)
     if ours is not None and theirs is not None and ours.shape != theirs.shape and ours.size == theirs.size:
@@ -166,8 +166,8 @@ def _by_arguments(ours: Value | None, theirs: Value | None, names: Names) -> Cau
         if list(map(len, numbers)) == [1, 1] and not math.isclose(numbers[0][0], numbers[1][0], rel_tol=1e-6):
             text = f"the {names[0]} {_ARITHMETIC[op]} {numbers[0][0]:.8g}, and the {names[1]} {numbers[1][0]:.8g}"
             return Cause("argument", text)
-    text = describe_differences(*settings, differences(*settings), names)
-    return Cause("argument", f"in {op}, {text}") if text else None
+    said = describe_differences(*settings, differences(*settings), names)
+    return Cause("argument", f"in {op}, {said}") if said else None
 
 
 def _extra_arithmetic(ours: Stretch, theirs: Stretch, names: Names) -> Cause | None:

@@ -143,7 +143,7 @@ class _Walk:
         inputs = [values[number] for number in value.inputs if number not in self._tables]
         inputs += [values[each.inputs[0]] for each in inputs if each.op == "view"]
         data = [each for each in inputs if each.id not in self._of_weights and each.id >= self._start]
-        return [each for each in data or inputs if each.id in self._matched]
+        return [each for each in (data if self._is_backward else data or inputs) if each.id in self._matched]
 
     def saved(self, value: Value | None) -> list[Value]:
         """The forward pass's values that the backward op of a layer with weights reads, and that nothing clears."""
@@ -177,7 +177,7 @@ class _Walk:
         if not self._ends:
             return found
         last = first or trace.values[self._ends[0]]
-        found.layer = first and self._layer(first)
+        found.layer = self._layer(first) if first else None
         behind = [trace.values[number] for number in sorted(trace.ancestors([last.id]), reverse=True)]
         behind = [each for each in behind if each.id >= self._start and each.id not in self._tables]
         ahead = [each for each in trace.descendants(last.id) if each.id in self._on_the_way]
@@ -193,7 +193,7 @@ class _Walk:
         found.before = next(filter(None, map(self._weighted, earlier)), None)
         later = ahead[len(rest) :] if is_after else ahead
         found.reader = next((each for each in later if self._weighted(each)), None) if first else None
-        found.after = found.reader and self._weighted(found.reader)
+        found.after = self._weighted(found.reader) if found.reader else None
         reached = {each.id for each in ahead}
         if found.reader:
             inputs = [trace.values[number] for number in found.reader.inputs]
@@ -203,6 +203,11 @@ class _Walk:
             found.entering = next(iter(data or inputs), None)
         else:
             found.entering = next(each for each in ahead if each.id in self._ends)
+        if self._is_backward and found.before is None and found.entering:
+            # A custom backward may begin with what it has saved, and read the gradient only later.
+            fed = [number for number in trace.ancestors([found.entering.id]) if self._start <= number < last.id]
+            layers = (self._weighted(trace.values[number]) for number in sorted(fed, reverse=True))
+            found.before = next(filter(None, layers), None)
         end = max(each.id for each in (found.reader or found.entering, found.leaving) if each)
         end = ahead[-1].id if found.after == LOSS else end
         region = [each for each in trace.values.values() if last.id <= each.id <= end and each.id in self._suspects]

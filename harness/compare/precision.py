@@ -88,7 +88,7 @@ def shortfalls(reference: Trace, other: Trace) -> list[Shortfall]:
 
 def jump_behind(trace: Trace, shortfall: Shortfall) -> Jump | None:
     """The op on the way to that result at which the distance from the shadow jumps."""
-    end, best, most = trace.quantities[shortfall.name].value, None, _GROWTH * (2 if shortfall.least else 1)
+    end, best, most = trace.quantities[shortfall.name].value, None, _GROWTH * (2.0 if shortfall.least else 1.0)
     tables = trace.tables()
     for number in sorted(trace.ancestors([] if end is None else [end])):
         value = trace.values[number]

@@ -110,8 +110,8 @@ class Maths:
             cause = f"the {sides[0]} draws the same mask or noise more than once, as after seeding again"
             yield _of_the_whole(self.runs.step, "repeated_draw", cause, sizes(traces[0], found))
             return
-        if better := self._with_masks_by_hand(how, outcomes):
-            yield from self._adopt(better, "one side's dropout masks are the other's uniform draws", how)
+        if sharing := self._with_masks_by_hand(how, outcomes):
+            yield from self._adopt(sharing, "one side's dropout masks are the other's uniform draws", how)
             return
         has_masks = not how.without_dropout and any(each.kinds("mask") or each.kinds("uniform") for each in draws)
         has_masks |= not how.without_dropout and any(

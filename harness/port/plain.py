@@ -131,7 +131,9 @@ class PlainRun:
             finding.node = (
                 node_name(name.rpartition(".")[0]) if name in weights else "input" if kind == "gradient" else kind
             )
-            cause = simple_cause(real and real.real, watched and watched.shadow, ("eager form", "plain run"))
+            cause = simple_cause(
+                real.real if real else None, watched.shadow if watched else None, ("eager form", "plain run")
+            )
             finding.cause = cause.text if cause else None if real else "the gradient is missing"
             size = self._errors[kind, name] / ((norm(watched.shadow) if watched else 0.0) or 1.0)
             watched_form = "its eager form" if is_compiled else "when it is watched"

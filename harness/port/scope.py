@@ -12,6 +12,7 @@ from .description import weight_pairs
 from .step import Step
 from .wording import listed, node_name
 
+_MODES = {True: "train mode", False: "eval mode", None: "no mode"}
 _OF_LAYOUT = ("batch_first", "data_format", "training", "dim", "start_dim", "end_dim")
 
 
@@ -52,10 +53,7 @@ def _precision(comparison: Comparison, step: Step) -> str:
 
 def _passes(comparison: Comparison, step: Step) -> str:
     ours, request = step.outcomes[0], comparison.request
-    modes = [
-        {True: "train mode", False: "eval mode"}.get(model.layers[0].settings.get("training"), "no mode")
-        for model in comparison.models
-    ]
+    modes = [_MODES[model.layers[0].settings.get("training")] for model in comparison.models]
     quantities = Counter(each.kind for each in step.runs.traces(step.outcomes)[0].quantities.values())
     parts = [f"forward ({_by_side(modes)})" if set(modes) != {"no mode"} else "forward"]
     if count := quantities["gradient"]:

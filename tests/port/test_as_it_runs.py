@@ -57,7 +57,7 @@ def with_backward(forward, backward):
     return Own.apply
 
 
-@pair("maths", "backward pass", "between first")
+@pair("maths", "backward pass", "between first", "and second")
 def kernel_for_float32_alone(slip):
     fast = with_backward(torch.tanh, lambda x, gradient: gradient * (1 - x.tanh() ** (1 if slip else 2)))
     return mlp(), mlp(lambda x: fast(x) if x.dtype == torch.float32 else x.tanh()), X
