@@ -176,7 +176,8 @@ def _extra_arithmetic(ours: Stretch, theirs: Stretch, names: Names) -> Cause | N
         if len(own.values) > 1 and peer.first and op_name(own.values[1]) == op_name(peer.first):
             op, numbers = op_name(own.values[0]), _operand_numbers(own.values[0])
             if op in _ARITHMETIC and op != op_name(peer.first) and len(numbers) == 1:
-                return Cause("argument", f"only the {name} {_ARITHMETIC[op]} {numbers[0]:.8g} here")
+                key = "factor" if op in ("mul", "div") else "argument"
+                return Cause(key, f"only the {name} {_ARITHMETIC[op]} {numbers[0]:.8g} here")
     return None
 
 
