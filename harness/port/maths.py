@@ -239,7 +239,8 @@ class Maths:
 def _with_subtle(findings: list[Finding], subtle: Iterator[Finding], placed: Placed) -> list[Finding]:
     """Another epsilon may move too little to be placed beside a larger slip. All come in the order of the pass."""
     ran = {each.site.module: each.id for each in reversed(placed.traces[1].values.values())}
-    more = [each for each in subtle if each.node in ran and all(each.node != other.node for other in findings)]
+    named = {each.node.rpartition(" -> ")[2] for each in findings if each.variant == "settings"}
+    more = [each for each in subtle if each.node in ran and each.node not in named]
     earlier = [each for each in more if ran[each.node] < placed.origin.other.cleared]
     return [*earlier, *findings, *(each for each in more if each not in earlier)]
 
