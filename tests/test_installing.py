@@ -5,6 +5,7 @@ import importlib.util
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,14 @@ RANKS = """
 inputs: {x: {shape: [2, 3]}}
 model: [{op: linear, out_features: 1}, mean]
 train: {steps: 1, optimizer: sgd, places: 2}
+"""
+SCRIPT = """
+import torch
+torch.manual_seed(0)
+model = torch.nn.Linear(3, 1)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+model(torch.ones(2, 3)).sum().backward()
+optimizer.step()
 """
 
 
@@ -85,6 +94,13 @@ def test_an_installed_copy_runs_its_own_suite(tmp_path, source):
         (empty / "ranks.yaml").write_text(RANKS)
         run(sys.executable, "-m", "harness", "run", "ranks.yaml", "--adapters", "torch", cwd=empty, env=environment)
         assert [each["status"] for each in json.loads(report.read_text())["results"]] == ["pass"]
+    if importlib.util.find_spec("torch"):
+        (empty / "train.py").write_text(SCRIPT)
+        parity, script = (sys.executable, site / "bin/parity"), (sys.executable, "train.py")
+        run(*parity, "audit", "--steps", 1, "--save", "golden.parity", "--", *script, cwd=empty, env=environment)
+        assert "pass" in run(
+            *parity, "diff", "--steps", 1, "golden.parity", shlex.join(script), cwd=empty, env=environment
+        )
 
 
 def test_a_gpu_run_needs_only_what_pypi_has():
