@@ -29,6 +29,17 @@ class Alarm:
 
 
 @dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What one tool says of one form."""
+
+    alarm: Alarm | None = None
+    remarks: list[str] = dataclasses.field(default_factory=list)
+    """They fail no run, so they count neither as found nor as false alarms."""
+    error: str | None = None
+    """Why it gave no verdict."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Bug:
     name: str
     report: str
