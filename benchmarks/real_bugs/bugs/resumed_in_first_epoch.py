@@ -5,7 +5,7 @@ what: A run that resumes in the second epoch skips batches of the first epoch's 
 way: diff
 steps: 6
 place: data|batch
-words: ["data|batch", "earlier|again|repeat|position|epoch|of step 1|at step 1"]
+words: ["data|batch|reads", "earlier|again|repeat|position|epoch|of step 1|at step 1"]
 """
 
 import sys

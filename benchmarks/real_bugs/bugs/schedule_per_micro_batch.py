@@ -3,7 +3,7 @@ report: https://github.com/starVLA/starVLA/pull/210
 kind: schedule
 what: The schedule steps for each micro-batch, not for each update
 way: diff
-step: 1
+step: 0
 place: '\blr\b|rate|schedul|optimizer'
 words: ["schedul", "twice|2 (times|steps)|micro-batch|fast|ahead"]
 """
