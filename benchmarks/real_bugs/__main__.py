@@ -32,6 +32,7 @@ class Tool:
 
 TOOLS = {
     "parity": Tool(ours.way_in, "harness", preloaded=("harness.port",)),
+    # What one script's audit cannot see may show against a reference, which the peers are given too.
     "parity-diff": Tool(ours.diff, "harness", lambda bug: bug.way == "audit"),
     "assert_close": Tool(peers.assert_close, "torch"),
     "traincheck": Tool(peers.traincheck, "traincheck", lambda bug: bug.is_script and bug.ranks == 1),
@@ -108,8 +109,8 @@ def _tables(out: Path) -> str:
     rows = []
     for bug in BUGS.values():
         cells = [scoring.cell(bug, card[name].get(bug.name)) if TOOLS[name].takes(bug) else "" for name in TOOLS]
-        rows.append([f"[{bug.name}]({bug.report})", bug.way, *cells])
-    by_bug = tabulate(rows, ("Bug", "Way in", *TOOLS), tablefmt="github")
+        rows.append([f"[{bug.name}]({bug.report})", bug.what, bug.way, *cells])
+    by_bug = tabulate(rows, ("Bug", "What goes wrong", "Way in", *TOOLS), tablefmt="github")
     return f"{by_bug}\n\n{scoring.totals(list(BUGS.values()), card)}"
 
 
