@@ -26,7 +26,7 @@ from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOAT32, FLOATS, Dtype, float_dtype, widened
 from harness.ops.precision import promoted
 from harness.referee.checks import Check
-from harness.referee.hypotheses import Hypothesis, Maths
+from harness.referee.hypotheses import Cause, Distortion, Hypothesis, Maths
 from harness.referee.pass_checks import PassChecks
 from harness.referee.update_checks import OptimizerHistory, UpdateChecks
 from parity_recorder.events import Replayed, Tensor
@@ -38,6 +38,7 @@ RESULT = "result"
 MathsOf: TypeAlias = Callable[[Hypothesis], Maths]
 Judged: TypeAlias = tuple[RecordedStep, list[Check]]
 _PARAMETER = "parameter"
+_UNCHANGED = Cause("unchanged", "the result is its first operand, unchanged")
 _MEASURED = 4
 """A replayed op's bound, over what one rounding of its inputs does to it. Its own roundings are not seen."""
 
@@ -119,6 +120,8 @@ def checks_of(claim: Claim | UpdateClaim, index: int, site: CallSite, maths: Mat
     checks = [*passes.forward(), *passes.state(), *(passes.backward() if step.needs_gradient else ())]
     if claim.stored_as:
         checks = [dataclasses.replace(check, storage=storage_of(claim), problem=None) for check in checks]
+    if len(step.graph) > 1:
+        checks = [_or_unchanged(check, claim) if check.tensor == RESULT else check for check in checks]
     if claim.unbiased:
         (trace,) = step.record.places
         results = trace.values | {
@@ -128,6 +131,15 @@ def checks_of(claim: Claim | UpdateClaim, index: int, site: CallSite, maths: Mat
         checks = [with_factor(check) if check.tensor in unbiased else check for check in checks]
     subjects = {RESULT: claim.subject} | {f"{path}.grad": f"the gradient of its {path}" for path in step.needs_gradient}
     return step, [_named(check, site, subjects.get(check.tensor, check.tensor)) for check in checks]
+
+
+def _or_unchanged(check: Check, claim: Claim) -> Check:
+    """A kernel that is spelt as several ops and does nothing would else be named by an argument that it lacks."""
+    first = claim.expression.inputs[0]
+    if not isinstance(first, np.ndarray) or not np.array_equal(first, check.got):
+        return check
+    unchanged = Distortion(_UNCHANGED, check.op, lambda due: due.xp.make(first.astype(np.float64)))
+    return dataclasses.replace(check, slips=lambda: [Hypothesis(distortion=unchanged), *check.slips()])
 
 
 def _named(check: Check, site: CallSite, subject: str) -> Check:

@@ -87,6 +87,13 @@ def test_a_fault_in_the_update_alone_is_found(dtype):
         assert {finding.op for finding in findings(train, getattr(torch, dtype))} == {"addcdiv"}
 
 
+@pytest.mark.parametrize("kernel", ["addcdiv_", "addcmul_"])
+def test_a_kernel_that_writes_nothing_is_said_to(kernel):
+    with scaled(kernel, 0, argument="value"):
+        (finding,) = findings(lambda: getattr(torch.randn(9), kernel)(torch.randn(9), torch.rand(9) + 1, value=0.1))
+    assert finding.cause == "the result is its first operand, unchanged"
+
+
 def layer_norm(dtype):
     torch.nn.LayerNorm(8, dtype=dtype)(torch.randn(3000, 8, dtype=dtype)).sum().backward()
 
