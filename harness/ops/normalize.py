@@ -45,9 +45,8 @@ class Normalize(Op):
 
     def backward(self, call: Call, grad: Array, x: Array) -> Gradients:
         divisor, slope = self.divisor(call.saved)
-        # In the chain rule's order, as frameworks have it: in float16 these terms may be subnormal.
-        along = (grad * (x / divisor / divisor)).sum(axis=self.dim, keepdims=True) * slope
-        return {"x": grad / divisor - along * self.norm_gradient(x, call.saved)}
+        along = (grad * (x / divisor)).sum(axis=self.dim, keepdims=True) * slope
+        return {"x": (grad - along * self.norm_gradient(x, call.saved)) / divisor}
 
     @classmethod
     def propose(cls, rng: random.Random, shape: Shape) -> Proposal | None:

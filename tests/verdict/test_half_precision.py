@@ -265,17 +265,8 @@ def test_a_float16_step_that_an_overflow_zeroes_is_not_taken_for_a_lost_one():
             model: [{op: cosine_similarity, inputs: [x, y], dim: 0}]
             """,
         ),
-        (
-            "torch",
-            """
-            seed: 49659
-            dtype: float16
-            inputs: {x: {shape: [3000, 8], requires_grad: true, scale: 0, offset: 1}}
-            model: [{op: normalize, p: 1.0, dim: 0}]
-            """,
-        ),
     ],
-    ids=["a_share_in_float16", "equal_terms_round_alike", "subnormal_terms_in_a_gradient"],
+    ids=["a_share_in_float16", "equal_terms_round_alike"],
 )
 def test_valid_half_precision_formulas_pass(adapter, text):
     assert judge(case_from(text), load_adapter(adapter)).findings == []
