@@ -33,6 +33,26 @@ differences:
     phase: backward
     variant: sum_in_half
     reason: PyTorch adds the gradients of an element that is read many times in half precision.
+  - id: torch-index-add-summed-in-half
+    adapters: torch*
+    versions: '>=2.9'
+    shown_by: {case: index_add_sum_in_half, adapter: torch}
+    tried: [2.13.0]
+    devices: [cpu]
+    op: index_add
+    phase: forward
+    variant: sum_in_half
+    reason: PyTorch's index_add adds the terms of a repeated index in half precision.
+  - id: torch-sparse-gradient-merged-in-half
+    adapters: torch*
+    versions: '>=2.9'
+    shown_by: {case: sparse_adagrad_sum_in_half, adapter: torch}
+    tried: [2.13.0]
+    devices: [cpu]
+    op: adagrad
+    phase: update
+    variant: sum_in_half
+    reason: PyTorch's Adagrad adds up the repeated rows of a sparse gradient in half precision.
   - id: torch-adaptive-avg-pool3d-summed-in-half
     adapters: torch*
     versions: '>=2.9'
@@ -241,3 +261,22 @@ differences:
     phase: backward
     variant: sum_in_half
     reason: Paddle adds the gradients of a repeated id or index in half precision.
+  - id: paddle-index-add-summed-in-half
+    adapters: paddle*
+    versions: '>=3.1'
+    shown_by: {case: index_add_sum_in_half, adapter: paddle}
+    tried: [3.3.1]
+    devices: [cpu]
+    op: index_add
+    phase: forward
+    variant: sum_in_half
+    reason: Paddle's index_add adds the terms of a repeated index in half precision.
+  - id: paddle-multi-tensor-without-gradients-raises
+    adapters: paddle*
+    versions: '>=3.1'
+    shown_by: {case: momentum_foreach_all_frozen, adapter: paddle}
+    tried: [3.3.1]
+    status: error
+    message: merged_(momentum|adam)_\(\).* got empty list
+    when: {features: foreach}
+    reason: With use_multi_tensor, Paddle's Momentum and Adam raise if no weight has a gradient.

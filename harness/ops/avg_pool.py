@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 
-from .arrays import Array, namespace
+from .arrays import Array, may_be_stored, namespace
 from .definition import Size, variant
 from .op import Call, Gradients
 from .pooling import AdaptivePool, Pool, SlidingPool
@@ -94,7 +94,9 @@ class _DivisorRescales(AvgPoolWithDivisor):
         return AvgPool.divisors(self, shape)
 
     def rescaled(self, x: Array) -> Array:
-        return x if self.divisor_override is None else x * self.kernel_volume() / self.divisor_override
+        if self.divisor_override is None:
+            return x
+        return may_be_stored(may_be_stored(x) * self.kernel_volume()) / self.divisor_override
 
     def forward(self, call: Call, x: Array) -> Array:
         return self.rescaled(super().forward(call, x))

@@ -9,6 +9,7 @@ import numpy as np
 from harness.ops.arrays import Array
 from harness.ops.dtypes import BFLOAT16, FLOAT16, Dtype
 from harness.ops.rounding import keeps_short_sums
+from harness.ops.sparse import SparseRows
 
 from .bounded import Bounded
 from .bounded.halves import SHORT_SUM
@@ -85,6 +86,13 @@ def underflows(check: Check, base: Hypothesis) -> Iterator[Hypothesis]:
 
 def _is_widespread(wrong: Measure, fewest: int) -> bool:
     return wrong.error is not None and wrong.doubtful().sum() >= max(fewest, _LEAST_SHARE * wrong.error.size)
+
+
+def sums_of_rows(check: Check, grad: SparseRows) -> Iterator[Hypothesis]:
+    """An optimizer first adds up the repeated rows of a sparse gradient."""
+    if check.is_half and grad.rows.size and np.bincount(grad.rows).max() > 2:
+        for term_by_term in (False, True):
+            yield Hypothesis(coarser=Coarser(check.op, False, True, term_by_term), own_cause=KEPT_SUM)
 
 
 def partial_updates(check: Check, storage: Dtype) -> Iterator[Distortion]:

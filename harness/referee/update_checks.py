@@ -19,7 +19,7 @@ from .bounded import Bounded
 from .bounded.array import value_of
 from .checks import Check, Suspect, dtype_problem
 from .distortions import NO_UPDATE, ROWS_LOST, is_row_lost, lost_rows
-from .half_causes import lost_updates, partial_updates
+from .half_causes import lost_updates, partial_updates, sums_of_rows
 from .hypotheses import TRUTH, Cause, Distortion, HalfKernel, Hypothesis, Maths
 
 _STATE_LOST = Hypothesis(afresh=True, own_cause=Cause("state_reset", "the optimizer's state is back at its start"))
@@ -74,7 +74,9 @@ class UpdateChecks:
         rule = self._groups[path].rule if self._step.call and path in self._groups else None
         # PyTorch's fused Adagrad is not that exact in float16.
         is_fused = rule and rule.arguments.get("fused") and rule.name != "adagrad"
-        half = HalfKernel(storage, Roundings(intermediates=not is_fused)) if storage.is_half else None
+        half = (
+            HalfKernel(storage, Roundings(intermediates=not is_fused), hypothesis.coarser) if storage.is_half else None
+        )
         return self._maths(hypothesis).computing_in(storage.compute, half)
 
     def checks(self) -> Iterator[Check]:
@@ -242,12 +244,15 @@ class UpdateChecks:
         got = dense(self._step.record.optimizer_state[path][name])
         check = self._check(path, f"{path}.{name}", got, lambda hypothesis: self.updated(path, hypothesis)[1][name])
         return dataclasses.replace(
-            check, slips=lambda: [_STATE_LOST, *self._lost_rows(path, check, lambda _, state: state[name])]
+            check, slips=lambda: [_STATE_LOST, *self._sparse_slips(path, check, lambda _, state: state[name])]
         )
 
-    def _lost_rows(self, path: str, check: Check, part: Callable[[Bounded, State], Array]) -> Iterator[Distortion]:
+    def _sparse_slips(
+        self, path: str, check: Check, part: Callable[[Bounded, State], Array]
+    ) -> Iterator[Distortion | Hypothesis]:
         """`part` picks what the check is about from an update."""
-        if isinstance(self._step.record.gradients[path], SparseRows):
+        if isinstance(grad := self._step.record.gradients[path], SparseRows):
+            yield from sums_of_rows(check, grad)
             yield lost_rows(check, part(*self._update(path, TRUTH, with_gradient=False)))
 
     def _change_check(self, path: str) -> Check:
@@ -282,7 +287,7 @@ class UpdateChecks:
         check = self._check(path, path, got, expect)
 
         def slips() -> list[Distortion | Hypothesis]:
-            rows = self._lost_rows(path, check, lambda change, _: stored(change))
+            rows = self._sparse_slips(path, check, lambda change, _: stored(change))
             return [_IDLE, _STATE_LOST, *rows, *partial_updates(check, storage), *lost_updates(check.op, before, after)]
 
         return dataclasses.replace(check, slips=slips, slack=slack, subject=f"the change of {path}", problem=problem)

@@ -270,3 +270,35 @@ def test_a_float16_step_that_an_overflow_zeroes_is_not_taken_for_a_lost_one():
 )
 def test_valid_half_precision_formulas_pass(adapter, text):
     assert judge(case_from(text), load_adapter(adapter)).findings == []
+
+
+@pytest.mark.parametrize(
+    ("adapter", "variant", "text"),
+    [
+        (
+            "paddle",
+            "divisor_rescales_average",
+            """
+            dtype: float16
+            inputs: {x: {shape: [1, 6, 2, 3], requires_grad: true}}
+            model:
+              - {op: avg_pool2d, kernel_size: [1, 3], padding: [0, 1], count_include_pad: false, divisor_override: 3}
+            """,
+        ),
+        (
+            "torch",
+            "sum_in_half",
+            """
+            dtype: bfloat16
+            inputs: {ids: {shape: [3000], dtype: int64, high: 2}, y: {shape: [3000, 2], offset: 1}}
+            model:
+              - {op: embedding, name: table, inputs: [ids], num_embeddings: 2, embedding_dim: 2, sparse: true}
+              - {op: mse_loss, inputs: [table, y]}
+            train: {steps: 1, optimizer: adagrad}
+            """,
+        ),
+    ],
+    ids=["rescaled_after_rounding", "sparse_rows_in_any_order"],
+)
+def test_a_difference_keeps_its_name_in_half_precision(adapter, variant, text):
+    assert [each.variant for each in judge(case_from(text), load_adapter(adapter)).findings] == [variant]
