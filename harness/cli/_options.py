@@ -31,6 +31,20 @@ data_dir_option = click.option(
 known_option = click.option(
     "--known", type=PATH, multiple=True, metavar="FILE", help="More known differences. Repeatable."
 )
+steps_option = click.option(
+    "--steps", type=POSITIVE, default=3, show_default=True, help="Stop after so many optimizer steps."
+)
+joined_report_option = click.option(
+    "--out", type=PATH, default="parity-report", show_default=True, metavar="DIR", help="The report that it joins."
+)
+progress_timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_TIMEOUT,
+    show_default=True,
+    metavar="SECONDS",
+    help="Allowed without progress.",
+)
 strict_option = click.option("--strict", is_flag=True, help="Count known differences as unexpected.")
 jobs_option = click.option(
     "-j", "--jobs", type=POSITIVE, metavar="N", help="Cells at once. Default: the cores, up to 8."

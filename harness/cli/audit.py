@@ -6,31 +6,28 @@ from pathlib import Path
 
 import click
 
-from harness.cli._options import PATH, POSITIVE, known_option, strict_option
-from harness.runner.settings import DEFAULT_TIMEOUT
+from harness.cli._options import (
+    PATH,
+    joined_report_option,
+    known_option,
+    progress_timeout_option,
+    steps_option,
+    strict_option,
+)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("words", nargs=-1, required=True, metavar="-- COMMAND ...")
-@click.option("--steps", type=POSITIVE, default=3, show_default=True, help="Stop after so many optimizer steps.")
+@steps_option
 @click.option(
     "--save", type=PATH, metavar="FILE", help="Keep a recording for `parity diff`. It holds weights and data."
 )
 @click.option("--allow", multiple=True, metavar="ID", help="Accept this recorded difference. Repeatable.")
 @known_option
 @click.option("--name", help="The name of the result in the report. Default: the command.")
-@click.option(
-    "--out", type=PATH, default="parity-report", show_default=True, metavar="DIR", help="The report that it joins."
-)
+@joined_report_option
 @click.option("--cases", type=PATH, metavar="DIR", help="Write every distinct call there as a case.")
-@click.option(
-    "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
-    default=DEFAULT_TIMEOUT,
-    show_default=True,
-    metavar="SECONDS",
-    help="Allowed without progress.",
-)
+@progress_timeout_option
 @strict_option
 def command(
     words: tuple[str, ...],

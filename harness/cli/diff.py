@@ -5,28 +5,18 @@ from pathlib import Path
 
 import click
 
-from harness.cli._options import PATH, POSITIVE
-from harness.runner.settings import DEFAULT_TIMEOUT
+from harness.cli._options import joined_report_option, progress_timeout_option, steps_option
 
 
 @click.command()
 @click.argument("reference")
 @click.argument("other")
-@click.option("--steps", type=POSITIVE, default=3, show_default=True, help="Stop after so many optimizer steps.")
+@steps_option
 @click.option("--same-weights", is_flag=True, help="Start OTHER from the weights of REFERENCE.")
 @click.option("--same-data", is_flag=True, help="Give OTHER the batches of REFERENCE, where they fit.")
 @click.option("--name", help="The name of the result in the report. Default: the two sides.")
-@click.option(
-    "--out", type=PATH, default="parity-report", show_default=True, metavar="DIR", help="The report that it joins."
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(min=0, min_open=True),
-    default=DEFAULT_TIMEOUT,
-    show_default=True,
-    metavar="SECONDS",
-    help="Allowed without progress.",
-)
+@joined_report_option
+@progress_timeout_option
 def command(
     reference: str,
     other: str,

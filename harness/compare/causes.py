@@ -35,7 +35,9 @@ _EARLIER = 8
 
 
 def cause_of(origin: Origin, names: Names) -> Cause | None:
-    return next(filter(None, _causes(origin, names)), None)
+    causes = filter(None, _causes(origin, names))
+    # The forward passes agreed, so gradients of two shapes are those of two different tensors.
+    return next((each for each in causes if not (origin.is_backward and each.key == "shape")), None)
 
 
 def _causes(origin: Origin, names: Names) -> Iterator[Cause | None]:

@@ -460,3 +460,15 @@ def test_command_survives_a_crash(tmp_path, monkeypatch):
     (tmp_path / "mended").touch()
     assert CliRunner().invoke(main, arguments).exit_code == 0
     assert [each.status for each in read_run("parity-report").results] == ["pass"]
+
+
+def test_unrelated_gradients_of_two_shapes_are_not_given_as_the_cause():
+    def recurrent(between):
+        torch.manual_seed(0)
+        layers = {"gru": nn.GRU(6, 6, batch_first=True), "norm": nn.LayerNorm(6)}
+        return in_torch(lambda self, x: self.norm(between(self.gru(x)[0])), **layers)
+
+    leaking = recurrent(lambda h: 0.999 * h + 0.001 * h.detach())
+    (finding,) = check_parity(recurrent(lambda h: h), leaking, inputs=(X.view(2, 8, 6),)).findings
+    assert (finding.phase, finding.node) == ("backward", "gru -> norm")
+    assert finding.variant != "shape"
