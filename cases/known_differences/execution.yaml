@@ -64,6 +64,17 @@ differences:
     variant: sum_in_half
     reason: PyTorch's adaptive_avg_pool3d sums a window in half precision. In bfloat16, 512 ones average 0.5.
     link: https://github.com/pytorch/pytorch/issues/140696
+  - id: torch-float16-adaptive-avg-pool3d-overflows
+    adapters: torch*
+    versions: '>=2.9'
+    shown_by: {case: adaptive_avg_pool_overflow_in_float16, adapter: torch}
+    tried: [2.13.0]
+    devices: [cpu]
+    op: adaptive_avg_pool3d
+    phase: forward
+    variant: overflow
+    when: {dtype: float16}
+    reason: PyTorch's adaptive_avg_pool3d keeps a window's sum in float16. An average that would fit is then infinite.
   - id: torch-pool-gradient-summed-in-half
     adapters: torch*
     versions: '>=2.9'
@@ -116,6 +127,16 @@ differences:
     variant: rounded_twice
     when: {arguments: {bias: true}}
     reason: If its input is neither a matrix nor contiguous, PyTorch's linear rounds the product and then adds the bias.
+  - id: torch-adaptive-avg-pool-gradient-rounded-twice
+    adapters: torch*
+    versions: '>=2.9'
+    shown_by: {case: adaptive_avg_pool_gradient_rounded_twice, adapter: torch}
+    tried: [2.13.0]
+    devices: [cpu]
+    op: adaptive_avg_pool2d
+    phase: backward
+    variant: rounded_twice
+    reason: PyTorch divides the gradient of an adaptive average by a window's height, rounds it, and then divides by its width.
   - id: torch-float16-optimizer-underflows
     adapters: torch*
     versions: '>=2.9'

@@ -287,6 +287,9 @@ class _Search:
         number = fit(measure_at, starts, 1 / scale)
         if number is None or not fits(check, having(number)):
             return
+        # In half precision, the extra rounding that comes with the number may be all that fits.
+        if check.is_half and fits(check, having(usual)):
+            return
         spoiled = [other for other in self._related if other.got is not None and not fits(other, TRUTH)]
         explained = [check, *(other for other in spoiled if _comes_close(other, having(number)))]
         telling = sum(np.count_nonzero(np.unique(each.got)) for each in explained) >= _FEWEST_VALUES
@@ -294,7 +297,7 @@ class _Search:
         for held_to in (explained, [check]):
             rounded = next((each for each in near if all(fits(other, having(each)) for other in held_to)), None)
             if rounded is not None:
-                if telling or _is_round(rounded, usual):
+                if telling or (_is_round(rounded, usual) and not half_causes.may_have_drifted(check)):
                     yield having(rounded)
                 return
 

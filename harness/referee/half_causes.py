@@ -78,6 +78,11 @@ def _is_a_long_sum(check: Check) -> bool:
     return bool(check.operands()[0].size > SHORT_SUM * check.got.size)
 
 
+def may_have_drifted(check: Check) -> bool:
+    """A long sum in half precision may be off by any amount, so a number that fits one such value says nothing."""
+    return check.is_half and check.phase == "backward" and _is_a_long_sum(check)
+
+
 def underflows(check: Check, base: Hypothesis) -> Iterator[Hypothesis]:
     """A divisor becomes zero, as Adam's does in float16."""
     if check.is_half:

@@ -302,3 +302,13 @@ def test_valid_half_precision_formulas_pass(adapter, text):
 )
 def test_a_difference_keeps_its_name_in_half_precision(adapter, variant, text):
     assert [each.variant for each in judge(case_from(text), load_adapter(adapter)).findings] == [variant]
+
+
+def test_a_lone_sum_that_overshoots_is_not_called_a_factor():
+    text = """
+    dtype: float16
+    inputs: {x: {shape: [2991, 1, 1, 3, 3], scale: 0, offset: 1}}
+    model: [{op: conv3d, out_channels: 1, kernel_size: 1, bias: false}, sum]
+    """
+    findings = judge(case_from(text), load_adapter("torch")).findings
+    assert {each.variant for each in findings} <= {None, "sum_in_half"}
