@@ -15,6 +15,7 @@ from harness.results import Reason
 
 from .bounded import Bounded
 from .bounded.array import value_of
+from .bounded.halves import Half
 from .changes import variants_of
 from .checks import DOES_NOT_APPLY, Check
 from .hypotheses import TRUTH, Hypothesis, has_floats
@@ -277,10 +278,10 @@ def _is_slightly_scaled(attempt: CheckAttempt) -> bool:
 
 def _roundings_fall_alike(attempt: CheckAttempt) -> Array:
     """Only where adding the same terms in float32, one by one, shows an error of that size."""
-    if attempt.expected.xp.dtype != FLOAT32:
+    if (xp := attempt.expected.xp).dtype != FLOAT32:
         return False
-    # Adding one by one is slow, and nothing past the worst case can come of it.
-    if attempt.check.is_chain:
+    # Adding one by one is slow, and nothing past the worst case can come of it, unless the terms have errors too.
+    if attempt.check.is_chain or (isinstance(xp, Half) and xp.rounds_inside):
         is_possible = attempt.measure.ratio < _NEAR
     else:
         is_possible = attempt.nearer(attempt.under(worst_case=True)).any()

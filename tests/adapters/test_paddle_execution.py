@@ -69,3 +69,8 @@ def test_the_layer_meets_the_layout_and_the_gradient_mode(keys, state, monkeypat
     monkeypatch.setattr(paddle.nn.Linear, "forward", watched)
     result = judge(case_from(LINEAR.replace(", requires_grad: true", "") + keys), load_adapter("paddle"))
     assert (result.status, seen) == ("pass", {state})
+
+
+def test_a_strided_view_that_paddle_cannot_make_is_unsupported():
+    case = case_from("layout: strided\ninputs: {x: {shape: [1, 1, 1, 1, 1, 2]}}\nmodel: [tanh]")
+    assert judge(case, load_adapter("paddle")).status == "unsupported"

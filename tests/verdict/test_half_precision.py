@@ -265,8 +265,29 @@ def test_a_float16_step_that_an_overflow_zeroes_is_not_taken_for_a_lost_one():
             model: [{op: cosine_similarity, inputs: [x, y], dim: 0}]
             """,
         ),
+        (
+            "torch",
+            """
+            dtype: bfloat16
+            inputs:
+              q: {shape: [1, 1949, 1], scale: 0, offset: 1}
+              k: {values: [[[-0.9141, 0.08887], [-0.3867, -0.1035], [0.4141, 0.4414], [0.5938, -0.7695]]]}
+            model:
+              - op: multi_head_attention
+                inputs: [q, k]
+                num_heads: 1
+                init:
+                  q_proj_weight: [[-0.252]]
+                  k_proj_weight: [[-0.1982, 0.2119]]
+                  v_proj_weight: [[0.4062, 0.4551]]
+                  in_proj_bias: [-0.7852, -0.4238, 0.7891]
+                  out_proj.weight: [[0.6406]]
+                  out_proj.bias: [-0.8945]
+              - sum
+            """,
+        ),
     ],
-    ids=["a_share_in_float16", "equal_terms_round_alike"],
+    ids=["a_share_in_float16", "equal_terms_round_alike", "equal_queries_round_alike"],
 )
 def test_valid_half_precision_formulas_pass(adapter, text):
     assert judge(case_from(text), load_adapter(adapter)).findings == []
