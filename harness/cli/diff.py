@@ -27,9 +27,10 @@ def command(
     out: Path,
     timeout: float,
 ) -> None:
-    """Say whether two scripts are the same training, and if not, where they part.
+    """Say whether two scripts are the same training.
 
-    REFERENCE and OTHER are each a quoted command, or a recording from `parity audit --save`.
+    If not, say where they part. REFERENCE and OTHER are each a quoted command, or a recording from
+    `parity audit --save`.
     """
     from harness.cli._programs import finish, progress
     from harness.diff.command import Diff, Options, case_info
