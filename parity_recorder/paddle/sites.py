@@ -11,6 +11,7 @@ import paddle
 
 from ..events import Phase, Site
 from ..lines import Lines
+from ..naming import parameter_names
 
 _LAYER_CALL = paddle.nn.Layer.__call__.__code__
 
@@ -63,12 +64,7 @@ class Sites:
         return layer
 
     def parameter_names(self) -> dict[Any, str]:
-        names: dict[Any, str] = {}
-        for root in list(self.roots):
-            for name, parameter in unwrapped(root).named_parameters():
-                taken = name in names.values() if len(self.roots) > 1 else False
-                names.setdefault(parameter, f"{type(unwrapped(root)).__name__}.{name}" if taken else name)
-        return names
+        return parameter_names([unwrapped(root) for root in list(self.roots)])
 
 
 def unwrapped(layer: Any) -> Any:

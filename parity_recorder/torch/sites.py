@@ -13,6 +13,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..events import Phase, Site
 from ..lines import Lines
+from ..naming import parameter_names
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _BACKWARD_CALL = torch.autograd.graph._engine_run_backward.__code__
@@ -99,12 +100,7 @@ class Sites:
         return str(self._paths[modules[0]])
 
     def parameter_names(self) -> dict[Any, str]:
-        names: dict[Any, str] = {}
-        for root in list(self.roots):
-            for name, parameter in unwrapped(root).named_parameters():
-                taken = name in names.values() if len(self.roots) > 1 else False
-                names.setdefault(parameter, f"{type(unwrapped(root)).__name__}.{name}" if taken else name)
-        return names
+        return parameter_names([unwrapped(root) for root in list(self.roots)])
 
 
 def unwrapped(module: Any) -> Any:
