@@ -101,7 +101,7 @@ def test_a_link_is_followed_and_a_pipe_is_written_to(folder):
 def test_writers_that_read_first_lose_no_update(folder):
     def append(_):
         with locked(folder):
-            write_file(folder / "a", (folder / "a").read_bytes() + b"+", sync=False)
+            write_files(folder, {"a": (folder / "a").read_bytes() + b"+"}, sync=False)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(append, range(100)))

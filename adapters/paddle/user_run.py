@@ -36,10 +36,6 @@ class PaddleRun(Run):
         self.call, self._held, self._in_float64, self._watching = call, held, in_float64, watching
 
     @property
-    def calls(self) -> int:  # type: ignore[override]
-        return self._watching.count if self._watching else 0
-
-    @property
     def product_dtypes(self) -> set[str]:  # type: ignore[override]
         return self._watching.product_dtypes if self._watching else set()
 

@@ -46,7 +46,6 @@ class Watching:
         self._observer = observer if observer and observer.takes_dropout else None
         self._tracer = PaddleTracer(watch.tracing, weights, sites) if watch.tracing else None
         self._is_aside = self._is_inside = self._is_backward = False
-        self.count = 0
         self.product_dtypes: set[str] = set()
 
     @contextlib.contextmanager
@@ -111,7 +110,6 @@ class Watching:
             result = self._computed(function, args, kwargs)
         finally:
             self._is_inside = False
-        self.count += 1
         if _PRODUCT.search(function.name):
             self.product_dtypes.update(map(dtype_of, floats_in(result)))
         with self.aside():

@@ -87,10 +87,6 @@ class TorchRun(Run):
         return self.session.calls.choices.changed if self.session and self.session.calls.choices else 0
 
     @property
-    def calls(self) -> int:  # type: ignore[override]
-        return self.session.calls.count if self.session else 0
-
-    @property
     def product_dtypes(self) -> list[str]:  # type: ignore[override]
         dtypes = self.session.calls.product_dtypes if self.session else ()
         return [str(dtype).removeprefix("torch.") for dtype in dtypes]

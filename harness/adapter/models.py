@@ -149,8 +149,6 @@ class Run(ABC):
 
     call: Callable[..., Any]
     changed_choices = 0
-    calls = 0
-    """Those that have been given a shadow."""
     product_dtypes: Iterable[str] = ()
     other_leaves = 0
     """The tensors that got a gradient, and are neither weights of the model nor inputs."""

@@ -58,8 +58,8 @@ def _op_name(claims: list[Claim | UpdateClaim]) -> str | None:
 
 
 class Calls:
-    def __init__(self, tally: Tally, alive: Callable[[], None] = lambda: None) -> None:
-        self._tally, self._alive = tally, alive
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
         self._audits: dict[tuple[Dtype, str, tuple[str, ...]], Audit] = {}
         self.counts = Counts()
         self.passed_ops: set[str] = set()
@@ -186,5 +186,5 @@ class Calls:
             flags = begin.flags
             constants = FLOAT32.name if "float32_constants" in flags else None
             conditions = Conditions(dtype, constants, begin.device, "tf32" in flags, half_sums="half_sums" in flags)
-            self._audits[key] = Audit(conditions, alive=self._alive, counts=self.counts, can_be_rerun=False)
+            self._audits[key] = Audit(conditions, counts=self.counts, can_be_rerun=False)
         return self._audits[key]

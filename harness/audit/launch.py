@@ -42,11 +42,10 @@ _CLOSED = object()
 class Launch:
     """A context manager. Reading `events` slowly slows the command down, so nothing piles up."""
 
-    def __init__(self, words: Sequence[str], orders: Orders, timeout: float, echo: bool = True) -> None:
+    def __init__(self, words: Sequence[str], orders: Orders, timeout: float) -> None:
         """`timeout` is the seconds allowed without an op. Before the first one, output counts as progress too."""
-        self._words, self._orders, self.timeout, self._echo = list(words), orders, timeout, echo
+        self._words, self._orders, self.timeout = list(words), orders, timeout
         self.exit_status: int | None = None
-        self.timed_out = False
         self._events: queue.Queue[tuple[Hashable, Any]] = queue.Queue(1)
         self._tail: collections.deque[bytes] = collections.deque(maxlen=_TAIL)
         self._last_output = time.monotonic()
@@ -107,10 +106,9 @@ class Launch:
             while chunk := os.read(stream.fileno(), 1 << 16):
                 self._tail.append(chunk[-_TAIL:])
                 self._last_output = time.monotonic()
-                if self._echo:
-                    with contextlib.suppress(OSError, ValueError):
-                        echo.write(chunk.decode(errors="replace"))
-                        echo.flush()
+                with contextlib.suppress(OSError, ValueError):
+                    echo.write(chunk.decode(errors="replace"))
+                    echo.flush()
 
     def _read(self, connection: socket.socket, sender: Hashable) -> None:
         with connection, connection.makefile("rb") as stream:
@@ -150,7 +148,7 @@ class Launch:
                 quiet = time.monotonic() - (last_event if heard else max(last_event, self._last_output))
                 # Another rank may wait for one that was stopped. A child may outlive the command.
                 if not is_killed and quiet > (min(_GRACE, self.timeout) if stopped or has_ended else self.timeout):
-                    self.timed_out, is_killed = not stopped and not has_ended, True
+                    is_killed = True
                     self._kill()
                 continue
             if isinstance(event, Exception):

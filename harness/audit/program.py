@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,13 +45,11 @@ class Process:
 
 
 class ProgramAudit:
-    def __init__(
-        self, record: KnownDifferences, allowed: Collection[str] = (), alive: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, record: KnownDifferences, allowed: Collection[str] = ()) -> None:
         check_allowed(record, allowed)
         self._record, self._allowed = record, allowed
         self.tally, self._remarks, self._replicas = Tally(), Remarks(), Replicas()
-        self.calls = Calls(self.tally, alive)
+        self.calls = Calls(self.tally)
         self.processes: dict[Hashable, Process] = {}
         self._devices: dict[str, None] = {}
 

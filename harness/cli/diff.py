@@ -44,4 +44,4 @@ def command(
     options = [*[f"--steps={steps}"] * has_steps, *["--same-weights"] * same_weights, *["--same-data"] * same_data]
     options += [f"--name={name}"] * bool(name) + [f"--out={out}"]
     result.command = shlex.join(["parity", "diff", *options, "--", reference, other])
-    finish(result, case_info(result, reference, other), out, strict=False)
+    finish(result, case_info(reference, other), out, strict=False)

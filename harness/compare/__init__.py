@@ -3,8 +3,8 @@
 It knows no models and no processes. A run is a `Trace` of plain data.
 """
 
-from .findings import compare, maths_finding, precision_finding
+from .findings import maths_finding, precision_finding
 from .maths import Difference, differences
 from .trace import Quantity, Trace
 
-__all__ = ["Difference", "Quantity", "Trace", "compare", "differences", "maths_finding", "precision_finding"]
+__all__ = ["Difference", "Quantity", "Trace", "differences", "maths_finding", "precision_finding"]

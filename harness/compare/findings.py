@@ -9,9 +9,9 @@ from parity_recorder.events import Value
 
 from .causes import Names, cause_of, is_inside
 from .matching import Ends
-from .maths import Difference, differences, total_size
-from .placing import Origin, Stretch, place
-from .precision import Shortfall, jump_behind, shortfalls
+from .maths import Difference, total_size
+from .placing import Origin, Stretch
+from .precision import Shortfall, jump_behind
 from .relations import simple_cause
 from .trace import LOSS, Kind, Quantity, Trace, op_name, source_of
 
@@ -20,20 +20,6 @@ _FORWARD: tuple[Kind, ...] = ("output", "loss")
 _PHASES: dict[Kind, Phase] = {"gradient": "backward", "buffer": "state", "update": "update"}
 _KINDS: dict[Kind, str] = {"output": "the outputs", "loss": "the loss", "gradient": "the gradients"}
 _KINDS |= {"buffer": "the buffers", "update": "the updates"}
-
-
-def compare(reference: Trace, other: Trace, step: int = 0, names: Names = NAMES) -> list[Finding]:
-    """The first place at which the maths differs. If there is none, a side that loses precision."""
-    found = differences(reference, other)
-    for kinds in (_FORWARD, ("gradient",), ("buffer",), ("update",)):
-        if own := [each for each in found if each.kind in kinds]:
-            origin = place(reference, other, ends_of(reference, other, own), kinds != _FORWARD)
-            finding = maths_finding(origin, own, step, names)
-            if not all(each.is_slight for each in own) or finding.cause:
-                finding.message += sizes(reference, found)
-                return [finding]
-    losses = (precision_finding((reference, other), each, step, names) for each in shortfalls(reference, other))
-    return [finding for finding in [next(filter(None, losses), None)] if finding]
 
 
 def ends_of(reference: Trace, other: Trace, found: Collection[Difference]) -> Ends:

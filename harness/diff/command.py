@@ -1,7 +1,6 @@
 """Records each side that is a command, lines the two up, and compares them."""
 
 import contextlib
-import itertools
 import shlex
 import tempfile
 import time
@@ -68,7 +67,6 @@ class Diff(contextlib.ExitStack):
         if (options.same_weights or options.same_data) and isinstance(self._sides[1], Path):
             raise InputError("--same-weights and --same-data need the second side to be a command, and not a recording")
         self._recordings: dict[int, Recording] = {}
-        self._numbers = itertools.count()
         self._skips: list[int] = []
         self.state = "starting"
 
@@ -153,5 +151,5 @@ class Diff(contextlib.ExitStack):
         return self._recordings[side]
 
 
-def case_info(result: Result, reference: str, other: str) -> CaseInfo:
+def case_info(reference: str, other: str) -> CaseInfo:
     return CaseInfo(description=f"{other}, against {reference}", tags=["diff"], path=shlex.join([reference, other]))

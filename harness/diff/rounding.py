@@ -101,9 +101,9 @@ class Rounding:
                 break
         return [each for each, ratio in zip(compared, ratios, strict=True) if ratio > 1]
 
-    def fits(self, compared: Sequence[Compared], level: float = 0) -> bool:
+    def fits(self, compared: Sequence[Compared]) -> bool:
         """For a hypothesis, under every excuse up to float32's rounding."""
-        return max(self.ratios(compared, max(level, self.level, SINGLE * (max(self.units) >= SINGLE))), default=0) <= 1
+        return max(self.ratios(compared, max(self.level, SINGLE * (max(self.units) >= SINGLE))), default=0) <= 1
 
     def ratios(self, compared: Sequence[Compared], level: float, is_sensitive: bool = False) -> list[float]:
         """Distance over allowance. `is_sensitive` is for what Adam has divided by the size of a gradient."""

@@ -29,7 +29,6 @@ STAGES: dict[str, Phase] = {
     "update": "update",
     "optimizer state": "state",
     "buffers": "state",
-    "steps": "update",
 }
 """In the order in which they are compared, and each with the phase that its findings have."""
 _PLACES = {"data": "data", "loss": "loss"}

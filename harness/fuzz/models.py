@@ -18,13 +18,14 @@ _ATTEMPTS = 40
 _INTEGERS = IndexRange(5, low=-4)
 """For an op that takes any."""
 _RANGES: dict[Domain, tuple[float, float]] = {"positive": (0.2, 3), "unit": (0.05, 0.95)}
+_MOST_NODES = 5
 
 
-def random_case(seed: int, ops: Sequence[str] | None = None, most_nodes: int = 5) -> Case:
-    """A model of these ops, or of any, with a random schedule."""
+def random_case(seed: int) -> Case:
+    """A model of a few ops, with a random schedule."""
     rng = random.Random(seed)
-    names = list(ops or OPS)
-    document = random_document(rng, [rng.choice(names) for _ in range(rng.randint(1, most_nodes))])
+    names = list(OPS)
+    document = random_document(rng, [rng.choice(names) for _ in range(rng.randint(1, _MOST_NODES))])
     return case_of(f"random_{seed}", document)
 
 

@@ -99,7 +99,6 @@ class Outcome:
     layers: Layers | None = None
     excuses: Excuses | None = None
     changed_choices: int = 0
-    calls: int = 0
     other_leaves: int = 0
     error: Exception | None = None
     finished_forward: bool = False
@@ -182,7 +181,7 @@ class Pass:
                 self._compute(run, outcome, sites)
             except Exception as error:
                 outcome.error = error
-            outcome.changed_choices, outcome.calls = run.changed_choices, run.calls
+            outcome.changed_choices = run.changed_choices
             outcome.dtypes, outcome.other_leaves = outcome.dtypes | set(run.product_dtypes), run.other_leaves
         return outcome
 

@@ -28,7 +28,7 @@ def scope_of(comparison: Comparison, is_green: bool) -> dict[str, str]:
     }
     if is_green:
         scope["Maths"] = f"the two sides' exact results agree to {max(step.maths.largest, 1e-11):.1g} of their size"
-        scope["Kernels"] = _kernels(comparison, step)
+        scope["Kernels"] = _kernels(comparison)
         scope["Plain runs"] = _plain_runs(comparison, step)
         unreached = list(dict.fromkeys(_other_settings(comparison)))
         scope["Settings that differ, to no effect on these inputs"] = listed(unreached) if unreached else ""
@@ -117,7 +117,7 @@ def _gaps(step: Step) -> str:
     return f"{'; '.join(said)}. So a slip below the rounding of {'/'.join(dtypes)} is missed" if said else ""
 
 
-def _kernels(comparison: Comparison, step: Step) -> str:
+def _kernels(comparison: Comparison) -> str:
     counts = [f"{side.kernels.tally.calls:,} calls" for side in comparison.sides]
     return (
         f"the referee judged {_by_side(counts)}: the first small call of each kind, and each whose result is further"

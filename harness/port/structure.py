@@ -16,10 +16,10 @@ _MOST = 0.75
 """A port that holds this share of the reference's weights was meant to hold them all."""
 
 
-def _finding(step: int, phase: Phase, layer: Layer, tensor: str, message: str, cause: str, key: str) -> Finding:
+def _finding(phase: Phase, layer: Layer, tensor: str, message: str, cause: str, key: str) -> Finding:
     node, op, message = node_name(layer), layer.op or layer.title, f"{message}: {cause}."
     return Finding(
-        step=step,
+        step=0,
         node=node,
         op=op,
         phase=phase,
@@ -59,7 +59,7 @@ def unpaired(pairing: Pairing, used: list[Collection[str]], notes: list[str]) ->
             f"{'the shapes differ' if len(sides) == 2 else 'nothing on the other side fits'}; "
             f"pairs={{{first!r}: None}} leaves it out, and pairs={{'reference.path': 'port.path'}} pairs two"
         )
-        yield _finding(0, "forward", layer, first, message, cause, "unpaired")
+        yield _finding("forward", layer, first, message, cause, "unpaired")
 
 
 def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
@@ -73,7 +73,6 @@ def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
             layers = group[-1].match[0].layer, group[-1].match[1].layer
             cause = f"the {side} ties them, but the {other} trains {listed(names)} apart"
             yield _finding(
-                0,
                 "backward",
                 layers[1],
                 theirs[-1],
@@ -87,7 +86,6 @@ def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:
             layers = pair.match[0].layer, pair.match[1].layer
             message = f"In {both(*layers)}, the {side}'s {getattr(pair, side)} gets no gradient"
             yield _finding(
-                0,
                 "backward",
                 layers[1],
                 f"{pair.port.weight.name}.grad",
@@ -141,4 +139,4 @@ def weight_slips(
             cause = (
                 "it has them in another order" if is_moved else "it was not loaded, or was loaded from another weight"
             )
-        yield _finding(0, "forward", layers[1], pair.port.weight.name, message, cause, "weights")
+        yield _finding("forward", layers[1], pair.port.weight.name, message, cause, "weights")

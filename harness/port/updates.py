@@ -84,7 +84,7 @@ class Updates:
             {name: each.change.shadow for name, each in own.items() if each.change.shadow is not None}
             for own in stepped
         ]
-        clipping, findings = _clipping(runs, gradients, stepped, pairs), []
+        clipping, findings = _clipping(gradients, stepped, pairs), []
         for pair, (ours, theirs) in zip(pairs, settings, strict=True):
             before = pair.of_reference(runs.weights[0])
             changes = pair.taken(shadows[0], shadows[1])
@@ -201,7 +201,7 @@ def _optimizer(side: Side, given: object, weights: Weights) -> Optimizer:
         raise InputError(f"cannot make the {side.name}'s optimizer from its model: {error}") from error
 
 
-def _clipping(runs: Runs, gradients: Weights, stepped: list[dict[str, Stepped]], pairs: list[Pair]) -> str | None:
+def _clipping(gradients: Weights, stepped: list[dict[str, Stepped]], pairs: list[Pair]) -> str | None:
     """A step that clips leaves the gradients smaller than it was given them."""
     left = [{name: each.gradient for name, each in own.items() if each.gradient is not None} for own in stepped]
     for pair in pairs:

@@ -17,8 +17,8 @@ Weights = dict[str, HostArray]
 _MOSTLY = 0.9
 
 
-def narrowest(dtypes: Iterable[str], otherwise: str = FLOAT32.name) -> str:
-    return max((name for name in dtypes if name in FLOATS), key=lambda name: FLOATS[name].unit, default=otherwise)
+def narrowest(dtypes: Iterable[str]) -> str:
+    return max((name for name in dtypes if name in FLOATS), key=lambda name: FLOATS[name].unit, default=FLOAT32.name)
 
 
 def usual_dtype(model: Model) -> str | None:
@@ -33,8 +33,6 @@ def rounded(values: HostArray, dtypes: Iterable[str]) -> HostArray:
     """To what each of the dtypes can hold."""
     for name in sorted(set(dtypes) & FLOATS.keys() - {FLOAT64.name}):
         if name != values.dtype.name and values.dtype.kind == "f":
-            if name == "bfloat16":
-                import ml_dtypes  # noqa: F401  It teaches NumPy the name.
             values = values.astype(name).astype(np.float32)
     return values
 

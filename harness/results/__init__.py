@@ -1,7 +1,7 @@
 """What a run found, as typed data: the contents of `results.json`."""
 
-from .base import JsonModel, Phase
-from .cell import UNEXPECTED, ComparisonResult, Drift, Heat, Result, Status
+from .base import Phase
+from .cell import ComparisonResult, Drift, Heat, Result, Status
 from .counts import REASON_TEXTS, Count, Reason, UnjudgedCalls
 from .findings import VARYING, Check, Element, Finding, Known, Remark
 from .programs import Input, ModuleCalls, Reference, WeightPair
@@ -10,7 +10,6 @@ from .run import FORMAT, CaseInfo, Run, Shard
 __all__ = [
     "FORMAT",
     "REASON_TEXTS",
-    "UNEXPECTED",
     "VARYING",
     "CaseInfo",
     "Check",
@@ -21,7 +20,6 @@ __all__ = [
     "Finding",
     "Heat",
     "Input",
-    "JsonModel",
     "Known",
     "ModuleCalls",
     "Phase",

@@ -26,13 +26,13 @@ _STAGE_NAME = re.compile(re.escape(_PREFIX) + "[0-9a-f]{32}")
 _held: set[tuple[int, int, Path]] = set()
 
 
-def write_file(path: Path, content: bytes, *, sync: bool = True) -> None:
+def write_file(path: Path, content: bytes) -> None:
     """Replace one file. As with `open`, a link is followed, and a pipe or a device is written to."""
     if path.exists() and not path.is_file():
         path.write_bytes(content)
     else:
         real = Path(os.path.realpath(path))
-        write_files(real.parent, {real.name: content}, sync=sync)
+        write_files(real.parent, {real.name: content})
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes], *, sync: bool = True, recover: bool = True) -> None:

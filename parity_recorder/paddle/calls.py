@@ -40,7 +40,6 @@ _COMMUNICATING = re.compile(
 )
 _COMPUTING_AND_DRAWING = re.compile(r".*(attn|attention|rnn|lstm|fused|dropout|rrelu|softmax)")
 _DROPOUT = "paddle.nn.functional.dropout"
-Watcher = Callable[[str, dict[str, Any], list[Any], Site], None]
 
 
 class Taped(NamedTuple):
@@ -66,8 +65,8 @@ class Calls:
         self.is_stepping = False
         self.shadows_on = session.orders.shadow != "none"
         self.defined = frozenset(session.orders.defined)
-        self.watchers: list[Watcher] = []
-        """After each call, each is shown its name, its arguments and its outputs, as Paddle's own tensors."""
+        self.on_arguments: Callable[[dict[str, Any]], None] | None = None
+        """After each call, it is shown the arguments by name. Their tensors are `Slot`s."""
         self.tape: list[Taped] | None = None
         """While it is a list, it takes each call."""
         self._thread = threading.local()
@@ -146,9 +145,8 @@ class Calls:
             self.gradients.follow(call, begin, inputs, wide, edges, outputs)
         if self.tape is not None:
             self.tape.append(Taped(call, inputs, read, list(map(self.storages.place, outputs))))
-        for watch in self.watchers:
-            given = mapped(call.arguments, lambda each: tensors[each.position] if isinstance(each, Slot) else each)
-            watch(call.name, given, outputs, site)
+        if self.on_arguments:
+            self.on_arguments(call.arguments or {})
         return result
 
     def _ending(

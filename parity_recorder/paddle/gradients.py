@@ -67,8 +67,6 @@ class Gradients:
         """`recompute` runs one inside another."""
         self.watchers: list[Callable[[list[Any]], None]] = []
         """Each is shown the roots of a backward pass that has added to the parameters' gradients."""
-        self.call_watchers: list[Callable[[Forward, Shadowed, Shadowed, Site], None]] = []
-        """Where all is shadowed, each is shown a call, the gradients of its outputs, and its shares of its inputs'."""
 
     @property
     def is_running(self) -> bool:
@@ -249,10 +247,6 @@ class Gradients:
                 shadows = [widened(each.values) for each in shares.values()]
             for edge, shadow in zip(forward.edges.values(), shadows, strict=True):
                 current.shadows[edge] = current.shadows.get(edge, 0) + shadow
-            for watch in self.call_watchers:
-                watch(
-                    forward, upstream, dict(zip(shares, zip(shares.values(), shadows, strict=True), strict=True)), site
-                )
 
     def _send(
         self, forward: Forward, upstream: dict[int, Tensor], shares: dict[int, Tensor], missing: list[int], site: Site

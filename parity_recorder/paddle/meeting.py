@@ -129,7 +129,7 @@ class Loop:
 
     def attach(self) -> None:
         session = self._session
-        self._calls.watchers.append(lambda name, arguments, outputs, site: setattr(self, "_arguments", arguments))
+        self._calls.on_arguments = functools.partial(setattr, self, "_arguments")
         session.patch(paddle.base.core.eager, "run_backward", self._noting_backward)
         session.patch_method(paddle.optimizer.Optimizer, "append_regularization_ops", before=self._take_gradients)
         session.patch_method(paddle.optimizer.lr.LRScheduler, "step", after=self._note_schedule)

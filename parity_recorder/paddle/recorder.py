@@ -21,14 +21,13 @@ from .tensors import has_values, unreadable
 class Recorder(Session):
     def attach(self) -> None:
         self.calls = Calls(self)
-        self.watchers, self.aside = self.calls.watchers, self.calls.aside
         loop = Loop(self.calls) if self.orders.meet else None
         self._hooks = Hooks(self.orders.functions, loop.around if loop else self.calls.run)
-        self.steps = Steps(self.calls, self._hooks)
-        self.steps.attach()
+        steps = Steps(self.calls, self._hooks)
+        steps.attach()
         self.calls.gradients.attach()
         CustomLayers(self.calls).attach()
-        self.steps.loop = loop
+        steps.loop = loop
         if loop:
             loop.attach()
         self.undo.callback(self._hooks.remove)

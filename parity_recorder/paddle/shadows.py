@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .tensors import FLOATS, Storage, Storages, dtype_of, from_array, to_array, unreadable, widened
+from .tensors import FLOATS, Storage, Storages, dtype_of, to_array, unreadable, widened
 
 _HUGE = 1e30
 """Larger values are masks, whose size follows the dtype."""
@@ -34,12 +34,8 @@ class Shadows:
     def clear(self) -> None:
         self._kept.clear()
 
-    def of(self, tensor: Any) -> Any:
-        """A copy."""
-        return from_array(self.array(tensor), tensor.place) if dtype_of(tensor) in FLOATS else tensor
-
     def array(self, tensor: Any, real: Any = None) -> Any:
-        """The same on the host. `real` is the tensor's values, if they are at hand."""
+        """On the host. `real` is the tensor's values, if they are at hand."""
         real = to_array(tensor) if real is None else real
         kept = self._kept.get(self._storages.of(tensor))
         if kept is None or kept.real.dtype != real.dtype or not real.size or len(kept.real) < _extent(tensor):
@@ -49,10 +45,6 @@ class Shadows:
             return _view(kept.wide, tensor).copy()
         # A gradient that was cleared is zero also where the real one had been.
         return np.where(is_fresh & real.any(), _view(kept.wide, tensor), widened(real))
-
-    def start(self, tensor: Any, shadow: Any) -> None:
-        """Give it this shadow, which is a float64 tensor."""
-        self.assign(tensor, to_array(shadow))
 
     def assign(self, tensor: Any, shadow: Any, real: Any = None) -> None:
         if dtype_of(tensor) not in FLOATS or unreadable(tensor):

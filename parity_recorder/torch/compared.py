@@ -38,7 +38,6 @@ class ComparedCalls(Calls):
         self.on_draw: Callable[[Schema, dict[str, Any], Any, Site], None] | None = None
         self.judged: set[Any] | None = None
         """The kinds of call that have gone to the judge. With None, none goes."""
-        self.count = 0
         self.product_dtypes: set[Any] = set()
         self.escaped: str | None = None
         """The dtype of a tensor that has gone to NumPy."""
@@ -104,7 +103,6 @@ class ComparedCalls(Calls):
                 self.shadows.forget(made)
             if made and _PRODUCT.search(schema.name):
                 self.product_dtypes.add(made[0].dtype.to_real())
-            self.count += 1
             has_jumped = bool(made and drift and drift[1] > _GROWTH * max(drift[0], _rounding(made[0])))
             can_tell = self.judged is not None and schema.kind == "computes" and (is_small or not schema.written)
             if can_tell and (is_small or (has_jumped and (kind, site.module) not in (self.judged or ()))):

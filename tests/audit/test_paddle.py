@@ -359,7 +359,7 @@ def test_shadow_is_the_float64_training():
         model.to(dtype=dtype)
         with Recorder(Nowhere(), dataclasses.replace(orders_for(None), shadow="all")) as recorder:
             train(model, lambda each: optimizers.Adam(0.01, parameters=each), batch=lambda: x.astype(dtype))
-            return model.first.weight.numpy(), recorder.calls.shadows.of(model.first.weight).numpy()
+            return model.first.weight.numpy(), recorder.calls.shadows.array(model.first.weight)
 
     (real, shadow), (exact, _) = weights("float32"), weights("float64")
     assert np.abs(shadow - exact).max() < 1e-13 < 1e-9 < np.abs(real - exact).max()
