@@ -14,6 +14,7 @@ from markupsafe import Markup
 from harness.gate import Judgement, Kind
 from harness.results import CaseInfo
 from harness.store import Report
+from harness.support.text import counted
 
 from . import coverage, overview, summary
 from .page_data import page_data
@@ -32,7 +33,7 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(asset=_asset, link=_link, cell_link=_cell_link)
     environment.filters.update(change=summary.change_sentence, remark=summary.remark_sentence)
-    environment.filters.update(counted=summary.counted, moment=overview.moment, web_link=overview.web_link)
+    environment.filters.update(counted=counted, moment=overview.moment, web_link=overview.web_link)
     return environment
 
 

@@ -10,6 +10,7 @@ from harness.gate.changes import why
 from harness.gate.coverage import ran
 from harness.results import ComparisonResult, Count, Finding, Remark, Result, Run, Status, UnjudgedCalls
 from harness.store import Report
+from harness.support.text import counted
 
 STATUSES: tuple[Status, ...] = (
     "pass",
@@ -58,10 +59,6 @@ class Grid:
     def place(self, cell: tuple[str, str, str]) -> str:
         case, adapter, device = cell
         return f"{case} on {self.label(adapter, device)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def status_word(result: Result | None) -> str:

@@ -9,7 +9,7 @@ from harness.gate.changes import Kind, why
 from harness.results import Result, Run
 from harness.results.drift import loss_drift, parameter_drift
 from harness.store import Report
-from harness.support.text import printable
+from harness.support.text import counted, printable
 
 from .summary import (
     Grid,
@@ -18,7 +18,6 @@ from .summary import (
     change_sentence,
     changed_settings,
     comparisons_tally,
-    counted,
     judged_in_part,
     loosened_notes,
     not_run,

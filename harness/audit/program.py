@@ -16,7 +16,7 @@ from parity_recorder.events import Backward, Begin, End, Hello, Note, Orders, Sk
 from .calls import Calls
 from .not_finite import NotFinite
 from .reading import array_of, defined_ops, kernel_table
-from .recorded import check_allowed, explain
+from .recorded import check_allowed, explain, reword_for_a_call
 from .remarks import Remarks
 from .replicas import Replicas
 from .tally import Tally
@@ -135,8 +135,7 @@ class ProgramAudit:
         for defect in defects:
             call, finding = self.calls.failed[defect], defect.finding
             explain(defect, call, versions[call.framework], self._record, self._allowed, self.calls.dtypes)
-            finding.message = finding.message.replace("the case says", "the call says")
-            finding.cause = finding.cause and finding.cause.replace("the case says", "the call says")
+            reword_for_a_call(finding)
         for process in self.processes.values():
             process.not_finite.finish()
             made += process.not_finite.findings

@@ -13,7 +13,7 @@ from harness.known.matching import Symptoms, Use, has_symptoms, is_about_use
 from harness.known.record import KnownDifferences
 from harness.ops.dtypes import FLOAT32, FLOATS, float_dtype
 from harness.referee.defects import Defect
-from harness.results import Phase
+from harness.results import Finding, Phase
 
 from .calls import FailedCall
 from .claims import storage_of
@@ -79,3 +79,9 @@ def _fits(entry: Difference, defect: Defect, claim: Claim | UpdateClaim) -> bool
 
 def is_in_buffers_only(defect: Defect) -> bool:
     return all(phase == "state" for phase, _, _ in defect.keys)
+
+
+def reword_for_a_call(finding: Finding) -> None:
+    """The referee's sentences speak of a case, which a user's program does not have."""
+    finding.message = finding.message.replace("the case says", "the call says")
+    finding.cause = finding.cause and finding.cause.replace("the case says", "the call says")

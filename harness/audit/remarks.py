@@ -1,29 +1,25 @@
 """What is worth knowing about a training, and does not fail it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from harness.ops.dtypes import FLOATS, float_dtype
 from harness.results import Remark
+from harness.support.text import listed
 from parity_recorder.events import Begin, End, Note, Step, Weight
 
 from .calls import call_site
 from .reading import kernel_name, outputs_of, parts_of
 
 _UPDATING = ("add", "lerp", "sub")
-_MOST_LISTED = 5
+MOST_LISTED = 5
 _MOST_PLACES = 3
 _NOTABLE_LOSS = 0.01
 _NOTABLE_DRIFT = 3e-5
 _GROWTH = 8
 """An op loses precision if its result is this much further from its shadow than its inputs and one rounding are."""
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 class Remarks:
@@ -93,7 +89,7 @@ class Remarks:
     def _about(self, weights: list[Weight], kind: str, what: str) -> Iterator[Remark]:
         if weights:
             size, total = (sum(each.size for each in group) for group in (weights, self._weights.values()))
-            text = f"{size:,} of {total:,} weights {what}: {listed([each.name for each in weights])}."
+            text = f"{size:,} of {total:,} weights {what}: {listed([each.name for each in weights], MOST_LISTED)}."
             yield Remark(kind=kind, message=text, size=size / max(total, 1), source=self._step_source)
 
     def _lost_updates(self) -> Iterator[Remark]:
@@ -107,5 +103,5 @@ class Remarks:
             text = (
                 f"{share:.0%} of the updates are lost to rounding: those {self._weights[worst[0]].dtype} weights had "
             )
-            text += f"a gradient, and did not move. Most in {listed(shares)}. Keep float32 master weights."
+            text += f"a gradient, and did not move. Most in {listed(shares, MOST_LISTED)}. Keep float32 master weights."
             yield Remark(kind="lost_update", message=text, size=share, source=self._step_source)

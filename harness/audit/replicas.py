@@ -3,9 +3,10 @@
 import numpy as np
 
 from harness.results import Finding, Remark
+from harness.support.text import listed
 from parity_recorder.events import Step, Weight
 
-from .remarks import listed
+from .remarks import MOST_LISTED
 
 
 class Replicas:
@@ -24,9 +25,8 @@ class Replicas:
         text = (
             "These start unlike between ranks and get other gradients, so they are taken for shards and not compared: "
         )
-        return [
-            Remark(kind="unlike_ranks", message=f"{text}{listed(shards)}.", size=len(shards) / len(self._is_replicated))
-        ]
+        message = f"{text}{listed(shards, MOST_LISTED)}."
+        return [Remark(kind="unlike_ranks", message=message, size=len(shards) / len(self._is_replicated))]
 
     def step(self, event: Step) -> None:
         weights = [each for each in event.weights if each.hashes]

@@ -12,7 +12,7 @@ import click
 from harness.cli._options import PATH, POSITIVE, data_dir_option, device_option, known_option, timeout_option
 from harness.errors import InputError, UnsupportedError, unknown_name
 from harness.runner.settings import Settings
-from harness.support.text import printable
+from harness.support.text import counted, printable
 
 if TYPE_CHECKING:
     from harness.runner.pool import Pool
@@ -113,7 +113,7 @@ class Request:
                     return Witness(case, result, finding)
                 fallback = fallback or Witness(case, result, finding)
             count = len(result.findings)
-            outcomes.append(f"{count} finding{'s' * (count > 1)}" if count else result.reason or result.status)
+            outcomes.append(counted(count, "finding") if count else result.reason or result.status)
         if fallback is None:
             wanted = f"no finding {self.number}" if self.number else "no finding"
             raise InputError(f"{self.path} gives {wanted} on {self.adapter}: {'; '.join(dict.fromkeys(outcomes))}")

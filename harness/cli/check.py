@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli._options import PATH, data_dir_option
-from harness.support.text import printable
+from harness.support.text import counted, printable
 
 if TYPE_CHECKING:
     from harness.case import Case
@@ -47,4 +47,4 @@ def _outline(case: "Case") -> str:
     table = tabulate(
         [list(map(printable, row)) for row in rows], ("node", "op", "shape", "weights"), disable_numparse=True
     )
-    return "\n".join([f"{printable(case.name)}: {steps:,} step{'s' * (steps > 1)}", table, *map(printable, case.notes)])
+    return "\n".join([f"{printable(case.name)}: {counted(steps, 'step')}", table, *map(printable, case.notes)])

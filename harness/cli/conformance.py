@@ -9,6 +9,7 @@ from harness.cli._options import PATH, POSITIVE, device_option, jobs_option, kno
 from harness.errors import InputError
 from harness.runner.settings import Settings, default_jobs
 from harness.support.ending import INTERRUPTED
+from harness.support.text import counted
 
 
 @click.command(context_settings={"show_default": True})
@@ -81,9 +82,5 @@ def command(
         lists = "".join(f" {title}: {', '.join(names)}." for title, names in gaps.items() if names)
         click.echo(f"{name} does not conform.{lists}")
         raise SystemExit(1)
-    rest = ", forward only" if adapter.forward_only else f" and {_counted(len(adapter.optimizers), 'optimizer')}"
-    click.echo(f"{name} conforms in all that it declares: {_counted(len(adapter.ops), 'op')}{rest}.")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    rest = ", forward only" if adapter.forward_only else f" and {counted(len(adapter.optimizers), 'optimizer')}"
+    click.echo(f"{name} conforms in all that it declares: {counted(len(adapter.ops), 'op')}{rest}.")

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 from harness.compare.alignment import Match, grouped
 from harness.compare.pairing import Pairing
 from harness.compare.units import Unit
-
-from .wording import listed
+from harness.support.text import listed
 
 _NEIGHBOURS = 8
 _MOST_PERMUTED = 4

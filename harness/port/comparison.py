@@ -11,6 +11,7 @@ from harness.compare.pairing import Pair, Pairing, Stated, pair_units
 from harness.compare.units import units_of
 from harness.errors import InputError
 from harness.results import Finding, Remark
+from harness.support.text import listed
 
 from . import structure
 from .arguments import Batch
@@ -23,7 +24,6 @@ from .runs import Runs
 from .step import Step
 from .updates import Updates
 from .weights import Weights, fitted, narrowest, own_tables, shared_tables
-from .wording import listed
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from harness.audit.recorded import reword_for_a_call
 from harness.compare import Difference
 from harness.compare.findings import NAMES, node_name, sizes
 from harness.compare.relations import factor_between, simple_cause
@@ -142,12 +143,9 @@ class KernelFaults:
                 continue
             findings = [each for each in findings if all(each is not other for other in same)]
             finding.step, finding.steps = runs.step, 1
-            finding.cause = finding.cause and f"in the {own.name}, {finding.cause}".replace(
-                "the case says", "the call says"
-            )
-            finding.message = f"A kernel of the {own.name} is wrong. {finding.message}".replace(
-                "the case says", "the call says"
-            )
+            reword_for_a_call(finding)
+            finding.cause = finding.cause and f"in the {own.name}, {finding.cause}"
+            finding.message = f"A kernel of the {own.name} is wrong. {finding.message}"
             finding.message += sizes(traces[0], found) if reaches and finding.phase != "state" else ""
             finding.source, finding.other_source = (finding.source, None) if side else (None, finding.source)
             findings.append(own.record.label(finding, entry, own.model) if entry else finding)

@@ -8,6 +8,7 @@ from harness.compare.causes import by_settings
 from harness.compare.findings import NAMES, sizes
 from harness.compare.placing import place
 from harness.results import Finding, Phase
+from harness.support.text import listed
 
 from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, told_apart, upstream_ignored
 from .draws import Pool
@@ -16,7 +17,7 @@ from .faults import KernelFaults
 from .passes import How, Outcome
 from .runs import Outcomes, Runs, Traces
 from .slips import Placed, Slips, beyond_constants, forward_differences, subtle_settings
-from .wording import both, listed, node_name
+from .wording import both, node_name
 
 _NAMED_WHEN_SLIGHT = ("settings", "argument", "factor", "formula", "attention_scale", "rotary_base")
 _CLEAR_OF_DROPOUT = ("settings", "attention", "rotary", "key_value", "causality", "label", "loss", "clipping")

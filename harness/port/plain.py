@@ -9,11 +9,11 @@ from harness.compare.maths import distance, norm
 from harness.compare.relations import simple_cause
 from harness.ops.dtypes import FLOATS
 from harness.results import Finding, Phase
+from harness.support.text import listed
 
 from .passes import How, Outcome, still_random
 from .runs import Runs
 from .weights import jittered
-from .wording import listed
 
 Key = tuple[str, str]
 _RATIO = 4.0

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from harness.adapter.models import Layer
 from harness.compare.findings import NAMES
 from harness.compare.settings import describe_differences, differences
+from harness.support.text import listed
 
 from .comparison import Comparison
 from .description import weight_pairs
 from .step import Step
-from .wording import listed, node_name
+from .wording import node_name
 
 _MODES = {True: "train mode", False: "eval mode", None: "no mode"}
 _OF_LAYOUT = ("batch_first", "data_format", "training", "dim", "start_dim", "end_dim")

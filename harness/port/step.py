@@ -10,6 +10,7 @@ from harness.compare.findings import NAMES
 from harness.compare.precision import Shortfall, shortfalls
 from harness.errors import InputError, UnsupportedError
 from harness.results import Finding
+from harness.support.text import listed
 
 from .faults import KernelFaults
 from .maths import Maths, said
@@ -17,7 +18,6 @@ from .passes import How, Keeping
 from .plain import PlainRun, shaken_errors
 from .runs import Outcomes, Runs, Traces
 from .slips import ROOM
-from .wording import listed
 
 
 class Step:

@@ -8,9 +8,10 @@ from harness.adapter.models import Layer
 from harness.compare.pairing import Pair, Pairing
 from harness.compare.units import Unit
 from harness.results import Finding, Phase
+from harness.support.text import listed
 
 from .weights import Weights, are_alike, holds
-from .wording import both, listed, node_name
+from .wording import both, node_name
 
 _MOST = 0.75
 """A port that holds this share of the reference's weights was meant to hold them all."""

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 from harness.adapter.models import Layer
 from harness.compare import findings
 from harness.results import Finding, Result
-from harness.support.text import printable
-
-_MOST_LISTED = 3
+from harness.support.text import listed, printable
 
 
 def node_name(layer: Layer) -> str:
@@ -17,11 +15,6 @@ def node_name(layer: Layer) -> str:
 def both(ours: Layer, theirs: Layer) -> str:
     """One layer, by its path on each side."""
     return findings.both((ours.path, theirs.path), (ours, theirs), findings.NAMES)
-
-
-def listed(names: list[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
 def merged(found: Iterable[Finding]) -> list[Finding]:

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from harness.support.text import counted
+
 from .base import JsonModel
 
 
@@ -65,7 +67,7 @@ class Count(JsonModel):
 
     @property
     def text(self) -> str:
-        judged = f"{self.judged:,} value{'s' * (self.judged != 1)} judged"
+        judged = f"{counted(self.judged, 'value')} judged"
         rest = f", {self.total - self.judged:,} not judged: {'; '.join(self.reasons)}"
         return judged + rest if self.not_judged else judged
 

@@ -14,6 +14,7 @@ from harness.case.sources import Table
 from harness.errors import UnsupportedError
 from harness.graph.nodes import all_items
 from harness.runner.pool import Pool
+from harness.support.text import counted
 
 from .drafts import mended
 from .isolation import isolated
@@ -49,7 +50,7 @@ class Size(NamedTuple):
 
     def __str__(self) -> str:
         counts = {"node": self.nodes, "step": self.steps, "element": self.elements}
-        return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        return ", ".join(counted(count, noun) for noun, count in counts.items())
 
 
 @dataclass(frozen=True)
