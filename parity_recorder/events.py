@@ -55,6 +55,11 @@ class Site:
     library_source: str | None = None
     """The innermost one outside the framework, where that is in an installed package."""
 
+    @property
+    def line(self) -> str | None:
+        """The user's own, or else the package's."""
+        return self.source or self.library_source
+
 
 @dataclass
 class Hello:

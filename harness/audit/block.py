@@ -13,6 +13,7 @@ from harness.errors import InputError
 from harness.known.record import KnownDifferences
 from harness.results import Result
 from harness.store.joining import add_to_report
+from harness.support.current_test import current_test
 from parity_recorder.attaching import FRAMEWORKS, recorder_class, when_imported
 from parity_recorder.events import Begin, Hello, Tensor
 
@@ -85,9 +86,7 @@ def audited(
     audit = ProgramAudit(KnownDifferences.load(map(Path, known)), [allow] if isinstance(allow, str) else allow)
     suite = None if cases is None else Suite(audit.calls, Path(cases))
     caller = sys._getframe(2)
-    origin = (
-        os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0] or f"{caller.f_code.co_filename}:{caller.f_lineno}"
-    )
+    origin = current_test() or f"{caller.f_code.co_filename}:{caller.f_lineno}"
     block = Audited()
     with contextlib.ExitStack() as stack:
 

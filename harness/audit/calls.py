@@ -43,8 +43,7 @@ class FailedCall:
 
 def call_site(site: Site, kernel: str, op: str, owner: str = "") -> CallSite:
     node = site.module or owner.rpartition(".")[0] or owner or ("optimizer" if site.phase == "update" else "script")
-    source = site.source or site.library_source
-    return CallSite(kernel, op, node, site.phase, source, site.library_source if site.source else None, owner)
+    return CallSite(kernel, op, node, site.phase, site.line, site.library_source if site.source else None, owner)
 
 
 def _definitions(claim: Claim | UpdateClaim) -> list[Definition]:

@@ -37,7 +37,7 @@ from .reading import array_of
 RESULT = "result"
 MathsOf: TypeAlias = Callable[[Hypothesis], Maths]
 Judged: TypeAlias = tuple[RecordedStep, list[Check]]
-_PARAMETER = "parameter"
+PARAMETER = "parameter"
 _UNCHANGED = Cause("unchanged", "the result is its first operand, unchanged")
 _MEASURED = 4
 """A replayed op's bound, over what one rounding of its inputs does to it. Its own roundings are not seen."""
@@ -161,17 +161,17 @@ def _bare_step(index: int, site: CallSite, **fields: Any) -> RecordedStep:
 
 
 def _of_update(claim: UpdateClaim, index: int, site: CallSite, maths: MathsOf) -> Judged:
-    before, after = ({name: each[name] for name in each if name != _PARAMETER} for each in (claim.before, claim.after))
+    before, after = ({name: each[name] for name in each if name != PARAMETER} for each in (claim.before, claim.after))
     step = _bare_step(
         index,
         site,
-        tensors=Tensors({_PARAMETER: _spec(claim.gradient)}, (), (_PARAMETER,)),
-        record=Record([], {_PARAMETER: claim.gradient}, optimizer_state={_PARAMETER: after}),
-        before={_PARAMETER: claim.before[_PARAMETER]},
-        after={_PARAMETER: claim.after[_PARAMETER]},
-        update=Update(Optimizer(claim.rule, (Group(claim.rule, (_PARAMETER,)),))),
+        tensors=Tensors({PARAMETER: _spec(claim.gradient)}, (), (PARAMETER,)),
+        record=Record([], {PARAMETER: claim.gradient}, optimizer_state={PARAMETER: after}),
+        before={PARAMETER: claim.before[PARAMETER]},
+        after={PARAMETER: claim.after[PARAMETER]},
+        update=Update(Optimizer(claim.rule, (Group(claim.rule, (PARAMETER,)),))),
     )
-    history = OptimizerHistory(counts={_PARAMETER: claim.count - 1}, states={_PARAMETER: before})
+    history = OptimizerHistory(counts={PARAMETER: claim.count - 1}, states={PARAMETER: before})
     checks = UpdateChecks(step, maths, history).checks()
     return step, [_named(check, site, check.subject or f"its {check.tensor.partition('.')[2]}") for check in checks]
 

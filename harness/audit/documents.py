@@ -10,6 +10,7 @@ from harness.case.flat import IN_EVAL_MODE, Plain, arguments_of, choice_of, lite
 from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOAT32, FLOATS, widened
 
+from .claims import PARAMETER
 from .pieces import arrays_of
 
 _SPELT_OUT = 256
@@ -42,7 +43,7 @@ def draft_of(claim: Claim | UpdateClaim, is_exact: bool) -> CaseDraft:
     if isinstance(claim, Claim):
         return _Writer(claim, is_exact).draft
     # The gradient of a linear layer's weight is its input.
-    row, gradient = claim.before["parameter"].reshape(1, -1), claim.gradient.reshape(1, -1)
+    row, gradient = claim.before[PARAMETER].reshape(1, -1), claim.gradient.reshape(1, -1)
     loss = apply("sum", apply("linear", gradient, weights={"weight": row}, out_features=1, bias=False))
     draft = _Writer(Claim(loss, gradients=[(row, row)]), is_exact).draft
     draft.document["train"] = plain({"steps": min(claim.count, _MOST_STEPS), "optimizer": choice_of(claim.rule)})

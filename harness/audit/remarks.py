@@ -33,7 +33,7 @@ class Remarks:
         self._notes: dict[tuple[str, str | None], Remark] = {}
 
     def step(self, event: Step) -> None:
-        self._step_source = event.site.source or event.site.library_source
+        self._step_source = event.site.line
         for weight in event.weights:
             self._weights[weight.name] = weight
             self._with_gradient.update([weight.name] * weight.has_gradient)
@@ -41,7 +41,7 @@ class Remarks:
             self._lost[weight.name] += weight.lost
 
     def note(self, event: Note) -> None:
-        source = event.site.source or event.site.library_source
+        source = event.site.line
         remark = Remark(kind=event.kind, message=event.message, size=event.size, source=source)
         self._notes.setdefault((event.kind, source), remark)
 
@@ -53,7 +53,7 @@ class Remarks:
 
     def _note_update(self, begin: Begin, end: End) -> None:
         """One that no optimizer makes: a hand-written step, or a moving average of the weights."""
-        source = begin.site.source or begin.site.library_source
+        source = begin.site.line
         for call, _ in parts_of(begin, end):
             (before, other, *_), dtype = call.arguments.values(), float_dtype(call.result)
             if dtype and dtype.is_half:

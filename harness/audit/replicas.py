@@ -82,6 +82,6 @@ def _finding(
         also=[each.name for each in after[1:50]],
         cause=cause,
         variant=variant,
-        source=event.site.source or event.site.library_source,
+        source=event.site.line,
         message=f"After step {event.site.step}, {first.name} drifts apart between {ranks}{by}.{more} Cause: {cause}.",
     )

@@ -15,9 +15,10 @@ from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOAT32, Dtype, widened
 from harness.referee.measure import SAFETY, root_mean_square
 
+from .claims import PARAMETER
+
 SIMPLE = frozenset("add cast div identity mul neg sqrt sub".split())
 """Each is one correctly rounded operation, so a float32 result is no further from the truth than its bound."""
-_PARAMETER = "parameter"
 _LARGE_PRODUCT = 1 << 14
 _TERMS_APART = 8
 
@@ -94,10 +95,10 @@ def unsettled(claim: UpdateClaim) -> HostArray | None:
     if claim.gradient.dtype != FLOAT32.name or not _are_like(claim.gradient, claim.before, claim.after):
         return None
     before = {name: each.astype(np.float64) for name, each in claim.before.items()}
-    parameter, rule = before.pop(_PARAMETER), claim.rule
+    parameter, rule = before.pop(PARAMETER), claim.rule
     change, state = rule.update(parameter, claim.gradient.astype(np.float64), dict(before), claim.count, rule.lr)
     due = {name: (new, np.abs(new) + np.abs(before[name]) / 2) for name, new in state.items()}
-    due[_PARAMETER] = parameter - change, np.abs(parameter) + np.abs(change)
+    due[PARAMETER] = parameter - change, np.abs(parameter) + np.abs(change)
     is_left = np.zeros(parameter.shape, bool)
     for name, (value, size) in due.items():
         size += FLOAT32.smallest / FLOAT32.unit

@@ -41,7 +41,7 @@ class Tally:
     def not_judged(self, name: str, reason: str, site: Site) -> None:
         self.arithmetic["not judged"] += 1
         self._module(site).not_judged += 1
-        first = UnjudgedCalls(name=name, calls=0, reason=reason, source=site.source or site.library_source)
+        first = UnjudgedCalls(name=name, calls=0, reason=reason, source=site.line)
         self._unjudged.setdefault((name, reason), first).calls += 1
 
     def _module(self, site: Site) -> ModuleCalls:

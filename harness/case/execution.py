@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
+from harness.ops.rule import FORMS
+
 from .flat import Plain, plain
 from .model import Case
 
@@ -18,7 +20,6 @@ HALF_PRECISIONS: dict[str, Plain] = {
 }
 _LAYOUTS = {"channels_last": 4, "strided": 1}
 """With the fewest axes that an input needs for it to matter."""
-_OPTIMIZER_FORMS = ("foreach", "fused", "maximize")
 _LOSS_SCALE = {"growth_interval": 2}
 """So that a few steps see the scale grow."""
 _ABOUT_TRAINING = ("train", "phases", "loosen")
@@ -39,7 +40,7 @@ def executions(case: Case, document: Plain) -> Iterator[Sweep]:
         if document.get("layout") != layout and any(len(spec.shape) >= fewest for spec in case.specs.values()):
             yield sweep(f"layout={layout}", dict.update, {"layout": layout})
     if case.optimizers:
-        yield from (sweep(form, _set_in_optimizers, {form: True}) for form in _OPTIMIZER_FORMS)
+        yield from (sweep(form, _set_in_optimizers, {form: True}) for form in FORMS)
     if case.optimizers and case.autocast:
         yield sweep("loss_scale", _set_in_optimizers, {"loss_scale": _LOSS_SCALE})
 

@@ -12,11 +12,11 @@ from .training import Mode, Saved
 FORMAT = 1
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-Names = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Names = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 Steps = Annotated[Size, Field(le=MAX_STEPS)]
 Choice = str | dict[str, Any]
 """A name alone, or a mapping with `type` and arguments."""

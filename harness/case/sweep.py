@@ -20,6 +20,7 @@ from .flat import IN_EVAL_MODE, MOST_LITERALS, Plain, literal, plain
 from .load import build_case
 from .model import Case
 from .resizing import lengthened, linked_axes, resized
+from .schema import as_list
 
 __all__ = ["sweeps"]
 
@@ -143,7 +144,7 @@ class _Sweeps:
 
     def _frozen(self, node: Node, slot: str) -> Iterator[Plain]:
         document, entry = self._editing(node)
-        entry["frozen"] = [*_listed(entry.get("frozen", [])), slot]
+        entry["frozen"] = [*as_list(entry.get("frozen", [])), slot]
         yield document
 
     def _zero_weight(self, node: Node, slot: str) -> Iterator[Plain]:
@@ -154,7 +155,7 @@ class _Sweeps:
     def _absent(self, node: Node, argument: str, left: list[str]) -> Iterator[Plain]:
         document, entry = self._editing(node)
         entry[argument] = False
-        entry["frozen"] = [slot for slot in _listed(entry.get("frozen", [])) if slot in left]
+        entry["frozen"] = [slot for slot in as_list(entry.get("frozen", [])) if slot in left]
         for key in ("init", "tie"):
             entry[key] = {slot: value for slot, value in entry.get(key, {}).items() if slot in left}
         yield document
@@ -218,10 +219,6 @@ def _sweep(label: str, documents: Callable[..., Iterable[Plain]], *arguments: An
 
 def _name_of(entry: Plain, position: int) -> str:
     return f"{entry['op']}_{position}" if entry.get("name") is None else str(entry["name"])
-
-
-def _listed(names: Any) -> list[Any]:
-    return names if isinstance(names, list) else [names]
 
 
 def _half_zeroed(batch: Any) -> Any:

@@ -17,7 +17,7 @@ from .trace import LOSS, Kind, Quantity, Trace, op_name, source_of
 
 NAMES = "reference", "port"
 _FORWARD: tuple[Kind, ...] = ("output", "loss")
-_PHASES: dict[Kind, Phase] = {"gradient": "backward", "buffer": "state", "update": "update"}
+PHASES: dict[str, Phase] = {"gradient": "backward", "buffer": "state", "update": "update"}
 _KINDS: dict[Kind, str] = {"output": "the outputs", "loss": "the loss", "gradient": "the gradients"}
 _KINDS |= {"buffer": "the buffers", "update": "the updates"}
 
@@ -86,7 +86,7 @@ def maths_finding(origin: Origin, found: list[Difference], step: int = 0, names:
     """For differences of one pass. It lacks their sizes."""
     ours, theirs = origin.sides
     worst = max(found, key=lambda each: each.ratio)
-    phase = _PHASES.get(worst.kind, "forward") if origin.is_backward or not theirs.first else "forward"
+    phase = PHASES.get(worst.kind, "forward") if origin.is_backward or not theirs.first else "forward"
     finding = Finding(step=step, node="model", op="model", phase=phase, tensor=worst.name, check="maths")
     finding.ratio = worst.ratio if math.isfinite(worst.ratio) else None
     finding.source, finding.other_source = source_of(theirs.first), source_of(ours.first)
@@ -183,7 +183,7 @@ def precision_finding(
     if jump is None and not shortfall.is_certain:
         return None
     quantity = trace.quantities[shortfall.name]
-    phase = _PHASES.get(quantity.kind, "forward")
+    phase = PHASES.get(quantity.kind, "forward")
     finding = Finding(
         step=step, node=node_name(quantity.layer, "output"), op="model", phase=phase, tensor=shortfall.name
     )

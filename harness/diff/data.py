@@ -17,11 +17,11 @@ from parity_recorder.meeting.events import Draw, Input, Pass
 from parity_recorder.sketches import row_sketch
 
 from .rounding import SINGLE
+from .start import MOST_SEARCHED
 from .step import SIDES, Side, Step, sites_of
 
 _LAYOUT = re.compile(r"mask|pos|seq|len|segment|doc")
 """Inputs of such names say how the samples are laid out."""
-_MOST_SEARCHED = 200
 
 
 @dataclass
@@ -60,6 +60,10 @@ def batches(passes: Sequence[Pass]) -> dict[str, Batch]:
     return {name: Batch(found[name]) for name in order}
 
 
+def main_batch(passes: Sequence[Pass]) -> Batch | None:
+    return next(iter(batches(passes).values()), None)
+
+
 def _are_close(ours: HostArray, theirs: HostArray, unit: float) -> bool:
     """As multisets."""
     if ours.shape != theirs.shape:
@@ -90,7 +94,7 @@ def _is_same(ours: Batch, theirs: Batch) -> bool:
 
 
 def offer_excuses(step: Step) -> None:
-    ours, theirs = (next(iter(batches(side.passes).values()), None) for side in step.sides)
+    ours, theirs = (main_batch(side.passes) for side in step.sides)
     if ours and theirs and (unit := max(ours.unit, theirs.unit)):
         if not _is_same(ours, theirs):
             step.rounding.offer(SINGLE, "The two prepare their data in different places")
@@ -163,13 +167,13 @@ def _why(step: Step, ours: Batch, theirs: Batch) -> tuple[str, str]:
 
 
 def _ranks_repeat(side: Side) -> bool:
-    mains = [next(iter(batches(meeting.passes).values()), None) for meeting in side.ranks]
+    mains = [main_batch(meeting.passes) for meeting in side.ranks]
     return len(mains) > 1 and all(each and mains[0] and same_samples(each, mains[0]) for each in mains)
 
 
 def _step_with(batch: Batch, side: Side) -> int | None:
-    for index in range(min(len(side.recording), _MOST_SEARCHED)):
-        main = next(iter(batches(Side(side.recording, index).passes).values()), None)
+    for index in range(min(len(side.recording), MOST_SEARCHED)):
+        main = main_batch(Side(side.recording, index).passes)
         if main and _is_same(main, batch):
             return index
     return None

@@ -16,7 +16,7 @@ from harness.results import Finding
 from parity_recorder.events import Value
 from parity_recorder.meeting.events import Pass
 
-from .data import batches, same_elements
+from .data import batches, main_batch, same_elements
 from .rounding import Compared, distance
 from .step import SIDES, Side, Step, in_libraries, line_of, matches_of, named
 from .weights import layers_of, modules_of
@@ -69,7 +69,7 @@ def _scaled(value: Value, factor: float) -> Value:
 def _mark_loss(trace: Trace, root: str | None) -> None:
     """The loss is what follows the last layer with weights, outside the model or from its loss function on."""
     values, inside = trace.values, set[int]()
-    weights = {weight.name for layer in trace.layers.values() for weight in layer.weights.values()}
+    weights = trace.weight_names()
     for value in values.values():
         value.inputs = [number for number in value.inputs if number in values]
     forward = [each for each in values.values() if each.site.phase == "forward"]
@@ -90,7 +90,7 @@ class Passes:
     def __init__(self, step: Step, factors: tuple[float, float] = (1.0, 1.0)) -> None:
         """`factors` are what each side multiplies its gradients by, after its backward passes."""
         self._step, self._factors = step, factors
-        self._mains = [next(iter(batches(side.passes).values()), None) for side in step.sides]
+        self._mains = [main_batch(side.passes) for side in step.sides]
 
     @functools.cached_property
     def _sides(self) -> list[Traced]:
@@ -108,7 +108,7 @@ class Passes:
         if not ours or not theirs or len(ours.shapes | theirs.shapes) == 1:
             return shares
         for each, shift in self._sides[side].passes:
-            if (main := next(iter(batches([each]).values()), None)) and each.loss_value is not None:
+            if (main := main_batch([each])) and each.loss_value is not None:
                 share = 1 - np.unique(main.elements, return_counts=True)[1].max() / main.elements.size
                 ends = [number + shift for number in (each.loss_value, *each.gradient_values.values())]
                 shares |= dict.fromkeys(self._sides[side].trace.ancestors(ends), max(0.9 * share, 1e-9))

@@ -16,11 +16,8 @@ def rule_cause(step: Step, wrong: list[Compared]) -> tuple[str, str] | None:
         return None
     vector = max(vectors, key=lambda each: norm(each.shadow(1) - each.shadow(0)))
     for update in filter(None, step.updates(vector.match)):
-        if (kind := RULES.get(update.settings["type"])) is None:
-            continue
-        try:
-            rule = kind(**{name: value for name, value in update.settings.items() if name in kind.model_fields})
-        except ValueError:
+        kind = RULES.get(update.settings["type"])
+        if kind is None or (rule := kind.from_settings(update.settings)) is None:
             continue
         for side in (1, 0):
             if _gives(step, vector, side=1 - side, rule=rule):

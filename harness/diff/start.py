@@ -3,12 +3,11 @@
 import functools
 from dataclasses import dataclass, field
 
-import ml_dtypes
 import numpy as np
 
 from harness.ops.arrays import HostArray
+from harness.ops.dtypes import BFLOAT16, FLOAT16
 from harness.results import Finding
-from parity_recorder.meeting.access import UNITS
 from parity_recorder.meeting.events import Meeting
 
 from .recording import Recording
@@ -19,7 +18,7 @@ from .weights import Match, held_by, mended, pairings
 MOST_SEARCHED = 200
 """The steps that a run is taken on for, in search of the one that the other resumes."""
 _PATIENCE = 5
-_HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
+_HALVES = FLOAT16, BFLOAT16
 
 
 @dataclass
@@ -71,12 +70,12 @@ def _gap(ours: HostArray, theirs: HostArray) -> float:
     if np.allclose(ours, theirs, rtol=4 * SINGLE, atol=4 * SINGLE * np.abs(ours).mean()):
         return SINGLE
     with np.errstate(over="ignore"):
-        for name, dtype in _HALVES.items():
+        for dtype in _HALVES:
             if any(
-                np.array_equal(fine.astype(dtype).astype(fine.dtype), coarse)
+                np.array_equal(fine.astype(dtype.name).astype(fine.dtype), coarse)
                 for fine, coarse in ((ours, theirs), (theirs, ours))
             ):
-                return UNITS[name]
+                return dtype.unit
     return np.inf
 
 

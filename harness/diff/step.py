@@ -157,7 +157,7 @@ def in_libraries(sites: Sites) -> str:
 
 
 def line_of(site: Site | None) -> str | None:
-    return site.source or site.library_source if site else None
+    return site.line if site else None
 
 
 def _has_moved(update: Update) -> bool:

@@ -12,13 +12,13 @@ from parity_recorder.meeting.events import Sketch, Update
 from .loop import common_factor
 from .rounding import SINGLE, Compared, distance
 from .rules import rule_cause
+from .start import MOST_SEARCHED
 from .step import SIDES, Side, Step, matches_of, named
 from .weights import Match
 
 _WORDS = {"lr": "the learning rate", "eps": "epsilon", "type": "the optimizer", "weight_decay": "the weight decay"}
 _SCHEDULED = ("max_lr", "min_lr", "base_momentum", "max_momentum", "swa_lr")
 """What a schedule keeps in a parameter group."""
-_MOST_SEARCHED = 200
 
 
 def _settings(update: Update) -> dict[str, Any]:
@@ -98,7 +98,7 @@ def _schedule_cause(step: Step, match: Match, updates: tuple[Update, Update]) ->
             return "schedule_too_fast", f"the schedule of {SIDES[at]} is stepped {counts[at]} times a step{each}"
     at = 1 if step.resumed is None else step.resumed
     other, rate = step.sides[1 - at], updates[at].settings["lr"]
-    for index in range(min(len(other.recording), _MOST_SEARCHED)):
+    for index in range(min(len(other.recording), MOST_SEARCHED)):
         update = Side(other.recording, index).update(match.name(1 - at))
         if update and _are_close(update.settings.get("lr", math.nan), rate, 2 * SINGLE):
             steps = other.recording.summary.steps

@@ -1,7 +1,7 @@
 """What ops, optimizers and schedules share: typed arguments, a name, and known variants."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
@@ -28,6 +28,14 @@ class Definition(BaseModel):
     @property
     def arguments(self) -> dict[str, Any]:
         return dict(self.__dict__)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self | None:
+        """With those of a framework's settings that are its arguments. None if it does not take their values."""
+        try:
+            return cls(**{name: value for name, value in settings.items() if name in cls.model_fields})
+        except ValueError:
+            return None
 
     @classmethod
     def variants(cls) -> list["Variant"]:

@@ -77,7 +77,7 @@ def _given(tensor: Any) -> Given:
     return Given(tensor.astype(np.float32) if name in FLOATS and FLOATS[name].is_half else tensor, name)
 
 
-def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def arguments_of(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(inputs, Mapping):
         return (), dict(inputs)
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), {}
@@ -85,7 +85,7 @@ def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 def batch_of(inputs: Any, targets: Any) -> Batch:
     targets = () if targets is None else tuple(targets) if isinstance(targets, tuple | list) else (targets,)
-    tree = *_arguments(inputs), targets
+    tree = *arguments_of(inputs), targets
     batch = Batch(*replaced(tree, {id(each): _given(each) for each in leaves(tree, _is_tensor).values()}))
     if not batch.inputs:
         raise InputError(
@@ -109,7 +109,7 @@ def batches_of(
         if not isinstance(entry, tuple | list) or len(entry) not in (1, 2):
             raise InputError("each of batches must be (inputs, targets), or (inputs,)")
         own_targets = entry[1] if len(entry) == 2 else None
-        batch, (args, kwargs) = batch_of(entry[0], own_targets), _arguments(entry[0])
+        batch, (args, kwargs) = batch_of(entry[0], own_targets), arguments_of(entry[0])
         own = port_inputs(*args, **kwargs) if callable(port_inputs) else port_inputs
         result.append((batch, batch if own is None else batch_of(own, own_targets)))
     if not result:

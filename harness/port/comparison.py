@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from harness.adapter.models import Model
+from harness.compare.findings import NAMES
 from harness.compare.pairing import Pair, Pairing, Stated, pair_units
 from harness.compare.units import units_of
 from harness.errors import InputError
@@ -67,7 +68,7 @@ class Comparison:
         return [*self.faults.remarks.values(), *(self._updates.remarks.values() if self._updates else ())]
 
     def _side(self, side: int) -> Side:
-        request, name = self.request, ("reference", "port")[side]
+        request, name = self.request, NAMES[side]
         tensors = [given.original for given in request.batches[0][side].inputs.values()]
         kind, loss = model_class(request.models[side], [*tensors, request.models[1 - side]]), request.losses[side]
         if hasattr(loss, "state_dict") and (other := framework_of(loss)) and other is not kind:

@@ -1,12 +1,12 @@
 """What a result says of the comparison itself: the pairing, the inputs, the modules and the command."""
 
-import os
 import shlex
 import sys
 from collections.abc import Iterator
 
 from harness.compare.pairing import Pair, Pairing
 from harness.results import Input, ModuleCalls, WeightPair
+from harness.support.current_test import current_test
 
 from .arguments import Batch
 from .passes import Side
@@ -53,7 +53,7 @@ def modules_of(sides: tuple[Side, Side], pairing: Pairing) -> list[ModuleCalls]:
 
 def calling_command() -> str | None:
     """The test or the script that asked for the comparison. An interactive session has no command."""
-    if test := os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]:
+    if test := current_test():
         return shlex.join(["pytest", test])
     is_script = bool(sys.argv and sys.argv[0].endswith(".py")) and "ipykernel" not in sys.modules
     return shlex.join(sys.orig_argv) if is_script else None

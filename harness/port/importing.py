@@ -1,7 +1,6 @@
 """Write a model as a case, with its weights and example inputs, after proving that the case computes it."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +13,16 @@ from harness.adapter.draft import Draft
 from harness.adapter.registry import adapter_names, load_adapter, require_supported
 from harness.case import Case, load_cases, memory
 from harness.case.limits import DEFAULT_MEMORY_GIB, GIB, MAX_MEMORY_GIB
-from harness.errors import InputError, unknown_name
+from harness.case.load import SUFFIXES
+from harness.errors import InputError
 from harness.graph.nodes import all_nodes
 from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOATS
 from harness.support.staging import staged
 from harness.support.yaml_text import case_text
 
-_MODES = {"train": True, "eval": False, None: None}
+from .arguments import arguments_of, training_flag
+
 _CLOSE = 1e-3
 """A translation that is wrong is wrong by far more than this, and float32 rounding stays far below it."""
 _ROUNDINGS = 8
@@ -32,14 +33,12 @@ _MASK = 1e4
 
 def import_model(model: Any, inputs: Any, path: Path, mode: str | None = None, overwrite: bool = False) -> list[Path]:
     """Write the case, its weights and its inputs, and return their paths. Nothing is written on failure."""
-    if path.suffix not in (".yaml", ".yml"):
+    if path.suffix not in SUFFIXES:
         raise InputError(f"a case file ends in .yaml, but {path} does not")
     files = [path, path.with_suffix(".safetensors"), path.with_suffix(".npz")]
     _refuse_existing([] if overwrite else files)
-    if mode not in _MODES:
-        raise InputError(unknown_name("mode", mode, ("train", "eval")))
-    args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, tuple | list) else (inputs,)
-    draft = _adapter_of(model).translate(model, args, inputs if isinstance(inputs, Mapping) else {}, _MODES[mode])
+    training, (args, kwargs) = training_flag(mode), arguments_of(inputs)
+    draft = _adapter_of(model).translate(model, args, kwargs, training)
     if len(draft.modes) > 1:
         raise InputError("some layers are in train mode and some in eval mode; a case has one, so give --mode")
     try:

@@ -262,14 +262,10 @@ def _is_clear_of_dropout(placed: Placed) -> bool:
     return bool(variant and variant.startswith(_CLEAR_OF_DROPOUT) and not has_dropout)
 
 
-def said(outcome: Outcome) -> str:
-    return f"{type(outcome.error).__name__}: {' '.join(str(outcome.error).split())[:400]}"
-
-
 def _fault(step: int, outcome: Outcome, placed: Placed | None = None) -> Finding:
     phase: Phase = "backward" if outcome.finished_forward else "forward"
     finding = Finding(step=step, node="model", op="model", phase=phase, tensor="model", check="fault")
     last = next((each for each in reversed(placed.traces[1].values.values()) if each.op), None) if placed else None
     where = f", after {last.op} in {last.site.module or 'the model'}" if last else ""
-    finding.message = f"The port's {phase} pass raises {said(outcome).rstrip('.')}{where}."
+    finding.message = f"The port's {phase} pass raises {outcome.error_text.rstrip('.')}{where}."
     return finding

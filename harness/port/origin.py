@@ -1,10 +1,11 @@
 """Tells one comparison from another in a report, when the user has not named them."""
 
 import contextlib
-import os
 import traceback
 from collections import Counter
 from pathlib import Path
+
+from harness.support.current_test import current_test
 
 _calls: Counter[tuple[Path, str]] = Counter()
 
@@ -19,7 +20,7 @@ def origin_of_call(out: Path) -> str:
     file = Path(code.co_filename)
     with contextlib.suppress(ValueError):
         file = file.relative_to(Path.cwd())
-    place = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0] or f"{file}:{code.co_qualname}"
+    place = current_test() or f"{file}:{code.co_qualname}"
     key = out.resolve(), place
     _calls[key] += 1
     return place if _calls[key] == 1 else f"{place} #{_calls[key]}"

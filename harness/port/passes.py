@@ -105,6 +105,10 @@ class Outcome:
     ran_backward: bool = True
 
     @property
+    def error_text(self) -> str:
+        return f"{type(self.error).__name__}: {' '.join(str(self.error).split())[:400]}"
+
+    @property
     def everything(self) -> dict[tuple[str, str], Seen]:
         """By kind and name."""
         kinds = {"output": self.outputs, "loss": {"": self.loss} if self.loss else {}}

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.compare.findings import node_name
+from harness.compare.findings import PHASES, node_name
 from harness.compare.maths import distance, norm
 from harness.compare.relations import simple_cause
 from harness.ops.dtypes import FLOATS
-from harness.results import Finding, Phase
+from harness.results import Finding
 from harness.support.text import listed
 
 from .passes import How, Outcome, still_random
@@ -19,7 +19,6 @@ Key = tuple[str, str]
 _RATIO = 4.0
 """Room for another order of summation."""
 _FEW = 16
-_PHASES: dict[str, Phase] = {"gradient": "backward", "buffer": "state"}
 
 
 def errors(plain: Outcome, watched: Outcome, with_inputs: bool) -> dict[Key, float]:
@@ -114,7 +113,7 @@ class PlainRun:
         finding = Finding(step=runs.step, node="model", op="model", phase="forward", tensor="output", check="plain")
         if plain.error is not None:
             finding.phase = "backward" if plain.finished_forward else "forward"
-            finding.cause = f"{type(plain.error).__name__}: {' '.join(str(plain.error).split())[:400]}"
+            finding.cause = plain.error_text
             finding.message = f"{subject} raises {finding.cause}"
             yield finding
         elif self.wrong:
@@ -126,7 +125,7 @@ class PlainRun:
                 next((each for each in reversed(same) if each in weights), same[0]) if kind == "gradient" else same[0]
             )
             real, watched = (each.everything.get((kind, name)) for each in (plain, self._watched))
-            finding.phase = _PHASES.get(kind, "forward")
+            finding.phase = PHASES.get(kind, "forward")
             finding.tensor = {"output": f"output{name}", "loss": "loss", "gradient": f"{name}.grad"}.get(kind, name)
             finding.node = (
                 node_name(name.rpartition(".")[0]) if name in weights else "input" if kind == "gradient" else kind

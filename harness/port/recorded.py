@@ -1,6 +1,6 @@
 """Recorded differences between frameworks: recognising one, stepping round it, and whether it raises."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -58,14 +58,6 @@ class Record:
         return finding
 
 
-def built(kinds: Iterable[type[_Definition]], settings: Settings) -> Iterator[_Definition]:
-    for kind in kinds:
-        try:
-            yield kind(**{name: value for name, value in settings.items() if name in kind.model_fields})
-        except ValueError:
-            continue  # The catalogue has no such op.
-
-
 def fitting_variants(
     definition: _Definition, compute: Callable[[_Definition], HostArray], wanted: HostArray, allowance: float
 ) -> Iterator[Variant]:
@@ -103,19 +95,18 @@ class Excuses:
         def compute(op: ops.Op) -> HostArray:
             return np.asarray(op.forward(ops.Call(needs=operands), *inputs, **arrays))
 
-        for op in built([kind], settings):
-            call = ops.Call(needs=operands)
-            try:
-                call.output = plain = np.asarray(op.forward(call, *inputs, **arrays))
-            except (ValueError, TypeError, IndexError):
-                return None  # The function was used in a way that the op does not cover.
-            allowance = _CLOSE * norm(plain)
-            for variant in (
-                fitting_variants(op, compute, output, allowance) if distance(output, plain) > allowance else ()
-            ):
-                if entry := self._record.entry(self._model, "forward", Use(op.name, op.arguments), variant.key):
-                    self.found.append(Excuse(node_name(self._layers.current.path), op.name, variant, entry))
-                    return StandIn(plain, partial(_backward, op, call, inputs, arrays))
+        if (op := kind.from_settings(settings)) is None:
+            return None
+        call = ops.Call(needs=operands)
+        try:
+            call.output = plain = np.asarray(op.forward(call, *inputs, **arrays))
+        except (ValueError, TypeError, IndexError):
+            return None  # The function was used in a way that the op does not cover.
+        allowance = _CLOSE * norm(plain)
+        for variant in fitting_variants(op, compute, output, allowance) if distance(output, plain) > allowance else ():
+            if entry := self._record.entry(self._model, "forward", Use(op.name, op.arguments), variant.key):
+                self.found.append(Excuse(node_name(self._layers.current.path), op.name, variant, entry))
+                return StandIn(plain, partial(_backward, op, call, inputs, arrays))
         return None
 
 

@@ -13,7 +13,7 @@ from harness.results import Finding
 from harness.support.text import listed
 
 from .faults import KernelFaults
-from .maths import Maths, said
+from .maths import Maths
 from .passes import How, Keeping
 from .plain import PlainRun, shaken_errors
 from .runs import Outcomes, Runs, Traces
@@ -42,7 +42,7 @@ class Step:
             outcomes = self.runs.both(self.how)
         ours = outcomes[0]
         if not ours.finished_forward or (ours.error and self.how.keeps_real):
-            raise InputError(f"the reference cannot run on these inputs: {said(ours)}") from ours.error
+            raise InputError(f"the reference cannot run on these inputs: {ours.error_text}") from ours.error
         if not ours.outputs:
             raise InputError("the reference returns no tensor")
         if all(
@@ -52,7 +52,7 @@ class Step:
         ):
             raise InputError("the reference gives only NaN on these inputs, so there is nothing to compare")
         if ours.error:
-            self._note(f"gradients were not compared: the reference's backward pass raises {said(ours)}")
+            self._note(f"gradients were not compared: the reference's backward pass raises {ours.error_text}")
             self.how = replace(self.how, backward=False)
             outcomes = self.runs.both(self.how)
         for side, outcome in zip(self.runs.sides, outcomes, strict=True):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from harness.adapter.models import Layer
+from harness.compare.findings import NAMES
 from harness.compare.pairing import Pair, Pairing
 from harness.compare.units import Unit
 from harness.results import Finding, Phase
@@ -39,7 +40,7 @@ def unpaired(pairing: Pairing, used: list[Collection[str]], notes: list[str]) ->
     """
     counterparts = {ours.layer: theirs.layer for ours, theirs in pairing.matches}
     by_layer: dict[Layer, dict[str, list[Unit]]] = {}
-    for side, units, ran in zip(("reference", "port"), pairing.unpaired(), used, strict=True):
+    for side, units, ran in zip(NAMES, pairing.unpaired(), used, strict=True):
         idle = []
         for unit in units:
             if unit.main.weight.name in ran or (unit.layer.op and unit.layer.path in ran):

@@ -21,7 +21,7 @@ from harness.results import Finding, Remark
 
 from .kernels import recording_orders
 from .passes import Side
-from .recorded import built, fitting_variants
+from .recorded import fitting_variants
 from .runs import Runs
 from .structure import comparable
 from .weights import Weights, rounded
@@ -160,13 +160,15 @@ class Updates:
                 change, state = rule.update(step.weight, step.gradient, state, count, step.settings["lr"])
             return -np.asarray(change)
 
-        for rule in built([ops.RULES[settings["type"]]] if settings.get("type") in ops.RULES else [], settings):
-            for side in (side for side in (1, 0) if distance(compute(rule), changes[1 - side]) <= allowance):
-                for variant in fitting_variants(rule, compute, changes[side], allowance):
-                    finding.cause, finding.variant = f"in the {NAMES[side]}, {variant.cause}", variant.key
-                    own = self._sides[side]
-                    if entry := own.record.entry(own.model, "update", Use(rule.name, rule.arguments), variant.key):
-                        return side, entry
+        kind = ops.RULES.get(settings.get("type", ""))
+        if kind is None or (rule := kind.from_settings(settings)) is None:
+            return None
+        for side in (side for side in (1, 0) if distance(compute(rule), changes[1 - side]) <= allowance):
+            for variant in fitting_variants(rule, compute, changes[side], allowance):
+                finding.cause, finding.variant = f"in the {NAMES[side]}, {variant.cause}", variant.key
+                own = self._sides[side]
+                if entry := own.record.entry(own.model, "update", Use(rule.name, rule.arguments), variant.key):
+                    return side, entry
         return None
 
     def _lost(self, step: int, stepped: list[dict[str, Stepped]]) -> Iterator[Finding]:

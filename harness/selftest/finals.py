@@ -12,11 +12,11 @@ from harness.case.load import build_case
 from harness.case.model import Origin
 from harness.ops.arrays import HostArray
 from harness.ops.dtypes import widened
+from harness.verdict.comparisons import REFERENCE
 from harness.verdict.fingerprints import outcome
 
 TOLERANCES = (1e-3, 1e-5)
 """Each is used as both rtol and atol."""
-_REFERENCE = "dygraph"
 
 
 def _finals(case: Case, adapter: Adapter) -> list[HostArray]:
@@ -30,7 +30,7 @@ def allclose_alarms(case: Case, adapter: Adapter) -> list[bool]:
     """For each tolerance, whether the adapter ends apart from the project's own dygraph executor."""
     # This runs outside the workers, which keep a framework's advice to themselves.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        expected = _finals(case, load_adapter(_REFERENCE))
+        expected = _finals(case, load_adapter(REFERENCE))
         try:
             pairs = list(zip(_finals(case, adapter), expected, strict=True))
             return [
