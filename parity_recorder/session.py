@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .events import Begin, End, Orders, Sink, Site, Skipped, Stopped
+from .events import Begin, End, Note, Orders, Sink, Site, Skipped, Stopped
 
 Watch = Callable[..., None]
 _MOST_SKIPPED = 40
@@ -108,6 +108,10 @@ class Session:
         self._skipped += 1
         if self._skipped >= _MOST_SKIPPED and self.orders.steps is not None:
             self._stop()
+
+    def wrong_custom_backward(self, name: str, size: float, site: Site) -> None:
+        text = f"The custom backward of {name} is not the derivative of its forward: a gradient is off by {size:.2g}"
+        self.sink.send(Note("custom_backward", f"{text} of its size.", size, site))
 
     def _stop(self) -> None:
         was_recording, self.is_recording = self.is_recording, False

@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .dtypes import widened
+
 PROBES = 2
 _BLOCK = 1 << 16
 """Elements that are widened and projected while they are in the cache."""
-
-
-def widened(array: Any) -> Any:
-    """In float64. An array of uint16 holds the bits of bfloat16."""
-    if array.dtype == np.uint16:
-        array = np.asarray(array.astype(np.uint32) << 16).view(np.float32)
-    return array.astype(np.float64, copy=False)
 
 
 @functools.lru_cache(64)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from .dtypes import HUGE
 from .events import Site, Value
 from .sketches import row_sketch
 
 _CHUNK = 1 << 15
 _FEWEST_KEPT = 16
 _MOST_ROWS = 1 << 14
-_HUGE = 1e30
 _FLOAT16_MIN = -65504.0
 
 
 def is_masked(values: Any) -> Any:
     """A mask is minus infinity, -1e9 or the least number of a dtype, which a score may have been added to."""
-    return (values < -_HUGE) | (np.abs(values - _FLOAT16_MIN) < 256) | (np.abs(values + 1e9) < 256)
+    return (values < -HUGE) | (np.abs(values - _FLOAT16_MIN) < 256) | (np.abs(values + 1e9) < 256)
 
 
 def sums_of(shadow: Any) -> list[float]:
@@ -33,7 +33,7 @@ def sums_of(shadow: Any) -> list[float]:
             part = flat[start : start + _CHUNK]
             count, squares = part.size, part @ part
             if not squares < _FLOAT16_MIN**2 / 2:
-                part = part[(part < _HUGE) & ~is_masked(part)]
+                part = part[(part < HUGE) & ~is_masked(part)]
                 squares = part @ part
             sizes = np.abs(part)
             totals += (count, count - part.size, part.sum(), sizes.sum(), squares, part @ sizes)

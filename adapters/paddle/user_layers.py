@@ -7,15 +7,14 @@ from paddle.nn.layer.rnn import RNNBase
 
 from harness.adapter.models import Layer, Settings, Weight, describe_dropout, drop_path_of, plain_settings
 from harness.adapter.table import Row, ops_by_layer
+from parity_recorder.paddle.layers import STATISTICS, own_class
 
 from .rows import ROWS
 
-_CONTAINERS = (nn.Layer, nn.Sequential, nn.LayerList, nn.LayerDict, nn.ParameterList)
 _INTERNAL = ("_full_name", "_built", "_dtype", "_init_in_dynamic_mode", "_cast_to_low_precision", "name")
 _RENAMED = {"ksize": "kernel_size", "divisor": "divisor_override", "use_nesterov": "nesterov"}
 _OPS = ops_by_layer(ROWS)
 _DROPOUT_KINDS = {nn.Dropout: "", nn.Dropout2D: "channel", nn.Dropout3D: "channel", nn.AlphaDropout: "alpha"}
-STATISTICS = {"_mean": "running_mean", "_variance": "running_var"}
 
 
 def own_tensors(layer: Any) -> dict[str, Any]:
@@ -32,19 +31,11 @@ def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:
     roles = {} if isinstance(layer, RNNBase) else weights
     roles = {STATISTICS.get(name, name.lstrip("_")): weight for name, weight in roles.items()}
     transposed = isinstance(layer, nn.Linear)
-    name = _class_name(layer)
+    name = own_class(layer)
     # A layer that the catalogue lacks is known by PyTorch's name for its class.
     op = _OPS.get(name) or name.lower().removeprefix("simple")
     settings = _settings(layer, op, ROWS[op] if name in _OPS else None)
     return Layer(path, type(layer).__name__, op, settings, roles, transposed, _own_dropout(layer))
-
-
-def _class_name(layer: Any) -> str:
-    """The name of Paddle's own layer class that it is or derives from, containers aside."""
-    for base in type(layer).__mro__:
-        if getattr(nn, base.__name__, None) is base:
-            return "" if base in _CONTAINERS else base.__name__
-    return ""
 
 
 def _renamed(attributes: dict[str, Any], ignored: tuple[str, ...]) -> Settings:

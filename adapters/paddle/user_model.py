@@ -26,11 +26,12 @@ from harness.adapter.models import (
     describe_dropout,
 )
 from parity_recorder.paddle import Recorder
+from parity_recorder.paddle.layers import STATISTICS
 from parity_recorder.paddle.reruns import RandomState
 from parity_recorder.paddle.sites import Sites
 from parity_recorder.paddle.tensors import dtype_of
 
-from .user_layers import STATISTICS, allow_backward, describe, own_tensors, switch_off_dropout
+from .user_layers import allow_backward, describe, own_tensors, switch_off_dropout
 from .user_optimizer import PaddleOptimizer
 from .user_run import PaddleRun, array_of, tensor_of
 from .user_watching import Watching

@@ -14,7 +14,16 @@ from harness.adapter.models import Observer, Tensor, Watch, describe_dropout
 from parity_recorder.paddle.hooks import Function, Hooks
 from parity_recorder.paddle.reruns import FAILURES
 from parity_recorder.paddle.sites import Sites
-from parity_recorder.paddle.tensors import FLOATS, dtype_named, dtype_of, from_array, instances, mapped, to_array
+from parity_recorder.paddle.tensors import (
+    dtype_like,
+    dtype_named,
+    dtype_of,
+    from_array,
+    instances,
+    mapped,
+    to_array,
+    wide_dtype,
+)
 
 from .user_functions import replacements
 from .user_layers import dropout_kind
@@ -89,7 +98,7 @@ class Watching:
             self._tracer.begin_backward(roots)
 
     def _widening(self, make: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args, **kwargs: make(*mapped(args, _wide_dtype), **mapped(kwargs, _wide_dtype))
+        return lambda *args, **kwargs: make(*mapped(args, wide_dtype), **mapped(kwargs, wide_dtype))
 
     def _replacing(self, result: Any, replace: Callable[[], Any]) -> Any:
         with self.aside():
@@ -163,18 +172,8 @@ class Watching:
         return result.astype("float64") if self._in_float64 else result
 
 
-def _as(dtype: str, value: Any) -> Any:
-    if isinstance(value, paddle.base.core.VarDesc.VarType):
-        return type(value).FP64 if dtype == "float64" else type(value).FP32
-    return dtype if isinstance(value, str) else getattr(paddle, dtype)
-
-
-def _wide_dtype(value: Any) -> Any:
-    return _as("float64", value) if dtype_named(value) in FLOATS else value
-
-
 def _narrow_dtype(value: Any) -> Any:
-    return _as("float32", value) if dtype_named(value) == "float64" else value
+    return dtype_like(value, "float32") if dtype_named(value) == "float64" else value
 
 
 def _wide_tensor(value: Any) -> Any:
@@ -182,7 +181,7 @@ def _wide_tensor(value: Any) -> Any:
 
 
 def _wide(value: Any) -> Any:
-    return _wide_tensor(value) if isinstance(value, paddle.Tensor) else _wide_dtype(value)
+    return _wide_tensor(value) if isinstance(value, paddle.Tensor) else wide_dtype(value)
 
 
 def _narrow(value: Any) -> Any:

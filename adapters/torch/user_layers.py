@@ -8,12 +8,12 @@ from torch.nn.utils import parametrize
 
 from harness.adapter.models import Layer, Settings, Weight, describe_dropout, drop_path_of, plain_settings
 from harness.adapter.table import ops_by_layer
+from parity_recorder.torch.layers import is_transposed_linear, own_class
 
 from .rows import ROWS
 
 DROPOUT_KINDS = {"dropout": "", "dropout1d": "channel", "dropout2d": "channel", "dropout3d": "channel"}
 DROPOUT_KINDS |= {"alpha_dropout": "alpha", "feature_alpha_dropout": "channel alpha"}
-_CONTAINERS = (nn.Module, nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 _OPS = ops_by_layer(ROWS)
 
 
@@ -43,18 +43,10 @@ def _is_constant(value: object) -> bool:
 
 
 def describe(path: str, module: Any, weights: dict[str, Weight]) -> Layer:
-    # GPT-2's Conv1D, from transformers, is a linear layer stored as [in, out].
-    is_conv1d_linear = type(module).__name__ == "Conv1D" and hasattr(module, "nf")
-    op = "linear" if is_conv1d_linear else _op(module)
+    name, is_transposed = own_class(module), is_transposed_linear(module)
+    op = "linear" if is_transposed else _OPS.get(name, name.lower())
     title = getattr(module, "original_name", type(module).__name__)
-    return Layer(path, title, op, _settings(path, module, op), weights, is_conv1d_linear, _own_dropout(module))
-
-
-def _op(module: Any) -> str:
-    for base in type(module).__mro__:
-        if getattr(nn, base.__name__, None) is base:
-            return "" if base in _CONTAINERS else _OPS.get(base.__name__, base.__name__.lower())
-    return ""
+    return Layer(path, title, op, _settings(path, module, op), weights, is_transposed, _own_dropout(module))
 
 
 def _settings(path: str, module: Any, op: str) -> Settings:

@@ -23,6 +23,7 @@ from harness.adapter.models import (
     attributes_restored,
 )
 from harness.errors import InputError
+from parity_recorder.torch.tensors import dtype_of
 
 from .user_dropout import WithoutDropout
 from .user_layers import describe, own_modules, own_tensors, switch_off_dropout, visible
@@ -65,7 +66,7 @@ class TorchModel(Model):
                 self.tensors[name] = tensor
                 if is_buffer and getattr(module, attribute, None) is tensor:
                     self._holders[name] = (module, attribute)
-                is_stored, dtype = id(tensor) in self._stored, str(tensor.dtype).removeprefix("torch.")
+                is_stored, dtype = id(tensor) in self._stored, dtype_of(tensor)
                 self._weights[id(tensor)] = Weight(
                     name, tuple(tensor.shape), tensor.requires_grad, is_buffer, is_stored, dtype
                 )
@@ -167,7 +168,7 @@ class TorchModel(Model):
 
     @classmethod
     def given(cls, tensor: Tensor) -> Given:
-        return Given(array_of(tensor), str(tensor.dtype).removeprefix("torch."), tensor.requires_grad, tensor)
+        return Given(array_of(tensor), dtype_of(tensor), tensor.requires_grad, tensor)
 
 
 def _is_compiled(module: Any) -> bool:

@@ -1,6 +1,6 @@
 """One pass of a user's PyTorch model: plain, or with a shadow of every op."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -13,7 +13,7 @@ from parity_recorder.events import Site
 from parity_recorder.torch.compared import Compared
 from parity_recorder.torch.schemas import Schema
 from parity_recorder.torch.shadows import is_inexact
-from parity_recorder.torch.tensors import to_array, unreadable
+from parity_recorder.torch.tensors import graph_nodes, to_array, unreadable
 from parity_recorder.torch.tracing import TorchTracer
 
 _NORMAL = ("normal", "normal_", "randn", "randn_like")
@@ -125,7 +125,8 @@ class TorchRun(Run):
 
     def backward(self, tensors: list[Tensor], seeds: list[Tensor]) -> None:
         # A function or a loss may use tensors of the user's that no model holds.
-        others = [(leaf, leaf.grad) for leaf in _leaves_of(tensors) if id(leaf) not in self._leaves]
+        leaves = (node.variable for node in graph_nodes(tensors) if node.name().endswith("AccumulateGrad"))
+        others = [(leaf, leaf.grad) for leaf in leaves if id(leaf) not in self._leaves]
         self.other_leaves = len(others)
         try:
             for leaf, _ in others:
@@ -165,13 +166,3 @@ class TorchRun(Run):
                 result.copy_(exact)
             if result.is_floating_point():
                 shadows.give(result, exact)
-
-
-def _leaves_of(tensors: list[Tensor]) -> Iterator[Tensor]:
-    waiting, seen = [each.grad_fn for each in tensors], set()
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
-            seen.add(node)
-            waiting += [following for following, _ in node.next_functions]
-            if node.name().endswith("AccumulateGrad"):
-                yield node.variable

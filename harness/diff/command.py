@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.audit.launch import Launch
 from harness.errors import InputError
 from harness.results import CaseInfo, Result
-from parity_recorder.meeting.access import UNITS
+from parity_recorder.dtypes import UNITS
 from parity_recorder.meeting.events import Asking
 
 from .capturing import Capture, Watch, meeting_orders

@@ -4,7 +4,7 @@ import itertools
 import math
 
 from harness.results import Count, Finding, Input, Phase, Reference, Remark, Result, WeightPair
-from parity_recorder.meeting.access import UNITS
+from parity_recorder.dtypes import UNITS
 
 from .buffers import buffer_finding
 from .gradients import gradient_finding, is_spoiled, unclipped

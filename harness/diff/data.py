@@ -12,7 +12,7 @@ import numpy as np
 
 from harness.ops.arrays import HostArray
 from harness.results import Finding
-from parity_recorder.meeting.access import UNITS
+from parity_recorder.dtypes import UNITS
 from parity_recorder.meeting.events import Draw, Input, Pass
 from parity_recorder.sketches import row_sketch
 

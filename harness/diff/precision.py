@@ -9,7 +9,7 @@ from harness.compare.matching import LOOSE, apart
 from harness.compare.precision import shortfalls
 from harness.compare.trace import op_name
 from harness.results import Finding
-from parity_recorder.meeting.access import UNITS
+from parity_recorder.dtypes import UNITS
 
 from .gradients import unclipped
 from .passes import NAMES, traced

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness.ops.arrays import HostArray
-from parity_recorder.meeting.access import UNITS
+from parity_recorder.dtypes import UNITS
 
 from .weights import Match
 

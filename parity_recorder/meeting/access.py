@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import UNITS, widened
 from ..events import Site
-from ..sketches import weight_sketch, widened
+from ..sketches import weight_sketch
 from .events import Module, Sketch
-
-UNITS = {"bfloat16": 2.0**-8, "float16": 2.0**-11, "tf32": 2.0**-11, "float32": 2.0**-24, "float64": 2.0**-53}
-"""The relative size of one rounding."""
 
 
 class Access(abc.ABC):

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import UNITS, widened
 from ..events import Sink
-from ..sketches import widened
-from .access import UNITS, Access
+from .access import Access
 from .events import Asking, Model
 
 INDEX = "index.json"

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import UNITS
 from ..events import Site
 from ..lines import Lines
-from .access import UNITS, Access
+from .access import Access
 from .events import Draw, Input
 from .models import Models
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import UNITS, widened
 from ..events import Site
 from ..session import Session
-from ..sketches import widened
-from .access import UNITS, Access
+from .access import Access
 from .events import Clip, Gap, Meeting, Pass, Sketch, Statistic, Update
 from .gifts import Gifts
 from .inputs import Inputs

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import UNITS, widened
 from ..events import Site
-from ..sketches import widened
-from .access import UNITS, Access
+from .access import Access
 from .events import Held, Model, Module, Sketch, Statistic
 
 

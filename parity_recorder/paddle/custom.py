@@ -12,7 +12,7 @@ import numpy as np
 import paddle
 from paddle.autograd.py_layer import PyLayerBackward
 
-from ..events import Note, Site
+from ..events import Site
 from .calls import Calls, Taped
 from .reruns import FAILURES
 from .shadows import distance
@@ -119,10 +119,7 @@ class CustomLayers:
                 size = float(np.linalg.norm(widened(got) - right)) / scale if scale and got.shape == right.shape else 0
                 sizes += [size] * (size > max(furthest, _FURTHEST[got.itemsize]))
         if size := max(sizes):
-            text = (
-                f"The custom backward of {name} is not the derivative of its forward: a gradient is off by {size:.2g}"
-            )
-            self._calls.session.sink.send(Note("custom_backward", f"{text} of its size.", size, site))
+            self._calls.session.wrong_custom_backward(name, size, site)
 
 
 def _arrays(gradients: Any) -> list[Any]:

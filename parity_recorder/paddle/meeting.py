@@ -18,12 +18,11 @@ from ..meeting.meetings import ROOM, Meetings, Optimized
 from ..tracing import Seen, Tracer
 from .calls import Calls
 from .hooks import Function
+from .layers import STATISTICS, own_class
 from .optimizers import clip_of, described, held
 from .sites import unwrapped
 from .tensors import FLOATS, dtype_of, from_array, has_values, instances, plain, to_array
 
-_CONTAINERS = (nn.Layer, nn.Sequential, nn.LayerList, nn.LayerDict, nn.ParameterList)
-_STATISTICS = {"_mean": "running_mean", "_variance": "running_var"}
 _DRAWING = re.compile(r"dropout|rand|uniform|gaussian|bernoulli")
 
 
@@ -84,7 +83,7 @@ class PaddleAccess(Access):
     def _weights(self, layer: Any) -> dict[str, tuple[Any, bool]]:
         # A recurrent layer's own parameters are second names for those of its cells.
         own = {} if isinstance(layer, nn.layer.rnn.RNNBase) else layer._parameters
-        roles = {_STATISTICS.get(role, role): (each, role in _STATISTICS) for role, each in own.items()}
+        roles = {STATISTICS.get(role, role): (each, role in STATISTICS) for role, each in own.items()}
         saved = (role for role in layer._buffers if role not in layer._non_persistable_buffer_names_set)
         roles |= {role: (layer._buffers[role], True) for role in saved}
         return {role: each for role, each in roles.items() if self.is_tensor(each[0]) and dtype_of(each[0]) in FLOATS}
@@ -110,8 +109,7 @@ def _is_traced(tensor: Any) -> bool:
 
 
 def _module(path: str, layer: Any) -> Module:
-    base = next(each for each in type(layer).__mro__ if getattr(nn, each.__name__, None) is each)
-    module = Module(path, type(layer).__name__, "" if base in _CONTAINERS else base.__name__)
+    module = Module(path, type(layer).__name__, own_class(layer))
     module.is_transposed = isinstance(layer, nn.Linear)
     module.note_settings(vars(layer))
     if isinstance(momentum := vars(layer).get("_momentum"), float):

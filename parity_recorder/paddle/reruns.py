@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import paddle
 
+from ..dtypes import UNITS
 from ..events import Replayed, Tensor
 from .hooks import Function
 from .tensors import (
     FLOATS,
-    dtype_named,
     event_of,
     from_array,
     has_values,
@@ -25,6 +25,7 @@ from .tensors import (
     mapped,
     plain,
     to_array,
+    wide_dtype,
     widened,
 )
 
@@ -35,7 +36,6 @@ _WRITING = re.compile(r".*(_C_ops\.|batch_norm|instance_norm)")
 _IN_PLACE = re.compile(r".*([^_]_|__setitem__|Tensor\.set_value)$")
 _ADDRESS = re.compile(r"0x\w+")
 _DRAWS = 2
-_EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,7 @@ class RandomState:
 
 
 def _in_float64(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return widened(value)
-    if dtype_named(value) not in FLOATS:
-        return value
-    is_old = isinstance(value, paddle.base.core.VarDesc.VarType)
-    return "float64" if isinstance(value, str) else type(value).FP64 if is_old else paddle.float64
+    return widened(value) if isinstance(value, np.ndarray) else wide_dtype(value)
 
 
 def named(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
@@ -198,7 +193,7 @@ def replayed(
     def shaken(tensor: Tensor) -> Any:
         if tensor.dtype not in FLOATS:
             return tensor.values
-        return widened(tensor.values) * (1 + (generator.random(tensor.values.shape) - 0.5) * _EPSILONS[tensor.dtype])
+        return widened(tensor.values) * (1 + (generator.random(tensor.values.shape) - 0.5) * 2 * UNITS[tensor.dtype])
 
     try:
         with np.errstate(all="ignore"):

@@ -13,10 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import HUGE
 from .tensors import FLOATS, Storage, Storages, dtype_of, to_array, unreadable, widened
-
-_HUGE = 1e30
-"""Larger values are masks, whose size follows the dtype."""
 
 
 @dataclass
@@ -84,6 +82,6 @@ def _view(flat: Any, tensor: Any) -> Any:
 
 def distance(real: Any, shadow: Any) -> float:
     """Relative, in the L2 norm."""
-    usable = (np.abs(shadow) < _HUGE) & np.isfinite(real)
+    usable = (np.abs(shadow) < HUGE) & np.isfinite(real)
     size = np.linalg.norm(shadow[usable])
     return float(np.linalg.norm(shadow[usable] - real[usable]) / size) if size else 0.0

@@ -11,7 +11,6 @@ import paddle
 
 from ..events import Phase, Site
 from ..lines import Lines
-from ..naming import parameter_names
 
 _LAYER_CALL = paddle.nn.Layer.__call__.__code__
 
@@ -62,9 +61,6 @@ class Sites:
         while id(layer) in parents:
             layer = parents.pop(id(layer))
         return layer
-
-    def parameter_names(self) -> dict[Any, str]:
-        return parameter_names([unwrapped(root) for root in list(self.roots)])
 
 
 def unwrapped(layer: Any) -> Any:

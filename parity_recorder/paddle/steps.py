@@ -10,10 +10,12 @@ import numpy as np
 import paddle
 
 from ..events import Backward, Step, Weight
+from ..naming import parameter_names
 from .calls import Calls
 from .hooks import Hooks
 from .meeting import Loop
 from .optimizers import held
+from .sites import unwrapped
 from .tensors import dtype_of, has_values, to_array, unreadable, widened
 
 _SAMPLED = 64
@@ -77,17 +79,13 @@ class Steps:
 
         return step
 
-    def parameters(self) -> dict[Any, str]:
-        """Those that no layer holds go by their place in their optimizer."""
-        names = self._calls.sites.parameter_names()
-        for optimizer in self._session.optimizers:
-            for position, parameter in enumerate(held(optimizer)):
-                names.setdefault(parameter, f"parameter {position}")
-        return names
+    def _parameters(self) -> dict[Any, str]:
+        roots = [unwrapped(root) for root in list(self._calls.sites.roots)]
+        return parameter_names(roots, map(held, self._session.optimizers))
 
     def _report_backward(self, roots: list[Any]) -> None:
         storages = self._calls.storages
-        grads = ((name, parameter._grad_ivar()) for parameter, name in self.parameters().items())
+        grads = ((name, parameter._grad_ivar()) for parameter, name in self._parameters().items())
         not_finite = {name: storages.number(grad) for name, grad in grads if _is_plain(grad) and not _is_finite(grad)}
         losses = [storages.tensor(root) for root in roots if _is_plain(root)]
         self._session.sink.send(Backward(self._calls.site(), losses, not_finite))
@@ -95,7 +93,7 @@ class Steps:
     def _before(self, optimizer: Any) -> list[tuple[Any, Weight, Any]]:
         with self._calls.aside():
             self._calls.forward_ends()
-            names = self.parameters()
+            names = self._parameters()
             return [self._noted(each, names[each]) for each in held(optimizer) if not each.stop_gradient]
 
     def _noted(self, parameter: Any, name: str) -> tuple[Any, Weight, Any]:
@@ -129,7 +127,7 @@ class Steps:
         taken = {id(parameter) for optimizer in self._session.optimizers for parameter in held(optimizer)}
         return [
             Weight(name, int(np.prod(parameter.shape)), dtype_of(parameter), True, is_optimized=False)
-            for parameter, name in self.parameters().items()
+            for parameter, name in self._parameters().items()
             if id(parameter) not in taken and parameter._grad_ivar() is not None
         ]
 

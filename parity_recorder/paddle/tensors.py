@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import paddle
 
+from .. import dtypes
 from ..events import Tensor
 
 FLOATS = ("bfloat16", "float16", "float32", "float64")
@@ -62,6 +63,18 @@ def dtype_named(value: Any) -> str | None:
     return {"uint16": "bfloat16"}.get(value, value) if isinstance(value, str) else None
 
 
+def dtype_like(value: Any, name: str) -> Any:
+    """`float32` or `float64`, given in the way that this dtype is."""
+    if isinstance(value, paddle.base.core.VarDesc.VarType):
+        return type(value).FP64 if name == "float64" else type(value).FP32
+    return name if isinstance(value, str) else getattr(paddle, name)
+
+
+def wide_dtype(value: Any) -> Any:
+    """A float dtype becomes float64. Any other argument stays."""
+    return dtype_like(value, "float64") if dtype_named(value) in FLOATS else value
+
+
 def to_array(tensor: Any) -> Any:
     """A copy on the host. It holds bfloat16 as its bits, and a sparse gradient as a dense one."""
     if not tensor.is_selected_rows():
@@ -82,10 +95,8 @@ def is_float(array: Any) -> bool:
 
 
 def widened(array: Any) -> Any:
-    """Floats in float64."""
-    if array.dtype == np.uint16:
-        array = np.asarray(array.astype(np.uint32) << 16).view(np.float32)
-    return array.astype(np.float64, copy=False) if is_float(array) else array
+    """Floats in float64. Others stay as they are."""
+    return dtypes.widened(array) if is_float(array) else array
 
 
 def is_same(first: Any, second: Any) -> bool:

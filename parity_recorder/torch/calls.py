@@ -17,7 +17,7 @@ from .doubles import also_written, replayed, results_of
 from .schemas import Schema, schema_of
 from .shadows import Shadows
 from .sites import Sites
-from .tensors import Storages, mapped, tensors_in, unreadable
+from .tensors import Storages, is_on_meta, mapped, tensors_in, unreadable
 
 _REASONS = {
     "draws": "it draws random numbers",
@@ -97,7 +97,7 @@ class Calls:
             return result
         arguments = schema.bind(args, kwargs)
         tensors = tensors_in(arguments.values())
-        if any(tensor.is_meta for tensor in tensors) or str(arguments.get("device")) == "meta":
+        if is_on_meta(tensors, arguments):
             return func(*args, **kwargs)
         odd = next(filter(None, map(unreadable, tensors)), None)
         if self._unwritten and not odd:

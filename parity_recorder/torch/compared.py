@@ -17,7 +17,7 @@ from .choices import Choices
 from .doubles import also_written, replayed, results_of
 from .schemas import Schema, schema_of
 from .shadows import dtype_name, is_inexact
-from .tensors import mapped, tensors_in, unreadable
+from .tensors import is_on_meta, mapped, tensors_in, unreadable
 from .tracing import TorchTracer
 
 _PRODUCT = re.compile(r"mm$|mv$|dot$|convolution$|attention|rnn|lstm")
@@ -55,7 +55,7 @@ class ComparedCalls(Calls):
             return self._run(func, args, kwargs)
         arguments, site = schema.bind(args, kwargs), self.site()
         tensors = tensors_in(arguments.values())
-        if any(tensor.is_meta for tensor in tensors) or str(arguments.get("device")) == "meta":
+        if is_on_meta(tensors, arguments):
             return func(*args, **kwargs)
         is_odd, kind = any(map(unreadable, tensors)), schema.kind_for(arguments)
         if self._unwritten and not is_odd:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ..events import Note, Site
+from ..events import Site
 from .calls import Calls
 from .doubles import call_in_float64, results_of
 from .schemas import schema_of
@@ -144,7 +144,4 @@ class CustomFunctions:
                 narrowest = min((got, *(grad for _, grad in pairs)), key=lambda each: each.element_size())
                 sizes += [size] * (size > _ROUNDINGS[narrowest.element_size()] * torch.finfo(narrowest.dtype).eps / 2)
         if size := max(sizes):
-            text = (
-                f"The custom backward of {name} is not the derivative of its forward: a gradient is off by {size:.2g}"
-            )
-            self._calls.session.sink.send(Note("custom_backward", f"{text} of its size.", size, site))
+            self._calls.session.wrong_custom_backward(name, size, site)

@@ -10,7 +10,7 @@ import torch
 
 from ..events import Replayed, Tensor
 from .schemas import Schema
-from .tensors import mapped, tensors_in, to_array, unreadable
+from .tensors import dtype_of, mapped, tensors_in, to_array, unreadable
 
 _DRAWS = 2
 _REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
@@ -43,7 +43,7 @@ def call_in_float64(func: Any, arguments: dict[str, Any], operand: Callable[[Any
     usual = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        return _call(func, wide)
+        return call_by_name(func, wide)
     finally:
         torch.set_default_dtype(usual)
 
@@ -66,7 +66,9 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
             return _copy(tensor, torch.float64 if is_wide else tensor.dtype, shake, generator)
 
         copies = {name: mapped(value, copy) for name, value in arguments.items()}
-        result = call_in_float64(func, copies, lambda each: each, on_cpu=True) if is_wide else _call(func, copies)
+        result = (
+            call_in_float64(func, copies, lambda each: each, on_cpu=True) if is_wide else call_by_name(func, copies)
+        )
         results = results_of(result)
         tensors = tensors_in([*results, *also_written(schema, copies, results).values()])
         # A tensor that only stands for zeros has no memory, and a kernel that reads it crashes.
@@ -94,13 +96,13 @@ def replayed(func: Any, schema: Schema, arguments: dict[str, Any]) -> list[Repla
                 usual = size.nan_to_num(posinf=0).max() + _FLOAT32_EPS * first.nan_to_num(0, 0, 0).abs().max()
                 torch.fmax(size, (noise / _NOISE_OVER_MOVEMENT).clamp(max=_MOST_NOISE * usual), out=size)
     replays = (
-        Replayed(Tensor(to_array(first), str(first.dtype).removeprefix("torch.")), Tensor(to_array(size), "float64"))
+        Replayed(Tensor(to_array(first), dtype_of(first)), Tensor(to_array(size), "float64"))
         for first, size in zip(exact, moved, strict=True)
     )
     return [None if position in _OPEN_RESULTS.get(schema.name, ()) else each for position, each in enumerate(replays)]
 
 
-def _call(func: Any, arguments: dict[str, Any]) -> Any:
+def call_by_name(func: Any, arguments: dict[str, Any]) -> Any:
     named = dict(arguments)
     positional = [named.pop(each.name) for each in func._schema.arguments if not each.kwarg_only]
     return func(*positional, **named)

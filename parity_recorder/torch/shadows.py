@@ -13,13 +13,12 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ..dtypes import HUGE
 from .doubles import call_in_float64, results_of
 from .schemas import Schema
 from .tensors import mapped, tensors_in
 from .wide_kernels import FROM_RESULTS, IN_PLACE_OF
 
-_HUGE = 1e30
-"""Larger values are masks, whose size follows the dtype."""
 _SAMPLED = 1 << 15
 _CHUNK = 1 << 16
 
@@ -209,12 +208,12 @@ def gap(tensor: Any, shadow: Any) -> tuple[float, float]:
 
 def _gap(tensor: Any, shadow: Any) -> tuple[float, float]:
     error, size = torch.dist(shadow, tensor).item(), torch.linalg.vector_norm(shadow).item()
-    if size < _HUGE and math.isfinite(error):
+    if size < HUGE and math.isfinite(error):
         return error, size
     if tensor.is_complex():
         return math.inf, size
-    is_mask = shadow < -min(_HUGE, torch.finfo(tensor.dtype).max / 2)
-    usable = (shadow < _HUGE) & ~is_mask
+    is_mask = shadow < -min(HUGE, torch.finfo(tensor.dtype).max / 2)
+    usable = (shadow < HUGE) & ~is_mask
     error = torch.dist(shadow[usable], tensor[usable]).item()
     return error if math.isfinite(error) else math.inf, shadow[usable].norm().item()
 

@@ -13,7 +13,6 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from ..events import Phase, Site
 from ..lines import Lines
-from ..naming import parameter_names
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _BACKWARD_CALL = torch.autograd.graph._engine_run_backward.__code__
@@ -98,9 +97,6 @@ class Sites:
             outer = next((self._paths[module] for module in modules if module in self._paths), None)
             self._paths.setdefault(modules[0], outer or type(unwrapped(modules[0])).__name__)
         return str(self._paths[modules[0]])
-
-    def parameter_names(self) -> dict[Any, str]:
-        return parameter_names([unwrapped(root) for root in list(self.roots)])
 
 
 def unwrapped(module: Any) -> Any:

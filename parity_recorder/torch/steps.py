@@ -12,8 +12,12 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..events import Backward, Step, Weight
+from ..naming import parameter_names
 from .calls import Calls
-from .tensors import tensors_in, to_array, unreadable
+from .optimizers import held
+from .ranks import ranks
+from .sites import unwrapped
+from .tensors import dtype_of, tensors_in, to_array, unreadable
 from .unwatched import leave_unwatched
 
 _SAMPLED = 64
@@ -80,12 +84,8 @@ class Steps:
             return any(found.item() for found in scaler._found_inf_per_device(optimizer).values())
 
     def _parameters(self) -> dict[Any, str]:
-        """Those that no module holds go by their place in their optimizer."""
-        names = self._calls.sites.parameter_names()
-        for optimizer in self._session.optimizers:
-            for position, parameter in enumerate(_held(optimizer)):
-                names.setdefault(parameter, f"parameter {position}")
-        return names
+        roots = [unwrapped(root) for root in list(self._calls.sites.roots)]
+        return parameter_names(roots, map(held, self._session.optimizers))
 
     def _report_backward(self, roots: list[Any]) -> None:
         storages = self._calls.storages
@@ -107,15 +107,15 @@ class Steps:
         with self._calls.aside():
             names = self._parameters()
             self._weights = [
-                self._noted(each, names[each], optimizer) for each in _held(optimizer) if each.requires_grad
+                self._noted(each, names[each], optimizer) for each in held(optimizer) if each.requires_grad
             ]
 
     def _noted(self, parameter: Any, name: str, optimizer: Any) -> tuple[Any, Weight, Any]:
         grad, storages = parameter.grad, self._calls.storages
-        weight = Weight(name, parameter.numel(), str(parameter.dtype).removeprefix("torch."), grad is not None)
+        weight = Weight(name, parameter.numel(), dtype_of(parameter), grad is not None)
         for tensor in filter(_is_plain, [parameter, grad, *optimizer.state.get(parameter, {}).values()]):
             storages.names[storages.number(tensor)] = name
-        if _world_size() > 1 and _is_plain(parameter):
+        if ranks()[1] > 1 and _is_plain(parameter):
             weight.hashes = _hash(parameter), _hash(grad) if _is_plain(grad) else "", ""
         may_lose = _is_plain(parameter) and _is_plain(grad) and parameter.element_size() < 4
         has_rate = any(group.get("lr", 1) for group in optimizer.param_groups)
@@ -136,7 +136,7 @@ class Steps:
             weights = [*(self._stepped(*noted) for noted in self._weights), *self._left_out()]
         self._weights = []
         is_replicated = any(type(root).__name__ == "DistributedDataParallel" for root in self._calls.sites.roots)
-        rank = torch.distributed.get_rank() if _world_size() > 1 else 0
+        rank, _ = ranks()
         self._session.sink.send(Step(site, type(optimizer).__name__, weights, rank, is_replicated))
         self._session.after_step(optimizer)
 
@@ -151,17 +151,13 @@ class Steps:
         return weight
 
     def _left_out(self) -> list[Weight]:
-        held = self._ever_held
-        held.update((parameter, None) for optimizer in self._session.optimizers for parameter in _held(optimizer))
+        taken = self._ever_held
+        taken.update((parameter, None) for optimizer in self._session.optimizers for parameter in held(optimizer))
         return [
-            Weight(name, parameter.numel(), str(parameter.dtype).removeprefix("torch."), True, is_optimized=False)
+            Weight(name, parameter.numel(), dtype_of(parameter), True, is_optimized=False)
             for parameter, name in self._parameters().items()
-            if parameter not in held and parameter.is_leaf and parameter.grad is not None
+            if parameter not in taken and parameter.is_leaf and parameter.grad is not None
         ]
-
-
-def _held(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def _is_plain(tensor: Any) -> bool:
@@ -175,8 +171,3 @@ def _is_finite(tensor: Any) -> bool:
 
 def _hash(tensor: Any) -> str:
     return hashlib.sha256(np.ascontiguousarray(to_array(tensor)).data).hexdigest()[:16]
-
-
-def _world_size() -> int:
-    is_up = torch.distributed.is_available() and torch.distributed.is_initialized()
-    return int(torch.distributed.get_world_size()) if is_up else 1

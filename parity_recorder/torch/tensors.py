@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,25 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value) if isinstance(value, torch.Tensor) else value
 
 
+def dtype_of(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def is_on_meta(tensors: list[Any], arguments: dict[str, Any]) -> bool:
+    """Whether an op reads or makes tensors that have no values."""
+    return any(tensor.is_meta for tensor in tensors) or str(arguments.get("device")) == "meta"
+
+
+def graph_nodes(roots: list[Any]) -> Iterator[Any]:
+    """Each node of the autograd graph behind these tensors, once."""
+    waiting, seen = [root.grad_fn for root in roots], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [following for following, _ in node.next_functions]
+            yield node
+
+
 def unreadable(tensor: Any) -> str | None:
     """What kind of tensor it is, if its values cannot be read as an array."""
     if tensor.is_nested or tensor.layout != torch.strided:
@@ -42,7 +61,7 @@ def unreadable(tensor: Any) -> str | None:
         return "virtual"
     if tensor.numel() and not tensor.untyped_storage().nbytes():
         return "freed"
-    return None if tensor.dtype in _DTYPES else str(tensor.dtype).removeprefix("torch.")
+    return None if tensor.dtype in _DTYPES else dtype_of(tensor)
 
 
 def to_array(tensor: Any) -> Any:

@@ -7,17 +7,13 @@ from typing import Any
 import torch
 
 from .calls import Calls
+from .tensors import graph_nodes
 
 _SENSITIVE = ("ProdBackward", "CumprodBackward")
 
 
 def leave_unwatched(roots: list[Any], calls: Calls) -> None:
-    waiting, seen = [root.grad_fn for root in roots], set()
-    while waiting:
-        if (node := waiting.pop()) is None or node in seen:
-            continue
-        seen.add(node)
-        waiting += [following for following, _ in node.next_functions]
+    for node in graph_nodes(roots):
         if node.name().startswith(_SENSITIVE) and not node.metadata.get(__name__):
             node.metadata[__name__] = True
             _switch_off_inside(node, calls)

@@ -13,12 +13,14 @@ from ...meeting.access import Access
 from ...meeting.events import Module
 from ...meeting.meetings import ROOM
 from ..calls import Calls
+from ..layers import is_transposed_linear, own_class
+from ..optimizers import held
+from ..ranks import ranks
 from ..shadows import Shadows
 from ..sites import unwrapped
-from ..tensors import to_array, unreadable
+from ..tensors import dtype_of, to_array, unreadable
 from ..tracing import TorchTracer
 
-_CONTAINERS = (nn.Module, nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.ParameterList, nn.ParameterDict)
 _WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module")
 
 
@@ -42,7 +44,7 @@ class TorchAccess(Access):
         )
 
     def dtype(self, tensor: Any) -> str:
-        return str(tensor.dtype).removeprefix("torch.")
+        return dtype_of(tensor)
 
     def storage(self, tensor: Any) -> Any:
         return tensor.untyped_storage()
@@ -84,8 +86,7 @@ class TorchAccess(Access):
         return {role: each for role, each in roles.items() if self.is_tensor(each[0]) and each[0].is_floating_point()}
 
     def optimized(self) -> list[Any]:
-        groups = [group for optimizer in self._calls.session.optimizers for group in optimizer.param_groups]
-        return [parameter for group in groups for parameter in group["params"]]
+        return [each for optimizer in self._calls.session.optimizers for each in held(optimizer)]
 
     def is_trained(self, tensor: Any) -> bool:
         if not (tensor.requires_grad and tensor.is_leaf):
@@ -100,9 +101,7 @@ class TorchAccess(Access):
         return self.is_autograd_on
 
     def ranks(self) -> tuple[int, int]:
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            return torch.distributed.get_rank(), torch.distributed.get_world_size()
-        return 0, 1
+        return ranks()
 
 
 def _distinct(values: Any, like: Any) -> Any:
@@ -111,10 +110,8 @@ def _distinct(values: Any, like: Any) -> Any:
 
 
 def _described(path: str, module: Any) -> Module:
-    base = next(each for each in type(module).__mro__ if getattr(nn, each.__name__, None) is each)
-    # GPT-2's Conv1D, from transformers, is a linear layer stored as [in, out].
-    is_transposed = type(module).__name__ == "Conv1D" and hasattr(module, "nf")
-    kind = "Linear" if is_transposed else "" if base in _CONTAINERS else base.__name__
+    is_transposed = is_transposed_linear(module)
+    kind = "Linear" if is_transposed else own_class(module)
     path = ".".join(part for part in path.split(".") if part not in _WRAPPED)
     described = Module(path, type(module).__name__, kind, is_transposed=is_transposed)
     described.note_settings(vars(module))

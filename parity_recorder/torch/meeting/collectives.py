@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ..doubles import call_by_name
 from ..schemas import Schema
 from ..shadows import Shadows, dtype_name
 
@@ -37,8 +38,7 @@ def communicate(
         return result
     with aside():
         copies = {name: tree_map_only(torch.Tensor, _copier(shadows), each) for name, each in arguments.items()}
-        positional = [copies[each.name] for each in func._schema.arguments if not each.kwarg_only]
-        wide = _finished(func, func(*positional, **dict(list(copies.items())[len(positional) :])))
+        wide = _finished(func, call_by_name(func, copies))
     result = run()
     with aside():
         _finished(func, result)

@@ -12,14 +12,12 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from torch.utils.hooks import unserializable_hook
 
 from ...attaching import when_imported
-from ...meeting.meetings import Meetings, Optimized
+from ...meeting.meetings import Meetings
 from ..calls import Calls
+from ..optimizers import optimized
 from ..tensors import tensors_in
 from .access import TorchAccess
 from .ops import Ops
-
-_FORMS = frozenset("capturable differentiable foreach fused initial_lr param_names params".split())
-"""Entries of a parameter group that do not change its maths."""
 
 
 class Loop:
@@ -170,7 +168,7 @@ class Loop:
 
     def _begin(self, optimizer: Any) -> bool:
         with self._calls.aside():
-            held = _held(optimizer)
+            held = optimized(optimizer)
             # A fused optimizer is handed the loss scale, and skips a step by itself.
             found, scale = getattr(optimizer, "found_inf", None), getattr(optimizer, "grad_scale", None)
             if self._meetings.must_skip or (found is not None and bool(found)):
@@ -193,38 +191,9 @@ class Loop:
             return
         with self._calls.aside():
             if self._withheld is None:
-                self._meetings.step_ends(optimizer, _held(optimizer))
+                self._meetings.step_ends(optimizer, optimized(optimizer))
                 return
             for parameter, gradient in self._withheld:
                 parameter.grad = gradient
             self._withheld = None
             self._meetings.step_skipped()
-
-
-def _held(optimizer: Any) -> list[Optimized]:
-    kind = type(optimizer)
-    # A subclass with a step of its own has a rule of its own.
-    kind = next(each for each in kind.__mro__ if "step" in vars(each) or each.__module__.startswith("torch."))
-    name = kind.__name__.lower() if kind.__module__.startswith("torch.optim") else kind.__name__
-    held = []
-    for group in optimizer.param_groups:
-        settings = {
-            key: plain for key, each in group.items() if key not in _FORMS and (plain := _plain(each)) is not None
-        }
-        settings["type"] = "adamw" if name == "adam" and settings.get("decoupled_weight_decay") else name
-        if name in ("adam", "adamw"):
-            settings.pop("decoupled_weight_decay", None)
-        for parameter in group["params"]:
-            state = optimizer.state.get(parameter, {})
-            count = _plain(state.get("step")) if state else 0
-            held += [Optimized(parameter, settings, state, count and int(count))] * parameter.requires_grad
-    return held
-
-
-def _plain(value: Any) -> Any:
-    """A number, or a list of them. None for all else."""
-    if isinstance(value, (list, tuple)):
-        return None if None in (parts := list(map(_plain, value))) else parts
-    if hasattr(value, "item") and getattr(value, "ndim", None) in (0, 1) and len(value.reshape(-1)) == 1:
-        return value.item()
-    return value if isinstance(value, (bool, int, float)) else None

@@ -17,7 +17,7 @@ from ..choices import Choices
 from ..doubles import results_of
 from ..schemas import Schema, schema_of
 from ..shadows import dtype_name
-from ..tensors import tensors_in, to_array, unreadable
+from ..tensors import is_on_meta, tensors_in, to_array, unreadable
 from .access import TorchAccess
 from .collectives import communicate
 
@@ -48,7 +48,7 @@ class Ops:
             return run()
         arguments = schema.bind(args, kwargs)
         tensors = tensors_in(arguments.values())
-        if any(tensor.is_meta for tensor in tensors) or str(arguments.get("device")) == "meta":
+        if is_on_meta(tensors, arguments):
             return run()
         if any(map(unreadable, tensors)):
             return self._unshadowed(schema, arguments, run())
