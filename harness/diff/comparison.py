@@ -12,15 +12,11 @@ from .loop import loss_factor
 from .precision import lost_precision_finding
 from .recording import Ending, Recording
 from .rounding import SINGLE, Rounding
+from .settings import settings_finding
 from .start import Start, offer_roundings, start_finding, unpaired_finding
+from .state import offer_restart, state_finding
 from .step import SIDES, Side, Step
-from .updates import (
-    between_steps_finding,
-    offer_restart,
-    settings_finding,
-    state_finding,
-    update_finding,
-)
+from .updates import between_steps_finding, update_finding
 from .weights import held_by
 
 

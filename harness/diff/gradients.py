@@ -5,7 +5,8 @@ import math
 from harness.results import Finding
 from parity_recorder.meeting.events import Clip, Sketch, Update
 
-from .data import data_finding, offer_excuses, random_finding
+from .data import data_finding, offer_excuses
+from .draws import random_finding
 from .loop import common_factor, loop_finding, loss_factor
 from .passes import Passes
 from .rounding import SINGLE, Compared, distance

@@ -1,12 +1,25 @@
-"""Asks the catalogue whether one side's optimizer follows a listed variant of its rule."""
+"""The rule that an optimizer follows: its settings, and the catalogue's variant of it that one side computes."""
+
+from typing import Any
 
 import numpy as np
 
 from harness.ops import RULES, Rule
 from harness.ops.arrays import HostArray
+from parity_recorder.meeting.events import Update
 
 from .rounding import Compared, norm
 from .step import SIDES, Side, Step
+
+_SCHEDULED = ("max_lr", "min_lr", "base_momentum", "max_momentum", "swa_lr")
+"""What a schedule keeps in a parameter group."""
+
+
+def rule_settings(update: Update) -> dict[str, Any]:
+    settings = {name: value for name, value in update.settings.items() if name not in _SCHEDULED}
+    if settings["type"] == "adamw" and not settings.get("weight_decay"):
+        settings["type"] = "adam"
+    return settings
 
 
 def rule_cause(step: Step, wrong: list[Compared]) -> tuple[str, str] | None:

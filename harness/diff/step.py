@@ -104,6 +104,15 @@ class Step:
     def updates(self, match: Match) -> tuple[Update | None, Update | None]:
         return self.sides[0].update(match.name(0)), self.sides[1].update(match.name(1))
 
+    def trained(self) -> list[tuple[Match, Update, Update]]:
+        """The weights that both optimizers hold, and that have a gradient on either side."""
+        pairs = ((match, *self.updates(match)) for match in self.matches)
+        return [
+            (match, ours, theirs)
+            for match, ours, theirs in pairs
+            if ours and theirs and (ours.gradient or theirs.gradient)
+        ]
+
     def sites(self, pick: Callable[[Side], Site | None]) -> Sites:
         return pick(self.sides[0]), pick(self.sides[1])
 

@@ -14,7 +14,8 @@ from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, told_apart, up
 from .draws import Pool
 from .dropout import dropout_findings
 from .faults import KernelFaults
-from .passes import How, Outcome
+from .outcomes import Outcome
+from .passes import How
 from .runs import Outcomes, Runs, Traces
 from .slips import Placed, Slips, beyond_constants, forward_differences, subtle_settings
 from .wording import both, node_name

@@ -11,7 +11,8 @@ from harness.ops.dtypes import FLOATS
 from harness.results import Finding
 from harness.support.text import listed
 
-from .passes import How, Outcome, still_random
+from .outcomes import Outcome
+from .passes import How, still_random
 from .runs import Runs
 from .weights import jittered
 

@@ -14,8 +14,9 @@ from harness.ops.arrays import HostArray
 
 from .arguments import Batch
 from .draws import Pool
+from .outcomes import Outcome, Seen
 from .outputs import link_outputs
-from .passes import How, Keeping, Outcome, Pass, Seen, Side
+from .passes import How, Keeping, Pass, Side
 from .structure import comparable
 from .weights import Weights, narrowest, starts
 

@@ -15,7 +15,8 @@ from harness.ops.arrays import HostArray
 from harness.results import Finding
 
 from .alternatives import alternatives
-from .passes import How, Keeping, Outcome, still_random
+from .outcomes import Outcome
+from .passes import How, Keeping, still_random
 from .runs import Outcomes, Runs, Traces
 from .wording import both, node_name
 

@@ -1,0 +1,58 @@
+"""What one pass of one side gives."""
+
+from dataclasses import dataclass, field
+
+from harness.ops.arrays import HostArray
+from parity_recorder.events import Value
+
+from .draws import Draws
+from .layers import Layers
+from .recorded import Excuses
+
+
+@dataclass
+class Seen:
+    shadow: HostArray | None
+    error: float = 0.0
+    value: int | None = None
+    real: HostArray | None = None
+
+    @property
+    def array(self) -> HostArray:
+        found = self.real if self.shadow is None else self.shadow
+        assert found is not None
+        return found
+
+
+@dataclass
+class Outcome:
+    draws: Draws
+    outputs: dict[str, Seen] = field(default_factory=dict)
+    opaque: list[str] = field(default_factory=list)
+    seeded: list[str] = field(default_factory=list)
+    loss: Seen | None = None
+    gradients: dict[str, Seen] = field(default_factory=dict)
+    """By the name of a weight, or the label of an input."""
+    buffers: dict[str, Seen] = field(default_factory=dict)
+    values: dict[int, Value] = field(default_factory=dict)
+    gaps: dict[str, str] = field(default_factory=dict)
+    dtypes: set[str] = field(default_factory=set)
+    """Those of its matrix products, and of a function's results."""
+    layers: Layers | None = None
+    excuses: Excuses | None = None
+    changed_choices: int = 0
+    other_leaves: int = 0
+    error: Exception | None = None
+    finished_forward: bool = False
+    ran_backward: bool = True
+
+    @property
+    def error_text(self) -> str:
+        return f"{type(self.error).__name__}: {' '.join(str(self.error).split())[:400]}"
+
+    @property
+    def everything(self) -> dict[tuple[str, str], Seen]:
+        """By kind and name."""
+        kinds = {"output": self.outputs, "loss": {"": self.loss} if self.loss else {}}
+        kinds |= {"buffer": self.buffers, "gradient": self.gradients}
+        return {(kind, name): seen for kind, each in kinds.items() for name, seen in each.items()}
