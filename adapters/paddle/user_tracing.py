@@ -36,7 +36,7 @@ def floats_in(value: Any) -> list[Tensor]:
 
 
 @dataclass
-class Reading:
+class BegunCall:
     """A call that has begun."""
 
     op: str
@@ -54,7 +54,7 @@ class PaddleTracer:
             tracing.corrections,
         )
         self._sites, self._keys, self._numbers = sites, ByIdentity[tuple[int, str]](), itertools.count()
-        self._readers: dict[int, list[Reading]] = {}
+        self._readers: dict[int, list[BegunCall]] = {}
         self._hooked: set[int] = set()
         self._gradients: dict[int, int] = {}
         self._is_backward = False
@@ -82,7 +82,7 @@ class PaddleTracer:
             tensor._register_grad_hook(functools.partial(self._arrives, number))
         return number
 
-    def begin(self, function: Function, args: Any, kwargs: dict[str, Any]) -> Reading:
+    def begin(self, function: Function, args: Any, kwargs: dict[str, Any]) -> BegunCall:
         given, site = named(function, args, kwargs) or {}, self._site()
         tensors = floats_in((args, kwargs))
         operands = {}
@@ -91,13 +91,13 @@ class PaddleTracer:
             operands = {name: widened(to_array(each)) for name, each in whole.items()}
         scalars = {name: plain(each) for name, each in given.items() if not instances(paddle.Tensor, each)}
         inputs = [self.id_of(each, site) for each in tensors if each._numel()]
-        reading = Reading(function.name, site, inputs, scalars, operands)
+        reading = BegunCall(function.name, site, inputs, scalars, operands)
         for number in inputs:
             self._readers.setdefault(number, []).append(reading)
         self._target = args[0] if function.name.endswith(("__setitem__", "set_value")) else None
         return reading
 
-    def computed(self, reading: Reading, result: Any) -> Any:
+    def computed(self, reading: BegunCall, result: Any) -> Any:
         """Gives the result to go on with."""
         corrected = {}
         for tensor in floats_in(self._target if result is None else result):
@@ -113,7 +113,7 @@ class PaddleTracer:
     def replaced(self, result: Tensor, other: Tensor) -> Tensor:
         """The catalogue's maths takes the place of a function's result."""
         number = self.id_of(result)
-        reading = Reading("stand_in", self._site(), [number], {}, {})
+        reading = BegunCall("stand_in", self._site(), [number], {}, {})
         self._readers.setdefault(number, []).append(reading)
         return self.computed(reading, other)
 

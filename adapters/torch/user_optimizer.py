@@ -10,7 +10,7 @@ import torch
 from harness.adapter import HostArray
 from harness.adapter.models import Observed, Optimizer, Settings, Stepped, Tensor, Watch, plain_settings
 from harness.errors import InputError
-from parity_recorder.torch.compared import Compared
+from parity_recorder.torch.compared import ComparedSession
 from parity_recorder.torch.tensors import to_array
 
 from .user_run import array_of, filled_like, session_for
@@ -37,7 +37,7 @@ class TorchOptimizer(Optimizer):
         groups = {id(tensor): group for group in optimizer.param_groups for tensor in group["params"]}
         self._groups = {name: groups[id(tensor)] for name, tensor in tensors.items() if id(tensor) in groups}
         self._sparse = {id(each.weight) for each in root.modules() if getattr(each, "sparse", False) is True}
-        self._session: Compared | None = None
+        self._session: ComparedSession | None = None
 
     def settings(self, name: str) -> Settings | None:
         if name not in self._groups:

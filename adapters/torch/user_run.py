@@ -10,7 +10,7 @@ import torch
 from harness.adapter import HostArray
 from harness.adapter.models import Given, Observed, Run, Tensor, Watch
 from parity_recorder.events import Site
-from parity_recorder.torch.compared import Compared
+from parity_recorder.torch.compared import ComparedSession
 from parity_recorder.torch.schemas import Schema
 from parity_recorder.torch.shadows import is_inexact
 from parity_recorder.torch.tensors import graph_nodes, to_array, unreadable
@@ -52,8 +52,8 @@ class _Nowhere:
         pass
 
 
-def session_for(watch: Watch, session: Compared | None = None) -> Compared:
-    session = session or Compared(_Nowhere(), watch.orders)
+def session_for(watch: Watch, session: ComparedSession | None = None) -> ComparedSession:
+    session = session or ComparedSession(_Nowhere(), watch.orders)
     session.sink, session.calls.judged = watch.judge or _Nowhere(), watch.judged if watch.judge else None
     session.common_dtype = watch.common_dtype
     session.calls.shadows.on_gap = watch.on_gap

@@ -17,7 +17,7 @@ from harness.support.current_test import current_test
 from parity_recorder.attaching import FRAMEWORKS, recorder_class, when_imported
 from parity_recorder.events import Begin, Hello, Tensor
 
-from .cases import Suite, write_failed
+from .cases import CaseCollector, write_failed
 from .command import case_info
 from .program import ProgramAudit, orders_for
 
@@ -84,7 +84,7 @@ def audited(
     if steps is not None and steps < 1:
         raise InputError(f"steps must be at least 1, not {steps}")
     audit = ProgramAudit(KnownDifferences.load(map(Path, known)), [allow] if isinstance(allow, str) else allow)
-    suite = None if cases is None else Suite(audit.calls, Path(cases))
+    suite = None if cases is None else CaseCollector(audit.calls, Path(cases))
     caller = sys._getframe(2)
     origin = current_test() or f"{caller.f_code.co_filename}:{caller.f_lineno}"
     block = Audited()

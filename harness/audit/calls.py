@@ -56,7 +56,7 @@ def _op_name(claims: list[Claim | UpdateClaim]) -> str | None:
     return None if others or main.name == "identity" else main.name
 
 
-class Calls:
+class CallJudge:
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
         self._audits: dict[tuple[Dtype, str, tuple[str, ...]], Audit] = {}

@@ -19,7 +19,7 @@ from harness.shrink.files import numbered
 from harness.support import staging
 from harness.support.yaml_text import case_text
 
-from .calls import Calls
+from .calls import CallJudge
 from .documents import CaseDraft, draft_of, signature
 
 FAILED_FOLDER = "failing-calls"
@@ -72,7 +72,7 @@ def _is_free(path: Path, content: bytes) -> bool:
     return not os.path.lexists(path) or (path.is_file() and path.read_bytes() == content)
 
 
-def write_failed(calls: Calls, out: Path) -> None:
+def write_failed(calls: CallJudge, out: Path) -> None:
     """Each finding that is not excused gets a case, and names it."""
     folder = out / FAILED_FOLDER
     for defect in calls.defects:
@@ -89,10 +89,10 @@ def write_failed(calls: Calls, out: Path) -> None:
         finding.message += f" A case cannot hold this call: {problem}" if problem else f" The call is the case {path}."
 
 
-class Suite:
+class CaseCollector:
     """Collects every distinct call."""
 
-    def __init__(self, calls: Calls, folder: Path) -> None:
+    def __init__(self, calls: CallJudge, folder: Path) -> None:
         """Raises `InputError` at once if the folder cannot be written."""
         with _writing(folder):
             pass

@@ -13,7 +13,7 @@ from harness.ops.dtypes import FLOATS
 from harness.results import Finding, Phase, Result
 from parity_recorder.events import Backward, Begin, End, Hello, Note, Orders, Skipped, Step, Stopped, Unseen
 
-from .calls import Calls
+from .calls import CallJudge
 from .not_finite import NotFinite
 from .reading import array_of, defined_ops, kernel_table
 from .recorded import check_allowed, explain, reword_for_a_call
@@ -49,7 +49,7 @@ class ProgramAudit:
         check_allowed(record, allowed)
         self._record, self._allowed = record, allowed
         self.tally, self._remarks, self._replicas = Tally(), Remarks(), Replicas()
-        self.calls = Calls(self.tally)
+        self.calls = CallJudge(self.tally)
         self.processes: dict[Hashable, Process] = {}
         self._devices: dict[str, None] = {}
 

@@ -46,7 +46,7 @@ def command(
     COMMAND is anything that starts Python, such as `python train.py`, `python -m pkg.train` or `torchrun ...`.
     A script with no optimizer is judged to its end.
     """
-    from harness.audit.cases import Suite, write_failed
+    from harness.audit.cases import CaseCollector, write_failed
     from harness.audit.command import audit_command, case_info
     from harness.audit.program import ProgramAudit, orders_for
     from harness.cli._programs import finish, progress
@@ -55,7 +55,7 @@ def command(
 
     audit = ProgramAudit(KnownDifferences.load(known), allow)
     check_writable(out)
-    suite = cases and Suite(audit.calls, cases)
+    suite = cases and CaseCollector(audit.calls, cases)
 
     def state() -> str:
         return f"step {min(audit.steps + 1, steps)} of {steps}, {audit.tally.calls:,} calls judged"

@@ -4,7 +4,7 @@ It knows no models and no processes. A run is a `Trace` of plain data.
 """
 
 from .findings import maths_finding, precision_finding
-from .maths import Difference, differences
+from .maths import Mismatch, differences
 from .trace import Quantity, Trace
 
-__all__ = ["Difference", "Quantity", "Trace", "differences", "maths_finding", "precision_finding"]
+__all__ = ["Mismatch", "Quantity", "Trace", "differences", "maths_finding", "precision_finding"]

@@ -9,7 +9,7 @@ from parity_recorder.events import Value
 
 from .causes import Names, cause_of, is_inside
 from .matching import Ends
-from .maths import Difference, total_size
+from .maths import Mismatch, total_size
 from .placing import Origin, Stretch
 from .precision import Shortfall, jump_behind
 from .relations import simple_cause
@@ -22,7 +22,7 @@ _KINDS: dict[Kind, str] = {"output": "the outputs", "loss": "the loss", "gradien
 _KINDS |= {"buffer": "the buffers", "update": "the updates"}
 
 
-def ends_of(reference: Trace, other: Trace, found: Collection[Difference]) -> Ends:
+def ends_of(reference: Trace, other: Trace, found: Collection[Mismatch]) -> Ends:
     """An integer result is no value, so the last one of the forward pass stands for it."""
     ends = []
     for trace in (reference, other):
@@ -32,7 +32,7 @@ def ends_of(reference: Trace, other: Trace, found: Collection[Difference]) -> En
     return ends[0], ends[1]
 
 
-def sizes(reference: Trace, found: list[Difference]) -> str:
+def sizes(reference: Trace, found: list[Mismatch]) -> str:
     """A sentence, with a space before it."""
     kinds = [kind for kind in _KINDS if any(each.kind == kind for each in reference.quantities.values())]
     totals = {kind: total_size(reference, found, kind) for kind in kinds}
@@ -82,7 +82,7 @@ def _call_number(side: Stretch, path: str | None) -> str:
     return f", call {max(sum(number <= reached for number in calls), 1)} of {len(calls)}" if len(calls) > 1 else ""
 
 
-def maths_finding(origin: Origin, found: list[Difference], step: int = 0, names: Names = NAMES) -> Finding:
+def maths_finding(origin: Origin, found: list[Mismatch], step: int = 0, names: Names = NAMES) -> Finding:
     """For differences of one pass. It lacks their sizes."""
     ours, theirs = origin.sides
     worst = max(found, key=lambda each: each.ratio)
@@ -151,7 +151,7 @@ def _between(finding: Finding, origin: Origin, owner: str | None, names: Names) 
     return f"between {start or 'the input'} and {end or result}"
 
 
-def _missing(origin: Origin, found: list[Difference]) -> tuple[int, str, str] | None:
+def _missing(origin: Origin, found: list[Mismatch]) -> tuple[int, str, str] | None:
     """The side that lacks a gradient, where it is cut off, and the gradient. The one nearest to the loss counts."""
     trace = origin.other.trace
     for side in (1, 0):

@@ -20,7 +20,7 @@ _CHUNK = 1 << 16
 
 
 @dataclass(frozen=True)
-class Difference:
+class Mismatch:
     name: str
     kind: Kind
     size: float
@@ -83,7 +83,7 @@ def _groups(ours: HostArray | None, theirs: HostArray | None) -> Iterator[tuple[
     yield from ((ours[chosen], theirs[chosen]) for chosen in (large, ~large))
 
 
-def differences(reference: Trace, other: Trace, stored: str = FLOAT32.name) -> list[Difference]:
+def differences(reference: Trace, other: Trace, stored: str = FLOAT32.name) -> list[Mismatch]:
     """The quantities whose shadows are further apart than float64 explains.
 
     `stored` is the dtype of what the sides may have rounded, each in its own way, before they ran.
@@ -112,7 +112,7 @@ def differences(reference: Trace, other: Trace, stored: str = FLOAT32.name) -> l
                     apart / (rounding * max(size, reach, floor / 1e3) + noise or 1e-300) for apart, size in parts
                 )
                 whole = norm(ours.shadow) or norm(theirs.shadow) or 1.0
-                found.append(Difference(name, ours.kind, error / whole, math.inf if is_count else ratio))
+                found.append(Mismatch(name, ours.kind, error / whole, math.inf if is_count else ratio))
     return found
 
 
@@ -121,7 +121,7 @@ def _terms(quantity: Quantity, trace: Trace) -> float:
     return quantity.error / trace.unit if math.isfinite(quantity.error) else 0.0
 
 
-def total_size(reference: Trace, found: list[Difference], kind: Kind) -> float:
+def total_size(reference: Trace, found: list[Mismatch], kind: Kind) -> float:
     """Of all quantities of a kind together."""
     sizes = {name: norm(each.shadow) for name, each in reference.quantities.items() if each.kind == kind}
     whole = math.hypot(*sizes.values())

@@ -15,8 +15,8 @@ from parity_recorder.dtypes import UNITS
 from parity_recorder.meeting.events import Asking
 
 from .capturing import Capture, Watch, meeting_orders
-from .comparison import Comparison
-from .gifts import Gifts
+from .comparison import RecordingComparison
+from .gifts import Giver
 from .recording import Recording, Writer, disk_errors, is_recording
 from .rounding import SINGLE
 from .start import MOST_SEARCHED, Search, Start, lined_up, paired
@@ -83,7 +83,7 @@ class Diff(contextlib.ExitStack):
         self._skip_alike()
         start = self._line_up() if all(map(len, self._both)) else Start([])
         self.state = "comparing"
-        comparison = Comparison(self._both, start, self._options.steps, self._options.same_weights)
+        comparison = RecordingComparison(self._both, start, self._options.steps, self._options.same_weights)
         result = comparison.result(name)
         if result.status == "pass" and self._options.needs_all_steps and comparison.is_short:
             result.reason = f"{self._options.steps} steps were asked for, and a recording ends before that."
@@ -131,7 +131,7 @@ class Diff(contextlib.ExitStack):
         words, options = self._sides[side], self._options
         assert isinstance(words, list)
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="parity-")))
-        gifts = Gifts(self._recordings[0], folder / "gifts", options.same_weights, options.same_data) if side else None
+        gifts = Giver(self._recordings[0], folder / "gifts", options.same_weights, options.same_data) if side else None
         orders = meeting_orders(steps + len(self._skips))
         orders.calls, orders.skip, orders.gifts = False, self._skips, str(gifts.folder) if gifts else None
         orders.restart_after = restart_after

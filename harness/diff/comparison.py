@@ -20,7 +20,7 @@ from .updates import between_steps_finding, update_finding
 from .weights import held_by
 
 
-class Comparison:
+class RecordingComparison:
     def __init__(
         self, recordings: tuple[Recording, Recording], start: Start, steps: int, is_given: bool = False
     ) -> None:

@@ -14,7 +14,7 @@ from .recording import Recording
 from .weights import Match, held_by, pairings
 
 
-class Gifts:
+class Giver:
     def __init__(self, reference: Recording, folder: Path, same_weights: bool, same_data: bool) -> None:
         """Without `same_weights`, a weight that is the reference's in another precision only starts from its shadow."""
         self._reference, self.folder, self._overwrites = reference, folder, same_weights

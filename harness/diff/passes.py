@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.compare import Difference, Quantity, Trace, maths_finding
+from harness.compare import Mismatch, Quantity, Trace, maths_finding
 from harness.compare.matching import by_rows
 from harness.compare.placing import Origin, place
 from harness.compare.trace import LOSS, Kind, op_name
@@ -195,7 +195,7 @@ class Passes:
     def _named(self, origin: Origin, name: str, kind: Kind, layer: str | None = None) -> Finding:
         for side in origin.sides:
             side.trace.quantities[name] = Quantity(kind, np.zeros(1), layer=layer)
-        finding = maths_finding(origin, [Difference(name, kind, 1.0, math.inf)], self._step.number, NAMES)
+        finding = maths_finding(origin, [Mismatch(name, kind, 1.0, math.inf)], self._step.number, NAMES)
         is_in_loss = all(side.first.site.module == LOSS for side in origin.sides if side.first)
         if (is_in_loss or not self._is_cut_alike) and finding.variant in ("shape", "table"):
             finding.message = finding.message.removesuffix(f": {finding.cause}.") + "."

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.adapter.models import Given
-from harness.compare import Difference, differences
+from harness.compare import Mismatch, differences
 from harness.compare.findings import NAMES
 from harness.compare.placing import Origin
 from harness.compare.relations import Cause, factor_between
@@ -23,7 +23,7 @@ _KINKED = re.compile(r"relu|threshold|abs|sgn|sign|clamp|clip|max(imum|_|$)|min(
 _MOST_DOUBTS = 3
 
 
-def told_apart(runs: Runs, outcomes: Outcomes, wrong: list[Difference]) -> tuple[Runs, str] | None:
+def told_apart(runs: Runs, outcomes: Outcomes, wrong: list[Mismatch]) -> tuple[Runs, str] | None:
     """Weights that start out equal, such as layer scales, are told apart only by their gradients."""
     pairing, names = runs.pairing, {each.name for each in wrong}
     doubted = [pair.match for pair in pairing.pairs if f"{pair.port}.grad" in names and pair.match in pairing.matches]
@@ -71,7 +71,7 @@ def redrawn(outcomes: Outcomes) -> Cause | None:
     )
 
 
-def upstream_ignored(how: How, outcomes: Outcomes, traces: Traces, wrong: list[Difference]) -> Cause | None:
+def upstream_ignored(how: How, outcomes: Outcomes, traces: Traces, wrong: list[Mismatch]) -> Cause | None:
     """One side's gradients lack the factor that was fed to the one scalar result."""
     ours = outcomes[0]
     if not ours.loss and [ours.outputs[label].array.size for label in ours.seeded] != [1]:

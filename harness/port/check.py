@@ -17,10 +17,10 @@ from harness.store import check_writable
 from harness.store.joining import add_to_report
 
 from .arguments import batches_of, for_both, training_flag
-from .comparison import Comparison, Request
+from .comparison import ModelComparison, Request
 from .description import calling_command, inputs_of, modules_of, weight_pairs
 from .origin import origin_of_call
-from .recorded import Record
+from .recorded import RecordedDifferences
 from .saving import write_weights
 from .scope import scope_of
 from .weights import usual_dtype
@@ -115,17 +115,17 @@ def check_parity(
     steps = steps or (_TRAINING_STEPS if optimizer is not None and batches is None else len(data))
     optimizers = None if optimizer is None else for_both("optimizer", optimizer)
     files = [Path(known)] if isinstance(known, str | PathLike) else list(map(Path, known))
-    record = Record(files, [allow] if isinstance(allow, str) else list(allow))
+    record = RecordedDifferences(files, [allow] if isinstance(allow, str) else list(allow))
     training = training_flag(mode)
     request = Request((reference, port), data, steps, record, losses, optimizers, training, pairs or {}, copy_weights)
     if out is not None:
         check_writable(Path(out))
     # Every pass would repeat the frameworks' warnings, and a slip may well give NaN.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        comparison = Comparison(request)
+        comparison = ModelComparison(request)
         result = _result(comparison, name)
         if _differs_at_padding_alone(comparison, result):
-            comparison = Comparison(replace(request, losses=(itemgetter("loss"),) * 2))
+            comparison = ModelComparison(replace(request, losses=(itemgetter("loss"),) * 2))
             comparison.note("the output's own loss was taken as the loss")
             result = _result(comparison, name)
     for finding in result.findings if not strict else ():
@@ -154,7 +154,7 @@ def assert_parity(reference: Any, port: Any, inputs: Any = None, *, strict: bool
     return result
 
 
-def _differs_at_padding_alone(comparison: Comparison, result: Result) -> bool:
+def _differs_at_padding_alone(comparison: ModelComparison, result: Result) -> bool:
     """And the models return a loss, which may not read those positions."""
     first = comparison.first
     has_own_loss = first is not None and all("['loss']" in each.outputs and not each.loss for each in first.outcomes)
@@ -171,7 +171,7 @@ def _verdict(findings: list[Finding]) -> tuple[Status, str | None]:
     return ("known", findings[0].message) if findings else ("pass", None)
 
 
-def _result(comparison: Comparison, name: str | None) -> ParityResult:
+def _result(comparison: ModelComparison, name: str | None) -> ParityResult:
     findings: list[Finding] = []
     try:
         findings = merged(comparison.findings())
@@ -202,7 +202,7 @@ def _result(comparison: Comparison, name: str | None) -> ParityResult:
     )
 
 
-def _case_info(comparison: Comparison, origin: str) -> CaseInfo:
+def _case_info(comparison: ModelComparison, origin: str) -> CaseInfo:
     ours, theirs = (f"{model.layers[0].title} ({model.framework} {model.version})" for model in comparison.models)
     return CaseInfo(
         description=f"The port {theirs} against the reference {ours}.",

@@ -18,9 +18,9 @@ from . import structure
 from .arguments import Batch
 from .faults import KernelFaults
 from .framework import framework_of, model_class
-from .kernels import Kernels
+from .kernels import KernelAudit
 from .passes import How, Pass, Side
-from .recorded import Record
+from .recorded import RecordedDifferences
 from .runs import Runs
 from .step import Step
 from .updates import Updates
@@ -34,7 +34,7 @@ class Request:
     models: tuple[Any, Any]
     batches: Sequence[tuple[Batch, Batch]]
     steps: int
-    record: Record
+    record: RecordedDifferences
     losses: tuple[Any, Any] = (None, None)
     optimizers: tuple[Any, Any] | None = None
     training: bool | None = None
@@ -42,7 +42,7 @@ class Request:
     copy_weights: bool = True
 
 
-class Comparison:
+class ModelComparison:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.sides = self._side(0), self._side(1)
@@ -77,7 +77,7 @@ class Comparison:
                 "give loss as a pair: the reference's, then the port's"
             )
         model = kind(request.models[side], request.training)
-        return Side(name, model, loss, Kernels(model.framework, model.version), request.record)
+        return Side(name, model, loss, KernelAudit(model.framework, model.version), request.record)
 
     def note(self, note: str) -> None:
         self.notes += [note] * (note not in self.notes)

@@ -12,7 +12,7 @@ _FEWEST = 8
 
 
 @dataclass
-class Pool:
+class SharedDraws:
     """The first side's draws: by kind, by size, and by how many such came before."""
 
     draws: dict[tuple[str, int, int], HostArray] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Pool:
 class Draws:
     """Those of one pass."""
 
-    def __init__(self, pool: Pool | None) -> None:
+    def __init__(self, pool: SharedDraws | None) -> None:
         """Without a pool, each draw stays as it is."""
         self._pool = pool
         self._earlier: list[tuple[str, HostArray, HostArray | None]] = []

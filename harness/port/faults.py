@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from harness.audit.recorded import reword_for_a_call
-from harness.compare import Difference
+from harness.compare import Mismatch
 from harness.compare.findings import NAMES, node_name, sizes
 from harness.compare.relations import factor_between, simple_cause
-from harness.known import difference
+from harness.known.difference import Difference
 from harness.ops.dtypes import FLOATS
 from harness.referee.defects import Defect
 from harness.results import Finding, Remark
@@ -19,7 +19,7 @@ from .runs import Outcomes, Runs, Traces
 
 _ROUNDINGS = 8
 HALVES = [name for name, dtype in FLOATS.items() if dtype.is_half]
-Fault = tuple[int, Defect, difference.Difference | None]
+Fault = tuple[int, Defect, Difference | None]
 
 
 class KernelFaults:
@@ -48,7 +48,7 @@ class KernelFaults:
             else:
                 yield side, defect, entry
 
-    def _is_rounding(self, side: int, defect: Defect, entry: difference.Difference | None) -> bool:
+    def _is_rounding(self, side: int, defect: Defect, entry: Difference | None) -> bool:
         """A half-precision kernel may round more often than it should, and stay as near as the training's other ops."""
         units = [
             FLOATS[dtype].unit for op, dtype in self._sides[side].kernels.ops if op in defect.sites and dtype in HALVES
@@ -75,7 +75,7 @@ class KernelFaults:
                 self.variants.add(finding.variant)
         return findings
 
-    def unexplained(self, found: list[Difference], traces: Traces) -> list[Difference]:
+    def unexplained(self, found: list[Mismatch], traces: Traces) -> list[Mismatch]:
         """Without the gradients of a layer whose backward kernel is wrong. Those behind it still count."""
         spoiled = [
             (side, node)
@@ -105,7 +105,7 @@ class KernelFaults:
         cause = simple_cause(theirs, ours, NAMES)
         return (cause.text, cause.key) if cause else (None, None)
 
-    def joined(self, maths: list[Finding], runs: Runs, found: list[Difference], traces: Traces) -> list[Finding]:
+    def joined(self, maths: list[Finding], runs: Runs, found: list[Mismatch], traces: Traces) -> list[Finding]:
         """A difference of the maths that enters at a wrong kernel is that kernel's."""
         findings = list(maths)
         for side, defect, entry in self._own():

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from harness.audit.calls import Calls
+from harness.audit.calls import CallJudge
 from harness.audit.program import orders_for
 from harness.audit.reading import tensors_of
 from harness.audit.recorded import entry_of, is_in_buffers_only
@@ -22,11 +22,11 @@ def recording_orders() -> Orders:
     return dataclasses.replace(orders_for(None), shadow="none")
 
 
-class Kernels:
+class KernelAudit:
     def __init__(self, framework: str, version: str) -> None:
         self._framework, self._version = framework, version
         self.tally = Tally()
-        self.calls = Calls(self.tally)
+        self.calls = CallJudge(self.tally)
         self.kinds: set[Any] = set()
         """The calls that have been judged, by their op, their operands' shapes and dtypes, and their settings."""
         self.ops: set[tuple[str, str]] = set()
@@ -35,7 +35,7 @@ class Kernels:
         self._step = 0
         self._renamed: Callable[[Site], Site] = lambda site: site
 
-    def sink(self, step: int, renamed: Callable[[Site], Site]) -> "Kernels":
+    def sink(self, step: int, renamed: Callable[[Site], Site]) -> "KernelAudit":
         self._step, self._renamed = step, renamed
         self._running.clear()
         return self

@@ -22,7 +22,7 @@ class Dropout:
     takes_output: bool = False
 
 
-class Layers:
+class LayerObserver:
     run: Run
 
     def __init__(self, takes_dropout: bool) -> None:

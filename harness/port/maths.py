@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from harness.compare import Difference, differences, maths_finding
+from harness.compare import Mismatch, differences, maths_finding
 from harness.compare.causes import by_settings
 from harness.compare.findings import NAMES, sizes
 from harness.compare.placing import place
@@ -11,7 +11,7 @@ from harness.results import Finding, Phase
 from harness.support.text import listed
 
 from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, told_apart, upstream_ignored
-from .draws import Pool
+from .draws import SharedDraws
 from .dropout import dropout_findings
 from .faults import KernelFaults
 from .outcomes import Outcome
@@ -46,12 +46,12 @@ class Maths:
             return self._faults.joined(found, self.runs, differing, traces)
         return found
 
-    def _compared(self, outcomes: Outcomes) -> tuple[Traces, list[Difference]]:
+    def _compared(self, outcomes: Outcomes) -> tuple[Traces, list[Mismatch]]:
         traces = self.runs.traces(outcomes)
         found = differences(*traces, self._stored)
         return traces, [self._with_momentum(each, traces) for each in found]
 
-    def _with_momentum(self, found: Difference, traces: Traces) -> Difference:
+    def _with_momentum(self, found: Mismatch, traces: Traces) -> Mismatch:
         """A float64 kernel may keep a momentum in float32, which moves a running mean by its rounding over 1 - m."""
         layer = traces[0].layers.get(traces[0].quantities[found.name].layer or "")
         momentum = layer.settings.get("momentum") if layer and found.kind == "buffer" else None
@@ -83,7 +83,7 @@ class Maths:
         yield from self._buffers(traces, found, explained_only=False)
         yield from self._gradients(how, outcomes, traces, found)
 
-    def _slight(self, how: How, traces: Traces, found: list[Difference]) -> Iterator[Finding]:
+    def _slight(self, how: How, traces: Traces, found: list[Mismatch]) -> Iterator[Finding]:
         """A difference that a stored constant could explain counts only if its cause is found."""
         if not forward_differences(found, self._has_loss):
             return
@@ -100,7 +100,7 @@ class Maths:
                     finding.message += sizes(traces[0], found)
                     yield finding
 
-    def _forward(self, how: How, outcomes: Outcomes, traces: Traces, found: list[Difference]) -> Iterator[Finding]:
+    def _forward(self, how: How, outcomes: Outcomes, traces: Traces, found: list[Mismatch]) -> Iterator[Finding]:
         if not how.excuses and not all(side.model.has_shadow for side in self.runs.sides):
             excusing = replace(how, excuses=True, judges=False)
             if excused := self._faults.excused(self.runs, again := self.runs.both(excusing), sizes(traces[0], found)):
@@ -156,7 +156,7 @@ class Maths:
         masks, uniform = ([bool(each.draws.kinds(kind)) for each in outcomes] for kind in ("mask", "uniform"))
         if uniform[0] != uniform[1] and masks[uniform[0]] and self.runs.pool.keeps_high is None:
             for keeps_high in (True, False):
-                runs = replace(self.runs, pool=Pool(keeps_high=keeps_high))
+                runs = replace(self.runs, pool=SharedDraws(keeps_high=keeps_high))
                 again = runs.both(replace(how, judges=False, backward=False))
                 found = forward_differences(differences(*runs.traces(again), self._stored), self._has_loss)
                 if not again[1].error and not beyond_constants(found):
@@ -190,7 +190,7 @@ class Maths:
                 finding.message += " Both models are in eval mode." * is_eval
                 yield finding
 
-    def _buffers(self, traces: Traces, found: list[Difference], explained_only: bool) -> Iterator[Finding]:
+    def _buffers(self, traces: Traces, found: list[Mismatch], explained_only: bool) -> Iterator[Finding]:
         for each in (each for each in beyond_constants(found) if each.kind == "buffer"):
             ours, theirs = (trace.layers[trace.quantities[each.name].layer or ""] for trace in traces)
             cause = by_settings(ours, theirs, NAMES, ("eps", "batch_first"))
@@ -210,7 +210,7 @@ class Maths:
                 finding.message += f": {finding.cause}." if finding.cause else "."
                 yield finding
 
-    def _cut_off(self, traces: Traces, found: list[Difference], placed: Placed) -> Iterator[Finding]:
+    def _cut_off(self, traces: Traces, found: list[Mismatch], placed: Placed) -> Iterator[Finding]:
         """A missing gradient shows behind any other difference."""
         lacking = [each for each in found if any(trace.quantities[each.name].shadow is None for trace in traces)]
         if lacking := self._faults.unexplained(beyond_constants(lacking), traces):
@@ -219,7 +219,7 @@ class Maths:
         if self.how.backward:
             self._note("the backward pass is compared once the forward pass agrees")
 
-    def _gradients(self, how: How, outcomes: Outcomes, traces: Traces, found: list[Difference]) -> Iterator[Finding]:
+    def _gradients(self, how: How, outcomes: Outcomes, traces: Traces, found: list[Mismatch]) -> Iterator[Finding]:
         wrong = self._faults.unexplained([each for each in beyond_constants(found) if each.kind == "gradient"], traces)
         if not wrong:
             return

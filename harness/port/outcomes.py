@@ -6,12 +6,12 @@ from harness.ops.arrays import HostArray
 from parity_recorder.events import Value
 
 from .draws import Draws
-from .layers import Layers
+from .layers import LayerObserver
 from .recorded import Excuses
 
 
 @dataclass
-class Seen:
+class Measured:
     shadow: HostArray | None
     error: float = 0.0
     value: int | None = None
@@ -27,18 +27,18 @@ class Seen:
 @dataclass
 class Outcome:
     draws: Draws
-    outputs: dict[str, Seen] = field(default_factory=dict)
+    outputs: dict[str, Measured] = field(default_factory=dict)
     opaque: list[str] = field(default_factory=list)
     seeded: list[str] = field(default_factory=list)
-    loss: Seen | None = None
-    gradients: dict[str, Seen] = field(default_factory=dict)
+    loss: Measured | None = None
+    gradients: dict[str, Measured] = field(default_factory=dict)
     """By the name of a weight, or the label of an input."""
-    buffers: dict[str, Seen] = field(default_factory=dict)
+    buffers: dict[str, Measured] = field(default_factory=dict)
     values: dict[int, Value] = field(default_factory=dict)
     gaps: dict[str, str] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
     """Those of its matrix products, and of a function's results."""
-    layers: Layers | None = None
+    layers: LayerObserver | None = None
     excuses: Excuses | None = None
     changed_choices: int = 0
     other_leaves: int = 0
@@ -51,7 +51,7 @@ class Outcome:
         return f"{type(self.error).__name__}: {' '.join(str(self.error).split())[:400]}"
 
     @property
-    def everything(self) -> dict[tuple[str, str], Seen]:
+    def everything(self) -> dict[tuple[str, str], Measured]:
         """By kind and name."""
         kinds = {"output": self.outputs, "loss": {"": self.loss} if self.loss else {}}
         kinds |= {"buffer": self.buffers, "gradient": self.gradients}

@@ -18,12 +18,12 @@ from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOATS
 
 from .arguments import Batch
-from .draws import Draws, Pool
-from .kernels import Kernels, recording_orders
-from .layers import Layers
-from .outcomes import Outcome, Seen
+from .draws import Draws, SharedDraws
+from .kernels import KernelAudit, recording_orders
+from .layers import LayerObserver
+from .outcomes import Measured, Outcome
 from .outputs import returned
-from .recorded import Excuses, Record
+from .recorded import Excuses, RecordedDifferences
 from .sites import Sites
 
 Seeds: TypeAlias = Callable[[Mapping[str, HostArray], list[str]], Mapping[str, HostArray]]
@@ -37,8 +37,8 @@ class Side:
     name: str
     model: Model
     loss: Callable[..., Any] | None
-    kernels: Kernels
-    record: Record
+    kernels: KernelAudit
+    record: RecordedDifferences
 
     @property
     def layers(self) -> dict[str, Layer]:
@@ -87,7 +87,7 @@ class Pass:
     step: int
     how: How
     seeds: Seeds
-    pool: Pool | None = None
+    pool: SharedDraws | None = None
     keeping: Keeping | None = None
     common_dtype: str | None = None
 
@@ -109,7 +109,7 @@ class Pass:
         how, side = self.how, self.side
         outcome, sites = Outcome(Draws(self.pool if how.follows else None)), Sites()
         if how.observes or how.without_dropout or how.excuses:
-            outcome.layers = Layers(how.without_dropout)
+            outcome.layers = LayerObserver(how.without_dropout)
         watch = None if how.is_plain else Watch(recording_orders(), outcome.draws.share, outcome.gaps.__setitem__)
         if watch:
             watch.follows_shadow, watch.common_dtype = how.follows, self.common_dtype
@@ -193,19 +193,19 @@ class Pass:
             raise TypeError(f"the loss must return a tensor, but returned {type(loss).__name__}")
         return loss
 
-    def _seen(self, run: Run, tensor: Any) -> Seen:
+    def _seen(self, run: Run, tensor: Any) -> Measured:
         if isinstance(tensor, np.ndarray):
-            return Seen(None if self.how.is_plain else tensor.copy(), real=tensor.copy())
+            return Measured(None if self.how.is_plain else tensor.copy(), real=tensor.copy())
         real, shadow, value = run.observe(tensor)
         # The loss may change an output in place. A large one is left to that, which is alike on both sides.
         real, shadow = (each.copy() if each is not None and each.size < _LARGE else each for each in (real, shadow))
         return self._measured(Observed(real, shadow, value))
 
-    def _measured(self, observed: Observed) -> Seen:
+    def _measured(self, observed: Observed) -> Measured:
         real, shadow, value = observed
         if real is None or shadow is None:
-            return Seen(shadow, 0.0, value, real)
-        return Seen(shadow, distance(real, shadow), value, real if self.how.keeps_real or real.size == 1 else None)
+            return Measured(shadow, 0.0, value, real)
+        return Measured(shadow, distance(real, shadow), value, real if self.how.keeps_real or real.size == 1 else None)
 
 
 def still_random(side: Side) -> UnsupportedError:
@@ -235,7 +235,7 @@ def _joined(wide: Outcome, real: Outcome, keeps_real: bool) -> Outcome:
         seen.real = array if keeps_real or seen.array.size == 1 else None
     for (kind, name), seen in reals.items():
         if kind == "gradient" and name not in wide.gradients and wide.error is None:
-            wide.gradients[name] = Seen(np.zeros(seen.array.shape), distance(seen.real, None), None, seen.real)
+            wide.gradients[name] = Measured(np.zeros(seen.array.shape), distance(seen.real, None), None, seen.real)
     wide.dtypes = real.dtypes
     for value, other in zip(wide.values.values(), real.values.values(), strict=False):
         if (value.op, value.shape) != (other.op, other.shape):

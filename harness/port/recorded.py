@@ -21,7 +21,7 @@ from harness.ops.definition import Definition, Variant
 from harness.ops.dtypes import FLOAT32
 from harness.results import Finding, Phase
 
-from .layers import Layers
+from .layers import LayerObserver
 
 _Definition = TypeVar("_Definition", bound=Definition)
 _CLOSE = 64 * FLOAT32.unit
@@ -32,7 +32,7 @@ def _shipped() -> KnownDifferences:
     return KnownDifferences.load()
 
 
-class Record:
+class RecordedDifferences:
     def __init__(self, files: Collection[Path], allowed: Collection[str]) -> None:
         self.known = KnownDifferences.load(files) if files else _shipped()
         self._allowed = allowed
@@ -82,7 +82,7 @@ class Excuse:
 class Excuses:
     """Takes recorded differences out of the functions that a model calls, so that they hide no slip."""
 
-    def __init__(self, record: Record, model: Model, layers: Layers) -> None:
+    def __init__(self, record: RecordedDifferences, model: Model, layers: LayerObserver) -> None:
         self._record, self._model, self._layers = record, model, layers
         self.found: list[Excuse] = []
 

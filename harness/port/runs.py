@@ -13,8 +13,8 @@ from harness.compare.units import Piece
 from harness.ops.arrays import HostArray
 
 from .arguments import Batch
-from .draws import Pool
-from .outcomes import Outcome, Seen
+from .draws import SharedDraws
+from .outcomes import Measured, Outcome
 from .outputs import link_outputs
 from .passes import How, Keeping, Pass, Side
 from .structure import comparable
@@ -43,7 +43,7 @@ class Runs:
     tables: Mapping[str, str]
     copies: bool = True
     """Otherwise each side runs with its own weights."""
-    pool: Pool = field(default_factory=Pool)
+    pool: SharedDraws = field(default_factory=SharedDraws)
     unseeded: set[str] = field(default_factory=set)
     """The reference's outputs that the port does not have."""
     links: dict[str, str] = field(default_factory=dict)
@@ -104,7 +104,7 @@ class Runs:
         ours, theirs = outcomes
         traces = self._trace(0, ours), self._trace(1, theirs)
 
-        def add(name: str, kind: Kind, seen: tuple[Seen | None, Seen | None]) -> None:
+        def add(name: str, kind: Kind, seen: tuple[Measured | None, Measured | None]) -> None:
             for trace, each in zip(traces, seen, strict=True):
                 trace.quantities[name] = (
                     Quantity(kind, each.shadow, each.error, each.value) if each else Quantity(kind, None)
@@ -147,7 +147,7 @@ class Runs:
         return narrowest(weights or [given.dtype for given in self.batches[side].inputs.values()])
 
 
-def _add_pair(traces: Traces, name: str, kind: Kind, pair: Pair, seen: tuple[Mapping[str, Seen], ...]) -> None:
+def _add_pair(traces: Traces, name: str, kind: Kind, pair: Pair, seen: tuple[Mapping[str, Measured], ...]) -> None:
     pieces: tuple[Piece, Piece] = pair.reference, pair.port
     found = [each.get(piece.weight.name) for piece, each in zip(pieces, seen, strict=True)]
     for trace, piece, unit, each in zip(traces, pieces, pair.match, found, strict=True) if any(found) else ():

@@ -8,7 +8,7 @@ from harness.compare.findings import NAMES
 from harness.compare.settings import describe_differences, differences
 from harness.support.text import listed
 
-from .comparison import Comparison
+from .comparison import ModelComparison
 from .description import weight_pairs
 from .step import Step
 from .wording import node_name
@@ -17,7 +17,7 @@ _MODES = {True: "train mode", False: "eval mode", None: "no mode"}
 _OF_LAYOUT = ("batch_first", "data_format", "training", "dim", "start_dim", "end_dim")
 
 
-def scope_of(comparison: Comparison, is_green: bool) -> dict[str, str]:
+def scope_of(comparison: ModelComparison, is_green: bool) -> dict[str, str]:
     if (step := comparison.first) is None:
         return {}
     scope = {
@@ -42,7 +42,7 @@ def _by_side(texts: list[str]) -> str:
     )
 
 
-def _precision(comparison: Comparison, step: Step) -> str:
+def _precision(comparison: ModelComparison, step: Step) -> str:
     said = []
     for side, model in enumerate(comparison.models):
         dtype, stored = step.runs.dtype(side, step.outcomes[side]), {each.dtype for each in model.weights.values()}
@@ -52,7 +52,7 @@ def _precision(comparison: Comparison, step: Step) -> str:
     return _by_side(said)
 
 
-def _passes(comparison: Comparison, step: Step) -> str:
+def _passes(comparison: ModelComparison, step: Step) -> str:
     ours, request = step.outcomes[0], comparison.request
     modes = [_MODES[model.layers[0].settings.get("training")] for model in comparison.models]
     quantities = Counter(each.kind for each in step.runs.traces(step.outcomes)[0].quantities.values())
@@ -68,7 +68,7 @@ def _passes(comparison: Comparison, step: Step) -> str:
     return ", ".join(parts) + steps
 
 
-def _weights(comparison: Comparison, step: Step) -> str:
+def _weights(comparison: ModelComparison, step: Step) -> str:
     if not step.runs.copies:
         return "they do not pair, so each side ran with its own, and their gradients were not compared"
     pairs = comparison.pairing.pairs
@@ -118,7 +118,7 @@ def _gaps(step: Step) -> str:
     return f"{'; '.join(said)}. So a slip below the rounding of {'/'.join(dtypes)} is missed" if said else ""
 
 
-def _kernels(comparison: Comparison) -> str:
+def _kernels(comparison: ModelComparison) -> str:
     counts = [f"{side.kernels.tally.calls:,} calls" for side in comparison.sides]
     return (
         f"the referee judged {_by_side(counts)}: the first small call of each kind, and each whose result is further"
@@ -126,7 +126,7 @@ def _kernels(comparison: Comparison) -> str:
     )
 
 
-def _plain_runs(comparison: Comparison, step: Step) -> str:
+def _plain_runs(comparison: ModelComparison, step: Step) -> str:
     kinds = dict.fromkeys("with gradients" if how.with_gradients else "without gradients" for how in step.plain_runs)
     said = [f"each side also ran with nothing attached, {' and '.join(kinds)}"] * bool(kinds)
     for name, model in zip(NAMES, comparison.models, strict=True):
@@ -137,7 +137,7 @@ def _plain_runs(comparison: Comparison, step: Step) -> str:
     return "; ".join(said)
 
 
-def _other_settings(comparison: Comparison) -> Iterator[str]:
+def _other_settings(comparison: ModelComparison) -> Iterator[str]:
     ours, theirs = (side.layers for side in comparison.sides)
     pairs: list[tuple[Layer, Layer]] = [(one.layer, other.layer) for one, other in comparison.pairing.matches]
     pairs += [(ours[path], layer) for path, layer in theirs.items() if path in ours and ours[path].title == layer.title]

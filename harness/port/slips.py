@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from harness.compare import Difference, differences, maths_finding
+from harness.compare import Mismatch, differences, maths_finding
 from harness.compare.causes import by_settings, cause_of, is_inside
 from harness.compare.findings import NAMES, ends_of
 from harness.compare.layouts import nearest_layout
@@ -28,12 +28,12 @@ _MOST_ROUNDS, _MOST_READINGS = 8, 32
 _SUBTLE = ("eps", "approximate")
 
 
-def forward_differences(found: list[Difference], has_loss: bool) -> list[Difference]:
+def forward_differences(found: list[Mismatch], has_loss: bool) -> list[Mismatch]:
     """With a loss, the outputs count only through it."""
     return [each for each in found if each.kind == ("loss" if has_loss else "output")]
 
 
-def beyond_constants(found: list[Difference]) -> list[Difference]:
+def beyond_constants(found: list[Mismatch]) -> list[Mismatch]:
     return [each for each in found if not each.is_slight]
 
 
@@ -42,7 +42,7 @@ class Placed:
     origin: Origin
     outcomes: Outcomes
     traces: Traces
-    found: list[Difference]
+    found: list[Mismatch]
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Slips:
         if outcomes[1].error is not None:
             last = [number for number, value in traces[1].values.items() if value.op][-1:]
             ends = [each.value for each in ours.outputs.values() if each.value is not None], last
-            found = [Difference("output", "output", np.inf, np.inf)]
+            found = [Mismatch("output", "output", np.inf, np.inf)]
         return Placed(place(*traces, ends, how.backward), outcomes, traces, found)
 
     def _completed(self, placed: Placed, how: How, corrections: dict[int, HostArray]) -> Placed:

@@ -145,7 +145,7 @@ def _rounding(tensor: Any) -> float:
     return float(torch.finfo(tensor.dtype).eps / 2 * (1 if tensor.element_size() < 4 else _WIDE_ROUNDINGS))
 
 
-class Compared(Session):
+class ComparedSession(Session):
     """It may be entered again and again, and keeps its shadows."""
 
     def __init__(self, *args: Any) -> None:

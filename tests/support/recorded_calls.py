@@ -4,7 +4,7 @@ import copy
 
 import torch
 
-from harness.audit.calls import Calls
+from harness.audit.calls import CallJudge
 from harness.audit.reading import defined_ops
 from harness.audit.tally import Tally
 from parity_recorder.events import Begin, End, Orders
@@ -45,7 +45,7 @@ def recorded(function, dtype=torch.float32, seed=0):
 
 def judged(*calls):
     """The findings, and the tally."""
-    referee = Calls(tally := Tally())
+    referee = CallJudge(tally := Tally())
     for begin, end in calls:
         referee.judge("torch", begin, end)
     return [defect.finding for defect in referee.defects], tally
