@@ -14,6 +14,7 @@ import harness
 from harness.audit import AuditError
 from harness.errors import InputError
 from harness.store import read_run
+from support.audits import audit
 
 
 class Net(nn.Module):
@@ -35,15 +36,6 @@ def train(model, steps=2, lr=0.1, optimizer=None):
         optimizer.step()
         optimizer.zero_grad()
     return model
-
-
-def audit(work, **options):
-    try:
-        with harness.audited(**options) as block:
-            work()
-    except AuditError as error:
-        return error.result
-    return block.result
 
 
 def line_of(function, offset=0):

@@ -6,25 +6,20 @@ from pathlib import Path
 
 import pytest
 import torch
-from click.testing import CliRunner
 
 import harness
 from harness.adapter.registry import load_adapter
 from harness.audit import AuditError
 from harness.case import load_cases
-from harness.cli import main
 from harness.errors import InputError
 from harness.verdict import judge
 from support.replaced_kernels import scaled, train
+from support.scripts import parity
 
 STALLED_SUM = """
 import torch
 torch.nn.Embedding(4, 8, dtype=torch.bfloat16)(torch.ones(3000, dtype=torch.int64)).sum().backward()
 """
-
-
-def parity(*words):
-    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
 
 
 def failing_case(out, function, *arguments):

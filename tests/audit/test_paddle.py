@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-import harness
-from harness.audit import AuditError
 from harness.audit.block import DirectSink
 from harness.audit.program import ProgramAudit, orders_for
 from harness.cli import main
 from harness.known.record import KnownDifferences
 from parity_recorder.events import Hello
+from support.audits import audit
 
 paddle = pytest.importorskip("paddle")
 nn, functional, optimizers, kernels = paddle.nn, paddle.nn.functional, paddle.optimizer, paddle._C_ops
@@ -55,15 +54,6 @@ def train(model, optimizer=sgd, steps=2, batch=lambda: paddle.randn([6, 8]), lab
         optimizer.step()
         optimizer.clear_grad()
     return [each.numpy().tobytes() for each in (*model.state_dict().values(), paddle.rand([2]))]
-
-
-def audit(work, **options):
-    try:
-        with harness.audited(**options) as block:
-            work()
-    except AuditError as error:
-        return error.result
-    return block.result
 
 
 def audit_with_the_same_bits(work):

@@ -8,18 +8,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from harness.cli import main
 from harness.diff.recording import Recording
 from harness.store import read_run
+from support.scripts import parity
 
 SAMPLE = Path(__file__).with_name("format_1.parity")
 """Of `python scripts/tiny.py`."""
-
-
-def parity(*words):
-    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
 
 
 def diff(tmp_path, *words):

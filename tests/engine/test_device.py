@@ -19,7 +19,17 @@ from harness.ops.devices import scatter_add
 from harness.verdict.fingerprints import digest
 from parity_adapters import own
 from support import strict_array
-from support.engine_models import Dygraph, Static, adam, assert_same_bits, cnn, images, word_batches, words
+from support.engine_models import (
+    Dygraph,
+    Static,
+    adam,
+    assert_same_bits,
+    assert_two_devices_train_as_two_cpu_places,
+    cnn,
+    images,
+    word_batches,
+    words,
+)
 from support.strict_array import StandIn
 
 
@@ -74,15 +84,7 @@ def test_the_stand_in_offers_only_what_cupy_has():
 @pytest.mark.parametrize("mode", [Dygraph, Static])
 @pytest.mark.parametrize(("model", "batches"), [(cnn, images(4)), (words, word_batches(4))])
 def test_two_devices_train_as_two_cpu_places_and_nothing_comes_to_the_host(mode, model, batches):
-    runs = []
-    for places in (["cpu", "cpu:1"], [StandIn(), StandIn(index=1)]):
-        trainer = mode(model(), adam, batches[0], places)
-        strict_array.reads.clear()
-        trainer.step(*batches[:2])
-        trainer.step(*batches[2:])
-        assert strict_array.reads == []
-        runs.append(trainer.weights())
-    assert_same_bits(*runs)
+    assert_two_devices_train_as_two_cpu_places(mode, model, batches)
 
 
 @pytest.mark.parametrize("mode", [Dygraph, Static])

@@ -13,8 +13,18 @@ from harness.errors import InputError
 from harness.fuzz.models import case_of, random_document
 from harness.ops import OPS, RULES
 from harness.verdict import judge
-from support import strict_array
-from support.engine_models import Dygraph, Static, adam, assert_same_bits, cnn, images, normal, word_batches, words
+from support.engine_models import (
+    Dygraph,
+    Static,
+    adam,
+    assert_same_bits,
+    assert_two_devices_train_as_two_cpu_places,
+    cnn,
+    images,
+    normal,
+    word_batches,
+    words,
+)
 from support.strict_array import StandIn
 
 HALVES = ["bfloat16", "float16"]
@@ -107,15 +117,8 @@ def test_an_inlined_plan_gives_the_bits_of_dygraph(dtype, model, batches):
 @pytest.mark.parametrize("mode", [Dygraph, Static])
 @pytest.mark.parametrize(("model", "batches"), [(cnn, images(4)), (words, word_batches(4))])
 def test_two_devices_train_in_bfloat16_as_two_cpu_places(mode, model, batches):
-    runs, batches = [], batches_in("bfloat16", batches)
-    for places in (["cpu", "cpu:1"], [StandIn(), StandIn(index=1)]):
-        trainer = mode(stored_in("bfloat16", model()), adam, batches[0], places)
-        strict_array.reads.clear()
-        trainer.step(*batches[:2])
-        trainer.step(*batches[2:])
-        assert strict_array.reads == []
-        runs.append(trainer.weights())
-    assert_same_bits(*runs)
+    batches = batches_in("bfloat16", batches)
+    assert_two_devices_train_as_two_cpu_places(mode, lambda: stored_in("bfloat16", model()), batches)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

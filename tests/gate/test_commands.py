@@ -9,10 +9,7 @@ from harness.gate import merge_runs
 from harness.results import CaseInfo, Shard
 from harness.store import read_run
 from support.runs import cell, run_of, save
-
-
-def parity(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+from support.scripts import parity
 
 
 def shard(index, count=2, selection="all", **fields):

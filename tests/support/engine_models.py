@@ -5,6 +5,8 @@ import numpy as np
 from harness import engine
 from harness.engine import functional
 from harness.ops.sparse import dense
+from support import strict_array
+from support.strict_array import StandIn
 
 
 def bits(value):
@@ -116,3 +118,16 @@ def adam(parameters):
 
 def sgd(parameters):
     return engine.SGD(parameters, lr=0.1)
+
+
+def assert_two_devices_train_as_two_cpu_places(mode, model, batches):
+    """And that nothing comes to the host on the way."""
+    runs = []
+    for places in (["cpu", "cpu:1"], [StandIn(), StandIn(index=1)]):
+        trainer = mode(model(), adam, batches[0], places)
+        strict_array.reads.clear()
+        trainer.step(*batches[:2])
+        trainer.step(*batches[2:])
+        assert strict_array.reads == []
+        runs.append(trainer.weights())
+    assert_same_bits(*runs)
