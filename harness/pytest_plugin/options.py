@@ -9,14 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import InputError, unknown_name
-from harness.runner.settings import (
-    DEFAULT_TIMEOUT,
-    DEVICES,
-    Settings,
-    parse_names,
-    parse_pythons,
-    parse_size,
-)
+from harness.runner.settings import DEFAULT_TIMEOUT, DEVICES, Settings, parse_names, parse_pythons, parse_size
 from harness.support.labels import split_label
 
 

@@ -11,11 +11,7 @@ import sys
 import torch
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-    classifier,
-)
+from benchmarks.real_bugs.training import Weights, batches, classifier
 
 
 def train(form: str) -> Weights:

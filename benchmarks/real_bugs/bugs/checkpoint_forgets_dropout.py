@@ -15,10 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-)
+from benchmarks.real_bugs.training import Weights, batches
 
 
 class Net(nn.Module):

@@ -14,11 +14,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-    classifier,
-)
+from benchmarks.real_bugs.training import Weights, batches, classifier
 
 
 def train(form: str) -> Weights:

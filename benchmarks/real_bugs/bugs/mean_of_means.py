@@ -13,11 +13,7 @@ import sys
 import torch
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    language_model,
-    token_batches,
-)
+from benchmarks.real_bugs.training import Weights, language_model, token_batches
 
 
 def train(form: str) -> Weights:

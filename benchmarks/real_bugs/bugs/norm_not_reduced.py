@@ -15,11 +15,7 @@ import sys
 import torch
 from torch import nn
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-    on_two_ranks,
-)
+from benchmarks.real_bugs.training import Weights, batches, on_two_ranks
 
 
 def make(columns: slice) -> nn.ModuleDict:

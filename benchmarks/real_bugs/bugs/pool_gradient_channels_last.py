@@ -14,10 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-)
+from benchmarks.real_bugs.training import Weights, batches
 
 
 def train(form: str) -> Weights:

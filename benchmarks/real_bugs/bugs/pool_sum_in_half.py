@@ -13,10 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-)
+from benchmarks.real_bugs.training import Weights, batches
 
 
 class Video(nn.Module):

@@ -13,12 +13,7 @@ import sys
 import torch
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    CHECKPOINT,
-    Weights,
-    batches,
-    classifier,
-)
+from benchmarks.real_bugs.training import CHECKPOINT, Weights, batches, classifier
 
 
 def train(form: str) -> Weights:

@@ -15,11 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-    classifier,
-)
+from benchmarks.real_bugs.training import Weights, batches, classifier
 
 
 class Noisy(torch.utils.data.Dataset):

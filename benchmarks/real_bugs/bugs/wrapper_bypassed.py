@@ -15,12 +15,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.real_bugs.training import (
-    Weights,
-    batches,
-    classifier,
-    on_two_ranks,
-)
+from benchmarks.real_bugs.training import Weights, batches, classifier, on_two_ranks
 
 
 def work(rank: int, form: str) -> Weights:
