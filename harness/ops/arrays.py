@@ -79,6 +79,12 @@ def may_be_stored(x: Array) -> Array:
     return x if rule is None else rule(x)
 
 
+def handed_on(x: Array) -> Array:
+    """`x`, which one step of a recurrence hands to the next. The referee measures there how errors really grow."""
+    rule = getattr(namespace(x), "handed_on", None)
+    return x if rule is None else rule(x)
+
+
 def sharing_a_rounding(result: Array, part: Callable[[], Array]) -> Array:
     """`result`, a sum whose terms all hold one intermediate that half precision may round.
 

@@ -3,7 +3,7 @@
 import random
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from .arrays import Array, namespace
+from .arrays import Array, handed_on, namespace
 from .definition import Size, variant
 from .op import Call, Gradients, Op, require_float
 from .specs import OBJECT_ELEMENTS, Draw, Proposal, Shape, Slot, Spec, require
@@ -91,6 +91,7 @@ class Recurrent(Op):
             before[time] = state[0]
             from_h = state[0] @ recurrent + weights[f"bias_hh{suffix}"] if self.bias else state[0] @ recurrent
             state, saved[time] = self.step(from_x[:, time], from_h, state)
+            state = tuple(map(handed_on, state))
             after[time] = state[0]
         return namespace(x).stack(after, axis=1), state, (x, before, saved)
 
@@ -103,7 +104,8 @@ class Recurrent(Op):
         for time in reversed(self.times(len(saved), suffix)):
             to_x[time], to_h[time], direct = self.step_back((carried[0] + grad[:, time], *carried[1:]), saved[time])
             hidden = to_h[time] @ weights[f"weight_hh{suffix}"]
-            carried = tuple(map(self.passed_back, (hidden if direct[0] is None else hidden + direct[0], *direct[1:])))
+            earlier = hidden if direct[0] is None else hidden + direct[0], *direct[1:]
+            carried = tuple(handed_on(self.passed_back(each)) for each in earlier)
         projections = {
             "ih": (xp.stack(to_x, axis=1), x),
             "hh": (xp.stack(to_h, axis=1), xp.stack(before, axis=1)),

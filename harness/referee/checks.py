@@ -73,6 +73,8 @@ class Check:
     makes_nan: Callable[[], bool] = lambda: False
     """Whether a node on the way to it has made a NaN or an infinity of finite operands."""
     passes_half: Callable[[], bool] = lambda: False
+    passes_narrower: Callable[[], bool] = lambda: False
+    """Whether a node on the way to it stores less than float64."""
     slack: Array = None
     """The rounding of the parameter that an update is stored in."""
     problem: Problem | None = None
@@ -140,7 +142,7 @@ class Check:
         return measured
 
     def _cap(self, expected: Bounded, hypothesis: Hypothesis) -> Array:
-        if not expected.xp.dtype.wider:
+        if not expected.xp.dtype.wider and not self.passes_narrower():
             return shaken_cap(expected, self.expect, hypothesis, self.operands)
         if (in_order := hypothesis.in_order) not in self._caps:
             truth = self.expect(TRUTH.but(in_order=in_order))

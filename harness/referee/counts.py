@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from harness.results import REASON_TEXTS, Count, Phase, Reason
 
-from .exemptions import VALID
+from .exemptions.valid import VALID
 
 _MOST_LISTED = 8
 _STILL_HELD = frozenset(row.reason for row in VALID) | {Reason.LOST_UPDATE}

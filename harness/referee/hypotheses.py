@@ -125,7 +125,7 @@ class Hypothesis:
     shaken: int = 0
     """With 1, each operand is off by a random part of `SHAKE`, relative to itself. With -1, by the opposite."""
     jitter: int = 0
-    """Each node's results are off by several times their bounds, by this draw. Its negative is the opposite."""
+    """Results of nodes and time steps are off by about their bounds, by this draw. Its negative is the opposite."""
     rounded_arguments: bool = False
     half_arguments: bool = False
     """A half-precision kernel keeps its float arguments, and its tables of constants, in that precision."""
@@ -165,6 +165,8 @@ class Hypothesis:
 TRUTH = Hypothesis()
 SHAKE = 2.0**-26
 _JITTER = 2
+_JITTER_OF_HALF_KERNELS = 0.5
+"""Their bounds take every intermediate as rounded by the most it can be, which is several times what happens."""
 _ONE_MORE_ROUNDING = 0.5
 """A declared op has room for other formulas. To be a cause, the roundings must fit without that."""
 _MOST_SCATTER = 1 / 8
@@ -208,6 +210,8 @@ class Maths:
             conditions.dtype, conditions.constants, hypothesis.worst_case, conditions.tf32 and on_device, on_device
         )
         self.xp.leaning = hypothesis.nudge
+        if hypothesis.jitter:
+            self.xp.handed_on = self.jittered
         if half and isinstance(self.xp, Half):
             half.set_up(self.xp, conditions.half_sums)
             self.xp.divisors_vanish, self.xp.rounds_tables = hypothesis.underflows, hypothesis.half_arguments
@@ -278,7 +282,8 @@ class Maths:
         if not (draw := self.hypothesis.jitter) or not isinstance(result, Bounded):
             return result
         lots = np.random.default_rng(abs(draw)).uniform(-1, 1, result.shape)
-        return self.xp.exact(result.value + np.sign(draw) * (lots + np.sign(lots)) * _JITTER * result.bound())
+        size = _JITTER_OF_HALF_KERNELS if self._half and self._half.rounds.intermediates else _JITTER
+        return self.xp.exact(result.value + np.sign(draw) * (lots + np.sign(lots)) * size * result.bound())
 
     def changed(self, definition: _Definition, layer: str) -> _Definition:
         name = definition.name

@@ -189,6 +189,7 @@ class PassChecks:
             may_be_deep=self._may_be_deep,
             makes_nan=makes_nan,
             passes_half=lambda: self._has_half and any(map(_is_half, stretch())),
+            passes_narrower=lambda: any(_storage(node, truth.maths).wider for node in stretch()),
             widen=self._loosened.get(path, 1),
             **more,
         )
@@ -327,6 +328,10 @@ class PassChecks:
 
 def _is_half(node: Node) -> bool:
     return node.precision is not None and node.precision.storage.is_half
+
+
+def _storage(node: Node, maths: Maths) -> Dtype:
+    return node.precision.storage if node.precision else maths.conditions.dtype
 
 
 def _hides_nodes(replay: Replay) -> bool:

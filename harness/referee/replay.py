@@ -203,7 +203,9 @@ class Replay:
         if result.error is None and np.array_equal(storage.rounded(result.value), result.value):
             return result
         bound = result.bound() + result.xp.storing_error(result.value, storage)
-        return self.maths.jittered(result.xp.make(result.value, bound))
+        # Equal values are all rounded one way, which random errors would not show.
+        value = storage.rounded(result.value) if self.maths.hypothesis.jitter else result.value
+        return self.maths.jittered(result.xp.make(value, bound))
 
     def _position(self, node: Node) -> int:
         return self._order[node.name]
@@ -277,7 +279,7 @@ class Replay:
         call.output = tuple(results.values()) if node.further_outputs else results[node.name]
         if call.buffers and node.name not in self._buffers_before:
             self._buffers_before[node.name] = {name: weights[name] for name in call.buffers}
-            self._buffers |= {node.weights[name]: value for name, value in call.buffers.items()}
+            self._buffers |= {node.weights[name]: maths.jittered(value) for name, value in call.buffers.items()}
         self._calls[node.name] = op, call, inputs, weights
         self._make_room(node)
 

@@ -65,6 +65,7 @@ class Rounding:
         """A result has no bound if a value on the way to it is larger than this."""
         self.leaning = 0
         """With 1 or -1, an ordering that rounding leaves open is decided as if its left side were larger or smaller."""
+        self.handed_on: Callable[[Array], Array] = lambda state: state
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"kernels may not use {name!r}: it has no rule for its rounding error")
