@@ -1,6 +1,7 @@
 """Max pooling. The first of a window's tied elements takes its gradient."""
 
 import math
+import operator
 import random
 
 import numpy as np
@@ -56,6 +57,13 @@ class MaxPool(_Maximum, SlidingPool):
     def dilations(self) -> Shape:
         return self.each_axis(self.dilation)
 
+    @property
+    def only_selects(self) -> bool:
+        """Where windows overlap, their gradients are added."""
+        sizes = self.each_axis(self.kernel_size)
+        strides = self.each_axis(self.stride or self.kernel_size)
+        return all(map(operator.le, map(span, sizes, self.dilations()), strides))
+
     def forward(self, call: Call, x: Array) -> Array:
         xp, slides = namespace(x), self.slides(x.shape)
         x = batch_last(x)
@@ -73,7 +81,7 @@ class MaxPool(_Maximum, SlidingPool):
         xp = namespace(x)
         slides, x, y = call.saved
         grad = batch_last(grad)
-        overlapping = any(span(slide.kernel, slide.dilation) > slide.stride for slide in slides)
+        overlapping = not self.only_selects
         waiting = xp.ones(y.shape, dtype=xp.bool_)
         routed = xp.zeros(x.shape, dtype=x.dtype)
         for tap in taps(slides):

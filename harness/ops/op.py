@@ -48,6 +48,11 @@ class Op(Definition):
     takes_a_mask: ClassVar[bool] = False
     """Valid formulas add a mask or select by it, and so may or may not hide a NaN under it."""
 
+    @property
+    def only_selects(self) -> bool:
+        """Whether both passes only pick elements or zero, and so give the same values in any dtype."""
+        return False
+
     def input_names(self, count: int) -> tuple[str, ...]:
         if self.variadic:
             require(count >= 1, "takes at least one input")

@@ -38,6 +38,10 @@ class Relu(Gate):
 
     name = "relu"
 
+    @property
+    def only_selects(self) -> bool:
+        return True
+
     def forward(self, call: Call, x: Array) -> Array:
         return namespace(x).maximum(x, 0)
 

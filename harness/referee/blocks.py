@@ -9,16 +9,18 @@ from .checks import Check
 from .doubts import QUIET_ELEMENT, QUIET_NORM
 from .hypotheses import TRUTH
 from .layout import laid_out_like
-from .measure import Measure, errors_and_allowances
+from .measure import AGREES, Measure, errors_and_allowances
 
-_BLOCK = 1 << 14
-_LARGE = 8 * _BLOCK
+_BLOCK = 1 << 15
+_LARGE = 4 * _BLOCK
 
 
 def clear_pass(check: Check) -> Measure | None:
     """A measure without arrays, if the tensor passes, every value counts as judged, and nothing raises a doubt."""
     if check.got is None or check.got.size < _LARGE or check.slack is not None or check.undefined:
         return None
+    if check.selected and (selected := check.selected()) is not None and np.array_equal(selected, check.got):
+        return AGREES
     expected = check.expected(TRUTH)
     if not isinstance(expected, Bounded) or expected.error is None or expected.shape != check.got.shape:
         return None

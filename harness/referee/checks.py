@@ -66,6 +66,8 @@ class Check:
     operands: Callable[[], Sequence[Array]] = tuple
     tie: Callable[[Hypothesis], Array] | None = None
     """The valid output or subgradient nearest to `got`, where the op has ties."""
+    selected: Callable[[], Array] | None = None
+    """What it should be, in its own dtype, if its op only selects. None where that cannot be said."""
     noise: Callable[[bool], float] = lambda in_order: np.inf
     """How far its value moves when every node on the way to it is jittered."""
     may_be_deep: bool = False

@@ -24,6 +24,7 @@ from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 from .layout import for_windows
 from .measure import SAFETY
 from .replay import Pass, Reader, Replay
+from .selections import selected_gradient, selected_output
 
 _DENSE_FOR_SPARSE = Problem(
     "is a dense table, expected rows and values", Cause("dense_gradient", "the gradient is dense")
@@ -208,7 +209,8 @@ class PassChecks:
             return op.nearest_output(widened(got), *map(value_of, inputs), slack=slack)
 
         stretch = functools.partial(truth.forward_stretch, [node])
-        return self._check("forward", path, node, got, expect, stretch, place, tie=nearest)
+        selected = functools.partial(selected_output, truth.given, node)
+        return self._check("forward", path, node, got, expect, stretch, place, tie=nearest, selected=selected)
 
     def _slack(self, place: int, node: Node, x: Array) -> Array:
         """How far the input of a choice may be off. Deep in a stretch, a measurement caps its bound."""
@@ -282,6 +284,7 @@ class PassChecks:
             lambda: self._stretch_behind(place, readers),
             place,
             tie=self._tie(place, truth.readers.get(path, ()), got) if readers else None,
+            selected=functools.partial(selected_gradient, truth.given, path, truth.readers.get(path, ())),
         )
 
     def _parameter_gradient(self, path: str) -> Check:

@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 
+from harness.adapter.registry import load_adapter
 from harness.ops.dtypes import BFLOAT16, FLOAT32
 from harness.referee.blocks import clear_pass
 from harness.referee.bounded import Arithmetic
 from harness.referee.checks import Check
+from harness.referee.replay import Replay
+from harness.verdict import judge
+from support.cases import adapter_running, case_from
 
 XP = Arithmetic(FLOAT32)
 VALUE = np.random.default_rng(0).uniform(1, 2, (401, 401))
@@ -48,3 +52,33 @@ UNCLEAR = {
 @pytest.mark.parametrize("name", UNCLEAR)
 def test_anything_else_is_left_to_the_whole_measure(name):
     assert clear_pass(UNCLEAR[name]) is None
+
+
+SELECTING = """
+inputs: {x: {shape: [16, 4, 64, 128], requires_grad: true}}
+model: [{op: relu, name: act}, {op: max_pool2d, name: pool, kernel_size: 2}]
+"""
+
+
+def test_large_selections_pass_without_float64(monkeypatch):
+    replayed = []
+    forward = Replay._forward
+    monkeypatch.setattr(Replay, "_forward", lambda self, node: replayed.append(node.name) or forward(self, node))
+    result = judge(case_from(SELECTING), load_adapter("dygraph"))
+    assert (result.status, result.counts["forward"].not_judged) == ("pass", {})
+    assert result.counts["backward"].judged > 2 * 16 * 4 * 64 * 128
+    assert "act" not in replayed
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "place"),
+    [("values", "pool", ("pool", "forward")), ("gradients", "x", ("act", "backward"))],
+)
+def test_one_wrong_element_of_a_large_selection_is_found(kind, path, place):
+    def spoil(step, record):
+        if path in (arrays := getattr(record.places[0], kind)):
+            arrays[path] = arrays[path].copy()
+            arrays[path].flat[arrays[path].argmax()] *= 1.0001
+
+    first = judge(case_from(SELECTING), adapter_running(spoil=spoil)).findings[0]
+    assert (first.node, first.phase) == place
