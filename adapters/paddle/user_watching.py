@@ -24,12 +24,12 @@ from parity_recorder.paddle.tensors import (
     to_array,
     wide_dtype,
 )
+from parity_recorder.products import is_product
 
 from .user_functions import replacements
 from .user_layers import dropout_kind
 from .user_tracing import PaddleTracer, floats_in
 
-_PRODUCT = re.compile(r"matmul|linear|conv\d|attention|rnn|mm$")
 _DRAWS = {"paddle._C_ops.gaussian": "normal", "paddle._C_ops.uniform": "uniform"}
 _OTHER_DRAWS = re.compile(r"_C_ops\.(exponential|gumbel|poisson|dirichlet|standard_gamma|rrelu|truncated|.*_inplace)")
 _CHOICES = re.compile(r"_C_ops\.(bernoulli|randint|randperm|multinomial)")
@@ -119,7 +119,7 @@ class Watching:
             result = self._computed(function, args, kwargs)
         finally:
             self._is_inside = False
-        if _PRODUCT.search(function.name):
+        if is_product(function.name):
             self.product_dtypes.update(map(dtype_of, floats_in(result)))
         with self.aside():
             return self._tracer.computed(reading, result) if self._tracer and reading else result

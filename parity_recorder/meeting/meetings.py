@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import weakref
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from ..dtypes import UNITS, widened
 from ..events import Site
+from ..products import is_product
 from ..session import Session
 from .access import Access
 from .events import Clip, Gap, Meeting, Pass, Sketch, Statistic, Update
@@ -21,7 +21,6 @@ from .models import Models
 
 ROOM = 1 << 19
 """A step's first values are kept whole, up to so many elements. They help to name a slip."""
-_PRODUCT = re.compile(r"mm$|mv$|matmul|linear|conv[o123]|attention|rnn|einsum")
 _SMALL = 1 << 20
 """The share of each pass in the gradients of weights up to this size is enough to tell how the passes were weighted."""
 
@@ -73,7 +72,7 @@ class Meetings:
     def computed_in(self, precision: str, op: str) -> None:
         if UNITS.get(precision, 0) > UNITS[self._precision]:
             self._precision = precision
-        if UNITS.get(precision, 0) > UNITS[self._products or "float64"] and _PRODUCT.search(op):
+        if UNITS.get(precision, 0) > UNITS[self._products or "float64"] and is_product(op):
             self._products = precision
 
     def optimizer_made(self, optimizer: Any) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 from unittest.mock import patch
@@ -11,6 +10,7 @@ from unittest.mock import patch
 import torch
 
 from ..events import End, Site
+from ..products import is_product
 from ..session import Session
 from .calls import Calls, Mode
 from .choices import Choices
@@ -20,7 +20,6 @@ from .shadows import dtype_name, is_inexact
 from .tensors import is_on_meta, mapped, tensors_in, unreadable
 from .tracing import TorchTracer
 
-_PRODUCT = re.compile(r"mm$|mv$|dot$|convolution$|attention|rnn|lstm")
 _SMALL = 1 << 16
 _GROWTH = 4
 """A result that is this much further from its shadow than its inputs and its own rounding are may hide a fault."""
@@ -101,7 +100,7 @@ class ComparedCalls(Calls):
                 # It took float64 for its own dtype.
                 self.shadows.after(schema, arguments, results, None)
                 self.shadows.forget(made)
-            if made and _PRODUCT.search(schema.name):
+            if made and is_product(schema.name):
                 self.product_dtypes.add(made[0].dtype.to_real())
             has_jumped = bool(made and drift and drift[1] > _GROWTH * max(drift[0], _rounding(made[0])))
             can_tell = self.judged is not None and schema.kind == "computes" and (is_small or not schema.written)
