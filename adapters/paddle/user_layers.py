@@ -1,4 +1,4 @@
-"""Describe Paddle's layers and optimizers in PyTorch's words."""
+"""Describe Paddle's layers in PyTorch's words."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from parity_recorder.paddle.layers import STATISTICS, own_class
 from .rows import ROWS
 
 _INTERNAL = ("_full_name", "_built", "_dtype", "_init_in_dynamic_mode", "_cast_to_low_precision", "name")
-_RENAMED = {"ksize": "kernel_size", "divisor": "divisor_override", "use_nesterov": "nesterov"}
+_RENAMED = {"ksize": "kernel_size", "divisor": "divisor_override"}
 _OPS = ops_by_layer(ROWS)
 _DROPOUT_KINDS = {nn.Dropout: "", nn.Dropout2D: "channel", nn.Dropout3D: "channel", nn.AlphaDropout: "alpha"}
 
@@ -84,25 +84,3 @@ def allow_backward(layer: Any) -> None:
     """A recurrent layer's fused kernel has no backward pass in eval mode, and the modes differ only in dropout."""
     if isinstance(layer, RNNBase) and not layer.training:
         layer.training, layer.dropout = True, 0.0
-
-
-def update_settings(optimizer: Any, parameter: Any, group: dict[str, Any]) -> Settings:
-    """How an optimizer treats one parameter of one of its groups."""
-    settings = _renamed(vars(optimizer) | group, ("type", "_learning_rate", "learning_rate"))
-    kind = type(optimizer).__name__.lower()
-    if kind in ("sgd", "momentum"):
-        kind, settings = "sgd", {"momentum": 0.0, "nesterov": False} | settings
-    if kind == "rmsprop":
-        settings["alpha"] = settings.pop("rho")
-    if "beta1" in settings and "beta2" in settings:
-        settings["betas"] = (settings.pop("beta1"), settings.pop("beta2"))
-    if kind == "adamw":
-        chooses = optimizer._apply_decay_param_fun
-        if chooses is not None and not chooses(parameter.name):
-            settings["weight_decay"] = 0.0
-    else:
-        regularizer = parameter.regularizer or optimizer.regularization
-        settings["weight_decay"] = getattr(regularizer, "_coeff", settings.get("regularization_coeff", 0.0))
-    rate = optimizer.get_lr() * (parameter.optimize_attr or {}).get("learning_rate", 1.0)
-    clip = {} if optimizer._grad_clip is None else {"clip": type(optimizer._grad_clip).__name__}
-    return settings | clip | {"type": kind, "lr": rate}

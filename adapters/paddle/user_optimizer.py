@@ -1,8 +1,8 @@
 """Steps two copies of a user's Paddle optimizer: one as it is, and one in float64."""
 
 import copy
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,14 @@ import paddle
 from paddle.nn import functional
 
 from harness.adapter import HostArray
-from harness.adapter.models import Observed, Optimizer, Settings, Stepped, Tensor, Watch
+from harness.adapter.models import Observed, Optimizer, Settings, Stepped, Tensor, Watch, plain_settings
 from harness.errors import InputError
+from parity_recorder.paddle.optimizers import settings_of
 
-from .user_layers import update_settings
 from .user_run import array_of, tensor_of
+
+_PADDLES_OWN = ("lazy_mode", "rescale_grad", "lamb_weight_decay")
+"""Settings that PyTorch has no name for. They explain a difference between two Paddle optimizers."""
 
 
 class PaddleOptimizer(Optimizer):
@@ -28,8 +31,10 @@ class PaddleOptimizer(Optimizer):
     ) -> None:
         """`data` has the real weights under False, and those in float64 under True."""
         self._tensors, self._data, self._holding = tensors, data, holding
-        with holding(data[False], False):
+        self._marks = {name: _marks_of(each) for name, each in tensors.items()}
+        with holding(data[False], False), self._marked():
             made = given(root) if callable(given) else given
+            self._marks = {name: _marks_of(each) for name, each in tensors.items()}
         made = list(made) if isinstance(made, tuple | list) else [made]
         if not isinstance(made[0], paddle.optimizer.Optimizer):
             raise InputError(f"expected a Paddle optimizer, but got {type(made[0]).__name__}")
@@ -42,9 +47,27 @@ class PaddleOptimizer(Optimizer):
         self._groups = {id(tensor): group for group in groups for tensor in group["params"]}
         self._sparse = {id(each.weight) for each in root.sublayers(True) if getattr(each, "_sparse", False)}
 
+    @contextmanager
+    def _marked(self) -> Iterator[None]:
+        """Paddle writes a group's rate and decay on the parameters, which are the user's. They stay only this long."""
+        found = {name: _marks_of(each) for name, each in self._tensors.items()}
+        try:
+            for name, tensor in self._tensors.items():
+                vars(tensor).update({key: copy.copy(mark) for key, mark in self._marks[name].items()})
+            yield
+        finally:
+            for name, tensor in self._tensors.items():
+                vars(tensor).update(found[name])
+
     def settings(self, name: str) -> Settings | None:
-        group = self._groups.get(id(self._tensors[name]))
-        return None if group is None else update_settings(self._copies[True][0], self._tensors[name], group)
+        optimizer, tensor = self._copies[True][0], self._tensors[name]
+        if (group := self._groups.get(id(tensor))) is None:
+            return None
+        given = plain_settings(vars(optimizer) | group)
+        own = {key: given[key] for key in _PADDLES_OWN if key in given}
+        clip = {} if optimizer._grad_clip is None else {"clip": type(optimizer._grad_clip).__name__}
+        with self._marked():
+            return plain_settings(settings_of(optimizer, tensor)) | own | clip
 
     def read(self, name: str) -> HostArray:
         return array_of(self._data[False][name])
@@ -56,7 +79,7 @@ class PaddleOptimizer(Optimizer):
 
     def _changes(self, gradients: Mapping[str, HostArray], in_float64: bool) -> dict[str, HostArray]:
         data = self._data[in_float64]
-        with self._holding(data, in_float64):
+        with self._holding(data, in_float64), self._marked():
             before = {name: array_of(self._tensors[name]) for name in gradients}
             for name, gradient in gradients.items():
                 self._give(self._tensors[name], gradient)
@@ -75,3 +98,7 @@ class PaddleOptimizer(Optimizer):
         with paddle.enable_grad():
             looked_up = functional.embedding(tensor_of(rows, "int64", tensor.place), tensor, sparse=True)
             (looked_up * tensor_of(gradient[rows], tensor.dtype, tensor.place)).sum().backward()
+
+
+def _marks_of(tensor: Tensor) -> dict[str, Any]:
+    return {name: mark for name, mark in vars(tensor).items() if name in ("optimize_attr", "regularizer")}

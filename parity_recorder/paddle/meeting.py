@@ -19,7 +19,7 @@ from ..tracing import Seen, Tracer
 from .calls import Calls
 from .hooks import Function
 from .layers import STATISTICS, own_class
-from .optimizers import clip_of, described, held
+from .optimizers import clip_of, held, settings_of, state_of
 from .sites import unwrapped
 from .tensors import FLOATS, dtype_of, from_array, has_values, instances, plain, to_array
 
@@ -214,7 +214,8 @@ class Loop:
 
 
 def _optimized(optimizer: Any) -> list[Optimized]:
-    return [Optimized(each, *described(optimizer, each)) for each in held(optimizer) if not each.stop_gradient]
+    trained = (each for each in held(optimizer) if not each.stop_gradient)
+    return [Optimized(each, settings_of(optimizer, each), state_of(optimizer, each)) for each in trained]
 
 
 def _draw(name: str, scalars: dict[str, Any], made: list[Any], site: Site) -> Draw | None:

@@ -17,8 +17,8 @@ def held(optimizer: Any) -> list[Any]:
     return [each for group in groups for each in (group["params"] if isinstance(group, dict) else [group])]
 
 
-def described(optimizer: Any, parameter: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings and the state of one parameter."""
+def settings_of(optimizer: Any, parameter: Any) -> dict[str, Any]:
+    """How the next step treats one parameter."""
     groups = (each for each in optimizer._param_groups if isinstance(each, dict))
     group = next((each for each in groups if any(parameter is other for other in each["params"])), {})
     given = {name.lstrip("_"): value for name, value in vars(optimizer).items()}
@@ -38,11 +38,14 @@ def described(optimizer: Any, parameter: Any) -> tuple[dict[str, Any], dict[str,
     rate = float(optimizer.get_lr()) * float((parameter.optimize_attr or {}).get("learning_rate", 1.0))
     if given.get("lr_ratio"):
         rate *= float(given["lr_ratio"](parameter))
-    settings |= {"type": kind, "lr": rate, "weight_decay": _decay(kind, given, parameter)}
+    return settings | {"type": kind, "lr": rate, "weight_decay": _decay(kind, given, parameter)}
+
+
+def state_of(optimizer: Any, parameter: Any) -> dict[str, Any]:
     kept = ((_STATE.get(name), tensors.get(parameter.name)) for name, tensors in optimizer._accumulators.items())
     # What has been loaded waits there for the first step.
     loaded = [(name, optimizer._accumulators_holder.get(f"{parameter.name}_{own}_0")) for own, name in _STATE.items()]
-    return settings, {name: tensor for name, tensor in (*loaded, *kept) if name and tensor is not None}
+    return {name: tensor for name, tensor in (*loaded, *kept) if name and tensor is not None}
 
 
 def _number(value: Any) -> Any:
