@@ -26,6 +26,12 @@ def own_tensors(layer: Any) -> dict[str, Any]:
     }
 
 
+def own_buffers(layer: Any) -> list[Any]:
+    """Paddle keeps running statistics as parameters."""
+    tensors = [*layer._buffers.values(), *map(layer._parameters.get, STATISTICS)]
+    return [each for each in tensors if each is not None and each._is_initialized()]
+
+
 def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:
     # A recurrent layer's own parameters are second names for those of its cells.
     roles = {} if isinstance(layer, RNNBase) else weights

@@ -1,5 +1,6 @@
 """A user's Paddle model, or a function of tensors."""
 
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -25,15 +26,16 @@ from harness.adapter.models import (
     attributes_restored,
     describe_dropout,
 )
+from parity_recorder.closures import closed_over
 from parity_recorder.paddle import Recorder
 from parity_recorder.paddle.layers import STATISTICS
 from parity_recorder.paddle.reruns import RandomState
 from parity_recorder.paddle.sites import Sites
 from parity_recorder.paddle.tensors import dtype_of
 
-from .user_layers import allow_backward, describe, own_tensors, switch_off_dropout
+from .user_layers import allow_backward, describe, own_buffers, own_tensors, switch_off_dropout
 from .user_optimizer import PaddleOptimizer
-from .user_run import PaddleRun, array_of, tensor_of
+from .user_run import PaddleRun, array_of, saved_gradient, set_gradient, tensor_of
 from .user_watching import Watching
 
 
@@ -45,6 +47,11 @@ class PaddleModel(Model):
         owner = model if isinstance(model, nn.Layer) else getattr(model, "__self__", None)
         self.root = owner if isinstance(owner, nn.Layer) else nn.Layer()
         self._layers = dict(self.root.named_sublayers(include_self=True))
+        roots = [self.root] if self.root is owner else closed_over(model, nn.Layer)
+        self._run = [layer for root in roots for layer in root.sublayers(include_self=True)]
+        """The layers that a pass may change."""
+        self._leaves = weakref.WeakValueDictionary[int, Tensor]()
+        """The tensors that need a gradient, and that a watched pass has read."""
         calls = [model, *(layer.forward for layer in self._layers.values())]
         self.is_compiled = any(isinstance(call, StaticFunction) for call in calls)
         self.tensors: dict[str, Tensor] = {}
@@ -87,7 +94,7 @@ class PaddleModel(Model):
     @contextmanager
     def _in_mode(self) -> Iterator[None]:
         tracer = paddle.base.framework._dygraph_tracer()
-        with attributes_restored(self._layers.values()), ExitStack() as stack:
+        with attributes_restored([self.root, *self._run]), ExitStack() as stack:
             # Setting a layer's mode sets that of the whole process too.
             if hasattr(tracer, "_train_mode"):
                 stack.callback(setattr, tracer, "_train_mode", tracer._train_mode)
@@ -109,14 +116,14 @@ class PaddleModel(Model):
     @contextmanager
     def holding(self, data: Mapping[str, Tensor], in_float64: bool) -> Iterator[None]:
         """The model's own tensors, with their hooks, in other memory. The user's memory is never written."""
-        counts = [each for each in self.root.buffers() if id(each) not in self._weights and each._is_initialized()]
+        buffers = {id(each): each for layer in self._run for each in own_buffers(layer)}
+        counts = [each for key, each in buffers.items() if key not in self._weights]
         pairs = [(self.tensors[name], each) for name, each in data.items()]
         with ExitStack() as stack:
             for tensor, values in [*pairs, *((each, each.detach().clone()) for each in counts)]:
                 saved = paddle.base.core.DenseTensor()
                 saved._share_data_with(tensor.value().get_tensor())
-                gradient = None if tensor.grad is None else tensor.grad.detach().clone()
-                stack.callback(_hold, tensor, saved, gradient)
+                stack.callback(_hold, tensor, saved, saved_gradient(tensor))
                 _hold(tensor, values.value().get_tensor(), None)
             stack.enter_context(self._in_mode())
             if in_float64:
@@ -153,11 +160,11 @@ class PaddleModel(Model):
             if watch and watch.judge and not in_float64:
                 sites = stack.enter_context(Recorder(watch.judge, watch.orders)).calls.sites
             elif watch:
-                watching = Watching(watch, in_float64, observer, self.tensors, sites)
+                watching = Watching(watch, in_float64, observer, self.tensors, sites, self._leaves)
                 stack.enter_context(watching.attached())
             for path, layer in self._layers.items():
                 sites.name(layer, path or ROOT)
-            yield PaddleRun(self._call, self.held, in_float64, watching)
+            yield PaddleRun(self._call, self.held, self.tensors, self._leaves, in_float64, watching)
 
     def _observe(self, stack: ExitStack, observer: Observer) -> None:
         for described, layer in zip(self.layers, self._layers.values(), strict=True):
@@ -187,11 +194,9 @@ class PaddleModel(Model):
 
 
 def _hold(tensor: Tensor, memory: Any, gradient: Tensor) -> None:
-    if tensor.grad is not None:
-        tensor.clear_gradient(False)
+    set_gradient(tensor, None)
     tensor.value().get_tensor()._share_data_with(memory)
-    if gradient is not None:
-        tensor.grad = gradient
+    set_gradient(tensor, gradient)
 
 
 def _skip_channels(

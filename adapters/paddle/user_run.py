@@ -1,6 +1,6 @@
 """One pass of a user's Paddle model: as it is, or in float64, which stands in for its shadow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -27,13 +27,33 @@ def tensor_of(values: HostArray, dtype: Any, place: Any = None) -> Tensor:
     return paddle.Tensor(value=np.array(values, name, order="C"), place=place or _place())
 
 
+def saved_gradient(tensor: Tensor) -> Tensor:
+    return None if tensor.grad is None else tensor.grad.detach().clone()
+
+
+def set_gradient(tensor: Tensor, gradient: Tensor) -> None:
+    if tensor.grad is not None:
+        tensor.clear_gradient(False)
+    if gradient is not None:
+        tensor.grad = gradient
+
+
 def _place() -> Any:
     return paddle.base.framework._current_expected_place()
 
 
 class PaddleRun(Run):
-    def __init__(self, call: Any, held: Callable[[str], Tensor], in_float64: bool, watching: Watching | None) -> None:
+    def __init__(
+        self,
+        call: Any,
+        held: Callable[[str], Tensor],
+        weights: Mapping[str, Tensor],
+        leaves: Mapping[int, Tensor],
+        in_float64: bool,
+        watching: Watching | None,
+    ) -> None:
         self.call, self._held, self._in_float64, self._watching = call, held, in_float64, watching
+        self._leaves, self._own = leaves, {id(each): each for each in weights.values()}
 
     @property
     def product_dtypes(self) -> set[str]:  # type: ignore[override]
@@ -47,6 +67,7 @@ class PaddleRun(Run):
         with self._aside():
             tensor = tensor_of(given.values, dtype, getattr(given.original, "place", None))
         tensor.stop_gradient = not given.needs_gradient
+        self._own[id(tensor)] = tensor
         if self._watching:
             self._watching.name(tensor, name)
         return tensor
@@ -70,7 +91,18 @@ class PaddleRun(Run):
     def backward(self, tensors: list[Tensor], seeds: list[Tensor]) -> None:
         if self._watching:
             self._watching.begin_backward(tensors)
-        paddle.autograd.backward(tensors, seeds)
+        # A function or a loss may use tensors of the user's that no model holds.
+        with self._aside():
+            others = [(leaf, saved_gradient(leaf)) for key, leaf in self._leaves.items() if key not in self._own]
+            for leaf, _ in others:
+                set_gradient(leaf, None)
+        try:
+            paddle.autograd.backward(tensors, seeds)
+        finally:
+            with self._aside():
+                self.other_leaves = sum(leaf.grad is not None for leaf, _ in others)
+                for leaf, gradient in others:
+                    set_gradient(leaf, gradient)
 
     def needs_gradient(self, tensor: Tensor) -> bool:
         return not tensor.stop_gradient

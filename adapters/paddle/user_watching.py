@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any, ClassVar
 from unittest.mock import patch
 
@@ -49,9 +49,16 @@ class Watching:
     active: ClassVar[list["Watching"]] = []
 
     def __init__(
-        self, watch: Watch, in_float64: bool, observer: Observer | None, weights: Mapping[str, Tensor], sites: Sites
+        self,
+        watch: Watch,
+        in_float64: bool,
+        observer: Observer | None,
+        weights: Mapping[str, Tensor],
+        sites: Sites,
+        leaves: MutableMapping[int, Tensor],
     ) -> None:
-        self._watch, self._in_float64 = watch, in_float64
+        """`leaves` is given each tensor that is read, and that a backward pass would leave a gradient on."""
+        self._watch, self._in_float64, self._leaves = watch, in_float64, leaves
         self._observer = observer if observer and observer.takes_dropout else None
         self._tracer = PaddleTracer(watch.tracing, weights, sites) if watch.tracing else None
         self._is_aside = self._is_inside = self._is_backward = False
@@ -110,6 +117,8 @@ class Watching:
     def run(self, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._is_aside or not paddle.in_dynamic_mode():
             return function.run(*args, **kwargs)
+        read = instances(paddle.Tensor, (args, kwargs))
+        self._leaves.update({id(each): each for each in read if each.is_leaf and not each.stop_gradient})
         if self._is_inside:
             return self._computed(function, args, kwargs)
         self._is_inside = True

@@ -23,6 +23,7 @@ from harness.adapter.models import (
     attributes_restored,
 )
 from harness.errors import InputError
+from parity_recorder.closures import closed_over
 from parity_recorder.torch.tensors import dtype_of
 
 from .user_dropout import WithoutDropout
@@ -41,6 +42,8 @@ class TorchModel(Model):
         if any(nn.parameter.is_lazy(each) for each in self.root.parameters()):
             raise InputError("a lazy module has no weights yet; run it once first")
         self._modules = own_modules(self.root)
+        self._run = [self.root] if self.root is owner else closed_over(model, nn.Module)
+        """The models that a pass may change."""
         self.is_compiled = hasattr(model, "_torchdynamo_orig_callable") or any(map(_is_compiled, self.root.modules()))
         self.has_inference_path = any(getattr(each, "use_nested_tensor", False) for each in self.root.modules())
         self.tensors: dict[str, Any] = {}
@@ -82,7 +85,7 @@ class TorchModel(Model):
 
     @contextmanager
     def _in_mode(self) -> Iterator[None]:
-        with attributes_restored(self.root.modules()), ExitStack() as stack:
+        with attributes_restored(each for root in self._run for each in root.modules()), ExitStack() as stack:
             for module in self.root.modules():
                 if isinstance(module, torch.jit.ScriptModule):
                     stack.callback(setattr, module, "training", module.training)
@@ -98,7 +101,8 @@ class TorchModel(Model):
     @contextmanager
     def holding(self, data: Mapping[str, Tensor]) -> Iterator[None]:
         """The model's own tensors, with their hooks, in other memory. The user's memory is never written."""
-        counts = [each for each in self.root.buffers() if id(each) not in self._weights]
+        buffers = {id(each): each for root in self._run for each in root.buffers() if not nn.parameter.is_lazy(each)}
+        counts = [each for key, each in buffers.items() if key not in self._weights]
         pairs = [(self.tensors[name], each) for name, each in data.items()] + [(each, each.clone()) for each in counts]
         saved = [(tensor, tensor.data, tensor.grad if tensor.is_leaf else None) for tensor, _ in pairs]
         try:
