@@ -54,6 +54,8 @@ class Site:
     """The innermost `file:line` in the user's own code."""
     library_source: str | None = None
     """The innermost one outside the framework, where that is in an installed package."""
+    forward_op: str = ""
+    """In PyTorch's backward pass, the op whose gradient this call computes."""
 
     @property
     def line(self) -> str | None:

@@ -21,6 +21,7 @@ from harness.referee.counts import Counts
 from harness.referee.defects import Defect, merged
 from harness.referee.hypotheses import TRUTH
 from harness.referee.measure import root_mean_square
+from harness.referee.sentences import call_text
 from parity_recorder.events import Begin, End, Site
 
 from .claims import Judged, checks_of, replay_checks, storage_of
@@ -44,6 +45,12 @@ class FailedCall:
 def call_site(site: Site, kernel: str, op: str, owner: str = "") -> CallSite:
     node = site.module or owner.rpartition(".")[0] or owner or ("optimizer" if site.phase == "update" else "script")
     return CallSite(kernel, op, node, site.phase, site.line, site.library_source if site.source else None, owner)
+
+
+def call_place(site: Site, kernel: str) -> str:
+    """A backward pass calls kernels that the user never wrote, such as the division for `sqrt`."""
+    named = f"{kernel}, for the gradient of {site.forward_op}" if site.forward_op else kernel
+    return call_text(site.step, call_site(site, named, kernel))
 
 
 def _definitions(claim: Claim | UpdateClaim) -> list[Definition]:

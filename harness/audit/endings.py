@@ -3,10 +3,9 @@
 import signal
 from collections.abc import Collection
 
-from harness.referee.sentences import call_text
 from harness.results import Finding, Status
 
-from .calls import call_site
+from .calls import call_place, call_site
 from .launch import Launch
 from .program import Process
 from .reading import kernel_name
@@ -51,5 +50,5 @@ def fault_of(launch: Launch, processes: Collection[Process]) -> tuple[Status, Fi
         tensor="",
         check="fault",
         source=site.source,
-        message=f"{call_text(last.site.step, site)}: {when}, {what.rstrip('.')}.",
+        message=f"{call_place(last.site, last.op)}: {when}, {what.rstrip('.')}.",
     )

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOATS, widened
-from harness.referee.sentences import call_text
 from harness.results import Finding
 from parity_recorder.events import Backward, Begin, End, Site, Tensor
 
-from .calls import call_site
+from .calls import call_place, call_site
 from .reading import array_of, kernel_name, outputs_of, tensors_of
 
 _MOST_FOLLOWED = 100_000
@@ -34,6 +34,11 @@ def _kind(tensor: Tensor) -> str | None:
     if math.isfinite(values.sum()):
         return None
     return "nan" if np.isnan(values).any() else "inf" if np.isinf(values).any() else None
+
+
+def _values(operand: HostArray) -> str:
+    low, high = f"{operand.min():.3g}", f"{operand.max():.3g}"
+    return low if low == high else f"values between {low} and {high}"
 
 
 class NotFinite:
@@ -70,8 +75,8 @@ class NotFinite:
             return None
         name, given = "a NaN" if kind == "nan" else "an infinity", "infinite" if spoiled else "finite"
         sizes = [widened(array_of(each)) for each in tensors_of(begin.arguments.values()) if each.dtype in FLOATS]
-        ranges = [f"{each.min():.3g} to {each.max():.3g}" for each in sizes if each.size and not spoiled][:2]
-        what = f"it makes {name}" + (f" of operands that run from {', and from '.join(ranges)}" if ranges else "")
+        ranges = [_values(each) for each in sizes if each.size and not spoiled][:2]
+        what = f"it makes {name}" + (f" from {' and '.join(ranges)}" if ranges else "")
         variant = "nan_made" if kind == "nan" else "infinity_made"
         return _Origin(begin.op, begin.site, what, f"{name} is made of {given} operands", variant)
 
@@ -105,7 +110,7 @@ class NotFinite:
         """Once the weights are spoiled, every later step is too."""
         for origin, what in list(reached.items())[: 0 if self.findings else 1]:
             site = call_site(origin.site, origin.begin_op, kernel_name(origin.begin_op))
-            place = call_text(origin.site.step, site)
+            place = call_place(origin.site, origin.begin_op)
             self.findings.append(
                 Finding(
                     step=origin.site.step,
@@ -117,7 +122,7 @@ class NotFinite:
                     variant=origin.variant,
                     source=site.source,
                     ratio=math.inf,
-                    message=f"{place}: {origin.what}, which reaches {what}.{more} Cause: {origin.cause}.",
+                    message=f"{place}: {origin.what}. That reaches {what}.{more} Cause: {origin.cause}.",
                 )
             )
         reached.clear()

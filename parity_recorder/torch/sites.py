@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import re
 import sys
 import weakref
 from types import FrameType
@@ -55,6 +57,7 @@ class Sites:
             site.module, site.module_type = self._path(modules), type(modules[0]).__name__
         if node is not None:
             site = self._behind(node, site, frame)
+            site.forward_op = _forward_op(node.name()) if is_backward else ""
         self.remember(site)
         return site
 
@@ -97,6 +100,13 @@ class Sites:
             outer = next((self._paths[module] for module in modules if module in self._paths), None)
             self._paths.setdefault(modules[0], outer or type(unwrapped(modules[0])).__name__)
         return str(self._paths[modules[0]])
+
+
+@functools.cache
+def _forward_op(node: str) -> str:
+    """`log_softmax` for `LogSoftmaxBackward0`. A custom function, whose node has no number, keeps its class's name."""
+    found = re.fullmatch(r"(\w+)Backward(\d*)", node)
+    return "" if not found else re.sub(r"\B(?=[A-Z])", "_", found[1]).lower() if found[2] else found[1]
 
 
 def unwrapped(module: Any) -> Any:
