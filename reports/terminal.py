@@ -46,7 +46,9 @@ def render(report: Report) -> str:
     blocks += [_lines(_story(cell, grid, strict)) for cell in report.run.results if cell.is_unexpected()]
     about_the_run = [change for change in report.judgement.changes if change.cell is None]
     blocks.append(_lines(f"{item.kind.singular.capitalize()}: {item.message}" for item in about_the_run))
-    return _joined([*blocks, values_tally(report.run), verdict_line(report)])
+    # The total of a single cell would repeat its own count.
+    is_told = len(report.run.results) == 1 and report.run.results[0].total_count.text in _joined(blocks)
+    return _joined([*blocks, "" if is_told else values_tally(report.run), verdict_line(report)])
 
 
 def render_changes(report: Report) -> str:

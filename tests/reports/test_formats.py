@@ -131,6 +131,12 @@ def test_what_was_not_judged_is_shown_for_green_cells_too(name):
     assert "1,235 values judged, 2 not judged" in text
 
 
+@pytest.mark.parametrize(("status", "not_judged"), [("pass", {}), ("pass", {"hidden": 2}), ("fail", {"hidden": 2})])
+def test_a_single_cell_gives_its_count_once(status, not_judged):
+    run = run_of(cell(status, counts={"forward": Count(judged=1200, not_judged=not_judged)}))
+    assert render("terminal", run).count("1,200 values judged") == 1
+
+
 def test_an_unjudged_cell_is_red_in_every_format():
     run = run_of(cell("unjudged", reason="No value of the updates could be judged."))
     assert "UNJUDGED" in render("terminal", run)
