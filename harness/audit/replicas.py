@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.results import Finding, Remark
-from harness.support.text import listed
+from harness.support.text import counted, listed
 from parity_recorder.events import Step, Weight
 
 from .remarks import MOST_LISTED
@@ -72,7 +72,7 @@ def _finding(
         variant, cause = "replicas_update_apart", "the replicas make other updates from the same gradient"
     size = float(np.abs(np.subtract(first.sample, theirs.sample)).max(initial=0))
     by = f", by up to {size:.3g} in a sample of its values" if size else ""
-    more = f" So do {len(after) - 1} other parameters." if len(after) > 1 else ""
+    more = f" The same goes for {counted(len(after) - 1, 'other parameter')}." if len(after) > 1 else ""
     return Finding(
         step=event.site.step,
         node=_module(first),

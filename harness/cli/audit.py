@@ -14,6 +14,7 @@ from harness.cli._options import (
     steps_option,
     strict_option,
 )
+from harness.support.text import counted
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -58,7 +59,7 @@ def command(
     suite = cases and CaseCollector(audit.calls, cases)
 
     def state() -> str:
-        return f"step {min(audit.steps + 1, steps)} of {steps}, {audit.tally.calls:,} calls judged"
+        return f"step {min(audit.steps + 1, steps)} of {steps}, {counted(audit.tally.calls, 'call')} judged"
 
     with contextlib.ExitStack() as stack:
         orders, capture = orders_for(steps), None

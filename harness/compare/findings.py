@@ -9,7 +9,7 @@ from parity_recorder.events import Value
 
 from .causes import Names, cause_of, is_inside
 from .matching import Ends
-from .maths import Mismatch, total_size
+from .maths import Mismatch
 from .placing import Origin, Stretch
 from .precision import Shortfall, jump_behind
 from .relations import simple_cause
@@ -18,8 +18,6 @@ from .trace import LOSS, Kind, Quantity, Trace, op_name, source_of
 NAMES = "reference", "port"
 _FORWARD: tuple[Kind, ...] = ("output", "loss")
 PHASES: dict[str, Phase] = {"gradient": "backward", "buffer": "state", "update": "update"}
-_KINDS: dict[Kind, str] = {"output": "the outputs", "loss": "the loss", "gradient": "the gradients"}
-_KINDS |= {"buffer": "the buffers", "update": "the updates"}
 
 
 def ends_of(reference: Trace, other: Trace, found: Collection[Mismatch]) -> Ends:
@@ -30,14 +28,6 @@ def ends_of(reference: Trace, other: Trace, found: Collection[Mismatch]) -> Ends
         forward = [value.id for value in trace.values.values() if value.site.phase == "forward" and value.op]
         ends.append(own or set(forward[-1:] if any(each.kind in _FORWARD for each in found) else ()))
     return ends[0], ends[1]
-
-
-def sizes(reference: Trace, found: list[Mismatch]) -> str:
-    """A sentence, with a space before it."""
-    kinds = [kind for kind in _KINDS if any(each.kind == kind for each in reference.quantities.values())]
-    totals = {kind: total_size(reference, found, kind) for kind in kinds}
-    said = [f"{_KINDS[kind]} {size:.2g}" for kind, size in totals.items() if size or kind in ("loss", "gradient")]
-    return f" Relative difference of the two sides' exact maths: {', '.join(said)}." if said else ""
 
 
 def node_name(path: str | None, otherwise: str = "model") -> str:
@@ -115,9 +105,8 @@ def maths_finding(origin: Origin, found: list[Mismatch], step: int = 0, names: N
             for side in origin.sides
         ]
         finding.other_source, finding.source = map(source_of, lines)
-    ops = [f"the {name}'s {op_name(side.first)}" for name, side in zip(names, origin.sides, strict=True) if side.first]
     finding.message = f"The maths{' of the backward pass' * (phase == 'backward')} differs {where}"
-    finding.message += f", first at {' and '.join(ops[::-1])}" * bool(ops)
+    finding.message += _first_ops(origin, names)
     if cause:
         finding.cause, finding.variant = cause.text, cause.key
         finding.other_source, finding.source = (
@@ -126,6 +115,13 @@ def maths_finding(origin: Origin, found: list[Mismatch], step: int = 0, names: N
         )
     finding.message += f": {cause.text}." if cause else "."
     return finding
+
+
+def _first_ops(origin: Origin, names: Names) -> str:
+    ops = {name: op_name(side.first) for name, side in zip(names, origin.sides, strict=True) if side.first}
+    if len(ops) == 2 and ops[names[0]] == ops[names[1]]:
+        return f", first where both call {ops[names[0]]}"
+    return ", first where " + " and ".join(f"the {name} calls {op}" for name, op in ops.items()) if ops else ""
 
 
 def _between(finding: Finding, origin: Origin, owner: str | None, names: Names) -> str:

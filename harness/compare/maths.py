@@ -27,6 +27,7 @@ class Mismatch:
     """The L2 distance of the shadows, over the size of the reference's."""
     ratio: float
     """That distance, over what a constant that one side stores in float32 could explain."""
+    has_other_shape: bool = False
 
     @property
     def is_slight(self) -> bool:
@@ -95,7 +96,9 @@ def differences(reference: Trace, other: Trace, stored: str = FLOAT32.name) -> l
     typical, found = typical_gradient(reference), []
     for name, ours in reference.quantities.items():
         theirs = other.quantities[name]
-        if error := distance(ours.shadow, theirs.shadow):
+        if apart := _integers_apart(ours.shadow, theirs.shadow):
+            found.append(Mismatch(name, ours.kind, apart / (norm(ours.shadow) or norm(theirs.shadow)), math.inf))
+        elif error := distance(ours.shadow, theirs.shadow):
             terms = sorted(_terms(*side) for side in ((ours, reference), (theirs, other)))
             count = next(each.shadow.size for each in (ours, theirs) if each.shadow is not None)
             floor = typical * math.sqrt(count) * (ours.kind == "gradient")
@@ -112,8 +115,21 @@ def differences(reference: Trace, other: Trace, stored: str = FLOAT32.name) -> l
                     apart / (rounding * max(size, reach, floor / 1e3) + noise or 1e-300) for apart, size in parts
                 )
                 whole = norm(ours.shadow) or norm(theirs.shadow) or 1.0
-                found.append(Mismatch(name, ours.kind, error / whole, math.inf if is_count else ratio))
+                shapes = {each.shadow.shape for each in (ours, theirs) if each.shadow is not None}
+                found.append(Mismatch(name, ours.kind, error / whole, math.inf if is_count else ratio, len(shapes) > 1))
     return found
+
+
+def _integers_apart(ours: HostArray | None, theirs: HostArray | None) -> float:
+    """Integers must be equal however large they are, as hashes or timestamps may be."""
+    if (
+        ours is None
+        or theirs is None
+        or ours.shape != theirs.shape
+        or {ours.dtype.kind, theirs.dtype.kind} - {"i", "u"}
+    ):
+        return 0.0
+    return float(np.linalg.norm(np.ravel(ours.astype(np.int64) - theirs.astype(np.int64))))
 
 
 def _terms(quantity: Quantity, trace: Trace) -> float:

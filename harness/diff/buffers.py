@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from harness.compare.sizes import relative
 from harness.results import Finding, Remark
 
 from .rounding import SINGLE, Compared, distance
@@ -25,12 +26,17 @@ def buffer_finding(step: Step, remarks: dict[str, Remark]) -> Finding | None:
     before = {each.match: each for each in kept}
     if biased := [each for each in wrong if _is_biased_variance(step, before[each.match], each)]:
         message = "Paddle's batch norm keeps the biased variance of each batch, and PyTorch's the unbiased one."
-        message += f" So {named(matches_of(biased))} differ, which matters in eval mode and not in training."
+        message += (
+            f" So the values of {named(matches_of(biased))} differ, which matters in eval mode and not in training."
+        )
         remarks.setdefault("running_variance", Remark(kind="running_variance", message=message, size=distance(biased)))
     if not (wrong := [each for each in wrong if not any(each is other for other in biased)]):
         return None
     matches = matches_of(wrong)
-    what, momenta = f"{named(matches)} differ by {distance(wrong):.2g} of their size", _momenta(step, wrong[0])
+    what, momenta = (
+        f"the values of {named(matches)} differ by {relative(distance(wrong), 'their size')}",
+        _momenta(step, wrong[0]),
+    )
     cause = None
     if momenta and not math.isclose(*momenta, rel_tol=1e-5):
         cause = f"momentum is {momenta[0]:.6g} in the reference and {momenta[1]:.6g} in the other run"

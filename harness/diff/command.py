@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.audit.launch import Launch
 from harness.errors import InputError
 from harness.results import CaseInfo, Result
+from harness.support.text import counted
 from parity_recorder.dtypes import UNITS
 from parity_recorder.meeting.events import Asking
 
@@ -142,7 +143,7 @@ class Diff(contextlib.ExitStack):
                     if isinstance(event, Asking) and gifts:
                         gifts.answer(event)
                     capture.take(sender, event)
-                    self.state = f"{SIDES[side]} has made {capture.steps} of {steps} steps"
+                    self.state = f"{SIDES[side]} has made {capture.steps} of {counted(steps, 'step')}"
                     self._show()
                     if capture.is_full:
                         break

@@ -12,6 +12,7 @@ import numpy as np
 
 from harness.ops.arrays import HostArray
 from harness.results import Finding
+from harness.support.text import counted
 from parity_recorder.dtypes import UNITS
 from parity_recorder.meeting.events import Input, Pass
 from parity_recorder.sketches import row_sketch
@@ -157,7 +158,7 @@ def _why(step: Step, ours: Batch, theirs: Batch) -> tuple[str, str]:
         shapes = [list(each.parts[0].values.shape) for each in (ours, theirs)]
         return "other_data", f"a batch has the shape {shapes[0]} in the reference and {shapes[1]} in the other run"
     shared = len(set(map(tuple, ours.samples.round(9).tolist())) & set(map(tuple, theirs.samples.round(9).tolist())))
-    text = f"of the reference's {counts[0]} samples, {shared} are among the other run's {counts[1]}"
+    text = f"of the reference's {counted(counts[0], 'sample')}, the other run has {shared} among its {counts[1]}"
     if step.resumed is not None and counts[0] == counts[1]:
         return "data_position_lost", f"{text}, so the position in the data or its random state was not restored"
     if counts[0] != counts[1]:

@@ -2,6 +2,7 @@
 
 import math
 
+from harness.compare.sizes import relative
 from harness.results import Finding
 from parity_recorder.meeting.events import Clip, Sketch, Update
 
@@ -88,7 +89,9 @@ def _clipping_finding(
     sites = sites_of(*clips)
     size = distance(taken)
     what = (
-        f"the gradients differ by {size:.2g} of their size after it" if size > 1e-9 else "it has not had an effect yet"
+        f"the gradients differ by {relative(size, 'their size')} after it"
+        if size > 1e-9
+        else "it has not had an effect yet"
     )
     factor = common_factor(step, before)
     for side, clip in ((at, clips[at]) for at in (1, 0)):

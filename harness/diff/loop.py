@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from harness.compare.sizes import relative
 from harness.ops.arrays import HostArray
 from harness.results import Finding
 from parity_recorder.events import Site
@@ -189,7 +190,7 @@ def _weighting(step: Step, side: int, weights: tuple[HostArray, HostArray], size
     """`weights` are those that each run gives to the passes of `side`."""
     passes, sites = step.sides[side].passes, step.sites(backward_site)
     is_cut = len(passes) > len(step.sides[side].ranks)
-    parts, what = "micro-batches" if is_cut else "ranks", f"the gradients differ by {size:.2g} of their size"
+    parts, what = "micro-batches" if is_cut else "ranks", f"the gradients differ by {relative(size, 'their size')}"
     for at in (1, 0):
         if dropped := int((np.abs(weights[at]) < 1e-6 * np.abs(weights[at]).max()).sum()):
             cause = f"{dropped} of {len(passes)} {parts} do not count in {SIDES[at]}"

@@ -11,6 +11,7 @@ import numpy as np
 from harness.compare import Mismatch, Quantity, Trace, maths_finding
 from harness.compare.matching import by_rows
 from harness.compare.placing import Origin, place
+from harness.compare.sizes import relative
 from harness.compare.trace import LOSS, Kind, op_name
 from harness.results import Finding
 from parity_recorder.events import Value
@@ -178,7 +179,7 @@ class Passes:
         matches = matches_of(wrong)
         sides = self._step.sides
         matches.sort(key=lambda match: -(sides[1].modules[match.name()].first_use or 0))
-        what = f"the gradients of {named(matches)} differ by {distance(wrong):.2g} of their size"
+        what = f"the gradients of {named(matches)} differ by {relative(distance(wrong), 'their size')}"
         origin = self._placed([side.gradients(matches[0].name(at)) for at, side in enumerate(self._sides)], True)
         if not all(side.gradients(matches[0].name(at)) for at, side in enumerate(self._sides)):
             return self._step.finding("gradients", None, what, None, self._step.use_sites(matches[0]), matches)

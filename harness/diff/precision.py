@@ -7,6 +7,7 @@ import numpy as np
 from harness.compare import Quantity, Trace, precision_finding
 from harness.compare.matching import LOOSE, apart
 from harness.compare.precision import shortfalls
+from harness.compare.sizes import relative
 from harness.compare.trace import op_name
 from harness.results import Finding
 from parity_recorder.dtypes import UNITS
@@ -94,9 +95,8 @@ def _without_masters(step: Step, made: list[Compared], side: int) -> Finding | N
     if not narrow or (lost := _drift(narrow, side)) <= UNITS[dtype(narrow[0], side)]:
         return None
     matches = matches_of(narrow)
-    what = (
-        f"the maths is the same, but the real updates of {SIDES[side]} are {lost:.2g} of their size from the exact ones"
-    )
+    what = f"the maths is the same, but the real updates of {SIDES[side]} are"
+    what += f" {relative(lost, 'their size')} from the exact ones"
     cause = (
         f"it has no float32 master weights, and adds the updates of {named(matches, len(matches_of(made)))} to"
         f" {dtype(narrow[0], side)} values, where small ones are lost to rounding"
@@ -125,7 +125,7 @@ def _real_update_astray(step: Step, made: list[Compared], side: int) -> Finding 
         return None
     matches = matches_of(wrong)
     what = f"the maths is the same, but the real updates of {named(matches, len(matches_of(made)))} in {SIDES[side]}"
-    what += f" are {_drift(wrong, side):.2g} of their size from the exact ones"
+    what += f" are {relative(_drift(wrong, side), 'their size')} from the exact ones"
     cause = "its optimizer loses precision, or a kernel is wrong. `parity audit` tells which"
     sites = step.update_sites(matches[0], lambda each: each.stepped_at)
     finding = step.finding("update", "precision_lost", what, cause, sites, matches)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from harness.support.text import counted
 from parity_recorder.events import Orders
 from parity_recorder.meeting.events import Meeting
 
@@ -33,6 +34,6 @@ def saving(
             yield meeting_orders(steps), (capture := Capture(writer, steps, foresee))
         if capture.is_sound:
             move_in(draft, path)
-            say(f"parity: saved {capture.steps} steps to {path} ({decimal(path.stat().st_size)})")
+            say(f"parity: saved {counted(capture.steps, 'step')} to {path} ({decimal(path.stat().st_size)})")
         else:
             say(f"parity: {path} was not written: the command {'failed' if writer.summary.ending else 'made no step'}")

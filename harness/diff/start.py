@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from harness.compare.sizes import relative
 from harness.ops.arrays import HostArray
 from harness.ops.dtypes import BFLOAT16, FLOAT16
 from harness.results import Finding
+from harness.support.text import counted
 from parity_recorder.meeting.events import Meeting
 
 from .recording import Recording
@@ -91,7 +93,7 @@ def apart(matches: list[Match], side: int, own: Meeting, first: Meeting, is_afte
     return float(np.sqrt(gap / rounding)) if rounding else np.inf
 
 
-def counted(meeting: Meeting) -> int:
+def steps_made(meeting: Meeting) -> int:
     """The steps that its optimizer says it has made before."""
     return max((update.count or 0 for update in meeting.updates.values()), default=0)
 
@@ -99,7 +101,7 @@ def counted(meeting: Meeting) -> int:
 def lined_up(recordings: tuple[Recording, Recording], start: Start) -> Start:
     firsts = [each.meetings(0)[0] for each in recordings]
     for side in (0, 1):
-        due = counted(firsts[1 - side]) - counted(firsts[side])
+        due = steps_made(firsts[1 - side]) - steps_made(firsts[side])
         # A rate of zero leaves the weights as they were, so the count decides.
         if not start.unequal and due <= 0:
             continue
@@ -126,7 +128,7 @@ class Search:
         self._gaps.append(self._distance(meeting))
         if apart(self._matches, self._side, meeting, self._first) <= 4 and len(self._gaps) > 1:
             return self._steps
-        is_due = counted(meeting) < counted(self._first)
+        is_due = steps_made(meeting) < steps_made(self._first)
         return 1 if not is_due and len(self._gaps) - int(np.argmin(self._gaps)) > _PATIENCE else None
 
     def _distance(self, meeting: Meeting) -> float:
@@ -135,7 +137,7 @@ class Search:
     def is_promising(self, recording: Recording) -> bool:
         """Weights from another seed are about 1.4 of their size away, and stay there."""
         first, last = (self._distance(recording.meetings(at)[0]) for at in (0, len(recording) - 1))
-        due = counted(self._first) - counted(recording.meetings(0)[0])
+        due = steps_made(self._first) - steps_made(recording.meetings(0)[0])
         return 0 < due <= MOST_SEARCHED or (due == 0 and first < 1 and (last < 0.999 * first or len(recording) == 1))
 
 
@@ -168,13 +170,13 @@ def start_finding(step: Step, start: Start, is_given: bool) -> Finding | None:
     total = sum(not match.pieces[0].weight.is_buffer for match in start.matches)
     what = f"the two runs start from different values of {named(wrong, total)}"
     size = norm(theirs - ours) / (norm(ours) or norm(theirs))
-    what += f", {'' if len(wrong) == 1 else 'the first '}{size:.2g} of its size apart"
+    what += f", {'' if len(wrong) == 1 else 'the first '}{relative(size)} apart"
     cause: str | None
-    counts = [counted(side.ranks[0]) for side in step.sides]
+    counts = [steps_made(side.ranks[0]) for side in step.sides]
     if counts[0] != counts[1]:
         side = int(counts[1] > counts[0])
-        cause = f"{SIDES[side]} resumes after {counts[side]} steps, and its weights are not those of any of the"
-        cause += f" {len(step.sides[1 - side].recording)} steps that were recorded of {SIDES[1 - side]}"
+        cause = f"{SIDES[side]} resumes after {counted(counts[side], 'step')}, from weights that {SIDES[1 - side]}"
+        cause += f" does not reach in its {counted(len(step.sides[1 - side].recording), 'recorded step')}"
     else:
         cause = "they were changed or loaded after they were given" if is_given else None
         what += "" if is_given else " (`--same-weights` gives the other run the reference's)"

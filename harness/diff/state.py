@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from harness.compare.sizes import relative
 from harness.results import Finding
+from harness.support.text import counted
 from parity_recorder.meeting.events import Sketch, Update
 
 from .rounding import distance
@@ -42,7 +44,8 @@ def lost_state_finding(step: Step) -> Finding | None:
 def count_finding(step: Step) -> Finding | None:
     for match, ours, theirs in step.trained():
         if ours.count is not None and theirs.count is not None and ours.count != theirs.count:
-            what = f"the reference's optimizer has counted {ours.count} steps, and the other run's {theirs.count}"
+            made = counted(ours.count, "step")
+            what = f"the reference's optimizer has counted {made}, and the other run's {theirs.count}"
             sites = step.update_sites(match, lambda each: each.made_at)
             return step.finding("optimizer state", "step_count", what, "their bias correction differs", sites, [match])
     return None
@@ -59,7 +62,7 @@ def state_finding(step: Step) -> Finding | None:
             if finding := lost_state_finding(step):
                 return finding
             matches = matches_of(wrong)
-            what = f"`{name}` of {named(matches, len(alike))} differs by {distance(wrong):.2g} of its size"
+            what = f"`{name}` of {named(matches, len(alike))} differs by {relative(distance(wrong))}"
             cause = None if step.resumed is None else f"{SIDES[step.resumed]} did not restore it as it was"
             sites = step.update_sites(matches[0], lambda each: each.made_at)
             return step.finding("optimizer state", "other_state", what, cause, sites, matches)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harness.compare.sizes import relative
 from harness.results import Finding
 from parity_recorder.meeting.events import Sketch, Update
 
@@ -39,7 +40,9 @@ def update_finding(step: Step) -> Finding | None:
     what = f"from equal gradients and settings, the updates of {named(matches, len(matches_of(made)))} differ"
     variant, cause = _update_cause(step, wrong)
     sites = step.update_sites(matches[0], lambda each: each.stepped_at)
-    return step.finding("update", variant, f"{what} by {distance(wrong):.2g} of their size", cause, sites, matches)
+    return step.finding(
+        "update", variant, f"{what} by {relative(distance(wrong), 'their size')}", cause, sites, matches
+    )
 
 
 def _update_cause(step: Step, wrong: list[Compared]) -> tuple[str | None, str | None]:
@@ -77,7 +80,9 @@ def between_steps_finding(step: Step) -> Finding | None:
     if not (wrong := [each for each in before if (each.match, each.ranks) in apart]):
         return None
     matches = matches_of(wrong)
-    what = f"the values of {named(matches, len(matches_of(before)))} differ by {distance(wrong):.2g} of their size"
+    what = (
+        f"the values of {named(matches, len(matches_of(before)))} differ by {relative(distance(wrong), 'their size')}"
+    )
     cause: str | None
     if step.previous:
         cause = "they were equal after the last step, so one side changes them outside its optimizer"

@@ -12,13 +12,15 @@ from harness.compare.pairing import Pair, Pairing, Stated, pair_units
 from harness.compare.units import units_of
 from harness.errors import InputError
 from harness.results import Finding, Remark
-from harness.support.text import listed
+from harness.support.text import counted, listed
 
 from . import structure
 from .arguments import Batch
 from .faults import KernelFaults
 from .framework import framework_of, model_class
 from .kernels import KernelAudit
+from .layers import LayerObserver
+from .outputs import missing_keys
 from .passes import How, Pass, Side
 from .recorded import RecordedDifferences
 from .runs import Runs
@@ -59,13 +61,17 @@ class ModelComparison:
         """The pairs in which the port did not hold the reference's values."""
         self._updates: Updates | None = None
         ours, theirs = ({name: model.read(name) for name in model.weights} for model in self.models)
-        self._given, self._orders = (ours, theirs), dict[int, list[str]]()
+        self._given, self._observed = (ours, theirs), dict[int, LayerObserver]()
         self.pairing = self._pair()
         self.tables = shared_tables(self.models, ours, theirs)
 
     @property
     def remarks(self) -> list[Remark]:
         return [*self.faults.remarks.values(), *(self._updates.remarks.values() if self._updates else ())]
+
+    @property
+    def other_update_settings(self) -> list[str]:
+        return self._updates.other_settings if self._updates else []
 
     def _side(self, side: int) -> Side:
         request, name = self.request, NAMES[side]
@@ -82,14 +88,15 @@ class ModelComparison:
     def note(self, note: str) -> None:
         self.notes += [note] * (note not in self.notes)
 
-    def _order(self, side: int) -> list[str]:
-        """The paths of its layers as they run. That takes a forward pass."""
-        if side not in self._orders:
+    def _layers(self, side: int) -> LayerObserver:
+        """Its layers as they run. That takes a forward pass."""
+        if side not in self._observed:
             batch = fitted(self.request.batches[0], self.models)[side]
             how = How(backward=False, input_gradients=False, is_plain=True, observes=True)
             layers = Pass(self.sides[side], self._given[side], batch, 0, how, lambda *_: {}).run().layers
-            self._orders[side] = layers.order if layers else []
-        return self._orders[side]
+            assert layers
+            self._observed[side] = layers
+        return self._observed[side]
 
     def _pair(self) -> Pairing:
         shapes = [
@@ -97,21 +104,34 @@ class ModelComparison:
         ]
         is_alike = shapes[0] == shapes[1] and self.models[0].framework == self.models[1].framework
         units = [
-            units_of(model.layers, [] if is_alike else self._order(side)) for side, model in enumerate(self.models)
+            units_of(model.layers, [] if is_alike else self._layers(side).order)
+            for side, model in enumerate(self.models)
         ]
         pairing = pair_units(units[0], units[1], self.request.pairs)
         return replace(pairing, kept=own_tables(pairing, *self._given))
 
-    def _runs(self, step: int, weights: Weights) -> Runs:
+    def _runs(self, step: int, given: tuple[Weights, Weights]) -> Runs:
         batches = self.request.batches[step % len(self.request.batches)]
-        given = weights, self._given[1]
         return Runs(
             self.sides, step, fitted(batches, self.models), batches[0] is batches[1], given, self.pairing, self.tables
         )
 
     def findings(self) -> Iterator[Finding]:
         """Raises `UnsupportedError` if a model is random in a way that cannot be shared."""
-        weights, trains = self._given[0], self.request.optimizers is not None
+        return map(self._with_lines, self._findings())
+
+    def _with_lines(self, finding: Finding) -> Finding:
+        """A finding that no op places has the lines that call its layer."""
+        if finding.check == "maths" and finding.phase != "update" and not (finding.source or finding.other_source):
+            ends = finding.node.split(" -> ")
+            path = ends[-1] if ends[0] == "input" else ends[0]
+            counterparts = {theirs.layer.path: ours.layer.path for ours, theirs in self.pairing.matches}
+            finding.source = self._layers(1).lines.get(path)
+            finding.other_source = self._layers(0).lines.get(counterparts.get(path, path))
+        return finding
+
+    def _findings(self) -> Iterator[Finding]:
+        weights, trains = self._given, self.request.optimizers is not None
         # A backward pass that ignores the gradient which it is fed is right only while that is 1.
         how = How(judges=True, keeps_real=trains, upstream=1.0 if trains else 1.375)
         if (in_place := self._in_place(how)) is not None:
@@ -126,26 +146,35 @@ class ModelComparison:
             if number == 0:
                 found = self._with_structure(step, found)
             yield from found
-            if any(each.check == "fault" or each.variant == "unpaired" for each in found):
+            if any(each.check == "fault" or each.variant in ("unpaired", structure.OTHER_SHAPES) for each in found):
                 return
             ours = step.outcomes[0]
-            weights = step.runs.weights[0] | {
-                name: np.array(seen.array if seen.real is None else seen.real) for name, seen in ours.buffers.items()
-            }
+            weights = self._carried(step, weights[1])
             if self.request.optimizers:
                 self._updates = self._updates or Updates(step.runs, self.request.optimizers)
                 gradients = {
                     name: seen.real
                     for name, seen in ours.gradients.items()
-                    if name in weights and seen.real is not None
+                    if name in weights[0] and seen.real is not None
                 }
                 yield from (updates := self._updates.step(step.runs, gradients, step.outcomes[1].gradients))
-                found, weights = found + updates, weights | self._updates.weights
+                found, weights = found + updates, (weights[0] | self._updates.weights, weights[1])
             if any(each.known is None for each in found):
                 return
             if not all(np.isfinite(each).all() for each in (self._updates.weights.values() if self._updates else ())):
                 self.note(f"stopped after step {number}, which left the reference with weights that are not finite")
                 return
+
+    def _carried(self, step: Step, own: Weights) -> tuple[Weights, Weights]:
+        """What the next step starts from: the reference's buffers, and each side's own state outside its checkpoint."""
+        ours, theirs = step.outcomes
+        buffers = {
+            name: np.array(seen.array if seen.real is None else seen.real) for name, seen in ours.buffers.items()
+        }
+        weights = step.runs.weights[0] | buffers | ours.state, own | theirs.state
+        if ours.state or theirs.state:
+            self.tables = shared_tables(self.models, *weights)
+        return weights
 
     def _record(self, step: Step) -> None:
         self.steps += 1
@@ -165,11 +194,13 @@ class ModelComparison:
                 if opaque := [f"output{label}" for label in outcome.opaque]:
                     self.note(f"not compared, as it holds no tensor: the {side.name}'s {listed(opaque)}")
                 if count := outcome.other_leaves:
-                    self.note(f"not compared: the gradients of {count} tensors that the {side.name} does not hold")
+                    self.note(
+                        f"not compared: the gradients of {counted(count, 'tensor')} that the {side.name} does not hold"
+                    )
 
     def _unpaired(self, step: Step, notes: list[str]) -> list[Finding]:
         used: list[Collection[str]] = [
-            {*outcome.gradients, *(self._order(side) if units else ())}
+            {*outcome.gradients, *(self._layers(side).order if units else ())}
             for side, (outcome, units) in enumerate(zip(step.outcomes, self.pairing.unpaired(), strict=True))
         ]
         return list(structure.unpaired(self.pairing, used, notes))
@@ -179,7 +210,20 @@ class ModelComparison:
         slips = structure.weight_slips(self.pairing, self.replaced, *self._given, self.request.copy_weights)
         if kept := sorted(self.pairing.kept):
             self.note(f"the port computes its own {listed(kept)}, with other values than the reference's")
-        return [*self._unpaired(step, self.notes), *slips, *found, *structure.tied_or_frozen(self.pairing)]
+        unpaired = self._unpaired(step, self.notes)
+        found = structure.without_consequences(found, unpaired) + list(self._missing_outputs(step))
+        return [*unpaired, *slips, *found, *structure.tied_or_frozen(self.pairing)]
+
+    def _missing_outputs(self, step: Step) -> Iterator[Finding]:
+        """A loss says which outputs count, and a layer that is left out takes its output with it."""
+        ours, theirs = step.outcomes
+        if self.request.losses[0] is None and None not in self.request.pairs.values():
+            for label in missing_keys(ours.outputs, theirs.outputs, step.runs.links):
+                cause = f"the reference returns output{label}, and the port does not"
+                finding = Finding(step=0, node="output", op="model", phase="forward", tensor=f"output{label}")
+                finding.cause, finding.variant, finding.check = cause, "missing_output", "maths"
+                finding.message = f"The outputs differ: {cause}. If it does not matter, give a loss that leaves it out."
+                yield finding
 
     def _in_place(self, how: How) -> list[Finding] | None:
         """Where the weights do not pair, each side runs with its own, and the outputs are compared.
@@ -194,9 +238,7 @@ class ModelComparison:
         stored = narrowest(each.dtype for model in self.models for each in model.weights.values())
         findings, notes = list[Finding](), list[str]()
         for number in range(request.steps):
-            step = Step(
-                replace(self._runs(number, self._given[0]), copies=False), how, notes.append, self.faults, stored
-            )
+            step = Step(replace(self._runs(number, self._given), copies=False), how, notes.append, self.faults, stored)
             if number == 0 and not self._unpaired(step, []):
                 return None
             findings += step.findings()

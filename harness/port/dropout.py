@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from harness.results import Finding
 
 from .layers import Dropout
-from .wording import node_name
+from .wording import both, node_name
 
 _CLOSE = 1e-3
 """Another place changes the effect by about its own size, and rounding by far less than this."""
@@ -43,6 +43,8 @@ def dropout_findings(
 def _finding(step: int, ours: Dropout | None, theirs: Dropout | None, cause: str, variant: str | None) -> Finding:
     events = {side: event for side, event in (("reference", ours), ("port", theirs)) if event}
     places = " and ".join(f"the {side}'s {node_name(event.layer)}" for side, event in events.items())
+    if ours and theirs and ours.layer.path == theirs.layer.path:
+        places = both(ours.layer, theirs.layer)
     node = node_name(list(events.values())[-1].layer)
     message = f"Dropout differs at {places}: {cause}."
     return Finding(
@@ -55,6 +57,8 @@ def _finding(step: int, ours: Dropout | None, theirs: Dropout | None, cause: str
         cause=cause,
         variant=variant,
         check="maths",
+        source=theirs.line if theirs else None,
+        other_source=ours.line if ours else None,
     )
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from harness.audit.recorded import reword_for_a_call
 from harness.compare import Mismatch
-from harness.compare.findings import NAMES, node_name, sizes
+from harness.compare.findings import NAMES, node_name
 from harness.compare.relations import factor_between, simple_cause
+from harness.compare.sizes import sizes
 from harness.known.difference import Difference
 from harness.ops.dtypes import FLOATS
 from harness.referee.defects import Defect

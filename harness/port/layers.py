@@ -1,6 +1,7 @@
 """Sees a model's layers run: their order, and the dropout that each would apply."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ _OUTSIDE = Layer("", "", "")
 class Dropout:
     description: str
     layer: Layer
+    line: str | None
     effect: float | None = None
     """The norm of the loss's gradient with respect to the mask. None if the pass did not show it."""
     after: Layer | None = None
@@ -25,9 +27,11 @@ class Dropout:
 class LayerObserver:
     run: Run
 
-    def __init__(self, takes_dropout: bool) -> None:
-        self.takes_dropout = takes_dropout
+    def __init__(self, takes_dropout: bool, line: Callable[[], str | None]) -> None:
+        self.takes_dropout, self._line = takes_dropout, line
         self.order: list[str] = []
+        self.lines: dict[str, str | None] = {}
+        """By a layer's path, where it is first called."""
         self.dropouts: list[Dropout] = []
         self.is_over = False
         """Checkpointing runs layers again in the backward pass."""
@@ -42,7 +46,9 @@ class LayerObserver:
         if not self.is_over:
             self._stack.append(layer)
             self.order.append(layer.path)
-            self.dropouts += [Dropout(description, layer) for description in layer.dropout]
+            if layer.path not in self.lines:
+                self.lines[layer.path] = self._line()
+            self.dropouts += [Dropout(description, layer, self._line()) for description in layer.dropout]
 
     def leave(self, layer: Layer, output: Any) -> Any:
         if self.is_over:
@@ -58,7 +64,7 @@ class LayerObserver:
     def dropout(self, description: str, tensor: Tensor = None) -> Tensor:
         if self.is_over:
             return tensor
-        self.dropouts.append(event := Dropout(description, self.current))
+        self.dropouts.append(event := Dropout(description, self.current, self._line()))
         return tensor if tensor is None else self._weighed(event, tensor)
 
     def _weighed(self, event: Dropout, tensor: Tensor) -> Tensor:

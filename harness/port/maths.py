@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from harness.compare import Mismatch, differences, maths_finding
 from harness.compare.causes import by_settings
-from harness.compare.findings import NAMES, sizes
+from harness.compare.findings import NAMES
 from harness.compare.placing import place
+from harness.compare.sizes import relative, sizes
 from harness.results import Finding, Phase
 from harness.support.text import listed
 
@@ -76,8 +77,8 @@ class Maths:
             return
         if (outputs := [each for each in beyond_constants(found) if each.kind == "output"]) and self._has_loss:
             self._note(
-                f"{listed([each.name for each in outputs])} differs by {max(each.size for each in outputs):.2g} of its"
-                " size, in elements that the loss does not read, such as padded positions"
+                f"{listed([each.name for each in outputs])} differs by {relative(max(each.size for each in outputs))},"
+                " in elements that the loss does not read, such as padded positions"
             )
         self.largest = max((each.size for each in found if each.is_slight and each.size < 1e-3), default=0.0)
         yield from self._buffers(traces, found, explained_only=False)
@@ -206,7 +207,8 @@ class Maths:
                 finding.cause, finding.variant = (
                     (cause.text, cause.key) if cause else self._faults.statistic(self.runs, traces, each.name)
                 )
-                finding.message = f"In {both(ours, theirs)}, the new {each.name} differs by {each.size:.2g} of its size"
+                finding.message = f"In {both(ours, theirs)}, the port's new {each.name} differs from the reference's"
+                finding.message += f" by {relative(each.size)}"
                 finding.message += f": {finding.cause}." if finding.cause else "."
                 yield finding
 

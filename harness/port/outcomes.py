@@ -34,6 +34,9 @@ class Outcome:
     gradients: dict[str, Measured] = field(default_factory=dict)
     """By the name of a weight, or the label of an input."""
     buffers: dict[str, Measured] = field(default_factory=dict)
+    """With the frozen weights, which a pass may move as it does a buffer."""
+    state: dict[str, HostArray] = field(default_factory=dict)
+    """The buffers outside the checkpoint that the pass has changed. They count through the next step."""
     values: dict[int, Value] = field(default_factory=dict)
     gaps: dict[str, str] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)

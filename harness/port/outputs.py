@@ -2,7 +2,8 @@
 
 import inspect
 import numbers
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,13 +54,23 @@ def link_outputs(reference: Mapping[str, HostArray], port: Mapping[str, HostArra
     """From the label of each output of the port to that of the reference: by key, position or size."""
     ours, theirs = list(reference), list(port)
     shared = [label for label in theirs if label in ours and ("'" in label or "." in label)]
-    if shared and (len(ours) != len(theirs) or len(shared) == len(ours)):
+    if shared and len(ours) != len(theirs):
         return {label: label for label in theirs if label in ours}
     if len(ours) == len(theirs):
-        return dict(zip(theirs, ours, strict=True))
+        rest = (label for label in ours if label not in shared)
+        return {label: label if label in shared else next(rest) for label in theirs}
     links, start = {}, 0
     for label, value in port.items():
         fitting = [position for position in range(start, len(ours)) if reference[ours[position]].size == value.size]
         if fitting:
             links[label], start = ours[fitting[0]], fitting[0] + 1
     return links or dict(zip(theirs[:1], ours[:1], strict=False))
+
+
+def missing_keys(reference: Collection[str], port: Collection[str], links: Mapping[str, str]) -> list[str]:
+    """Where both return a dict: the reference's entries that the port lacks. Nested ones, such as a cache, may go."""
+    keyed = [label for label in reference if re.fullmatch(r"\['[^']*'\]", label)]
+    # What the port has left over may be those entries under other names.
+    if set(keyed).isdisjoint(port) or any(label not in links for label in port):
+        return []
+    return [label for label in keyed if label not in links.values()]

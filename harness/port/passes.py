@@ -109,7 +109,7 @@ class Pass:
         how, side = self.how, self.side
         outcome, sites = Outcome(Draws(self.pool if how.follows else None)), Sites()
         if how.observes or how.without_dropout or how.excuses:
-            outcome.layers = LayerObserver(how.without_dropout)
+            outcome.layers = LayerObserver(how.without_dropout, sites.line)
         watch = None if how.is_plain else Watch(recording_orders(), outcome.draws.share, outcome.gaps.__setitem__)
         if watch:
             watch.follows_shadow, watch.common_dtype = how.follows, self.common_dtype
@@ -168,8 +168,9 @@ class Pass:
             outcome.loss = self._seen(run, loss)
             roots = [(loss, np.full(tuple(loss.shape), how.upstream))] * run.needs_gradient(loss)
         del output, tensors
-        stored = [name for name, weight in model.weights.items() if weight.is_buffer and weight.persistent]
+        stored = [name for name, weight in model.weights.items() if not weight.trainable and weight.persistent]
         outcome.buffers = {name: self._seen(run, run.weight(name)) for name in stored}
+        outcome.state = dict(self._state(run)) if not how.is_plain and not self.keeping else {}
         outcome.finished_forward = True
         if outcome.layers:
             outcome.layers.is_over = True
@@ -181,6 +182,15 @@ class Pass:
             for name, tensor in (trained | inputs).items():
                 if (gradient := run.gradient(tensor)) is not None:
                     outcome.gradients[name] = self._measured(gradient)
+
+    def _state(self, run: Run) -> Iterator[tuple[str, HostArray]]:
+        """A cache that has grown or gone cannot be put back, and is made again."""
+        model = self.side.model
+        for name, weight in model.weights.items():
+            if weight.is_buffer and not weight.persistent and model.is_tensor(tensor := run.weight(name)):
+                new, old = self._seen(run, tensor).array, self.weights[name]
+                if new.shape == old.shape and not np.array_equal(new, old, equal_nan=True):
+                    yield name, new.astype(old.dtype)
 
     def _loss(self, output: Any, batch: Batch, outcome: Outcome, sites: Sites) -> Any:
         assert self.side.loss

@@ -125,9 +125,19 @@ class Runs:
         for pair in comparable(self.pairing) if self.copies else ():
             _add_pair(traces, f"{pair.port}.grad", "gradient", pair, (ours.gradients, theirs.gradients))
         for pair in self.pairing.pairs if self.copies and theirs.finished_forward else ():
-            if pair.port.weight.name in theirs.buffers.keys() - self.pairing.kept and pair.reference.weight.is_buffer:
+            if pair.port.weight.name in theirs.buffers.keys() - self.pairing.kept and self._is_state(pair, outcomes):
                 _add_pair(traces, str(pair.port), "buffer", pair, (ours.buffers, theirs.buffers))
         return traces
+
+    def _is_state(self, pair: Pair, outcomes: Outcomes) -> bool:
+        """A buffer, or a frozen weight that a forward pass has moved, such as a momentum encoder's."""
+        if pair.reference.weight.is_buffer:
+            return True
+        names = pair.reference.weight.name, pair.port.weight.name
+        return all(name in each.buffers for name, each in zip(names, outcomes, strict=True)) and not all(
+            np.array_equal(each.buffers[name].array, start[name], equal_nan=True)
+            for name, each, start in zip(names, outcomes, self.weights, strict=True)
+        )
 
     def _ask_alike(self) -> bool:
         """Whether both sides ask for the gradients of the same inputs."""

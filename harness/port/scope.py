@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from harness.adapter.models import Layer
 from harness.compare.findings import NAMES
 from harness.compare.settings import describe_differences, differences
-from harness.support.text import listed
+from harness.support.text import counted, listed
 
 from .comparison import ModelComparison
 from .description import weight_pairs
@@ -31,7 +31,7 @@ def scope_of(comparison: ModelComparison, is_green: bool) -> dict[str, str]:
         scope["Maths"] = f"the two sides' exact results agree to {max(step.maths.largest, 1e-11):.1g} of their size"
         scope["Kernels"] = _kernels(comparison)
         scope["Plain runs"] = _plain_runs(comparison, step)
-        unreached = list(dict.fromkeys(_other_settings(comparison)))
+        unreached = list(dict.fromkeys([*_other_settings(comparison), *comparison.other_update_settings]))
         scope["Settings that differ, to no effect on these inputs"] = listed(unreached) if unreached else ""
     return {heading: text for heading, text in scope.items() if text}
 
@@ -58,9 +58,8 @@ def _passes(comparison: ModelComparison, step: Step) -> str:
     quantities = Counter(each.kind for each in step.runs.traces(step.outcomes)[0].quantities.values())
     parts = [f"forward ({_by_side(modes)})" if set(modes) != {"no mode"} else "forward"]
     if count := quantities["gradient"]:
-        parts.append(
-            f"backward from {'the loss' if ours.loss else 'random gradients of the outputs'} ({count} gradients)"
-        )
+        start = "the loss" if ours.loss else "random gradients of the outputs"
+        parts.append(f"backward from {start} ({counted(count, 'gradient')})")
     else:
         parts.append("no backward pass")
     parts += ["updates from the reference's gradients"] * bool(request.optimizers)
@@ -77,7 +76,8 @@ def _weights(comparison: ModelComparison, step: Step) -> str:
     conversions = Counter(each.conversion for each in weight_pairs(comparison.pairing) if each.conversion)
     said = [f"{len(pairs)} paired" + "".join(f", {count} {text}" for text, count in conversions.most_common(4))]
     count = len(comparison.replaced)
-    said.append(f"{count} of the port's were replaced by the reference's" if count else "the port already held them")
+    verb = "was" if count == 1 else "were"
+    said.append(f"{count} of the port's {verb} replaced by the reference's" if count else "the port already held them")
     described = [model.weights for model in comparison.models]
     links = [(pair.reference.weight.name, pair.port.weight.name) for pair in pairs]
     tables = [
@@ -104,7 +104,7 @@ def _randomness(step: Step) -> str:
     elif any(each.kinds("mask") for each in draws):
         said.append("dropout was on, with the same masks on both sides")
     if changed := sum(each.changed_choices for each in step.outcomes):
-        said.append(f"in {changed} calls a near tie was settled as the exact maths settles it")
+        said.append(f"in {counted(changed, 'call')} a near tie was settled as the exact maths settles it")
     return "; ".join(said)
 
 
@@ -119,7 +119,7 @@ def _gaps(step: Step) -> str:
 
 
 def _kernels(comparison: ModelComparison) -> str:
-    counts = [f"{side.kernels.tally.calls:,} calls" for side in comparison.sides]
+    counts = [counted(side.kernels.tally.calls, "call") for side in comparison.sides]
     return (
         f"the referee judged {_by_side(counts)}: the first small call of each kind, and each whose result is further"
         " from its shadow than its inputs explain"

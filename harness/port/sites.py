@@ -9,15 +9,27 @@ from parity_recorder.events import Site, Value
 from parity_recorder.lines import Lines
 
 
+def _lines() -> Lines:
+    lines = Lines()
+    for frame, _ in traceback.walk_stack(None):
+        lines.see(frame)
+    return lines
+
+
 class Sites:
     """Gives a call the model's path for its module, and takes away the line that only asked for the comparison."""
 
     def __init__(self) -> None:
         self.is_in_loss = False
         self._of_loss: set[tuple[str | None, ...]] = set()
-        self._caller = Lines()
-        for frame, _ in traceback.walk_stack(None):
-            self._caller.see(frame)
+        self._caller = _lines()
+
+    def line(self) -> str | None:
+        """The model's line that is running. A bare `Sequential` has none."""
+        lines = _lines()
+        if lines.library not in (None, self._caller.library):
+            return lines.library
+        return None if lines.user == self._caller.user else lines.user
 
     def renamed(self, site: Site) -> Site:
         key = site.module, site.source, site.library_source

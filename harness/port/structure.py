@@ -5,15 +5,17 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from harness.adapter.models import Layer
+from harness.compare.causes import by_settings
 from harness.compare.findings import NAMES
 from harness.compare.pairing import Pair, Pairing
-from harness.compare.units import Unit
+from harness.compare.units import Piece, Unit
 from harness.results import Finding, Phase
 from harness.support.text import listed
 
 from .weights import Weights, are_alike, holds
 from .wording import both, node_name
 
+OTHER_SHAPES = "weight_shapes"
 _MOST = 0.75
 """A port that holds this share of the reference's weights was meant to hold them all."""
 
@@ -34,7 +36,7 @@ def _finding(phase: Phase, layer: Layer, tensor: str, message: str, cause: str, 
 
 
 def unpaired(pairing: Pairing, used: list[Collection[str]], notes: list[str]) -> Iterator[Finding]:
-    """A finding for each layer with weights that take part and have no counterpart; a note for the rest.
+    """Findings for the weights that take part and have no counterpart; a note for the rest.
 
     `used` has each side's weights that got a gradient, and the paths of its layers that ran.
     """
@@ -49,19 +51,50 @@ def unpaired(pairing: Pairing, used: list[Collection[str]], notes: list[str]) ->
                 idle.append(unit.path)
         if idle:
             notes.append(f"not paired, as the other side has none: the {side}'s {listed(idle)}")
+    references = {theirs: ours for ours, theirs in counterparts.items()}
+    if misfits := {layer: sides for layer, sides in by_layer.items() if len(sides) == 2}:
+        yield _other_shapes(misfits, references)
     for layer, sides in by_layer.items():
-        said = [
-            f"the {side}'s {listed([f'{unit.path} {list(unit.main.weight.shape)}' for unit in units])}"
-            for side, units in sides.items()
-        ]
-        ours = next((ours for ours, theirs in counterparts.items() if theirs is layer), None)
-        message = f"In {both(ours, layer) if ours else node_name(layer)}, {' and '.join(said)} cannot be paired"
-        first = next(iter(sides.values()))[0].main.weight.name
-        cause = (
-            f"{'the shapes differ' if len(sides) == 2 else 'nothing on the other side fits'}; "
-            f"pairs={{{first!r}: None}} leaves it out, and pairs={{'reference.path': 'port.path'}} pairs two"
-        )
-        yield _finding("forward", layer, first, message, cause, "unpaired")
+        if layer not in misfits:
+            ((side, units),) = sides.items()
+            first, other = units[0].main.weight.name, NAMES[side == NAMES[0]]
+            where = both(references[layer], layer) if layer in references else node_name(layer)
+            said = listed([f"{unit.path} {list(unit.main.weight.shape)}" for unit in units])
+            cause = f"nothing in the {other} fits"
+            finding = _finding(
+                "forward", layer, first, f"In {where}, the {side}'s {said} cannot be paired", cause, "unpaired"
+            )
+            finding.message += (
+                f" pairs={{{first!r}: None}} leaves it out, and pairs={{'reference.path': 'port.path'}} pairs two."
+            )
+            yield finding
+
+
+def _other_shapes(misfits: dict[Layer, dict[str, list[Unit]]], references: dict[Layer, Layer]) -> Finding:
+    """One finding, since another width in one layer changes the shapes in those behind it."""
+    (layer, sides), *others = misfits.items()
+    ours, theirs = (sides[name][0].main for name in NAMES)
+    reference = references.get(layer, layer)
+    cause = f"the reference's {ours} has the shape {_shape(ours)}, and the port's {theirs} {_shape(theirs)}"
+    if settings := by_settings(reference, layer, NAMES, ("momentum", "training", "eps")):
+        cause += f"; {settings.text}"
+    message = f"The weights of {both(reference, layer)} cannot be paired"
+    finding = _finding("forward", layer, theirs.weight.name, message, cause, OTHER_SHAPES)
+    finding.other_nodes = [node_name(other) for other, _ in others]
+    return finding
+
+
+def _shape(piece: Piece) -> str:
+    is_flipped = piece.transposed and piece.shape != piece.weight.shape
+    return f"{list(piece.shape)}" + f" (stored as {list(piece.weight.shape)})" * is_flipped
+
+
+def without_consequences(found: list[Finding], unpaired: list[Finding]) -> list[Finding]:
+    """A weight that was not copied gives other results in its layer. One of another shape does from there on."""
+    if any(each.variant == OTHER_SHAPES for each in unpaired):
+        return [each for each in found if each.check not in ("maths", "fault")]
+    nodes = {each.node for each in unpaired}
+    return [each for each in found if each.check != "maths" or each.node not in nodes or each.variant == "settings"]
 
 
 def tied_or_frozen(pairing: Pairing) -> Iterator[Finding]:

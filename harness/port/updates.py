@@ -13,6 +13,7 @@ from harness.compare.maths import distance, norm
 from harness.compare.pairing import Pair
 from harness.compare.relations import factor_between, simple_cause
 from harness.compare.settings import describe_differences, differences
+from harness.compare.sizes import relative
 from harness.errors import InputError
 from harness.known.matching import Use
 from harness.ops.arrays import HostArray
@@ -53,6 +54,8 @@ class Updates:
         self.weights: Weights = {}
         """The reference's, after the last step."""
         self.remarks: dict[str, Remark] = {}
+        self.other_settings: list[str] = []
+        """Those that differ, and have not changed an update yet."""
 
     def step(self, runs: Runs, gradients: Weights, reached: Collection[str]) -> list[Finding]:
         """`gradients` are the reference's real ones, and `reached` the port's weights that got one.
@@ -109,6 +112,8 @@ class Updates:
                 )
                 shown = simple_cause(value, expected, NAMES)
                 findings.append((finding, shown and shown.text, error / (norm(expected) or 1.0), entry))
+            elif ours and theirs and (names := [name for name in differences(ours, theirs) if name != "type"]):
+                self.other_settings.append(f"{describe_differences(ours, theirs, names)} (optimizer)")
         return [*_grouped(findings, self._sides), *self._lost(runs.step, stepped)]
 
     def _stepped(self, side: int, gradients: Weights, gaps: dict[str, str]) -> dict[str, Stepped]:
@@ -233,7 +238,7 @@ def _grouped(findings: list[tuple[Finding, str | None, float, Any]], sides: tupl
         first.also, first.cause = [other[0].tensor for other in others], first.cause or shown
         first.node = "optimizer" if any(other[0].node != first.node for other in others) else first.node
         first.message += (
-            f"{': ' + first.cause if first.cause else ''}. The updates differ by up to {size:.2g} of their size."
+            f"{': ' + first.cause if first.cause else ''}. The updates differ by up to {relative(size, 'their size')}."
         )
         yield sides[recorded[0]].record.label(first, recorded[1], sides[recorded[0]].model) if recorded else first
 

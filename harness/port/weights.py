@@ -110,8 +110,20 @@ def starts(
         dtypes = [described[0][source].dtype, described[1][target].dtype]
         if dtypes[0] != dtypes[1] and target not in pairing.kept:
             ours[source] = rounded(ours[source], dtypes)
+    _tie_like_the_port(pairing, ours)
     shared = {target: ours[source].reshape(theirs[target].shape) for target, source in tables.items()}
     return ours, theirs | pairing.convert(ours, theirs) | shared
+
+
+def _tie_like_the_port(pairing: Pairing, ours: Weights) -> None:
+    """One weight of the port cannot hold the values of two. The tying is a finding of its own."""
+    for first, *others in pairing.shared():
+        if first.port.weight.trainable and str(first.port) == str(others[0].port):
+            tied = np.empty(first.port.weight.shape, ours[first.reference.weight.name].dtype)
+            first.port.put(tied, first.of_reference(ours))
+            for pair in others:
+                ours[pair.reference.weight.name] = own = np.array(ours[pair.reference.weight.name])
+                pair.reference.put(own, pair.port.take(tied))
 
 
 def fitted(batches: tuple[Batch, Batch], models: tuple[Model, Model]) -> tuple[Batch, Batch]:

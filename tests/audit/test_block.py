@@ -99,6 +99,14 @@ def test_the_op_that_makes_a_nan_is_named():
     assert finding.source.endswith(line_of(middle, 1))
 
 
+def test_an_infinite_gradient_names_its_forward_op():
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(layer.weight)
+    (finding,) = audit(lambda: layer(torch.tensor([[0.0], [4.0]])).sqrt().mean().backward()).findings
+    assert "(aten.div, for the gradient of sqrt)" in finding.message
+    assert "an infinity from 0.5 and values between 0 and 4." in finding.message
+
+
 def test_an_infinite_gradient_is_placed_at_its_forward_line():
     def middle(h):
         return h.relu().sqrt() + h.abs().sqrt()
