@@ -26,6 +26,8 @@ class Models:
         """Since the last step."""
         self._buffers: dict[int, tuple[Any, Any, Sketch]] = {}
         """Each buffer, its values when its model first ran, and its sketch at the last step."""
+        self._bound: weakref.WeakKeyDictionary[Any, dict[str, int]] = weakref.WeakKeyDictionary()
+        """For each model, the `id` of the buffer that each name stood for when it was last seen."""
         self._loose: dict[int, tuple[Any, str]] = {}
         """The parameters that an optimizer holds and no module does, with their names."""
         self._described: set[str] = set()
@@ -58,6 +60,7 @@ class Models:
             for held in (held for module in model.modules for held in module.weights.values() if held.is_buffer):
                 buffer = tensors[held.name]
                 self._buffers[id(buffer)] = buffer, access.stored(buffer), access.sketch(buffer)
+                self._bound.setdefault(root, {})[held.name] = id(buffer)
 
     @property
     def buffers(self) -> list[Any]:
@@ -82,6 +85,8 @@ class Models:
         """At a step of these parameters: the names by `id`, the models that are new, and the buffers that changed."""
         access, ours = self._access, set(map(id, parameters))
         roots = [(root, self._describe(root, "")[1]) for root in access.roots()]
+        for root, own in roots:
+            self._follow_buffers(self._bound.get(root, {}), own)
         roots.sort(key=lambda each: ours.isdisjoint(map(id, each[1].values())))
         tensors: dict[str, Any] = {}
         models = []
@@ -108,6 +113,16 @@ class Models:
         new = self._with_values(models, {names[id(each)]: each for each in parameters} | tensors)
         self._uses.clear()
         return names, new, statistics
+
+    def _follow_buffers(self, bound: dict[str, int], tensors: dict[str, Any]) -> None:
+        """A pass may rebind a buffer instead of writing to it, as in `self.mean = 0.9 * self.mean + x`."""
+        for name, key in bound.items():
+            if key in self._buffers and name in tensors and id(tensors[name]) not in self._buffers:
+                old, first, sketch = self._buffers[key]
+                if list(old.shape) == list(tensors[name].shape):
+                    del self._buffers[key]
+                    bound[name] = id(tensors[name])
+                    self._buffers[bound[name]] = tensors[name], first, sketch
 
     def _with_values(self, models: list[Model], tensors: dict[str, Any]) -> list[Model]:
         new = []

@@ -122,6 +122,12 @@ def test_other_slips(scripts, reference, other, step, variant, line):
     assert_found(scripts, scripts.diff(reference, other, step + 1), step, variant, line)
 
 
+def test_a_buffer_that_is_rebound_is_followed(scripts):
+    assert_agrees(scripts.diff("averaging.py", "averaging.py rebind"))
+    (finding,) = scripts.diff("averaging.py", "averaging.py rebind faster").findings
+    assert finding.step == 0 and "the values of mean differ by" in finding.message
+
+
 SAVING = "train.py dropout=0.1 save_at=1"
 RESUMING = "train.py dropout=0.1 resume=step1.pt"
 
