@@ -47,7 +47,7 @@ class PaddleModel(Model):
         owner = model if isinstance(model, nn.Layer) else getattr(model, "__self__", None)
         self.root = owner if isinstance(owner, nn.Layer) else nn.Layer()
         self._layers = dict(self.root.named_sublayers(include_self=True))
-        roots = [self.root] if self.root is owner else closed_over(model, nn.Layer)
+        roots: list[Any] = [self.root] if self.root is owner else closed_over(model, nn.Layer)
         self._run = [layer for root in roots for layer in root.sublayers(include_self=True)]
         """The layers that a pass may change."""
         self._leaves = weakref.WeakValueDictionary[int, Tensor]()

@@ -53,11 +53,11 @@ class PaddleOptimizer(Optimizer):
         found = {name: _marks_of(each) for name, each in self._tensors.items()}
         try:
             for name, tensor in self._tensors.items():
-                vars(tensor).update({key: copy.copy(mark) for key, mark in self._marks[name].items()})
+                tensor.__dict__.update({key: copy.copy(mark) for key, mark in self._marks[name].items()})
             yield
         finally:
             for name, tensor in self._tensors.items():
-                vars(tensor).update(found[name])
+                tensor.__dict__.update(found[name])
 
     def settings(self, name: str) -> Settings | None:
         optimizer, tensor = self._copies[True][0], self._tensors[name]

@@ -42,7 +42,7 @@ class TorchModel(Model):
         if any(nn.parameter.is_lazy(each) for each in self.root.parameters()):
             raise InputError("a lazy module has no weights yet; run it once first")
         self._modules = own_modules(self.root)
-        self._run = [self.root] if self.root is owner else closed_over(model, nn.Module)
+        self._run: list[Any] = [self.root] if self.root is owner else closed_over(model, nn.Module)
         """The models that a pass may change."""
         self.is_compiled = hasattr(model, "_torchdynamo_orig_callable") or any(map(_is_compiled, self.root.modules()))
         self.has_inference_path = any(getattr(each, "use_nested_tensor", False) for each in self.root.modules())

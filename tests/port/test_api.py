@@ -64,7 +64,7 @@ def test_known_differences_of_an_optimizer_and_a_loss():
     options |= {"targets": np.array([1, -100, 2, 0])}
     ids = ["paddle-cross-entropy-mean-counts-ignored", "paddle-rmsprop-epsilon-inside-root"]
     raised = check_parity(nn.Linear(5, 4), pnn.Linear(5, 4), X, **options)
-    assert raised.status == "fail" and "class weights of one" in raised.reason and "the loss 0.25" in raised.reason
+    assert raised.status == "fail" and "class weights of one" in raised.reason and "0.25 in the loss" in raised.reason
     assert all(f"allow=[{name!r}]" in each.message for name, each in zip(ids, raised.findings, strict=True))
     result = check_parity(nn.Linear(5, 4), pnn.Linear(5, 4), X, allow=ids, **options)
     assert result.status == "known"

@@ -204,9 +204,9 @@ def test_port_that_raises_is_an_error():
 
 def test_other_kernel_size_names_the_layer_and_both_shapes():
     reference, port = nn.Conv2d(3, 2, 3, padding=1), pnn.Conv2D(3, 2, 5, padding=2)
-    shapes, values = check_parity(reference, port, IMAGES).findings
+    (shapes,) = check_parity(reference, port, IMAGES).findings
     assert "[2, 3, 3, 3]" in shapes.message and "[2, 3, 5, 5]" in shapes.message
-    assert "kernel_size is 3" in values.cause
+    assert "kernel_size is 3" in shapes.cause
 
 
 def test_weights_that_only_one_side_ties():
