@@ -9,6 +9,7 @@ from harness.adapter import Job, UnsupportedError
 _NO_KERNEL = (
     re.compile(r"The kernel with key \(.*?, (?P<dtype>b?float16)\) of kernel `(?P<name>\w+)` is not registered"),
     re.compile(r"The data type of '.*?' in (?P<name>.+?) must be .*?but received \S*?(?P<dtype>b?float16|uint16)"),
+    re.compile(r"Check data type error for op: (?P<name>\w+),.*?dtype: (?P<dtype>b?float16), and expected"),
 )
 
 

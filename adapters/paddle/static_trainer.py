@@ -1,6 +1,6 @@
 """Training in static mode: programs, run by an executor."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +117,9 @@ class StaticTrainer(Trainer):
         fed = {name: as_paddle_holds(fed[name]) for name in declared if name in fed}
         wanted = [each for table in variables.tables() for each in table.values() if each is not None]
         if len(self._schedules) == 1:
-            results = map(from_paddle, self._scope.executor.run(program.main, fed, wanted))
+            # A gradient that no kernel has written is fetched as None.
+            fetched = self._scope.executor.run(program.main, fed, wanted)
+            results: Iterator[Any] = (None if each is None else from_paddle(each) for each in fetched)
         else:
             self._scope.executor.run(program.main, fed)
             results = map(self._scope.read, wanted)

@@ -139,14 +139,13 @@ differences:
     tried: [3.3.1]
     devices: [cpu]
     op: avg_pool2d
-    phase: backward
     status: crash
-    message: SIGABRT
+    message: SIGABRT|SIGSEGV
     when: {arguments: {ceil_mode: true, count_include_pad: false}}
     damages_memory: true
     reason: >-
       With ceil_mode, Paddle's average of a window that holds no input is NaN. An adaptive max pooling after it then
-      writes its gradient out of bounds, and the process aborts.
+      writes its gradient out of bounds, and the process dies.
   - id: paddle-divisor-override-rescales
     adapters: paddle*
     versions: '>=3.1'

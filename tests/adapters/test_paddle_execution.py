@@ -1,5 +1,7 @@
 """Other precisions, layouts and optimizer forms on Paddle: each runs, or is unsupported by name."""
 
+from pathlib import Path
+
 import pytest
 
 from harness.adapter.registry import load_adapter
@@ -74,3 +76,23 @@ def test_the_layer_meets_the_layout_and_the_gradient_mode(keys, state, monkeypat
 def test_a_strided_view_that_paddle_cannot_make_is_unsupported():
     case = case_from("layout: strided\ninputs: {x: {shape: [1, 1, 1, 1, 1, 2]}}\nmodel: [tanh]")
     assert judge(case, load_adapter("paddle")).status == "unsupported"
+
+
+@pytest.mark.parametrize(("dtype", "op"), [("float16", "layer_norm"), ("bfloat16", "rsqrt")])
+def test_a_dtype_that_a_program_refuses_is_unsupported(dtype, op):
+    case = case_from(f"dtype: {dtype}\ninputs: {{x: {{shape: [2, 4], offset: 9, requires_grad: true}}}}\nmodel: [{op}]")
+    result = judge(case, load_adapter("paddle-static"))
+    assert (result.status, result.reason) == ("unsupported", f"Paddle has no {dtype} kernel {op} on cpu")
+
+
+def test_a_gradient_that_a_program_never_writes_is_missing():
+    case = case_from("""
+    inputs: {x: {shape: [1, 2, 3], requires_grad: true}}
+    model: [{op: instance_norm, affine: true, frozen: [weight]}]
+    """)
+    assert [each.variant for each in judge(case, load_adapter("paddle-static")).findings] == ["missing_gradient"]
+
+
+def test_a_threshold_kept_in_float32_does_not_magnify_a_constant_kept_so():
+    case = case_from((Path(__file__).parents[2] / "cases/ops/activation_kinks.yaml").read_text())
+    assert judge(case, load_adapter("paddle-to-static")).findings == []

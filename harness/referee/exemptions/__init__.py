@@ -48,14 +48,24 @@ def judged(check: Check, hypothesis: Hypothesis, thorough: bool = True) -> Measu
     if not thorough and check.is_stretch and attempt.measure.relative()[0] > _STORED_CONSTANTS:
         return attempt.measure
     # A framework may keep an argument in float32 and compute exactly with that. All elements then follow it.
-    if has_arguments:
-        rounded = check.against(attempt.under(rounded_arguments=True))
-        if rounded.passes:
-            return rounded
+    other = without_undefined(check, hypothesis.but(rounded_arguments=True)) if has_arguments else None
+    if other and other.measure.passes:
+        return other.measure
     _apply(attempt, VALID if thorough else QUICK)
+    if other and thorough and not attempt.measure.passes and _comes_nearer(other, attempt):
+        attempt = other
     if hypothesis == TRUTH:
         check.settled[hypothesis] = attempt.measure
     return attempt.measure
+
+
+def _comes_nearer(rounded: CheckAttempt, exact: CheckAttempt) -> bool:
+    """A rounded threshold moves a value to its other side. That jump is not the size of whatever else is off."""
+    error = exact.measure.error
+    if rounded.measure.error is None or not np.any(np.fmax(2 * rounded.measure.error, exact.measure.allowance) < error):
+        return False
+    _apply(rounded, VALID)
+    return 2 * rounded.measure.relative()[1] < exact.measure.relative()[1]
 
 
 def _apply(attempt: CheckAttempt, rows: tuple[Exemption, ...]) -> None:
