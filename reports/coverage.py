@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from harness.gate.coverage import is_cut_short
+from harness.gate.coverage import is_cut_short, parts_not_judged
 from harness.results import CaseInfo, Finding, Result, Run
 
 from .summary import Grid
@@ -19,6 +19,8 @@ class Covered:
     """The number of cases with each outcome, for one op on one adapter."""
 
     cases: Counter[str] = field(default_factory=Counter)
+    not_judged: list[str] = field(default_factory=list)
+    """The gradients, buffers and updates of it that no case judged."""
 
     @property
     def shown(self) -> tuple[str, int]:
@@ -38,12 +40,24 @@ def coverage(run: Run, grid: Grid) -> dict[str, list[Covered]]:
         for column, result in enumerate(row):
             for op, outcome in outcomes(run.cases.get(name, CaseInfo()), result).items():
                 table[op][column].cases[outcome] += 1
+    for column, results in enumerate(zip(*grid.rows.values(), strict=True)):
+        for op, parts in parts_not_judged(results).items():
+            if op in table and table[op][column].shown[0] != "untested":
+                table[op][column].not_judged = parts
     return dict(sorted(table.items(), key=lambda item: min(map(Covered.rank, item[1]), default=0)))
 
 
 def totals(table: dict[str, list[Covered]], grid: Grid) -> dict[str, Counter[str]]:
     """By adapter, the number of ops with each outcome."""
     return {label: Counter(row[at].shown[0] for row in table.values()) for at, label in enumerate(grid.labels)}
+
+
+def passed_in_part(table: dict[str, list[Covered]], grid: Grid) -> dict[str, int]:
+    """By adapter, the number of passing ops of which some part was not judged."""
+    return {
+        label: sum(row[at].shown[0] == "pass" and bool(row[at].not_judged) for row in table.values())
+        for at, label in enumerate(grid.labels)
+    }
 
 
 def outcomes(case: CaseInfo, result: Result | None) -> dict[str, str]:

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from harness.gate import Judgement, Kind
 from harness.results import CaseInfo
 from harness.store import Report
-from harness.support.text import counted
+from harness.support.text import counted, listed
 
 from . import coverage, overview, summary
 from .page_data import page_data
@@ -33,7 +33,7 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals.update(asset=_asset, link=_link, cell_link=_cell_link)
     environment.filters.update(change=summary.change_sentence, remark=summary.remark_sentence)
-    environment.filters.update(counted=counted, moment=overview.moment, web_link=overview.web_link)
+    environment.filters.update(counted=counted, listed=listed, moment=overview.moment, web_link=overview.web_link)
     return environment
 
 
@@ -60,6 +60,7 @@ def render(report: Report) -> str:
         coverage=ops,
         outcomes=coverage.OUTCOMES,
         totals=coverage.totals(ops, grid),
+        passed_in_part=coverage.passed_in_part(ops, grid),
         unexplained=sum(coverage.is_unexplained(run.cases.get(each.case, CaseInfo()), each) for each in run.results),
         known=overview.known_by_cause(run),
         version_notes=summary.version_notes(run),

@@ -36,11 +36,12 @@ def command(
     """Check every op and optimizer that an adapter declares.
 
     It runs the shipped cases that the adapter supports, and seeded cases made of its ops alone. An op or optimizer
-    that no case exercised, or whose cases were mostly unsupported, is a failure.
+    is a failure if one of its gradients, buffers or updates was never judged, or its cases were mostly unsupported.
     """
     from harness.adapter.registry import load_adapter, missing_framework
     from harness.cli._running import run_once
     from harness.fuzz.conformance import conformance_suite, judged_cases, with_shortfalls
+    from harness.gate.coverage import unexercised_text
     from harness.results import Run
     from harness.runner.session import RunOptions
     from harness.runner.suite import Selection
@@ -78,8 +79,8 @@ def command(
         f"{suite.left_out:,} more shipped ones need what {name} does not declare."
     )
     if status:
-        gaps = {"Never exercised": run.unexercised, "Barely exercised": run.barely_exercised}
-        lists = "".join(f" {title}: {', '.join(names)}." for title, names in gaps.items() if names)
+        gaps = {"Never exercised": unexercised_text(run), "Barely exercised": ", ".join(run.barely_exercised)}
+        lists = "".join(f" {title}: {names}." for title, names in gaps.items() if names)
         click.echo(f"{name} does not conform.{lists}")
         raise SystemExit(1)
     rest = ", forward only" if adapter.forward_only else f" and {counted(len(adapter.optimizers), 'optimizer')}"

@@ -1,9 +1,9 @@
 """How much of a cell was judged, and whether that is less than in the baseline."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from harness.results import CaseInfo, Count, Reason, Result
+from harness.results import CaseInfo, Count, Reason, Result, Run
 
 _DEVIATIONS = 3
 
@@ -22,6 +22,27 @@ def was_checked(result: Result) -> bool:
     if not ran(result) or result.status == "unjudged" or (result.counts and not result.total_count.judged):
         return False
     return not is_cut_short(result) or bool(result.losses or result.digest)
+
+
+def is_whole(result: Result) -> bool:
+    """Whether the cell was judged to its end."""
+    return was_checked(result) and not is_cut_short(result)
+
+
+def parts_not_judged(results: Iterable[Result | None]) -> dict[str, list[str]]:
+    """By op and optimizer: the gradients, buffers and updates that it has in these cells, and that none judged."""
+    judged: dict[str, dict[str, bool]] = {}
+    for result in results:
+        for name, parts in result.parts.items() if result and is_whole(result) else ():
+            so_far = judged.setdefault(name, {})
+            so_far |= {part: is_judged or so_far.get(part, False) for part, is_judged in parts.items()}
+    return {name: [part for part in parts if not parts[part]] for name, parts in judged.items()}
+
+
+def unexercised_text(run: Run) -> str:
+    """Such as "softmax, tanh (x.grad)". One of which nothing was judged stands alone."""
+    parts = parts_not_judged(run.results)
+    return ", ".join(f"{name} ({', '.join(parts[name])})" if parts.get(name) else name for name in run.unexercised)
 
 
 def lost_coverage(before: Result, after: Result, old_case: CaseInfo, new_case: CaseInfo) -> Iterator[str]:

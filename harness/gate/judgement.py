@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness.gate.changes import Change, Kind, judge_against, judge_alone, why
-from harness.gate.coverage import lost_coverage, ran, was_checked
+from harness.gate.coverage import lost_coverage, ran, unexercised_text, was_checked
 from harness.results import CaseInfo, Result, Run
 
 
@@ -75,7 +75,7 @@ def _about_the_run(run: Run, baseline: Run | None) -> Iterator[Change]:
         message = f"this is shard {run.shard.index} of {run.shard.count}; join them with `parity merge`"
         yield Change(Kind.LONE_SHARD, message)
     if run.unexercised:
-        yield Change(Kind.UNEXERCISED, ", ".join(run.unexercised))
+        yield Change(Kind.UNEXERCISED, unexercised_text(run))
     if run.barely_exercised:
         message = f"too few of the generated cases were judged for {', '.join(run.barely_exercised)}"
         yield Change(Kind.BARELY_EXERCISED, message)

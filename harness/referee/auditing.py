@@ -57,6 +57,8 @@ class Audit:
         self.notes: dict[str, None] = {}
         self.worst_ratio = self._worst_failure = 0.0
         self.passed_ops: set[str] = set()
+        self.judged: set[Key] = set()
+        """The latest step's checks, but for those of which every value was exempt."""
         self.mark, self.counts = mark, counts or Counts()
         self.largest_errors: dict[Key, float] = {}
         """Of each failed check, relative to its values."""
@@ -82,6 +84,7 @@ class Audit:
 
     def step(self, step: RecordedStep, judged: bool = True, only: Container[Key] | None = None) -> None:
         """Take the next step, or `only` some of its checks. One that is not judged moves the optimizers' history on."""
+        self.judged = set()
         with np.errstate(all="ignore"):
             updates = UpdateChecks(step, self.maths, self._history(step))
             followed: dict[str, Hypothesis] = {}
@@ -181,6 +184,8 @@ class Audit:
         if step.call:
             self.counts.add(step.call.phase, step.call.kernel, _size(check), reasons)
             return
+        if not reasons or _size(check) > sum(reasons.values()):
+            self.judged.add(check.key)
         parts = self._parts(step, check)
         if Reason.WIDE in reasons:
             # A loss that cancels to rounding, as the sum of a norm's output does, says nothing against its training.

@@ -59,6 +59,8 @@ class Result(JsonModel):
     """A sentence for each whole part of the cell, such as its updates, that could not be judged."""
     passed_ops: list[str] | None = None
     """The entries of `Run.catalogue` of which some value was judged and found right. None if that was not recorded."""
+    parts: dict[str, dict[str, bool]] = Field(default_factory=dict)
+    """By op and optimizer: whether each of its gradients, buffers and updates was judged, as in {"x.grad": True}."""
     fixed: list[str] = Field(default_factory=list)
     """The ids of recorded differences that this case shows on an earlier release, and not on this one."""
     notes: list[str] = Field(default_factory=list)

@@ -56,7 +56,7 @@ class Run(JsonModel):
     required: list[str] = Field(default_factory=list)
     """The adapters, devices, `adapter/device` pairs and ports that were asked for by name, so must not be missing."""
     unexercised: list[str] = Field(default_factory=list)
-    """Of a conformance run: the declared ops and optimizers that no case judged to its end."""
+    """Of a conformance run: the declared ops and optimizers that no case judged to its end, or not in every part."""
     barely_exercised: list[str] = Field(default_factory=list)
     """Of a conformance run: those for which too few of the generated cases were judged."""
     catalogue: list[str] = Field(default_factory=list)

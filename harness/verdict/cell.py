@@ -26,6 +26,7 @@ from .comparisons import Comparisons
 from .consequences import can_spoil
 from .faults import fault_finding
 from .fingerprints import Digest, digest, outcome, sketch
+from .parts import Parts
 from .plain_run import plain_run
 from .rerun import settled
 
@@ -73,7 +74,7 @@ class _Cell:
     def __init__(self, driver: Driver, result: Result) -> None:
         self._driver, self._case, self._result = driver, driver.case, result
         self._audit = Audit(driver.conditions, alive=driver.announce_again)
-        self._comparisons = Comparisons(driver)
+        self._comparisons, self._parts = Comparisons(driver), Parts(driver.case)
         self._digests: list[Digest] = []
         self._defects: list[Defect] = []
         self._misses: list[expectations.Miss] = []
@@ -99,6 +100,7 @@ class _Cell:
         result.counts, result.unjudged = audit.counts.by_phase(), list(audit.counts.unjudged(self._expected))
         result.findings.sort(key=lambda finding: finding.step)
         result.passed_ops = sorted(audit.passed_ops.intersection(self._case.info.uses))
+        result.parts = dict(self._parts.tested)
         result.heat, result.worst_ratio = audit.heat.finished(), audit.worst_ratio
         loosened = [
             f"{path} is loosened {each.factor:g} times: {each.reason}" for path, each in self._case.loosened.items()
@@ -125,6 +127,7 @@ class _Cell:
         with closing(self._driver.steps(recorded=True)) as case_steps:
             for case_step in case_steps:
                 self._audit.step(case_step)
+                self._parts.see(case_step, self._audit.judged)
                 self._comparisons.see(case_step)
                 self._digests.append(digest(self._case, case_step))
                 if (loss := case_step.loss_value) is not None:

@@ -17,6 +17,7 @@ from harness.cli import main
 from harness.fuzz.conformance import conformance_suite, generated_cases
 from harness.ops import OPS, RULES
 from harness.store import RENDERED_FILES
+from harness.verdict import judge
 from support.projects import forget_adapters
 
 ROOT = Path(__file__).parents[2]
@@ -138,6 +139,22 @@ def test_an_adapter_that_refuses_most_cases_does_not_conform_nor_pass_the_gate(t
     assert CliRunner().invoke(main, ["gate", "parity-report"]).exit_code == 1
 
 
+def test_an_operand_whose_gradient_is_always_refused_is_never_exercised(tiny, few_shipped):
+    refusing = """nodes = [node for node in job.whole_graph() if node.op.name == "sigmoid"]
+        if any(node.inputs[0] in job.case.needing_gradient(step) for step in job.stage.steps() for node in nodes):
+            from harness.adapter import UnsupportedError
+            raise UnsupportedError("no backward pass yet")
+        return TinyTrainer(job)"""
+    plant(tiny, "adapter.py", "return TinyTrainer(job)", refusing)
+    plant(tiny, "adapter.py", "return OPS", 'return ["sigmoid"]')
+    plant(tiny, "adapter.py", "return OPTIMIZERS", "return []")
+    outcome = parity("conformance", "tiny", "--count", "12")
+    assert {result.status for result in tiny.report().results} == {"pass", "unsupported"}
+    assert (outcome.exit_code, "not conform. Never exercised: sigmoid (x.grad)." in outcome.output) == (1, True)
+    gated = CliRunner().invoke(main, ["gate", "parity-report"])
+    assert (gated.exit_code, "sigmoid (x.grad)" in gated.output) == (1, True)
+
+
 def declaring(ops, optimizers=()):
     adapter = type("Few", (type(load_adapter("dygraph")),), {"ops": ops, "optimizers": optimizers, "features": ()})()
     adapter.name = "few"
@@ -150,6 +167,16 @@ def test_any_op_can_be_declared_alone_and_any_optimizer_with_two_ops():
     for rule, ending in zip(RULES, itertools.cycle(["cross_entropy", "mean", "mse_loss"])):
         *_, case = generated_cases(declaring(["linear", ending], [rule]), 0, 1)
         assert (case.ops, case.optimizers) == (sorted(["linear", ending]), [rule])
+
+
+@pytest.mark.parametrize(("seed", "op"), list(enumerate(["tanh", "sign", "add", "linear", "batch_norm", "gru"])))
+def test_one_case_exercises_every_gradient_buffer_and_update(seed, op):
+    adapter = declaring(["linear", "mse_loss", op], ["adam"])
+    parts = {case.name: judge(case, adapter).parts for case in generated_cases(adapter, seed, 1)}
+    own = parts[f"generated_{op}_0"][op]
+    assert all(own.values())
+    assert len(own) >= {"add": 2, "linear": 3, "batch_norm": 5, "gru": 5}.get(op, 1)
+    assert parts["generated_adam_0"]["adam"] == {"an update": True, "a later update": True}
 
 
 def test_generated_cases_replace_no_other_file(tmp_path, few_shipped):
@@ -179,3 +206,9 @@ def test_the_tutorial(project, few_shipped):
     forget_adapters()
     outcome = parity(*shlex.split(check)[1:])
     assert (outcome.exit_code, outcome.output.endswith(blocks[3][2])) == (0, True), outcome.output
+
+    (project.site / "my_backend.py").write_text(blocks[0][2].replace(" ** 2", ""))
+    shutil.rmtree(project.site / "__pycache__", ignore_errors=True)
+    outcome = parity("conformance", "mine", "--count", "2", "--seed", "2")
+    assert (outcome.exit_code, outcome.output.splitlines()[-1]) == (1, "mine does not conform.")
+    assert "in the backward pass of n0 (tanh)" in outcome.output

@@ -6,6 +6,7 @@ from harness.adapter.registry import load_adapter
 from harness.results import CaseInfo
 from harness.runner.environment import new_run
 from harness.runner.settings import Settings
+from harness.store import render
 from harness.verdict.cell import judge
 from parity_reports.coverage import coverage
 from parity_reports.summary import Grid
@@ -45,6 +46,42 @@ def test_a_branch_that_never_runs_is_untested_and_schedules_and_clips_have_rows(
         *("sgd", "schedule_step", "clip_norm"),
     }
     assert table["elu"] == table["schedule_linear"] == table["clip_value"] == ["untested"]
+
+
+@pytest.mark.parametrize("adapter", ["dygraph", "to-static"])
+@pytest.mark.parametrize(
+    ("rest", "op", "lacking"),
+    [
+        ("model: [tanh]", "tanh", []),
+        ("model: [tanh, sign]", "tanh", ["x.grad"]),
+        ("model: [tanh, sign]", "sign", []),
+        ("model: [{op: mul, inputs: [x, y]}]", "mul", ["other.grad"]),
+        ("model: [{op: linear, out_features: 2, frozen: [bias]}]", "linear", ["bias.grad"]),
+        ("model: [batch_norm]", "batch_norm", []),
+        (
+            "model: [batch_norm]\nphases: [{name: a, steps: 1, events: [{step: 0, layers: eval}]}]",
+            "batch_norm",
+            ["running_mean", "running_var"],
+        ),
+        ("model: [prelu, mean]\ntrain: {steps: 2, optimizer: adam}", "adam", []),
+        ("model: [prelu, mean]\ntrain: {steps: 1, optimizer: adam}", "adam", ["a later update"]),
+        ("model: [prelu, sign, mean]\ntrain: {steps: 2, optimizer: adamw}", "adamw", ["an update", "a later update"]),
+    ],
+)
+def test_a_pass_names_the_gradients_buffers_and_updates_that_were_not_judged(adapter, rest, op, lacking):
+    other = ", y: {shape: [4, 3]}" * ("[x, y]" in rest)
+    run = judged(f"inputs: {{x: {{shape: [4, 3], requires_grad: true}}{other}}}\n{rest}", adapter)
+    (covered,) = coverage(run, Grid(run))[op]
+    assert (covered.shown, covered.not_judged) == (("pass", 1), lacking)
+
+
+def test_the_page_shows_a_part_as_not_judged_until_some_case_judges_it():
+    forward, both = (
+        cell(case=str(done), passed_ops=["tanh"], parts={"tanh": {"x.grad": done}}) for done in (False, True)
+    )
+    for words in ("not judged: x.grad", "1 of the passes judged in part"):
+        assert words in render("html", run_of(forward))
+        assert words not in render("html", run_of(forward, both))
 
 
 def test_a_wrong_expect_fails_the_case_and_not_the_op():
