@@ -76,14 +76,16 @@ def check_supported(case: Case, adapter: Adapter) -> None:
         running = adapter_for(adapter, stage)
         if running.forward_only:
             refuse_training(case, running.name)
+        lacking = []
         for kind, needed, offered in (
             ("op", case.ops, running.ops),
             ("optimizer", case.optimizers, running.optimizers),
             ("feature", case.features(stage) - {"inference"}, running.features),
         ):
             if missing := sorted(name for name in needed if name not in offered):
-                plural = "s" * (len(missing) > 1)
-                raise UnsupportedError(f"{running.name} does not implement the {kind}{plural} {', '.join(missing)}")
+                lacking.append(f"the {kind}{'s' * (len(missing) > 1)} {', '.join(missing)}")
+        if lacking:
+            raise UnsupportedError(f"{running.name} does not implement {', nor '.join(lacking)}")
 
 
 def _silent(step: int, node: str | None, phase: Phase) -> None:

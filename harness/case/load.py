@@ -1,5 +1,6 @@
 """From files to cases."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable
 from importlib.metadata import entry_points
@@ -18,7 +19,7 @@ from .inputs import Inputs
 from .limits import GIB
 from .literals import literal_array
 from .model import Case, Loosened, Origin
-from .nodes import GraphBuilder
+from .nodes import GraphBuilder, UnknownOpError, unknown_ops
 from .paths import GRAD, Paths
 from .schema import FORMAT, CaseKeys
 from .stages import Stages
@@ -90,11 +91,26 @@ def load_cases(path: Path, data_dir: Path | None = None) -> list[Case]:
     for choice in choices:
         origin = Origin(matrix.variant_name(path.stem, choice), document.data, path, data_dir, choice, document.text)
         with document.locating(f"in {origin.name}: " if choice else ""):
-            cases.append(case := build_case(origin))
+            try:
+                cases.append(case := build_case(origin))
+            except UnknownOpError:
+                raise InputError("\n".join(_all_unknown_ops(document, path.stem, choices))) from None
             data |= memory.data_sizes(case)
             if 2 * sum(data.values()) > case.memory_limit:
                 raise DocumentError(("matrix",), "the variants' data together is past the limit, half of `memory_gib`")
     return cases
+
+
+def _all_unknown_ops(document: Document, stem: str, choices: list[dict[str, str]]) -> Iterable[str]:
+    """A line for each, with the first variant that has it."""
+    lines: dict[str, str] = {}
+    for choice in choices:
+        context = f"in {matrix.variant_name(stem, choice)}: " if choice else ""
+        # A variant that has another mistake is told of once these are mended.
+        with contextlib.suppress(DocumentError):
+            for error in unknown_ops(matrix.substituted(document.data, choice).get("model"), ("model",)):
+                lines.setdefault(str(document.located(error)), str(document.located(error, context)))
+    return lines.values()
 
 
 def build_case(origin: Origin) -> Case:

@@ -1,7 +1,8 @@
 """Turns the `model` of a case file into a shape-checked graph, with sequentials flattened and loops unrolled."""
 
+import functools
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,30 @@ from .sources import Random
 from .weights import weight_of
 
 _INFERRED = frozenset({"embed_dim", "in_channels", "in_features", "input_size", "num_channels", "num_features"})
+_INNER_LISTS = ("layers", "then", "else")
+
+
+class UnknownOpError(DocumentError):
+    @classmethod
+    def at(cls, node: Location, name: str) -> "UnknownOpError":
+        return cls((*node, "op"), _unknown_op(name))
+
+
+@functools.lru_cache(256)
+def _unknown_op(name: str) -> str:
+    """The search for the nearest name is slow, and a matrix repeats it for each variant."""
+    return unknown_name("op", name, [*OPS, *COMPOUNDS])
+
+
+def unknown_ops(layers: Any, location: Location) -> Iterator[UnknownOpError]:
+    """All of them in a list of nodes, at any depth, whatever else is wrong with it."""
+    for position, entry in enumerate(layers) if isinstance(layers, list) else ():
+        keys = entry if isinstance(entry, dict) else {"op": entry}
+        if isinstance(kind := keys.get("op"), str) and kind not in OPS:
+            if kind not in COMPOUNDS:
+                yield UnknownOpError.at((*location, position), kind)
+            for key in filter(_INNER_LISTS.__contains__, keys):
+                yield from unknown_ops(keys[key], (*location, position, key))
 
 
 @dataclass(frozen=True)
@@ -70,7 +95,7 @@ class GraphBuilder:
         if not isinstance(entry, dict) or not isinstance(kind := entry.get("op"), str):
             raise DocumentError(location, "a node is an op's name, or a mapping with `op`, as in {op: dropout, p: 0.5}")
         if kind not in OPS and kind not in COMPOUNDS:
-            raise DocumentError((*location, "op"), unknown_name("op", kind, [*OPS, *COMPOUNDS]))
+            raise UnknownOpError.at(location, kind)
         model = COMPOUNDS.get(kind, LayerKeys)
         own = {key: value for key, value in entry.items() if kind in COMPOUNDS or key in model.model_fields}
         keys: Any = validate(model, own, location, kind)

@@ -105,7 +105,10 @@ class Document:
         try:
             yield
         except DocumentError as error:
-            raise self._refusal(self._line_of(error.location), f"{context}{error}") from None
+            raise self.located(error, context) from None
+
+    def located(self, error: DocumentError, context: str = "") -> InputError:
+        return self._refusal(self._line_of(error.location), f"{context}{error}")
 
     def _refusal(self, line: int, problem: str) -> InputError:
         return InputError(printable(f"{self.label}:{line}: {problem}"))

@@ -18,6 +18,7 @@ from harness.fuzz.conformance import conformance_suite, generated_cases
 from harness.ops import OPS, RULES
 from harness.store import RENDERED_FILES
 from harness.verdict import judge
+from support.cases import case_from
 from support.projects import forget_adapters
 
 ROOT = Path(__file__).parents[2]
@@ -71,7 +72,7 @@ def test_the_template_passes_the_shipped_suite_or_says_what_it_lacks(tiny):
     assert sum(result.status == "pass" for result in run.results) >= 20
     for result in run.results:
         if missing := sorted(set(run.cases[result.case].ops).difference(adapter.ops)):
-            assert result.reason.endswith(", ".join(missing))
+            assert result.reason.partition(", nor the ")[0].endswith(", ".join(missing))
 
 
 def test_the_template_conforms(tiny):
@@ -177,6 +178,15 @@ def test_one_case_exercises_every_gradient_buffer_and_update(seed, op):
     assert all(own.values())
     assert len(own) >= {"add": 2, "linear": 3, "batch_norm": 5, "gru": 5}.get(op, 1)
     assert parts["generated_adam_0"]["adam"] == {"an update": True, "a later update": True}
+
+
+def test_all_that_an_adapter_lacks_is_named_at_once():
+    case = case_from(
+        "inputs: {x: {shape: [4, 3]}}\nmodel: [prelu, tanh, mean]\ntrain: {steps: 2, optimizer: sgd, accumulate: 2}"
+    )
+    assert judge(case, declaring(["tanh"])).reason == (
+        "few does not implement the ops mean, prelu, nor the optimizer sgd, nor the feature accumulate"
+    )
 
 
 def test_generated_cases_replace_no_other_file(tmp_path, few_shipped):

@@ -181,6 +181,37 @@ def test_a_label_late_in_a_file_is_checked(tmp_path):
     assert "can hold 7" in refusal(tmp_path, GOOD.replace("high: 2", "file: labels.npy"))
 
 
+MISSPELT = """\
+inputs: {x: {shape: [2, 3]}}
+matrix: {act: [tanh, sigmod, gellu]}
+model:
+  - rellu
+  - $act
+  - {op: cond, if: x, then: [tanhh], else: [{op: linar}]}
+  - op: sequentail
+    layers:
+      - {op: unroll, layers: [sofmax]}
+"""
+
+
+def test_every_unknown_op_is_listed_at_once(tmp_path):
+    (file := tmp_path / "bad.yaml").write_text(MISSPELT)
+    outcome = CliRunner().invoke(main, ["check", str(file)])
+    assert outcome.exit_code == 2
+    assert outcome.output.removeprefix("Error: ").splitlines() == [
+        f"{file}:{line}: in bad[act={variant}]: unknown op {wrong!r}; did you mean {right!r}?"
+        for line, variant, wrong, right in [
+            (4, "tanh", "rellu", "relu"),
+            (6, "tanh", "tanhh", "tanh"),
+            (6, "tanh", "linar", "linear"),
+            (7, "tanh", "sequentail", "sequential"),
+            (9, "tanh", "sofmax", "softmax"),
+            (5, "sigmod", "sigmod", "sigmoid"),
+            (5, "gellu", "gellu", "gelu"),
+        ]
+    ]
+
+
 def test_the_command_exits_with_2_and_no_traceback(tmp_path):
     (tmp_path / "bad.yaml").write_text(GOOD.replace("relu", "rellu"))
     outcome = CliRunner().invoke(main, ["check", str(tmp_path)])
