@@ -11,7 +11,7 @@ from harness.results.drift import loss_drift, loss_gaps, parameter_drift
 
 from .modules import module_tree
 from .overview import web_link
-from .summary import finding_sentence
+from .summary import finding_sentence, own_reason
 
 Json = dict[str, Any]
 
@@ -45,6 +45,7 @@ def case_view(case: CaseInfo, results: Sequence[Result | None], detail: Detail) 
 def cell_view(result: Result, reference: Result | None, stride: int, detail: Detail) -> Json:
     plain = {"reason", "notes", "stderr", "command", "framework_version", "cached", "fixed"}
     view = result.model_dump(include=plain)
+    view["own_reason"] = own_reason(result) is not None
     view["seconds"] = round(result.seconds, 2)
     view["worst_ratio"] = _number(result.worst_ratio, 2)
     view["counts"] = [_count_view(phase, result.counts[phase]) for phase in get_args(Phase) if phase in result.counts]

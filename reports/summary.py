@@ -164,14 +164,19 @@ def comparisons_tally(run: Run) -> str:
     return f"Direct comparisons: {sum(outcomes):,} of {len(outcomes):,} hold." if outcomes else ""
 
 
+def own_reason(result: Result) -> str | None:
+    """The cell's reason, unless it only repeats its findings or their known differences."""
+    known = dict.fromkeys(finding.known.reason for finding in result.findings if finding.known)
+    told = [*map(finding_sentence, result.findings), " ".join(known)]
+    return None if any((result.reason or "") in text for text in told) else result.reason
+
+
 def account(result: Result) -> Iterator[str]:
     """All that there is to say of a cell, a sentence at a time."""
-    sentences = [finding_sentence(finding) for finding in result.findings]
-    told = [*sentences, *(finding.known.reason for finding in result.findings if finding.known)]
-    if result.reason and not any(result.reason in text for text in told):
-        yield result.reason
-    for finding, sentence in zip(result.findings, sentences, strict=True):
-        yield sentence
+    if reason := own_reason(result):
+        yield reason
+    for finding in result.findings:
+        yield finding_sentence(finding)
         if lines := source_sentence(finding):
             yield lines
         if finding.other_nodes:

@@ -6,6 +6,7 @@ from tabulate import tabulate
 
 from harness.errors import InputError
 from harness.gate.changes import Kind, why
+from harness.gate.coverage import ran
 from harness.results import Result, Run
 from harness.results.drift import loss_drift, parameter_drift
 from harness.store import Report
@@ -44,8 +45,7 @@ def render(report: Report) -> str:
     blocks += [_lines(version_notes(report.run))]
     # The unexpected comes last, where it stays on the screen.
     blocks += [_lines(_story(cell, grid, strict)) for cell in report.run.results if cell.is_unexpected()]
-    about_the_run = [change for change in report.judgement.changes if change.cell is None]
-    blocks.append(_lines(f"{item.kind.singular.capitalize()}: {item.message}" for item in about_the_run))
+    blocks.append(_lines(_about_the_run(report)))
     # The total of a single cell would repeat its own count.
     is_told = len(report.run.results) == 1 and report.run.results[0].total_count.text in _joined(blocks)
     return _joined([*blocks, "" if is_told else values_tally(report.run), verdict_line(report)])
@@ -89,6 +89,17 @@ def render_comparison(report: Report) -> str:
     ]
     tally = f"{counted(len(rows), 'cell')}: {moved:,} changed status, {identical:,} equal bit for bit."
     return _joined([_settings_table(report), _table(rows, headers), _lines(changes), tally])
+
+
+def _about_the_run(report: Report) -> Iterator[str]:
+    """Why cells did not run stands above these lines, and that none did stands in the verdict."""
+    told = dict.fromkeys(why(result) for result in report.run.results if not ran(result))
+    for change in report.judgement.changes:
+        if change.cell or (change.kind is Kind.NOTHING_RAN and not any(map(ran, report.run.results))):
+            continue
+        repeated = next((reason for reason in told if change.message.endswith(f": {reason}")), None)
+        message = change.message.removesuffix(f": {repeated}") if repeated else change.message
+        yield f"{change.kind.singular.capitalize()}: {message}"
 
 
 def _cell(result: Result | None, strict: bool) -> str:

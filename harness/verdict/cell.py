@@ -20,6 +20,7 @@ from harness.referee import Audit
 from harness.referee.defects import Defect
 from harness.results import Drift, Finding, Phase, Reason, Result
 from harness.results.drift import loss_drift, parameter_drift
+from harness.support.text import listed
 
 from . import expectations
 from .comparisons import Comparisons
@@ -205,11 +206,14 @@ class _Cell:
         return next((defect.finding for defect in spoiling), None)
 
     def _add_misses(self) -> None:
+        spoiled: dict[str, list[str]] = {}
         for miss in self._misses:
             if miss.maths_agree and (cause := self._cause_of(miss.finding)):
-                self._audit.notes[f"`expect` is missed because of {cause.node}: {miss.finding.message}"] = None
+                spoiled.setdefault(cause.node, []).append(miss.finding.tensor)
             else:
                 self._result.findings.append(miss.finding)
+        for node, tensors in spoiled.items():
+            self._audit.notes[f"the finding at {node} is also why `expect` is missed for {listed(tensors)}"] = None
 
     def _add_comparisons(self) -> None:
         """A finding accounts for a miss if it reaches every tensor that is off, and right maths meet the comparison."""

@@ -37,8 +37,7 @@ function outcomeCard(column, status, cell, change) {
     cell?.cached && "from the cache",
     cell?.worst_ratio != null && `largest passing error: ${figure(cell.worst_ratio)} of its allowance`,
   ];
-  const toldBelow = cell?.findings.some(({ sentence, known }) => `${sentence} ${known?.reason}`.includes(cell.reason));
-  const reason = cell ? !toldBelow && cell.reason : `This case did not run on ${column.label}.`;
+  const reason = cell ? cell.own_reason && cell.reason : `This case did not run on ${column.label}.`;
   const news = change && !(cell?.reason && change.message === cell.reason) && change.message;
   return html(
     "div",

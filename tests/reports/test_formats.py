@@ -153,3 +153,17 @@ def test_source_lines_remarks_and_unjudged_calls_are_shown_for_every_cell(name, 
     assert text.count("3 calls of fused_rope, first at rope.py:7: an outside kernel") == 1
     assert ("At new.py:41. In the reference, at old.py:38." in text) == (status != "pass")
     assert (f"{status} (in part)" in text) == (status != "fail" and name != "junit")
+
+
+def test_each_reason_of_two_known_differences_is_told_once():
+    other = BIASED.model_copy(update={"id": "other", "reason": "It loses a gradient."})
+    both = cell("known", findings=[KNOWN, finding(known=other)], reason=f"{BIASED.reason} {other.reason}")
+    text = render("terminal", run_of(both))
+    assert (text.count(BIASED.reason), text.count(other.reason)) == (1, 1)
+
+
+def test_a_missing_device_is_explained_once():
+    cells = [cell("skipped", adapter=name, device="cuda", reason="pip install cupy") for name in ("dygraph", "static")]
+    text = render("terminal", run_of(*cells, required=["dygraph/cuda", "static/cuda"]))
+    assert (text.count("pip install cupy"), text.count("Nothing ran")) == (1, 1)
+    assert "Requirement not met: static/cuda was asked for, but did not run\n" in text

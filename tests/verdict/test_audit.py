@@ -228,7 +228,7 @@ def test_a_miss_that_the_audit_explains_is_no_second_finding():
     wrong = adapter_running(lambda document: document["train"]["optimizer"].update(lr=0.2))
     result = judge(case_from(ON_PAPER + "expect: {fc.weight: [[2.9, 3.8]]}"), wrong)
     assert [finding.check for finding in result.findings] == ["audit"]
-    assert any("`expect` is missed because of fc" in note for note in result.notes)
+    assert result.notes == ["the finding at fc is also why `expect` is missed for fc.weight"]
 
 
 @pytest.mark.parametrize(("tolerance", "passed"), [("", False), (", atol: 0.25", True), (", atol: 0.15", False)])
