@@ -203,7 +203,7 @@ def asides(result: Result) -> Iterator[str]:
 
 def transition(change: Change, report: Report) -> str:
     """Say "pass → fail", or only the status where there is nothing to set it against."""
-    before, after = (result.status if result else "absent" for result in (change.before, change.after))
+    before, after = (result.status if result else status_word(None) for result in (change.before, change.after))
     return f"{before} → {after}" if report.baseline and before != after else after
 
 

@@ -66,7 +66,7 @@ def render_changes(report: Report) -> str:
 
 
 def render_comparison(report: Report) -> str:
-    """Every cell of the baseline (A) beside the same cell of the run (B)."""
+    """Every cell of the baseline beside the same cell of the run."""
     if report.baseline is None:
         raise InputError("a comparison needs a baseline")
     grid = Grid(report.run)
@@ -80,7 +80,7 @@ def render_comparison(report: Report) -> str:
         ratios = [_figure(result.worst_ratio if result else None) for result in (a, b)]
         drift = ["same bits"] * 2 if same_bits else _drift(a, b)
         rows.append([cell[0], grid.label(*cell[1:]), status_word(a), status_word(b), *ratios, *drift])
-    headers = ["case", "adapter", "A", "B", "error A", "error B", "loss drift", "weight drift"]
+    headers = ["case", "adapter", "before", "after", "error before", "error after", "loss drift", "weight drift"]
     changes = [
         f"{grid.place(change.cell)}, {transition(change, report)}: {change.message}"
         for change in report.judgement.changes

@@ -8,17 +8,17 @@ from harness.cli._options import PATH, out_option
 
 
 @click.command()
-@click.argument("a", type=PATH)
-@click.argument("b", type=PATH)
+@click.argument("before", type=PATH)
+@click.argument("after", type=PATH)
 @out_option
-def command(a: Path, b: Path, out: Path | None) -> None:
+def command(before: Path, after: Path, out: Path | None) -> None:
     """Set two runs side by side, as before and after an upgrade.
 
-    A and B are results files or report folders. This only describes; `parity gate` decides.
+    BEFORE and AFTER are results files or report folders. This only describes; `parity gate` decides.
     """
     from harness.store import read_run, render, write_report
 
-    before, after = read_run(a), read_run(b)
-    click.echo(render("comparison", after, baseline=before))
+    baseline, run = read_run(before), read_run(after)
+    click.echo(render("comparison", run, baseline=baseline))
     if out:
-        write_report(after, out, baseline=before)
+        write_report(run, out, baseline=baseline)

@@ -40,6 +40,14 @@ def test_compare_tells_of_a_new_passing_cell_once(tmp_path):
     assert parity("compare", before, after).output.count("added") == 1
 
 
+def test_compare_has_one_name_for_each_side_and_for_a_missing_cell(tmp_path):
+    before, after = save(run_of(cell(), cell(case="gone")), tmp_path / "a"), save(run_of(cell()), tmp_path / "b")
+    lines = [" ".join(line.split()) for line in parity("compare", before, after).output.splitlines()]
+    assert lines[0] == "case adapter before after error before error after loss drift weight drift"
+    assert "gone torch pass untested - - - -" in lines
+    assert "gone on torch, pass → untested: the case is gone from the run" in lines
+
+
 def test_gate_exit_status(tmp_path):
     good, bad = (
         save(run_of(cell()), tmp_path / "good.json"),
