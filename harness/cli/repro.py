@@ -34,4 +34,4 @@ def command(no_shrink: bool, **options: Any) -> None:
     if not reproduction.shows:
         outcome = "did not end in time" if reproduction.shows is None else f"gave:\n{reproduction.output}"
         raise click.ClickException(f"{out} is written, but is not seen to show the finding. It {outcome}")
-    click.echo("\n".join(map(printable, [f"{out} shows it:", *reproduction.output.split("\n")])))
+    click.echo("\n".join(map(printable, [f"Wrote {out}, which shows it:", *reproduction.output.split("\n")])))

@@ -11,7 +11,6 @@ from harness.cli._options import (
     adapters_option,
     data_dir_option,
     device_option,
-    jobs_option,
     known_option,
     memory_limit_option,
     strict_option,
@@ -35,7 +34,7 @@ from harness.runner.settings import Settings, default_jobs, parse_names, parse_p
 @click.option("--skip-tags", multiple=True, metavar="A,B", help="No case with one of these tags.")
 @click.option("--sweep", is_flag=True, help="Also run variants of each case: frozen, in eval mode, with ties, ...")
 @click.option("--shard", metavar="I/N", help="Only the Ith of N shares of the cases.")
-@jobs_option
+@click.option("-j", "--jobs", type=POSITIVE, metavar="N", help="Cells at once. Default: cores / --threads, up to 8.")
 @click.option("--threads", type=POSITIVE, metavar="N", default=1, help="Threads of each worker.")
 @timeout_option
 @memory_limit_option

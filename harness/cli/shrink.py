@@ -24,4 +24,4 @@ def command(**options: Any) -> None:
     if shrunk is witness:
         raise click.ClickException("no other form of the case gave the finding, so nothing was written")
     write_file(out, witness_text(shrunk))
-    click.echo(printable(f"{out}: {shrunk.finding.message}"))
+    click.echo(printable(f"Wrote {out}, which gives: {shrunk.finding.message}"))

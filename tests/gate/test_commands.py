@@ -48,6 +48,10 @@ def test_compare_has_one_name_for_each_side_and_for_a_missing_cell(tmp_path):
     assert "gone on torch, pass → untested: the case is gone from the run" in lines
 
 
+def test_the_help_gives_the_default_number_of_jobs():
+    assert "Default: cores / --threads, up to 8" in " ".join(parity("run", "--help").output.split())
+
+
 def test_gate_exit_status(tmp_path):
     good, bad = (
         save(run_of(cell()), tmp_path / "good.json"),

@@ -129,6 +129,7 @@ def test_the_command_picks_a_variant_and_a_finding_and_overwrites_nothing(projec
     result = parity("shrink", path, "--adapter", "faulty", "--case", "two[act=sin]", "--finding", 2)
     assert result.exit_code == 0, result.output
     assert "From 3 nodes, 1 step, 96 elements to 1 node, 1 step, 2 elements" in result.output
+    assert "\nWrote two_shrunk_2.yaml, which gives: At step 0" in result.output
     assert (project.root / "two_shrunk.yaml").read_text() == "mine"
     (small,) = load_cases(project.root / "two_shrunk_2.yaml")
     assert [node.op.name for node in all_nodes(small.model)] == ["softsign"]
