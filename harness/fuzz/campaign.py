@@ -48,7 +48,7 @@ class Campaign:
         self._options, self._pool, self._tell = options, pool, tell
         self._run = new_run(pool.settings, options.adapters, options.device, options.strict)
         self._under_way: dict[str, tuple[Case, set[str]]] = {}
-        self.triage = Triage()
+        self.triage = Triage(pool.known)
         self.cases_run = 0
 
     def explore(self) -> None:

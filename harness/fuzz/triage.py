@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.case.model import Case
+from harness.gate.changes import why
+from harness.known.in_cases import ops_at_fault
+from harness.known.record import KnownDifferences
 from harness.results import Finding, Result
 from harness.runner.targets import home_of
 from harness.shrink.moves import Witness
@@ -40,9 +43,12 @@ def cause_key(finding: Finding, adapter: str) -> Key:
 class Triage:
     """What it holds grows with the ops, adapters and causes, and not with the number of cases."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: KnownDifferences) -> None:
+        self._entries = {entry.id: entry for entry in known.differences}
         self.buckets: dict[Key, Bucket] = {}
         self.statuses: Counter[str] = Counter()
+        self.unsupported: Counter[str] = Counter()
+        """By reason."""
         self.cases: dict[str, Case] = {}
         self.results: list[Result] = []
         self.exercised: set[str] = set()
@@ -52,6 +58,8 @@ class Triage:
     def add(self, case: Case, result: Result) -> list[Bucket]:
         """Gives the buckets that this result begins."""
         self.statuses[result.status] += 1
+        if result.status == "unsupported":
+            self.unsupported[why(result)] += 1
         if result.status == "unjudged" and not result.findings:
             # Random values may leave an op's domain. Such a case is counted, and proves nothing.
             return []
@@ -61,7 +69,7 @@ class Triage:
             if key not in self.buckets:
                 begun.append(self.buckets.setdefault(key, Bucket(Witness(case, result, finding))))
             self.buckets[key].count += 1
-            self.buckets[key].ops |= dict.fromkeys(filter(None, [finding.op]))
+            self.buckets[key].ops |= dict.fromkeys(self._ops(finding, case))
         if result.status not in ("skipped", "unsupported"):
             self.exercised.update(case.ops, case.optimizers)
         shown: set[Key] = {(each.op, each.phase, cause_key(each, result.adapter)) for each in result.findings}
@@ -72,6 +80,11 @@ class Triage:
             self._shown |= shown
             self.keep(case, result)
         return begun
+
+    def _ops(self, finding: Finding, case: Case) -> list[str]:
+        if finding.op:
+            return [finding.op]
+        return ops_at_fault(self._entries[finding.known.id], finding, case) if finding.known else []
 
     def keep(self, case: Case, result: Result) -> None:
         self.cases[case.name] = case

@@ -65,6 +65,14 @@ def matches(entry: Difference, finding: Finding, result: Result, case: Case, ada
     return fitting.issuperset([finding.node, *finding.other_nodes])
 
 
+def ops_at_fault(entry: Difference, finding: Finding, case: Case) -> list[str]:
+    """Those of the entry's ops that the case uses as it describes. A crash may not say which node it was in."""
+    steps = (step for step in case.stage_at(finding.step).steps() if step.index == finding.step)
+    fitting = {name for step in steps for name in fitting_nodes(entry, case, step)}
+    ops = {node.op.name for node in all_nodes(case.model) if node.name in fitting}
+    return sorted(ops or {*case.ops, *case.optimizers}.intersection(entry.op or ()))
+
+
 def _dtype(finding: Finding, case: Case) -> str:
     nodes = (node for node in all_nodes(case.model) if node.name == finding.node and finding.phase != "update")
     return next((node.precision.storage.name for node in nodes if node.precision), case.dtype)

@@ -9,9 +9,15 @@ from harness.case import load_cases
 from harness.fuzz import campaign
 from harness.fuzz.models import case_of, random_document
 from harness.fuzz.stream import fuzz_cases
+from harness.fuzz.summary import summary
+from harness.fuzz.triage import Triage
+from harness.known.record import KnownDifferences
 from harness.ops import OPS, RULES
+from harness.results import Known
 from harness.store import read_run
 from harness.verdict import judge
+from support.cases import case_from
+from support.runs import cell, finding
 from support.scripts import faulty_project, parity
 
 
@@ -94,3 +100,21 @@ def test_it_finds_pytorch_s_long_half_precision_sums_unaided():
         if not wanted:
             break
     assert not wanted
+
+
+def test_the_summary_names_the_op_of_a_fault_with_no_node_and_why_cells_were_unsupported():
+    layers = "[{op: gru, hidden_size: 2, num_layers: 2, bias: false}, {op: lstm, hidden_size: 2}]"
+    case, triage = case_from(f"inputs: {{x: {{shape: [2, 3, 4]}}}}\nmodel: {layers}"), Triage(KnownDifferences.load())
+    known = Known(id="paddle-recurrent-without-bias-raises", reason="It raises.")
+    triage.add(case, cell("known", findings=[finding(node="", op="", check="fault", known=known)]))
+    for reason in [*(f"no kernel {name} here" for name in "abbcd"), *["no autocast"] * 2, "it is too long", "why"]:
+        triage.add(case, cell("unsupported", reason=reason))
+    lines = [" ".join(line.split()) for line in "\n".join(summary(triage, 9)).splitlines()]
+    assert f"{known.id} 1 gru" in lines
+    assert lines[-6:-1] == [
+        "5 unsupported: no kernel (b, a, c and 1 more) here",
+        "2 unsupported: no autocast",
+        "1 unsupported: it is too long",
+        "1 unsupported for other reasons",
+        "Differences in 1 op or optimizer: gru.",
+    ]
