@@ -44,6 +44,11 @@ def bilinear(function: Callable[[Array, Array], Array], a: Array, b: Array, leng
     return function(a, b) if rule is None else rule(function, a, b, length)
 
 
+def follows_sums(x: Array) -> bool:
+    """Whether the referee adds each sum term by term. A long one must then be one product, and not its parts'."""
+    return bool(getattr(namespace(x), "follows_sums", False))
+
+
 def sum_of_products(result: Array, absolute: Callable[[], Array], factors: int) -> Array:
     """`result`, whose terms another valid formula multiplies out one by one, each from up to that many `factors`.
 

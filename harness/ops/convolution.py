@@ -1,16 +1,15 @@
-"""Convolution and its transpose, each as one matrix product over unfolded windows."""
+"""Convolution and its transpose."""
 
-import functools
-import itertools
 import math
 import random
 from typing import Literal
 
-from .arrays import Array, bilinear, namespace
+from .arrays import Array, namespace
 from .definition import Size, variant
 from .op import Call, Gradients
 from .padding import COPYING_MODES, Widths, check_copies, copying_elements, fold_copies, pad_with_copies, widest_copy
 from .specs import Proposal, Shape, Slot, Spec, require
+from .unfolding import as_rows, spread, unfolded
 from .windows import (
     Counts,
     Sizes,
@@ -18,57 +17,15 @@ from .windows import (
     Slides,
     Spatial,
     batch_first,
-    batch_last,
     output_sizes,
     proposed,
     register_ranks,
     span,
-    taps,
     unfolded_elements,
 )
 
-_ALL = slice(None)
 # How planes meet: n is the batch, g the groups, c and o the channels before and after a convolution.
 _TO_OUTPUT, _TO_INPUT, _TO_WEIGHT = "ngc,goc->ngo", "ngo,goc->ngc", "ngc,ngo->goc"
-
-
-def _unfold(x: Array, slides: Slides, groups: int, ones: bool = False) -> Array:
-    """[groups, channels * kernel, windows * batch]. A last row of `ones` lets the product add the bias."""
-    grouped = batch_last(x).reshape(groups, -1, *x.shape[2:], x.shape[0])
-    kernel = math.prod(slide.kernel for slide in slides)
-    rows = grouped.shape[1] * kernel
-    make = namespace(x).zeros if any(slide.is_padded for slide in slides) else namespace(x).empty
-    columns = make((groups, rows + ones, *output_sizes(slides), x.shape[0]), dtype=x.dtype)
-    for tap in taps(slides):
-        columns[(_ALL, slice(tap.element, rows, kernel), *tap.windows)] = grouped[(..., *tap.positions)]
-    if ones:
-        columns[:, rows] = 1
-    return columns.reshape(groups, rows + ones, -1)
-
-
-def _fold(weight: Array, rows: Array, slides: Slides) -> Array:
-    """One line of the kernel at a time: the columns of all of it would be as large as the unfolded input."""
-    groups, windows, width = rows.shape[0], output_sizes(slides), weight.shape[-1]
-    channels, batch = groups * weight.shape[1], rows.shape[-1] // math.prod(windows)
-    lines = weight.reshape(*rows.shape[:2], weight.shape[1], -1, width)
-    x = namespace(rows).zeros((channels, *(slide.size for slide in slides), batch), dtype=rows.dtype)
-    for line, its_taps in itertools.groupby(taps(slides), lambda tap: tap.element // width):
-        columns = lines[:, :, :, line].reshape(*rows.shape[:2], -1).swapaxes(1, 2) @ rows
-        columns = columns.reshape(channels, width, *windows, batch)
-        for tap in its_taps:
-            x[(_ALL, *tap.positions)] += columns[(_ALL, tap.element % width, *tap.windows)]
-    return batch_first(x)
-
-
-def _spread(weight: Array, rows: Array, slides: Slides) -> Array:
-    """The transpose of unfolding and multiplying by `weight`: each window adds its share to the input."""
-    terms = rows.shape[1] * math.prod(weight.shape[2:])
-    return bilinear(functools.partial(_fold, slides=slides), weight, rows, terms)
-
-
-def _rows(x: Array, groups: int) -> Array:
-    """[groups, channels, positions * batch]."""
-    return batch_last(x).reshape(groups, x.shape[1] // groups, -1)
 
 
 class _Filter(Spatial):
@@ -161,28 +118,23 @@ class Conv(_Filter):
         slides = self.slides(x.shape)
         if self.padding_mode != "zeros":
             x = pad_with_copies(x, self.padding_mode, self.widths())
-        columns = _unfold(x, slides, self.groups, ones=bias is not None)
-        call.saved = slides, columns
-        matrix = weight.reshape(self.out_channels, -1)
-        if bias is not None:
-            matrix = namespace(x).concatenate([matrix, bias[:, None]], axis=1)
-        y = matrix.reshape(self.groups, -1, matrix.shape[1]) @ columns
-        y = batch_first(y.reshape(self.out_channels, *output_sizes(slides), -1))
+        windows = unfolded(x, slides, self.groups, ones=bias is not None)
+        call.saved = slides, windows
+        y = batch_first(windows.times(weight, bias).reshape(self.out_channels, *output_sizes(slides), -1))
         return self.convolved(y, _TO_OUTPUT, x, weight)
 
     def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
-        slides, columns = call.saved
-        rows = _rows(grad, self.groups)
+        slides, windows = call.saved
+        rows = as_rows(grad, self.groups)
         gradients = {}
         if "x" in call.needs:
-            gradients["x"] = self.convolved(_spread(weight, rows, slides), _TO_INPUT, grad, weight)
+            gradients["x"] = self.convolved(spread(weight, rows, slides), _TO_INPUT, grad, weight)
             if self.padding_mode != "zeros":
                 gradients["x"] = fold_copies(gradients["x"], self.padding_mode, self.widths(), x.shape)
         if "weight" in call.needs or "bias" in call.needs:
-            matrix = (columns @ rows.swapaxes(1, 2)).swapaxes(1, 2).reshape(self.out_channels, -1)
-            of_weight = matrix[:, : math.prod(weight.shape[1:])].reshape(weight.shape)
+            of_weight, of_bias = windows.gradients(rows, weight.shape)
             gradients["weight"] = self.convolved(of_weight, _TO_WEIGHT, x, grad)
-            gradients["bias"] = None if bias is None else matrix[:, -1]
+            gradients["bias"] = None if bias is None else of_bias
         return gradients
 
     @classmethod
@@ -239,17 +191,17 @@ class ConvTranspose(_Filter):
         return unfolded_elements(x.shape[0] * self.out_channels, self.slides(x.shape))
 
     def forward(self, call: Call, x: Array, weight: Array, bias: Array = None) -> Array:
-        y = self.convolved(_spread(weight, _rows(x, self.groups), self.slides(x.shape)), _TO_INPUT, x, weight)
+        y = self.convolved(spread(weight, as_rows(x, self.groups), self.slides(x.shape)), _TO_INPUT, x, weight)
         return y if bias is None else y + bias.reshape(-1, *(1,) * self.rank)
 
     def backward(self, call: Call, grad: Array, x: Array, weight: Array, bias: Array = None) -> Gradients:
-        columns = _unfold(grad, self.slides(x.shape), self.groups)
+        windows = unfolded(grad, self.slides(x.shape), self.groups)
         gradients = {}
         if "x" in call.needs:
-            rows = weight.reshape(self.groups, -1, columns.shape[1]) @ columns
+            rows = windows.times(weight, None)
             gradients["x"] = self.convolved(batch_first(rows.reshape(*x.shape[1:], -1)), _TO_OUTPUT, grad, weight)
         if "weight" in call.needs:
-            of_weight = (_rows(x, self.groups) @ columns.swapaxes(1, 2)).reshape(weight.shape)
+            of_weight, _ = windows.gradients(as_rows(x, self.groups), weight.shape)
             gradients["weight"] = self.convolved(of_weight, _TO_WEIGHT, grad, x)
         if "bias" in call.needs:
             gradients["bias"] = grad.sum(axis=(0, *range(2, grad.ndim)))

@@ -24,7 +24,7 @@ from .hypotheses import TRUTH, Cause, Distortion, Hypothesis, Maths
 from .layout import for_windows
 from .measure import SAFETY
 from .replay import Pass, Reader, Replay
-from .selections import selected_gradient, selected_output
+from .selections import Selections
 
 _DENSE_FOR_SPARSE = Problem(
     "is a dense table, expected rows and values", Cause("dense_gradient", "the gradient is dense")
@@ -54,6 +54,7 @@ class PassChecks:
             for feed, trace in zip(step.feeds, step.record.places, strict=False)
         ]
         self._truth = [Replay(given, maths(TRUTH)) for given in self._passes]
+        self._selections = list(map(Selections, self._passes))
         self._may_be_deep = any(map(_hides_nodes, self._truth))
         self._has_half = any(map(_is_half, all_nodes(graph)))
         self._others: dict[tuple[int, Hypothesis], Replay] = {}
@@ -209,7 +210,7 @@ class PassChecks:
             return op.nearest_output(widened(got), *map(value_of, inputs), slack=slack)
 
         stretch = functools.partial(truth.forward_stretch, [node])
-        selected = functools.partial(selected_output, truth.given, node)
+        selected = functools.partial(self._selections[place].output, node)
         return self._check("forward", path, node, got, expect, stretch, place, tie=nearest, selected=selected)
 
     def _slack(self, place: int, node: Node, x: Array) -> Array:
@@ -284,7 +285,7 @@ class PassChecks:
             lambda: self._stretch_behind(place, readers),
             place,
             tie=self._tie(place, truth.readers.get(path, ()), got) if readers else None,
-            selected=functools.partial(selected_gradient, truth.given, path, truth.readers.get(path, ())),
+            selected=functools.partial(self._selections[place].gradient, path, truth.readers.get(path, ())),
         )
 
     def _parameter_gradient(self, path: str) -> Check:

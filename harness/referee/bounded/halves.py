@@ -113,6 +113,8 @@ class Half(Arithmetic):
 class TermByTerm(Half):
     """Each sum is made in half precision, one term after another."""
 
+    follows_sums = True
+
     def _kept(self, total: Bounded, kept: Array) -> Bounded:
         kept = np.asarray(kept, np.float64).reshape(total.shape)
         return self.make(np.where(np.isfinite(kept), kept, total.value), total.bound())

@@ -121,9 +121,12 @@ class Rounding:
             if isinstance(mask, np.ndarray | np.bool_) and mask.dtype.kind == "b":
                 return self.operand(other).moved(mask.__mul__)
         a, b = self.operand(a), self.operand(b)
-        inherited = _total(_scaled(a.error, b.value), _scaled(b.error, a.value))
-        if a.error is not None and b.error is not None:
-            inherited = inherited + a.error * b.error
+        if a.error is None or b.error is None:
+            inherited = _total(_scaled(a.error, b.value), _scaled(b.error, a.value))
+        else:
+            # The product of the two errors goes in with the smaller operand, which saves two passes.
+            large, small = (a, b) if a.value.size >= b.value.size else (b, a)
+            inherited = (np.abs(small.value) + small.error) * large.error + np.abs(large.value) * small.error
         return self.rounded(a.value * b.value, inherited, underflows=True)
 
     def divide(self, a: Array, b: Array) -> Bounded:

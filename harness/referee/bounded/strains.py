@@ -53,6 +53,8 @@ class AddedInOrder(SecondOrder):
     come sorted by sign, they fall alike.
     """
 
+    follows_sums = True
+
     def _widened(self, total: Bounded, add_up: Callable[[float], Array]) -> Bounded:
         shown = np.max([np.abs(add_up(scale) / np.float64(scale) - total.value) for scale in _SCALES], axis=0)
         shown = np.nan_to_num(shown, posinf=0)
