@@ -201,3 +201,14 @@ differences:
     op: gather
     variant: other_axes_flattened
     reason: Paddle's take_along_axis reads the wrong elements if the index is smaller than the input along another axis.
+  - id: torch-compile-remainder-rounds-its-product
+    adapters: torch-compile
+    versions: '>=2.9'
+    shown_by: {case: remainder_of_a_large_number, adapter: torch-compile}
+    tried: [2.13.0]
+    devices: [cpu]
+    op: remainder
+    variant: product_rounded
+    reason: >-
+      Inductor's vector code computes x - floor(x / other) * other, where eager mode is exact. The error grows with x,
+      and can be as large as the result.

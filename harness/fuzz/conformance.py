@@ -188,6 +188,7 @@ def judged_cases(run: Run) -> set[str]:
 
 def with_shortfalls(adapter: Adapter, suite: Suite, run: Run) -> Run:
     """The run, saying which of the adapter's ops and optimizers it left untried, or nearly so."""
+    run = run.model_copy(update={"results": [_skipped_if_empty(result, suite) for result in run.results]})
     if not run.complete:
         return run
     judged = judged_cases(run)
@@ -198,6 +199,12 @@ def with_shortfalls(adapter: Adapter, suite: Suite, run: Run) -> Run:
     least = _LEAST_OF_EACH if done.total() >= _LEAST_OF_ALL * made.total() else _LEAST_OF_ALL
     barely = [name for name in made if done[name] < least * made[name] and name not in never]
     return run.model_copy(update={"unexercised": never, "barely_exercised": barely})
+
+
+def _skipped_if_empty(result: Result, suite: Suite) -> Result:
+    """Random values may leave nothing to judge, as when every label is ignored. That is no fault of the adapter."""
+    is_empty = result.status == "unjudged" and result.case in suite.generated
+    return result.model_copy(update={"status": "skipped"}) if is_empty else result
 
 
 def _exercised(adapter: Adapter, suite: Suite, results: Sequence[Result]) -> set[str]:

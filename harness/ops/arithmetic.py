@@ -151,6 +151,13 @@ class _SignOfDividend(Remainder):
         return super().second_gradient(grad * namespace(x).sign(x * other), abs(x), abs(other), y)
 
 
+@variant("product_rounded", "other * floor(x / other) is rounded before it is subtracted")
+class _ProductRounded(Remainder):
+    def forward(self, call: Call, x: Array, other: Array = None) -> Array:
+        divisor = self.stored(x, other)
+        return x - namespace(x).floor_divide(x, divisor) * divisor
+
+
 @register
 class FloorDivide(Binary):
     """y = floor(x / other), of integers."""

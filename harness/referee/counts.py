@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from harness.results import REASON_TEXTS, Count, Phase, Reason
+from harness.support.text import listed
 
 from .exemptions.valid import VALID
 
@@ -69,9 +70,7 @@ class Counts:
 
     def notes(self) -> Iterator[str]:
         for reason, tensors in self._tensors.items():
-            listed, more = list(tensors)[:_MOST_LISTED], len(tensors) - _MOST_LISTED
-            names = ", ".join(listed) + (f" and {more:,} more" if more > 0 else "")
-            yield f"What is not judged in {names}: values {REASON_TEXTS[reason]}"
+            yield f"What is not judged in {listed(list(tensors), _MOST_LISTED)}: values {REASON_TEXTS[reason]}"
 
     def unjudged(self, expected: Collection[Phase]) -> Iterator[str]:
         """In the `expected` phases, values have met figures from outside, so they are judged, NaN or not."""

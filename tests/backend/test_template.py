@@ -14,12 +14,13 @@ from click.testing import CliRunner
 from harness.adapter.registry import load_adapter
 from harness.case.load import shipped_suite
 from harness.cli import main
-from harness.fuzz.conformance import conformance_suite, generated_cases
+from harness.fuzz.conformance import Suite, conformance_suite, generated_cases, with_shortfalls
 from harness.ops import OPS, RULES
 from harness.store import RENDERED_FILES
 from harness.verdict import judge
 from support.cases import case_from
 from support.projects import forget_adapters
+from support.runs import cell, run_of
 
 ROOT = Path(__file__).parents[2]
 TEMPLATE = ROOT / "examples" / "backend"
@@ -222,3 +223,12 @@ def test_the_tutorial(project, few_shipped):
     outcome = parity("conformance", "mine", "--count", "2", "--seed", "2")
     assert (outcome.exit_code, outcome.output.splitlines()[-1]) == (1, "mine does not conform.")
     assert "in the backward pass of n0 (tanh)" in outcome.output
+
+
+def test_a_generated_case_that_leaves_nothing_to_judge_is_no_failure():
+    adapter = load_adapter("dygraph")
+    results = [cell("unjudged", case, "dygraph") for case in ("generated_linear_1", "shipped")]
+    suite = Suite([], [], {"generated_linear_1": "linear"}, 0)
+    finished = with_shortfalls(adapter, suite, run_of(*results))
+    assert [each.is_unexpected() for each in finished.results] == [False, True]
+    assert "linear" in finished.unexercised
