@@ -26,10 +26,10 @@ def own_tensors(layer: Any) -> dict[str, Any]:
     }
 
 
-def own_buffers(layer: Any) -> list[Any]:
+def own_buffers(layer: Any) -> dict[str, Any]:
     """Paddle keeps running statistics as parameters."""
-    tensors = [*layer._buffers.values(), *map(layer._parameters.get, STATISTICS)]
-    return [each for each in tensors if each is not None and each._is_initialized()]
+    tensors = dict(layer._buffers) | {name: layer._parameters.get(name) for name in STATISTICS}
+    return {name: each for name, each in tensors.items() if each is not None and each._is_initialized()}
 
 
 def describe(path: str, layer: Any, weights: dict[str, Weight]) -> Layer:

@@ -48,8 +48,11 @@ class PaddleModel(Model):
         self.root = owner if isinstance(owner, nn.Layer) else nn.Layer()
         self._layers = dict(self.root.named_sublayers(include_self=True))
         roots: list[Any] = [self.root] if self.root is owner else closed_over(model, nn.Layer)
-        self._run = [layer for root in roots for layer in root.sublayers(include_self=True)]
-        """The layers that a pass may change."""
+        self.owners = {
+            path: layer
+            for number, root in enumerate(roots)
+            for path, layer in root.named_sublayers("" if root is owner else f"<{number}>", include_self=True)
+        }
         self._leaves = weakref.WeakValueDictionary[int, Tensor]()
         """The tensors that need a gradient, and that a watched pass has read."""
         calls = [model, *(layer.forward for layer in self._layers.values())]
@@ -61,6 +64,8 @@ class PaddleModel(Model):
         self._weights: dict[int, Weight] = {}
         with self._in_mode():
             self.layers = [describe(path, layer, self._adopt(path, layer)) for path, layer in self._layers.items()]
+        self._others: dict[str, Tensor] = {}
+        self.other_buffers = dict(self._other_buffers())
         if self.root is not owner:
             self.layers = [Layer("", getattr(model, "__name__", type(model).__name__), "")]
         self.checkpoint = {
@@ -84,17 +89,28 @@ class PaddleModel(Model):
             weights[attribute] = self._weights[id(tensor)]
         return weights
 
+    def _other_buffers(self) -> Iterator[tuple[str, Weight]]:
+        seen = set(self._weights)
+        for path, layer in self.owners.items():
+            for attribute, tensor in own_buffers(layer).items():
+                if id(tensor) not in seen and tensor.is_leaf:
+                    seen.add(id(tensor))
+                    name, is_stored = f"{path}.{attribute}".lstrip("."), id(tensor) in self._stored
+                    self._others[name], self._holders[name] = tensor, (layer, attribute)
+                    dtype = str(tensor.dtype).removeprefix("paddle.")
+                    yield name, Weight(name, tuple(tensor.shape), False, True, is_stored, dtype)
+
     def read(self, name: str) -> HostArray:
-        return array_of(self.tensors[name])
+        return array_of(self.tensors[name] if name in self.tensors else self._others[name])
 
     def held(self, name: str) -> Tensor:
-        """A forward pass may rebind a buffer instead of writing to it."""
-        return getattr(*self._holders[name])
+        """A forward pass may rebind a weight instead of writing to it."""
+        return getattr(*self._holders[name], None)
 
     @contextmanager
     def _in_mode(self) -> Iterator[None]:
         tracer = paddle.base.framework._dygraph_tracer()
-        with attributes_restored([self.root, *self._run]), ExitStack() as stack:
+        with attributes_restored([self.root, *self.owners.values()]), ExitStack() as stack:
             # Setting a layer's mode sets that of the whole process too.
             if hasattr(tracer, "_train_mode"):
                 stack.callback(setattr, tracer, "_train_mode", tracer._train_mode)
@@ -114,13 +130,16 @@ class PaddleModel(Model):
         }
 
     @contextmanager
-    def holding(self, data: Mapping[str, Tensor], in_float64: bool) -> Iterator[None]:
+    def holding(
+        self, data: Mapping[str, Tensor], in_float64: bool, others: Mapping[str, HostArray] | None = None
+    ) -> Iterator[None]:
         """The model's own tensors, with their hooks, in other memory. The user's memory is never written."""
-        buffers = {id(each): each for layer in self._run for each in own_buffers(layer)}
-        counts = [each for key, each in buffers.items() if key not in self._weights]
         pairs = [(self.tensors[name], each) for name, each in data.items()]
+        for name, each in self._others.items():
+            given = (others or {}).get(name)
+            pairs.append((each, each.detach().clone() if given is None else tensor_of(given, each.dtype, each.place)))
         with ExitStack() as stack:
-            for tensor, values in [*pairs, *((each, each.detach().clone()) for each in counts)]:
+            for tensor, values in pairs:
                 saved = paddle.base.core.DenseTensor()
                 saved._share_data_with(tensor.value().get_tensor())
                 stack.callback(_hold, tensor, saved, saved_gradient(tensor))
@@ -145,7 +164,7 @@ class PaddleModel(Model):
         observer: Observer | None = None,
     ) -> Iterator[PaddleRun]:
         with ExitStack() as stack:
-            stack.enter_context(self.holding(self.filled(weights, in_float64), in_float64))
+            stack.enter_context(self.holding(self.filled(weights, in_float64), in_float64, weights))
             stack.enter_context(RandomState().again())
             paddle.seed(seed)
             stack.enter_context(paddle.set_grad_enabled(with_gradients))

@@ -27,14 +27,19 @@ def own_modules(model: Any) -> dict[str, Any]:
     return {visible(path): module for path, module in model.named_modules() if "parametrizations" not in path}
 
 
-def own_tensors(module: Any) -> dict[str, Any]:
+def direct_tensors(module: Any) -> dict[str, Any]:
+    """Those that are attributes of the module itself."""
     tensors = dict(module.named_parameters(recurse=False)) | dict(module.named_buffers(recurse=False))
+    return tensors | {name: value for name, value in vars(module).items() if _is_constant(value)}
+
+
+def own_tensors(module: Any) -> dict[str, Any]:
+    tensors = direct_tensors(module)
     if parametrize.is_parametrized(module):
         for attribute, parts in module.parametrizations.items():
             suffixes = {"original": "", "original0": "_g", "original1": "_v"}
             for name, tensor in (*parts.named_parameters(), *parts.named_buffers()):
                 tensors[attribute + suffixes.get(name, f"_{name}")] = tensor
-    tensors |= {name: value for name, value in vars(module).items() if _is_constant(value)}
     return {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point() or tensor.is_complex()}
 
 

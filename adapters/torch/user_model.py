@@ -24,10 +24,10 @@ from harness.adapter.models import (
 )
 from harness.errors import InputError
 from parity_recorder.closures import closed_over
-from parity_recorder.torch.tensors import dtype_of
+from parity_recorder.torch.tensors import dtype_of, unreadable
 
 from .user_dropout import WithoutDropout
-from .user_layers import describe, own_modules, own_tensors, switch_off_dropout, visible
+from .user_layers import describe, direct_tensors, own_modules, own_tensors, switch_off_dropout, visible
 from .user_optimizer import TorchOptimizer
 from .user_run import TorchRun, array_of, filled_like
 
@@ -42,8 +42,12 @@ class TorchModel(Model):
         if any(nn.parameter.is_lazy(each) for each in self.root.parameters()):
             raise InputError("a lazy module has no weights yet; run it once first")
         self._modules = own_modules(self.root)
-        self._run: list[Any] = [self.root] if self.root is owner else closed_over(model, nn.Module)
-        """The models that a pass may change."""
+        roots: list[Any] = [self.root] if self.root is owner else closed_over(model, nn.Module)
+        self.owners = {
+            path: module
+            for number, root in enumerate(roots)
+            for path, module in root.named_modules(prefix="" if root is owner else f"<{number}>")
+        }
         self.is_compiled = hasattr(model, "_torchdynamo_orig_callable") or any(map(_is_compiled, self.root.modules()))
         self.has_inference_path = any(getattr(each, "use_nested_tensor", False) for each in self.root.modules())
         self.tensors: dict[str, Any] = {}
@@ -53,6 +57,8 @@ class TorchModel(Model):
         self._weights: dict[int, Weight] = {}
         with self._in_mode():
             self.layers = [describe(path, module, self._adopt(path, module)) for path, module in self._modules.items()]
+        self._others: dict[str, Tensor] = {}
+        self.other_buffers = dict(self._other_buffers())
         if self.root is not owner:
             self.layers = [Layer("", getattr(model, "__name__", type(model).__name__), "")]
         self.checkpoint = {
@@ -67,7 +73,7 @@ class TorchModel(Model):
                 name = f"{path}.{attribute}".lstrip(".")
                 is_buffer = not (isinstance(tensor, nn.Parameter) or tensor.requires_grad)
                 self.tensors[name] = tensor
-                if is_buffer and getattr(module, attribute, None) is tensor:
+                if attribute in direct_tensors(module):
                     self._holders[name] = (module, attribute)
                 is_stored, dtype = id(tensor) in self._stored, dtype_of(tensor)
                 self._weights[id(tensor)] = Weight(
@@ -76,16 +82,32 @@ class TorchModel(Model):
             weights[attribute] = self._weights[id(tensor)]
         return weights
 
+    def _other_buffers(self) -> Iterator[tuple[str, Weight]]:
+        seen = set(self._weights)
+        for path, module in self.owners.items():
+            for attribute, tensor in direct_tensors(module).items():
+                is_weight = tensor.requires_grad or (isinstance(tensor, nn.Parameter) and tensor.is_floating_point())
+                if (
+                    id(tensor) not in seen
+                    and not is_weight
+                    and not nn.parameter.is_lazy(tensor)
+                    and not unreadable(tensor)
+                ):
+                    seen.add(id(tensor))
+                    name, is_stored = visible(f"{path}.{attribute}".lstrip(".")), id(tensor) in self._stored
+                    self._others[name], self._holders[name] = tensor, (module, attribute)
+                    yield name, Weight(name, tuple(tensor.shape), False, True, is_stored, dtype_of(tensor))
+
     def read(self, name: str) -> HostArray:
-        return array_of(self.tensors[name])
+        return array_of(self.tensors[name] if name in self.tensors else self._others[name])
 
     def held(self, name: str) -> Tensor:
-        """A forward pass may rebind a buffer instead of writing to it."""
-        return getattr(*self._holders[name]) if name in self._holders else self.tensors[name]
+        """A forward pass may rebind a weight instead of writing to it."""
+        return getattr(*self._holders[name], None) if name in self._holders else self.tensors[name]
 
     @contextmanager
     def _in_mode(self) -> Iterator[None]:
-        with attributes_restored(each for root in self._run for each in root.modules()), ExitStack() as stack:
+        with attributes_restored(self.owners.values()), ExitStack() as stack:
             for module in self.root.modules():
                 if isinstance(module, torch.jit.ScriptModule):
                     stack.callback(setattr, module, "training", module.training)
@@ -99,11 +121,10 @@ class TorchModel(Model):
         return {name: filled_like(tensor, weights.get(name)) for name, tensor in self.tensors.items()}
 
     @contextmanager
-    def holding(self, data: Mapping[str, Tensor]) -> Iterator[None]:
+    def holding(self, data: Mapping[str, Tensor], others: Mapping[str, HostArray] | None = None) -> Iterator[None]:
         """The model's own tensors, with their hooks, in other memory. The user's memory is never written."""
-        buffers = {id(each): each for root in self._run for each in root.buffers() if not nn.parameter.is_lazy(each)}
-        counts = [each for key, each in buffers.items() if key not in self._weights]
-        pairs = [(self.tensors[name], each) for name, each in data.items()] + [(each, each.clone()) for each in counts]
+        pairs = [(self.tensors[name], each) for name, each in data.items()]
+        pairs += [(each, filled_like(each, (others or {}).get(name))) for name, each in self._others.items()]
         saved = [(tensor, tensor.data, tensor.grad if tensor.is_leaf else None) for tensor, _ in pairs]
         try:
             for tensor, values in pairs:
@@ -127,7 +148,7 @@ class TorchModel(Model):
         observer: Observer | None = None,
     ) -> Iterator[TorchRun]:
         with ExitStack() as stack:
-            stack.enter_context(self.holding(self.filled(weights)))
+            stack.enter_context(self.holding(self.filled(weights), weights))
             _seed(stack, seed)
             stack.enter_context(torch.set_grad_enabled(with_gradients))
             for module in self.root.modules():

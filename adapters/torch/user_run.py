@@ -101,6 +101,8 @@ class TorchRun(Run):
                 tensor = filled_like(given.original, given.values, dtype)
             else:
                 tensor = tensor_of(given.values).to(self._device, dtype, copy=True)
+            if self.session and given.shadow is not None:
+                self.session.calls.shadows.give(tensor, tensor_of(given.shadow))
             if self.session and self.session.calls.tracer:
                 self.session.calls.tracer.name(tensor, name)
         self._leaves.add(id(tensor))

@@ -3,8 +3,11 @@
 A `Model` is registered under the entry-point group `parity_harness.frameworks`, by its framework's top-level module.
 """
 
+import enum
+import inspect
 import re
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -30,9 +33,14 @@ __all__ = [
     "Watch",
     "Weight",
     "attributes_restored",
+    "containers_of",
     "describe_dropout",
     "drop_path_of",
+    "has_attributes",
+    "items_of",
     "plain_settings",
+    "refill",
+    "same_items",
 ]
 
 ROOT = "<model>"
@@ -79,6 +87,8 @@ class Given:
     needs_gradient: bool = False
     original: Tensor = None
     """The user's own tensor, whose device and strides it keeps."""
+    shadow: HostArray | None = None
+    """For a result of an earlier step."""
 
 
 class Observed(NamedTuple):
@@ -213,6 +223,10 @@ class Model(ABC):
     """In the order of their definition, the model itself first."""
     checkpoint: dict[str, str]
     """The name of the weight behind each key of the model's state dict."""
+    other_buffers: dict[str, Weight]
+    """Those that are not paired: integers, and the buffers of the layers that a function closes over."""
+    owners: dict[str, Any]
+    """The framework's own objects whose attributes a pass may set, by path."""
     is_compiled: bool
     has_inference_path = False
     """Without gradients it leaves out padded positions, which is switched off."""
@@ -259,22 +273,51 @@ class Model(ABC):
 
 @contextmanager
 def attributes_restored(layers: Iterable[Any]) -> Iterator[None]:
-    """Puts back what a pass sets on these objects, or adds to their lists and dicts."""
-    owners = [vars(layer) for layer in layers]
-    inner = [value for owner in owners for value in owner.values() if isinstance(value, dict) or type(value) is list]
-    saved = [(held, list(held.items() if isinstance(held, dict) else held)) for held in (*owners, *inner)]
+    """Puts back what a pass sets on these objects, or in the containers and plain objects that they hold."""
+    saved = [(held, items_of(held)) for held in containers_of(layers)]
     try:
         yield
     finally:
         for held, items in saved:
-            now = list(held.items() if isinstance(held, dict) else held)
-            if _identities(now, held) != _identities(items, held):
-                held.clear()
-                (held.update if isinstance(held, dict) else held.extend)(items)
+            if not same_items(held, items):
+                refill(held, items)
 
 
-def _identities(items: list[Any], held: Any) -> list[Any]:
-    return [(key, id(value)) for key, value in items] if isinstance(held, dict) else list(map(id, items))
+def containers_of(layers: Iterable[Any]) -> list[Any]:
+    owners = [vars(layer) for layer in layers]
+    values = [value for owner in owners for value in owner.values()]
+    inner = [each for each in values if isinstance(each, dict) or type(each) in (list, set, deque)]
+    inner += [vars(each) for each in values if not isinstance(each, dict) and has_attributes(each)]
+    return list({id(held): held for held in (*owners, *inner)}.values())
+
+
+def has_attributes(value: Any) -> bool:
+    """Whether it is a plain object, such as a dataclass, and no layer, function, tensor or constant."""
+    if not hasattr(value, "__dict__") or callable(value) or inspect.ismodule(value):
+        return False
+    return not isinstance(value, enum.Enum | Given) and not hasattr(type(value), "shape")
+
+
+def items_of(held: Any) -> list[Any]:
+    return list(held.items() if isinstance(held, dict) else held)
+
+
+def same_items(held: Any, items: list[Any]) -> bool:
+    """By identity, since tensors do not compare."""
+    if len(held) != len(items):
+        return False
+    if isinstance(held, dict):
+        return all(key in held and held[key] is value for key, value in items)
+    return all(one is other for one, other in zip(held, items, strict=True))
+
+
+def refill(held: Any, items: list[Any]) -> None:
+    held.clear()
+    if isinstance(held, dict):
+        # A `Counter` would count the pairs.
+        held.update(dict(items))
+    else:
+        (held.update if isinstance(held, set) else held.extend)(items)
 
 
 _SYNONYMS = {

@@ -46,7 +46,9 @@ def agree_off_the_kinks(runs: Runs, how: How, outcomes: Outcomes) -> bool:
     dtypes = [runs.dtype(side, each) for side, each in enumerate(outcomes)]
     size, described = max(1e-4, *(4 * FLOATS[each].unit for each in dtypes)), runs.sides[0].model.weights
     weights = {
-        name: each if described[name].is_buffer else jittered(each, size, 0, dtypes, moves_zeros=True)
+        name: each
+        if name not in described or described[name].is_buffer
+        else jittered(each, size, 0, dtypes, moves_zeros=True)
         for name, each in runs.given[0].items()
     }
 

@@ -20,6 +20,7 @@ from .faults import KernelFaults
 from .framework import framework_of, model_class
 from .kernels import KernelAudit
 from .layers import LayerObserver
+from .outcomes import Outcome
 from .outputs import missing_keys
 from .passes import How, Pass, Side
 from .recorded import RecordedDifferences
@@ -60,7 +61,9 @@ class ModelComparison:
         self.replaced: list[Pair] = []
         """The pairs in which the port did not hold the reference's values."""
         self._updates: Updates | None = None
-        ours, theirs = ({name: model.read(name) for name in model.weights} for model in self.models)
+        ours, theirs = (
+            {name: model.read(name) for name in (*model.weights, *model.other_buffers)} for model in self.models
+        )
         self._given, self._observed = (ours, theirs), dict[int, LayerObserver]()
         self.pairing = self._pair()
         self.tables = shared_tables(self.models, ours, theirs)
@@ -110,11 +113,11 @@ class ModelComparison:
         pairing = pair_units(units[0], units[1], self.request.pairs)
         return replace(pairing, kept=own_tables(pairing, *self._given))
 
-    def _runs(self, step: int, given: tuple[Weights, Weights]) -> Runs:
-        batches = self.request.batches[step % len(self.request.batches)]
-        return Runs(
-            self.sides, step, fitted(batches, self.models), batches[0] is batches[1], given, self.pairing, self.tables
-        )
+    def _runs(self, number: int, given: tuple[Weights, Weights], last: Step | None) -> Runs:
+        batches = self.request.batches[number % len(self.request.batches)]
+        data = fitted(batches, self.models), batches[0] is batches[1]
+        attributes = tuple(each.attributes for each in last.outcomes) if last else ({}, {})
+        return Runs(self.sides, number, *data, given, self.pairing, self.tables, attributes)
 
     def findings(self) -> Iterator[Finding]:
         """Raises `UnsupportedError` if a model is random in a way that cannot be shared."""
@@ -137,9 +140,10 @@ class ModelComparison:
         if (in_place := self._in_place(how)) is not None:
             yield from in_place
             return
+        step = None
         for number in range(self.request.steps):
             is_new = number < len(self.request.batches)
-            step = Step(self._runs(number, weights), replace(how, judges=is_new), self.note, self.faults)
+            step = Step(self._runs(number, weights, step), replace(how, judges=is_new), self.note, self.faults)
             found = step.findings()
             how, self.pairing = replace(step.how, judges=True), step.runs.pairing
             self._record(step)
@@ -168,10 +172,7 @@ class ModelComparison:
     def _carried(self, step: Step, own: Weights) -> tuple[Weights, Weights]:
         """What the next step starts from: the reference's buffers, and each side's own state outside its checkpoint."""
         ours, theirs = step.outcomes
-        buffers = {
-            name: np.array(seen.array if seen.real is None else seen.real) for name, seen in ours.buffers.items()
-        }
-        weights = step.runs.weights[0] | buffers | ours.state, own | theirs.state
+        weights = _after(step.runs.weights[0], ours), own | theirs.state
         if ours.state or theirs.state:
             self.tables = shared_tables(self.models, *weights)
         return weights
@@ -237,8 +238,11 @@ class ModelComparison:
             return None
         stored = narrowest(each.dtype for model in self.models for each in model.weights.values())
         findings, notes = list[Finding](), list[str]()
+        weights, step = self._given, None
         for number in range(request.steps):
-            step = Step(replace(self._runs(number, self._given), copies=False), how, notes.append, self.faults, stored)
+            step = Step(
+                replace(self._runs(number, weights, step), copies=False), how, notes.append, self.faults, stored
+            )
             if number == 0 and not self._unpaired(step, []):
                 return None
             findings += step.findings()
@@ -246,6 +250,17 @@ class ModelComparison:
                 self.first, self.steps, self.losses = None, 0, ([], [])
                 return None
             self._record(step)
+            weights = _after(weights[0], step.outcomes[0]), _after(weights[1], step.outcomes[1])
         for note in notes:
             self.note(note)
         return findings
+
+
+def _after(start: Weights, outcome: Outcome) -> Weights:
+    """A buffer that has grown is among the attributes."""
+    arrays = {name: seen.array if seen.real is None else seen.real for name, seen in outcome.buffers.items()}
+    return (
+        start
+        | {name: np.array(each) for name, each in arrays.items() if each.shape == start[name].shape}
+        | outcome.state
+    )

@@ -7,9 +7,10 @@ from harness.compare import Mismatch, differences, maths_finding
 from harness.compare.causes import by_settings
 from harness.compare.findings import NAMES
 from harness.compare.placing import place
+from harness.compare.relations import Cause
 from harness.compare.sizes import relative, sizes
 from harness.results import Finding, Phase
-from harness.support.text import listed
+from harness.support.text import counted, listed
 
 from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, told_apart, upstream_ignored
 from .draws import SharedDraws
@@ -19,6 +20,7 @@ from .outcomes import Outcome
 from .passes import How
 from .runs import Outcomes, Runs, Traces
 from .slips import Placed, Slips, beyond_constants, forward_differences, subtle_settings
+from .weights import BATCHES_SEEN
 from .wording import both, node_name
 
 _NAMED_WHEN_SLIGHT = ("settings", "argument", "factor", "formula", "attention_scale", "rotary_base")
@@ -194,7 +196,7 @@ class Maths:
     def _buffers(self, traces: Traces, found: list[Mismatch], explained_only: bool) -> Iterator[Finding]:
         for each in (each for each in beyond_constants(found) if each.kind == "buffer"):
             ours, theirs = (trace.layers[trace.quantities[each.name].layer or ""] for trace in traces)
-            cause = by_settings(ours, theirs, NAMES, ("eps", "batch_first"))
+            cause = by_settings(ours, theirs, NAMES, ("eps", "batch_first")) or self._repeats(ours.path, theirs.path)
             if cause or not explained_only:
                 finding = Finding(
                     step=self.runs.step,
@@ -211,6 +213,19 @@ class Maths:
                 finding.message += f" by {relative(each.size)}"
                 finding.message += f": {finding.cause}." if finding.cause else "."
                 yield finding
+
+    def _repeats(self, *paths: str) -> Cause | None:
+        """A batch norm counts its calls."""
+        names = [f"{path}.{BATCHES_SEEN}".lstrip(".") for path in paths]
+        calls = [
+            (each.state[name] - start[name]).item()
+            for name, each, start in zip(names, self.outcomes, self.runs.weights, strict=True)
+            if name in each.state
+        ]
+        if len(set(calls)) < 2:
+            return None
+        text = f"the layer runs {counted(calls[0], 'time')} in the reference and {calls[1]} in the port"
+        return Cause("repeated_layer", f"{text}, as when a checkpoint runs it again in the backward pass")
 
     def _cut_off(self, traces: Traces, found: list[Mismatch], placed: Placed) -> Iterator[Finding]:
         """A missing gradient shows behind any other difference."""

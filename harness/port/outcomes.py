@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from harness.ops.arrays import HostArray
 from parity_recorder.events import Value
 
+from .attributes import Change
 from .draws import Draws
 from .layers import LayerObserver
 from .recorded import Excuses
@@ -34,9 +35,11 @@ class Outcome:
     gradients: dict[str, Measured] = field(default_factory=dict)
     """By the name of a weight, or the label of an input."""
     buffers: dict[str, Measured] = field(default_factory=dict)
-    """With the frozen weights, which a pass may move as it does a buffer."""
+    """With the frozen weights, which a pass may move as it does a buffer, and the trained ones that it has moved."""
     state: dict[str, HostArray] = field(default_factory=dict)
-    """The buffers outside the checkpoint that the pass has changed. They count through the next step."""
+    """The buffers that are not paired, and that the pass has changed. They count through the next step."""
+    attributes: dict[bool, list[Change]] = field(default_factory=dict)
+    """What it has left in the layers' attributes, by whether the run was in float64."""
     values: dict[int, Value] = field(default_factory=dict)
     gaps: dict[str, str] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from harness.ops.arrays import HostArray
 from harness.ops.dtypes import FLOATS
 
 from .arguments import Batch
+from .attributes import Attributes, Change
 from .draws import Draws, SharedDraws
 from .kernels import KernelAudit, recording_orders
 from .layers import LayerObserver
@@ -90,22 +91,26 @@ class Pass:
     pool: SharedDraws | None = None
     keeping: Keeping | None = None
     common_dtype: str | None = None
+    attributes: Mapping[bool, list[Change]] = field(default_factory=dict)
+    """As the step before left them."""
 
     def run(self) -> Outcome:
         """An exception of the user's code ends the pass, and is kept in the outcome."""
         how, keeping = self.how, self.keeping
+        # Looking at every weight takes time, and what a pass does to them is not traced.
+        watched = () if how.is_plain or keeping else self.side.model.weights
         if how.is_plain or self.side.model.has_shadow:
-            return self._once(in_float64=False, judges=how.judges)
-        wide = self._once(in_float64=True)
+            return self._once(in_float64=False, judges=how.judges, may_move=watched)
+        wide = self._once(in_float64=True, may_move=watched)
         if how.judges:
             self._once(in_float64=False, judges=True)
         # A trace needs only the shadows, and the real run has no stand-ins.
         if (keeping and not keeping.with_drift) or how.excuses or how.observes or how.without_dropout:
             return wide
-        real = self._once(in_float64=False)
+        real = self._once(in_float64=False, may_move=wide.buffers)
         return real if real.error else _joined(wide, real, how.keeps_real)
 
-    def _once(self, in_float64: bool, judges: bool = False) -> Outcome:
+    def _once(self, in_float64: bool, judges: bool = False, may_move: Collection[str] = ()) -> Outcome:
         how, side = self.how, self.side
         outcome, sites = Outcome(Draws(self.pool if how.follows else None)), Sites()
         if how.observes or how.without_dropout or how.excuses:
@@ -133,10 +138,16 @@ class Pass:
         ):
             if outcome.layers:
                 outcome.layers.run = run
+            attributes = Attributes(side.model, run, self.attributes.get(in_float64, []))
             try:
                 self._compute(run, outcome, sites)
             except Exception as error:
                 outcome.error = error
+            # After the backward pass, in which a checkpoint runs a batch norm again.
+            if outcome.finished_forward:
+                outcome.buffers = dict(self._buffers(run, may_move))
+                if not how.is_plain and not self.keeping:
+                    outcome.state, outcome.attributes[in_float64] = dict(self._state(run)), attributes.changes()
             outcome.changed_choices = run.changed_choices
             outcome.dtypes, outcome.other_leaves = outcome.dtypes | set(run.product_dtypes), run.other_leaves
         return outcome
@@ -154,6 +165,7 @@ class Pass:
 
         asked = _asked_for(self.batch, model, how)
         batch = self.batch.mapped(made)
+        trained = {name: run.weight(name) for name, weight in model.weights.items() if not weight.is_buffer}
         output = run.call(*batch.args, **batch.kwargs)
         tensors, outcome.opaque = returned(output, model.is_tensor)
         outcome.outputs = {label: self._seen(run, each) for label, each in tensors.items()}
@@ -168,9 +180,6 @@ class Pass:
             outcome.loss = self._seen(run, loss)
             roots = [(loss, np.full(tuple(loss.shape), how.upstream))] * run.needs_gradient(loss)
         del output, tensors
-        stored = [name for name, weight in model.weights.items() if not weight.trainable and weight.persistent]
-        outcome.buffers = {name: self._seen(run, run.weight(name)) for name in stored}
-        outcome.state = dict(self._state(run)) if not how.is_plain and not self.keeping else {}
         outcome.finished_forward = True
         if outcome.layers:
             outcome.layers.is_over = True
@@ -178,16 +187,28 @@ class Pass:
             fed = [run.tensor(Given(seed, _dtype_of(root)), "") for root, seed in roots]
             run.backward([root for root, _ in roots], fed)
             del roots, fed
-            trained = {name: run.weight(name) for name, weight in model.weights.items() if not weight.is_buffer}
             for name, tensor in (trained | inputs).items():
                 if (gradient := run.gradient(tensor)) is not None:
                     outcome.gradients[name] = self._measured(gradient)
 
-    def _state(self, run: Run) -> Iterator[tuple[str, HostArray]]:
-        """A cache that has grown or gone cannot be put back, and is made again."""
+    def _buffers(self, run: Run, may_move: Collection[str]) -> Iterator[tuple[str, Measured]]:
         model = self.side.model
         for name, weight in model.weights.items():
-            if weight.is_buffer and not weight.persistent and model.is_tensor(tensor := run.weight(name)):
+            if not model.is_tensor(tensor := run.weight(name)):
+                continue
+            if not weight.trainable and weight.persistent:
+                yield name, self._seen(run, tensor)
+            elif weight.trainable and name in may_move:
+                real, shadow, _ = run.observe(tensor)
+                if not np.array_equal(shadow if real is None else real, self.weights[name]):  # type: ignore[arg-type]
+                    yield name, self._seen(run, tensor)
+
+    def _state(self, run: Run) -> Iterator[tuple[str, HostArray]]:
+        """A cache that has grown or gone is among the attributes."""
+        model = self.side.model
+        own = [name for name, weight in model.weights.items() if weight.is_buffer and not weight.persistent]
+        for name in (*own, *model.other_buffers):
+            if model.is_tensor(tensor := run.weight(name)):
                 new, old = self._seen(run, tensor).array, self.weights[name]
                 if new.shape == old.shape and not np.array_equal(new, old, equal_nan=True):
                     yield name, new.astype(old.dtype)
@@ -241,12 +262,14 @@ def _joined(wide: Outcome, real: Outcome, keeps_real: bool) -> Outcome:
     reals = real.everything
     for key, seen in wide.everything.items():
         array = reals[key].real if key in reals else None
+        # A weight may move by less than its dtype can hold.
+        array = seen.shadow if array is None and key[0] == "buffer" else array
         seen.error = distance(array, seen.shadow)
         seen.real = array if keeps_real or seen.array.size == 1 else None
     for (kind, name), seen in reals.items():
         if kind == "gradient" and name not in wide.gradients and wide.error is None:
             wide.gradients[name] = Measured(np.zeros(seen.array.shape), distance(seen.real, None), None, seen.real)
-    wide.dtypes = real.dtypes
+    wide.dtypes, wide.attributes = real.dtypes, wide.attributes | real.attributes
     for value, other in zip(wide.values.values(), real.values.values(), strict=False):
         if (value.op, value.shape) != (other.op, other.shape):
             break

@@ -13,6 +13,7 @@ from harness.compare.units import Piece
 from harness.ops.arrays import HostArray
 
 from .arguments import Batch
+from .attributes import Change
 from .draws import SharedDraws
 from .outcomes import Measured, Outcome
 from .outputs import link_outputs
@@ -41,6 +42,8 @@ class Runs:
     """The reference's weights, and the port's own."""
     pairing: Pairing
     tables: Mapping[str, str]
+    attributes: tuple[Mapping[bool, list[Change]], ...] = ({}, {})
+    """Each side's, as the step before left them."""
     copies: bool = True
     """Otherwise each side runs with its own weights."""
     pool: SharedDraws = field(default_factory=SharedDraws)
@@ -58,7 +61,8 @@ class Runs:
         seeds = self._port_seeds if side else self._reference_seeds
         parts = self.sides[side], self.weights[side], self.batches[side], self.step
         dtypes = {self._stored(each) for each in (0, 1)}
-        return Pass(*parts, how, seeds, self.pool, keeping, dtypes.pop() if len(dtypes) == 1 else None).run()
+        common = dtypes.pop() if len(dtypes) == 1 else None
+        return Pass(*parts, how, seeds, self.pool, keeping, common, self.attributes[side]).run()
 
     def both(self, how: How) -> Outcomes:
         if self.sides[0].model.has_shadow and not self.sides[1].model.has_shadow and not self.pool.draws:
@@ -125,18 +129,23 @@ class Runs:
         for pair in comparable(self.pairing) if self.copies else ():
             _add_pair(traces, f"{pair.port}.grad", "gradient", pair, (ours.gradients, theirs.gradients))
         for pair in self.pairing.pairs if self.copies and theirs.finished_forward else ():
-            if pair.port.weight.name in theirs.buffers.keys() - self.pairing.kept and self._is_state(pair, outcomes):
-                _add_pair(traces, str(pair.port), "buffer", pair, (ours.buffers, theirs.buffers))
+            if pair.port.weight.name not in self.pairing.kept and (state := self._state(pair, outcomes)):
+                _add_pair(traces, str(pair.port), "buffer", pair, state)
         return traces
 
-    def _is_state(self, pair: Pair, outcomes: Outcomes) -> bool:
-        """A buffer, or a frozen weight that a forward pass has moved, such as a momentum encoder's."""
-        if pair.reference.weight.is_buffer:
-            return True
+    def _state(self, pair: Pair, outcomes: Outcomes) -> tuple[Mapping[str, Measured], ...]:
+        """Of a buffer, or of a weight that a pass has moved, such as a momentum encoder's or a clipped one."""
         names = pair.reference.weight.name, pair.port.weight.name
-        return all(name in each.buffers for name, each in zip(names, outcomes, strict=True)) and not all(
-            np.array_equal(each.buffers[name].array, start[name], equal_nan=True)
-            for name, each, start in zip(names, outcomes, self.weights, strict=True)
+        if pair.reference.weight.is_buffer:
+            return tuple(each.buffers for each in outcomes) if names[1] in outcomes[1].buffers else ()
+        sides = list(zip(names, outcomes, self.weights, strict=True))
+        if all(
+            name not in each.buffers or np.array_equal(each.buffers[name].array, start[name], equal_nan=True)
+            for name, each, start in sides
+        ):
+            return ()
+        return tuple(
+            {name: each.buffers.get(name) or Measured(start[name].astype(np.float64))} for name, each, start in sides
         )
 
     def _ask_alike(self) -> bool:

@@ -12,6 +12,7 @@ from harness.errors import InputError, UnsupportedError
 from harness.results import Finding
 from harness.support.text import listed
 
+from .counters import counter_findings
 from .faults import KernelFaults
 from .maths import Maths
 from .passes import How, Keeping
@@ -67,6 +68,8 @@ class Step:
         self.runs = self.maths.runs
         if any(each.known is None for each in found) or self.outcomes[1].error:
             return found
+        if counters := list(counter_findings(self.runs, self.outcomes, self._note)):
+            return found + counters
         self._note_what_is_not_finite()
         return found + (list(self._precision()) or list(self._plain()))
 

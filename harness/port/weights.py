@@ -14,6 +14,8 @@ from harness.ops.dtypes import FLOAT32, FLOAT64, FLOATS
 from .arguments import Batch
 
 Weights = dict[str, HostArray]
+BATCHES_SEEN = "num_batches_tracked"
+"""Without a momentum, PyTorch's batch norm weighs a new batch by this count, so it belongs to the statistics."""
 _MOSTLY = 0.9
 
 
@@ -112,6 +114,10 @@ def starts(
             ours[source] = rounded(ours[source], dtypes)
     _tie_like_the_port(pairing, ours)
     shared = {target: ours[source].reshape(theirs[target].shape) for target, source in tables.items()}
+    for match in pairing.matches:
+        source, target = (f"{unit.layer.path}.{BATCHES_SEEN}".lstrip(".") for unit in match)
+        if source in ours and target in theirs:
+            shared[target] = ours[source].reshape(theirs[target].shape)
     return ours, theirs | pairing.convert(ours, theirs) | shared
 
 
