@@ -12,7 +12,7 @@ import paddle
 
 from harness.adapter.models import Observer, Tensor, Watch, describe_dropout
 from parity_recorder.paddle.hooks import Function, Hooks
-from parity_recorder.paddle.reruns import FAILURES
+from parity_recorder.paddle.reruns import FAILURES, named
 from parity_recorder.paddle.sites import Sites
 from parity_recorder.paddle.tensors import (
     dtype_like,
@@ -121,6 +121,8 @@ class Watching:
         self._leaves.update({id(each): each for each in read if each.is_leaf and not each.stop_gradient})
         if self._is_inside:
             return self._computed(function, args, kwargs)
+        if function.signature and "ignore_index" in function.signature.parameters:
+            self._watch.ignored_labels.add((named(function, args, kwargs) or {}).get("ignore_index", -100))
         self._is_inside = True
         try:
             with self.aside():

@@ -55,7 +55,7 @@ class _Nowhere:
 def session_for(watch: Watch, session: ComparedSession | None = None) -> ComparedSession:
     session = session or ComparedSession(_Nowhere(), watch.orders)
     session.sink, session.calls.judged = watch.judge or _Nowhere(), watch.judged if watch.judge else None
-    session.common_dtype = watch.common_dtype
+    session.common_dtype, session.calls.ignored_labels = watch.common_dtype, watch.ignored_labels
     session.calls.shadows.on_gap = watch.on_gap
     session.calls.choices = session.calls.choices if watch.follows_shadow else None
     return session

@@ -149,6 +149,8 @@ class Watch:
     judge: Sink | None = None
     judged: set[Any] = field(default_factory=set)
     """The kinds of call that it has seen."""
+    ignored_labels: set[int] = field(default_factory=set)
+    """Is given the `ignore_index` of each loss function that is called."""
     tracing: Tracing | None = None
     stand_in: Callable[[str, Settings, Mapping[str, HostArray], HostArray], StandIn | None] | None = None
     """Is shown each call of a function that is an op of the catalogue with a recorded difference."""

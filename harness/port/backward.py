@@ -14,6 +14,7 @@ from harness.compare.trace import op_name
 from harness.ops.dtypes import FLOATS
 
 from .alternatives import alternatives
+from .inputs import is_named_constant, is_target
 from .passes import How
 from .runs import Outcomes, Runs, Traces, seed_of
 from .slips import beyond_constants
@@ -37,12 +38,24 @@ def told_apart(runs: Runs, outcomes: Outcomes, wrong: list[Mismatch]) -> tuple[R
     return None
 
 
+def targets_among(runs: Runs, wrong: list[Mismatch], traces: Traces) -> set[str]:
+    """A later input that the user has not marked may be a target, which one side detaches."""
+    side, names, found = runs.sides[0], {each.name for each in wrong}, set[str]()
+    for label, given in list(runs.batches[0].inputs.items())[1:]:
+        if f"{label}.grad" in names and not given.needs_gradient:
+            is_lacking = any(trace.quantities[f"{label}.grad"].shadow is None for trace in traces)
+            is_named = is_lacking and is_named_constant(label, side.parameters)
+            if is_named or (side.is_trained and is_target(traces[0], label)):
+                found.add(label)
+    return found
+
+
 def is_at_a_kink(origin: Origin) -> bool:
     return any(side.first and _KINKED.search(op_name(side.first)) for side in origin.sides)
 
 
 def agree_off_the_kinks(runs: Runs, how: How, outcomes: Outcomes) -> bool:
-    """Both sides run again with the weights and the first input moved a little, zeros included."""
+    """Both sides run again with the weights and the compared inputs moved a little, zeros included."""
     dtypes = [runs.dtype(side, each) for side, each in enumerate(outcomes)]
     size, described = max(1e-4, *(4 * FLOATS[each].unit for each in dtypes)), runs.sides[0].model.weights
     weights = {
@@ -53,8 +66,8 @@ def agree_off_the_kinks(runs: Runs, how: How, outcomes: Outcomes) -> bool:
     }
 
     def moved(label: str, given: Given) -> Given:
-        is_first = runs.has_same_inputs and label == next(iter(runs.batches[0].inputs))
-        return replace(given, values=jittered(given.values, size, 0, dtypes, moves_zeros=True)) if is_first else given
+        is_moved = runs.has_same_inputs and label in {next(iter(runs.batches[0].inputs)), *outcomes[0].inputs}
+        return replace(given, values=jittered(given.values, size, 0, dtypes, moves_zeros=True)) if is_moved else given
 
     batches = runs.batches[0].mapped(moved), runs.batches[1].mapped(moved)
     other = replace(runs, given=(weights, runs.given[1]), batches=batches)

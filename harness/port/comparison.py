@@ -18,6 +18,7 @@ from . import structure
 from .arguments import Batch
 from .faults import KernelFaults
 from .framework import framework_of, model_class
+from .inputs import parameters_of
 from .kernels import KernelAudit
 from .layers import LayerObserver
 from .outcomes import Outcome
@@ -86,7 +87,8 @@ class ModelComparison:
                 "give loss as a pair: the reference's, then the port's"
             )
         model = kind(request.models[side], request.training)
-        return Side(name, model, loss, KernelAudit(model.framework, model.version), request.record)
+        kernels = KernelAudit(model.framework, model.version)
+        return Side(name, model, loss, kernels, request.record, parameters_of(request.models[side]))
 
     def note(self, note: str) -> None:
         self.notes += [note] * (note not in self.notes)
@@ -95,7 +97,7 @@ class ModelComparison:
         """Its layers as they run. That takes a forward pass."""
         if side not in self._observed:
             batch = fitted(self.request.batches[0], self.models)[side]
-            how = How(backward=False, input_gradients=False, is_plain=True, observes=True)
+            how = How(backward=False, input_gradients="marked", is_plain=True, observes=True)
             layers = Pass(self.sides[side], self._given[side], batch, 0, how, lambda *_: {}).run().layers
             assert layers
             self._observed[side] = layers

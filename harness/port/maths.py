@@ -12,7 +12,7 @@ from harness.compare.sizes import relative, sizes
 from harness.results import Finding, Phase
 from harness.support.text import counted, listed
 
-from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, told_apart, upstream_ignored
+from .backward import agree_off_the_kinks, is_at_a_kink, redrawn, targets_among, told_apart, upstream_ignored
 from .draws import SharedDraws
 from .dropout import dropout_findings
 from .faults import KernelFaults
@@ -244,6 +244,10 @@ class Maths:
             yield from self._adopt(*better, how)
             return
         placed = Slips(self.runs, how, self._stored).backward()
+        if targets := targets_among(self.runs, wrong, placed.traces):
+            self.runs.targets |= targets
+            yield from self._gradients(how, outcomes, *self._compared(outcomes))
+            return
         if is_at_a_kink(placed.origin) and agree_off_the_kinks(self.runs, how, outcomes):
             self._note("the gradients differ only where an input lies exactly on a kink, where either slope is right")
             return

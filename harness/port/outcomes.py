@@ -32,6 +32,8 @@ class Outcome:
     opaque: list[str] = field(default_factory=list)
     seeded: list[str] = field(default_factory=list)
     loss: Measured | None = None
+    inputs: list[str] = field(default_factory=list)
+    """The labels of the inputs and targets that needed a gradient."""
     gradients: dict[str, Measured] = field(default_factory=dict)
     """By the name of a weight, or the label of an input."""
     buffers: dict[str, Measured] = field(default_factory=dict)
@@ -44,6 +46,7 @@ class Outcome:
     gaps: dict[str, str] = field(default_factory=dict)
     dtypes: set[str] = field(default_factory=set)
     """Those of its matrix products, and of a function's results."""
+    ignored_labels: set[int] = field(default_factory=set)
     layers: LayerObserver | None = None
     excuses: Excuses | None = None
     changed_choices: int = 0

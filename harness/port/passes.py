@@ -15,11 +15,11 @@ from harness.compare.maths import distance
 from harness.compare.trace import LOSS
 from harness.errors import UnsupportedError
 from harness.ops.arrays import HostArray
-from harness.ops.dtypes import FLOATS
 
 from .arguments import Batch
 from .attributes import Attributes, Change
 from .draws import Draws, SharedDraws
+from .inputs import Asking, asked_for
 from .kernels import KernelAudit, recording_orders
 from .layers import LayerObserver
 from .outcomes import Measured, Outcome
@@ -40,6 +40,12 @@ class Side:
     loss: Callable[..., Any] | None
     kernels: KernelAudit
     record: RecordedDifferences
+    parameters: list[str]
+    """The names of the model's positional arguments."""
+
+    @property
+    def is_trained(self) -> bool:
+        return any(weight.trainable for weight in self.model.weights.values())
 
     @property
     def layers(self) -> dict[str, Layer]:
@@ -53,8 +59,7 @@ class How:
 
     with_gradients: bool = True
     backward: bool = True
-    input_gradients: bool = True
-    """Also that of a first input which does not need one by itself."""
+    input_gradients: Asking = "all"
     is_plain: bool = False
     """Nothing is attached, and there is no shadow."""
     follows: bool = True
@@ -118,6 +123,7 @@ class Pass:
         watch = None if how.is_plain else Watch(recording_orders(), outcome.draws.share, outcome.gaps.__setitem__)
         if watch:
             watch.follows_shadow, watch.common_dtype = how.follows, self.common_dtype
+            watch.ignored_labels = outcome.ignored_labels
             if judges:
                 watch.judge, watch.judged = side.kernels.sink(self.step, sites.renamed), side.kernels.kinds
             if keeping := self.keeping:
@@ -158,13 +164,15 @@ class Pass:
         def made(label: str, given: Given) -> Any:
             is_asked = label in asked and not given.needs_gradient
             tensor = run.tensor(dataclasses.replace(given, needs_gradient=True) if is_asked else given, label)
-            if run.needs_gradient(tensor) and label in self.batch.inputs:
+            if run.needs_gradient(tensor):
                 inputs[label] = tensor
             # A model may change its input in place, which a leaf forbids.
             return tensor.clone() if is_asked else tensor
 
-        asked = _asked_for(self.batch, model, how)
+        asking = how.input_gradients if how.with_gradients else "marked"
+        asked = asked_for(self.batch, self.side.parameters, self.side.is_trained, asking)
         batch = self.batch.mapped(made)
+        outcome.inputs = list(inputs)
         trained = {name: run.weight(name) for name, weight in model.weights.items() if not weight.is_buffer}
         output = run.call(*batch.args, **batch.kwargs)
         tensors, outcome.opaque = returned(output, model.is_tensor)
@@ -246,15 +254,6 @@ def still_random(side: Side) -> UnsupportedError:
 
 def _dtype_of(tensor: Any) -> str:
     return str(tensor.dtype).rpartition(".")[2]
-
-
-def _asked_for(batch: Batch, model: Model, how: How) -> list[str]:
-    """Where there is no weight to train, the inputs' gradients are all that there is to compare."""
-    floats = [label for label, given in batch.inputs.items() if given.dtype in FLOATS]
-    if not how.with_gradients or any(given.needs_gradient for given in batch.inputs.values()):
-        return []
-    is_trained = any(weight.trainable for weight in model.weights.values())
-    return [label for label in floats if label in list(batch.inputs)[:1] or not is_trained] * how.input_gradients
 
 
 def _joined(wide: Outcome, real: Outcome, keeps_real: bool) -> Outcome:

@@ -77,7 +77,7 @@ class PlainRun:
 
     def _wrong(self) -> list[Key]:
         watched, unit = self._watched, FLOATS[self._runs.dtype(self._side, self._watched)].unit
-        found, seen = errors(self.plain, watched, self._plain_how.input_gradients), watched.everything
+        found, seen = errors(self.plain, watched, self._plain_how.input_gradients != "marked"), watched.everything
         if watched.loss:
             found = {key: error for key, error in found.items() if key[0] != "output"}
 

@@ -15,6 +15,7 @@ from harness.ops.arrays import HostArray
 from .arguments import Batch
 from .attributes import Change
 from .draws import SharedDraws
+from .inputs import linked
 from .outcomes import Measured, Outcome
 from .outputs import link_outputs
 from .passes import How, Keeping, Pass, Side
@@ -49,6 +50,8 @@ class Runs:
     pool: SharedDraws = field(default_factory=SharedDraws)
     unseeded: set[str] = field(default_factory=set)
     """The reference's outputs that the port does not have."""
+    targets: set[str] = field(default_factory=set)
+    """The reference's inputs that have turned out to be targets, whose gradients do not count."""
     links: dict[str, str] = field(default_factory=dict)
     _layouts: dict[str, Layout] = field(default_factory=dict)
     _outputs: dict[str, HostArray] = field(default_factory=dict)
@@ -67,7 +70,7 @@ class Runs:
     def both(self, how: How) -> Outcomes:
         if self.sides[0].model.has_shadow and not self.sides[1].model.has_shadow and not self.pool.draws:
             # Only a side with a shadow can be given draws, so the other one draws first.
-            self.one(1, How(backward=False, input_gradients=False, observes=True))
+            self.one(1, How(backward=False, input_gradients="marked", observes=True))
         self._layouts.clear()
         ours = self.one(0, how)
         self._outputs = {label: seen.array for label, seen in ours.outputs.items()}
@@ -123,9 +126,12 @@ class Runs:
             add("loss", "loss", (ours.loss, theirs.loss))
             if ours.loss.array.size == theirs.loss.array.size:
                 traces[1].quantities["loss"].shadow = theirs.loss.array.reshape(ours.loss.array.shape)
-        for label in self.batches[0].inputs if self.has_same_inputs and self._ask_alike() else ():
-            if label in ours.gradients or label in theirs.gradients:
-                add(f"{label}.grad", "gradient", (ours.gradients.get(label), theirs.gradients.get(label)))
+        for source, label, layout in self.compared_inputs(outcomes):
+            if source in ours.gradients or label in theirs.gradients:
+                add(f"{source}.grad", "gradient", (ours.gradients.get(source), theirs.gradients.get(label)))
+            if layout and label in theirs.gradients:
+                shape = self.batches[0].tensors[source].values.shape
+                traces[1].quantities[f"{source}.grad"].shadow = layout.undo(theirs.gradients[label].array, shape)
         for pair in comparable(self.pairing) if self.copies else ():
             _add_pair(traces, f"{pair.port}.grad", "gradient", pair, (ours.gradients, theirs.gradients))
         for pair in self.pairing.pairs if self.copies and theirs.finished_forward else ():
@@ -148,9 +154,17 @@ class Runs:
             {name: each.buffers.get(name) or Measured(start[name].astype(np.float64))} for name, each, start in sides
         )
 
-    def _ask_alike(self) -> bool:
-        """Whether both sides ask for the gradients of the same inputs."""
-        return len({any(each.trainable for each in side.model.weights.values()) for side in self.sides}) == 1
+    def compared_inputs(self, outcomes: Outcomes) -> list[tuple[str, str, Layout | None]]:
+        """The labels on each side of those whose gradients are compared, and how the port's values lie."""
+        ours, theirs = (
+            {label: batch.tensors[label] for label in each.inputs}
+            for batch, each in zip(self.batches, outcomes, strict=True)
+        )
+        if self.has_same_inputs:
+            return [(label, label, None) for label in ours if label in theirs and label not in self.targets]
+        links = list(linked(ours, theirs))
+        # An input that is computed from another takes a share of that one's gradient.
+        return [each for each in links if each[0] not in self.targets] if len(links) == len(ours) == len(theirs) else []
 
     def _trace(self, side: int, outcome: Outcome) -> Trace:
         model = self.sides[side].model

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from harness.adapter.models import Layer
 from harness.compare.findings import NAMES
 from harness.compare.settings import describe_differences, differences
+from harness.ops.dtypes import FLOATS
 from harness.support.text import counted, listed
 
 from .comparison import ModelComparison
@@ -23,6 +24,7 @@ def scope_of(comparison: ModelComparison, is_green: bool) -> dict[str, str]:
     scope = {
         "Precision": _precision(comparison, step),
         "Passes": _passes(comparison, step),
+        "Gradients that were not compared": _other_inputs(step),
         "Weights": _weights(comparison, step),
         "Randomness": _randomness(step),
         "Without a shadow": _gaps(step),
@@ -32,6 +34,7 @@ def scope_of(comparison: ModelComparison, is_green: bool) -> dict[str, str]:
         scope["Kernels"] = _kernels(comparison)
         scope["Plain runs"] = _plain_runs(comparison, step)
         unreached = list(dict.fromkeys([*_other_settings(comparison), *comparison.other_update_settings]))
+        unreached += _other_ignored_labels(step) if not any("ignore_index" in each for each in unreached) else []
         scope["Settings that differ, to no effect on these inputs"] = listed(unreached) if unreached else ""
     return {heading: text for heading, text in scope.items() if text}
 
@@ -65,6 +68,18 @@ def _passes(comparison: ModelComparison, step: Step) -> str:
     parts += ["updates from the reference's gradients"] * bool(request.optimizers)
     steps = f"; {comparison.steps} steps, each from the reference's weights" * (comparison.steps > 1)
     return ", ".join(parts) + steps
+
+
+def _other_inputs(step: Step) -> str:
+    inputs, runs = step.runs.batches[0].inputs, step.runs
+    # A tensor that is given twice has one gradient.
+    compared = {id(runs.batches[0].tensors[label]) for label, _, _ in runs.compared_inputs(step.outcomes)}
+    labels = [label for label, given in inputs.items() if given.dtype in FLOATS and id(given) not in compared]
+    if not labels or not step.outcomes[0].gradients:
+        return ""
+    if not runs.has_same_inputs and not compared:
+        return f"those of {listed(labels)}, as the port's inputs are not the reference's in another order or layout"
+    return f"those of {listed(labels)}. To compare one, give it as a tensor that needs a gradient"
 
 
 def _weights(comparison: ModelComparison, step: Step) -> str:
@@ -135,6 +150,13 @@ def _plain_runs(comparison: ModelComparison, step: Step) -> str:
             model.has_inference_path and len(kinds) > 1
         )
     return "; ".join(said)
+
+
+def _other_ignored_labels(step: Step) -> list[str]:
+    """Of the loss functions that were called, which no layer describes."""
+    ours, theirs = (" and ".join(map(str, sorted(each.ignored_labels))) for each in step.outcomes)
+    is_other = bool(ours and theirs and ours != theirs)
+    return [f"ignore_index is {ours} in the reference and {theirs} in the port (loss)"] * is_other
 
 
 def _other_settings(comparison: ModelComparison) -> Iterator[str]:

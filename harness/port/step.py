@@ -37,9 +37,10 @@ class Step:
 
     def _watched(self) -> Outcomes:
         outcomes = self.runs.both(self.how)
-        if any(each.error for each in outcomes) and self.how.input_gradients:
+        while any(each.error for each in outcomes) and self.how.input_gradients != "marked":
             # Code such as `x.numpy()` refuses an input that needs a gradient.
-            self.how = replace(self.how, input_gradients=False)
+            has_more = self.how.input_gradients == "all" and any(len(each.inputs) > 1 for each in outcomes)
+            self.how = replace(self.how, input_gradients="first" if has_more else "marked")
             outcomes = self.runs.both(self.how)
         ours = outcomes[0]
         if not ours.finished_forward or (ours.error and self.how.keeps_real):
@@ -146,13 +147,13 @@ class Step:
 
     def _conditions(self, how: How) -> tuple[bool, bool]:
         asks = any(name in self.runs.batches[0].inputs for name in self.outcomes[0].gradients)
-        return how.with_gradients, how.input_gradients and asks
+        return how.with_gradients, how.input_gradients != "marked" and asks
 
     def _plain_hows(self) -> list[How]:
         """As the user would run it: with its own needs for gradients, and in eval mode also without any."""
         models = [side.model for side in self.runs.sides]
-        is_trained = any(each.trainable for model in models for each in model.weights.values())
-        own = replace(self.how, input_gradients=self.how.input_gradients and not is_trained)
+        is_trained = any(side.is_trained for side in self.runs.sides)
+        own = replace(self.how, input_gradients="marked") if is_trained else self.how
         is_eval = any(model.layers[0].settings.get("training") is False for model in models)
         return [own, replace(own, with_gradients=False)] if is_eval and own.with_gradients else [own]
 

@@ -38,6 +38,7 @@ class ComparedCalls(Calls):
         self.judged: set[Any] | None = None
         """The kinds of call that have gone to the judge. With None, none goes."""
         self.product_dtypes: set[Any] = set()
+        self.ignored_labels: set[int] = set()
         self.escaped: str | None = None
         """The dtype of a tensor that has gone to NumPy."""
 
@@ -56,6 +57,8 @@ class ComparedCalls(Calls):
         tensors = tensors_in(arguments.values())
         if is_on_meta(tensors, arguments):
             return func(*args, **kwargs)
+        if "ignore_index" in arguments:
+            self.ignored_labels.add(arguments["ignore_index"])
         is_odd, kind = any(map(unreadable, tensors)), schema.kind_for(arguments)
         if self._unwritten and not is_odd:
             self._notice_outside_writes(schema, arguments)

@@ -118,3 +118,17 @@ def test_every_form_of_a_product_sets_the_precision():
     assert scope["Precision"] == "float32 products of float64 weights on both sides"
     assert all(map(is_product, ["aten.dot", "aten.addmv", "aten.convolution", "paddle.Tensor.__matmul__"]))
     assert not any(map(is_product, ["aten.upsample_bilinear2d", "paddle._C_ops.linear_interp"]))
+
+
+@pytest.mark.parametrize("framework", [torch, paddle], ids=["torch", "paddle"])
+def test_an_ignore_index_that_no_label_reaches_is_listed(framework):
+    def scope(index):
+        losses = [
+            lambda y, t: nn.functional.cross_entropy(y, t),
+            lambda y, t: framework.nn.functional.cross_entropy(y, t, ignore_index=index),
+        ]
+        return assert_parity(nn.Linear(8, 4), framework.nn.Linear(8, 4), X, targets=np.arange(6) % 3, loss=losses).scope
+
+    heading = "Settings that differ, to no effect on these inputs"
+    assert "ignore_index is -100 in the reference and 3 in the port" in scope(3)[heading]
+    assert heading not in scope(-100)
