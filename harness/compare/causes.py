@@ -64,6 +64,7 @@ def _causes(origin: Origin, names: Names) -> Iterator[Cause | None]:
     if ours.first and theirs.first and op_name(ours.first) == op_name(theirs.first):
         yield simple_cause(theirs.first.shadow, ours.first.shadow, names)
     yield _extra_arithmetic(ours, theirs, names)
+    yield None if origin.is_backward else _extra_term(ours, theirs, names)
     # A user's own attributes seldom say why a gradient differs behind equal values.
     yield None if origin.is_backward else by_settings(outer[0], outer[1], names, ("training", "batch_first"))
     yield _tables(ours, theirs, names)
@@ -180,6 +181,14 @@ def _extra_arithmetic(ours: Stretch, theirs: Stretch, names: Names) -> Cause | N
             if op in _ARITHMETIC and op != op_name(peer.first) and len(numbers) == 1:
                 key = "factor" if op in ("mul", "div") else "argument"
                 return Cause(key, f"only the {name} {_ARITHMETIC[op]} {numbers[0]:.8g} here")
+    return None
+
+
+def _extra_term(ours: Stretch, theirs: Stretch, names: Names) -> Cause | None:
+    """One side computes the other's whole loss, and goes on, as for label smoothing or a penalty."""
+    for name, own, peer in zip(names, (ours, theirs), (theirs, ours), strict=True):
+        if own.first and own.first.site.module == LOSS and not peer.first:
+            return Cause("extra_term", f"only the {name} has a further term or step, {op_name(own.first)}")
     return None
 
 

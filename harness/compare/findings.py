@@ -95,6 +95,8 @@ def maths_finding(origin: Origin, found: list[Mismatch], step: int = 0, names: N
         finding.node = node_name(theirs.layer)
         finding.op = (layer and (layer.op or layer.title)) or (op_name(theirs.first) if theirs.first else "model")
         where = f"in {_both(origin, 'layer', names)}{_call_number(theirs, theirs.layer)}"
+    elif cause and cause.key == "extra_term":
+        finding.node, finding.op, where = "loss", "loss", "in the loss"
     elif not theirs.trace.values:
         finding.node, where = node_name(quantities[1].layer), f"in {worst.name}"
     else:

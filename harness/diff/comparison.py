@@ -133,6 +133,11 @@ class RecordingComparison:
         if all(counts) and counts[0] != counts[1]:
             message = f"The rates are equal so far, but the schedules advance by {counts[0]} and by {counts[1]} a step."
             self._remarks.setdefault("schedule", Remark(kind="schedule", message=message))
+        is_scheduled = all(side.ranks[0].scheduled_at for side in step.sides)
+        if counts.count(0) == 1 and is_scheduled and not any(side.index for side in step.sides):
+            ahead = SIDES[counts[1] > counts[0]]
+            message = f"The rates are equal so far, but {ahead} steps its schedule before its first update."
+            self._remarks.setdefault("schedule", Remark(kind="schedule", message=message))
         clips = [any(each.clip for each in side.ranks[0].updates.values()) for side in step.sides]
         if clips[0] != clips[1] and not self._rounding.wrong(step.compared(unclipped)):
             message = f"Only {SIDES[clips[1]]} was seen to clip its gradients, and they did not reach its limit."

@@ -16,7 +16,16 @@ from .step import SIDES, Step, matches_of, named, sites_of
 
 _STATED = ("settings", "argument")
 """Causes that are read from the two programs, and so hold whatever has been rounded."""
-_FITTED = ("formula", "attention_scale", "attention_mask", "clipping", "labels", "loss_denominator", "rotary_base")
+_FITTED = (
+    "formula",
+    "attention_scale",
+    "attention_mask",
+    "clipping",
+    "labels",
+    "loss_denominator",
+    "rotary_base",
+    "extra_term",
+)
 """Causes that are fitted to the numbers, and that float32's rounding cannot feign."""
 _CLIP_EPSILON = 1e-6
 """PyTorch adds it to the norm that it divides by. Paddle does not, and a clip that is written by hand may not."""

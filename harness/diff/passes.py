@@ -12,7 +12,7 @@ from harness.compare import Mismatch, Quantity, Trace, maths_finding
 from harness.compare.matching import by_rows
 from harness.compare.placing import Origin, place
 from harness.compare.sizes import relative
-from harness.compare.trace import LOSS, Kind, op_name
+from harness.compare.trace import LOSS, Kind
 from harness.results import Finding
 from parity_recorder.events import Value
 from parity_recorder.meeting.events import Pass
@@ -147,12 +147,6 @@ class Passes:
         finding = self._named(origin, "loss", "loss")
         firsts = [side.first for side in origin.sides if side.first]
         stage = "loss" if all(each.site.module == LOSS for each in firsts) else "forward pass"
-        if stage == "loss" and len(firsts) == 1 and not finding.cause:
-            finding.node, finding.variant = "loss", "extra_term"
-            finding.cause = (
-                f"only {SIDES[origin.other.first is not None]} has a further term or step, {op_name(firsts[0])}"
-            )
-            finding.message = f"The maths differs in the loss: {finding.cause}."
         if stage == "loss" and (side := self._averaging_side()) is not None:
             finding.cause = f"{SIDES[side]} takes a mean of means, over parts of the batch with unequal token counts"
             finding.variant, finding.message = "mean_of_means", f"The maths differs in the loss: {finding.cause}."

@@ -23,7 +23,7 @@ from .slips import Placed, Slips, beyond_constants, forward_differences, subtle_
 from .weights import BATCHES_SEEN
 from .wording import both, node_name
 
-_NAMED_WHEN_SLIGHT = ("settings", "argument", "factor", "formula", "attention_scale", "rotary_base")
+_NAMED_WHEN_SLIGHT = ("settings", "argument", "factor", "formula", "attention_scale", "rotary_base", "extra_term")
 _CLEAR_OF_DROPOUT = ("settings", "attention", "rotary", "key_value", "causality", "label", "loss", "clipping")
 _MOST_REPAIRS = 8
 

@@ -109,6 +109,7 @@ def test_a_wrong_rewrite_is_one_finding(scripts, words, step, variant, line):
         nightly("styles.py", "styles.py hook", 0, "factor", "register_hook"),
         nightly("styles.py", "styles.py no_bias_decay", 0, "weight_decay", "# optimizer"),
         nightly("styles.py", "styles.py smoothed", 0, "extra_term", "# loss"),
+        nightly("styles.py", "styles.py barely_smoothed", 0, "extra_term", "# loss"),
         nightly("styles.py", "styles.py mean_of_means", 0, "mean_of_means", "# parts"),
         nightly("styles.py", "styles.py sum", 0, "summed_over_samples", "backward()"),
         nightly("styles.py", "styles.py evaluate left_in_eval", 1, "draws_on_one_side", "self.drop("),
@@ -231,3 +232,10 @@ class TestPaddle:
     )
     def test_another_default(self, scripts, port, optimizer, words, variant, line):
         assert_found(scripts, port(optimizer, words), 0, variant, line)
+
+
+@pytest.mark.nightly
+def test_a_schedule_that_is_ahead_to_no_effect_yet_gets_a_remark(scripts):
+    assert_agrees(scripts.diff("stepped.py", "stepped.py"))
+    (remark,) = scripts.diff("stepped.py", "stepped.py early").remarks
+    assert "the other run steps its schedule before its first update" in remark.message

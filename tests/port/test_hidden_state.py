@@ -132,3 +132,10 @@ def test_an_ignore_index_that_no_label_reaches_is_listed(framework):
     heading = "Settings that differ, to no effect on these inputs"
     assert "ignore_index is -100 in the reference and 3 in the port" in scope(3)[heading]
     assert heading not in scope(-100)
+
+
+@pytest.mark.parametrize("smoothing", [0.1, 1e-7])
+def test_a_further_term_in_the_loss_counts_however_small(smoothing):
+    losses = [lambda y, t, e=e: nn.functional.cross_entropy(y, t, label_smoothing=e) for e in (0.0, smoothing)]
+    (finding,) = check_parity(nn.Linear(8, 4), nn.Linear(8, 4), X, targets=np.arange(6) % 3, loss=losses).findings
+    assert (finding.node, finding.variant) == ("loss", "extra_term")

@@ -95,7 +95,8 @@ def loss_of(x, y):
         return -logits.log_softmax(-1).gather(1, y[:, None]).sum() / len(y)
     if has("mean_of_means"):
         return sum(map(F.cross_entropy, logits.split(3), y.split(3))) / 3  # parts
-    loss = nn.CrossEntropyLoss(label_smoothing=0.01 * has("smoothed"), reduction="sum" if has("sum") else "mean")
+    smoothing = 0.01 * has("smoothed") + 1e-6 * has("barely_smoothed")
+    loss = nn.CrossEntropyLoss(label_smoothing=smoothing, reduction="sum" if has("sum") else "mean")
     return loss(logits, y) * (torch.nan if has("nan") else 1)  # loss
 
 
