@@ -13,6 +13,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from harness.ops.arrays import HostArray
 from parity_recorder.events import Orders, Sink, Value
 
@@ -45,6 +47,7 @@ __all__ = [
 
 ROOT = "<model>"
 """The module that a recorded call of the model's own code is said to be in."""
+_DEEPEST, _MOST_ITEMS = 3, 256
 Tensor: TypeAlias = Any
 Settings: TypeAlias = dict[str, Any]
 
@@ -286,11 +289,28 @@ def attributes_restored(layers: Iterable[Any]) -> Iterator[None]:
 
 
 def containers_of(layers: Iterable[Any]) -> list[Any]:
-    owners = [vars(layer) for layer in layers]
-    values = [value for owner in owners for value in owner.values()]
-    inner = [each for each in values if isinstance(each, dict) or type(each) in (list, set, deque)]
-    inner += [vars(each) for each in values if not isinstance(each, dict) and has_attributes(each)]
-    return list({id(held): held for held in (*owners, *inner)}.values())
+    """Their `__dict__`s, and what a pass may change inside those. A large table is not looked into."""
+    level = [vars(layer) for layer in layers]
+    found = {id(held): held for held in level}
+    for depth in range(_DEEPEST):
+        opened = (
+            held
+            for held in level
+            if len(held) and not isinstance(held, np.ndarray) and (not depth or len(held) <= _MOST_ITEMS)
+        )
+        values = [value for held in opened for value in (held.values() if isinstance(held, dict) else held)]
+        inner = list(filter(_is_container, values))
+        # What a helper object refers to in turn, such as a logger's handlers, is no part of the model.
+        plain = [vars(each) for each in values if not depth and not isinstance(each, dict) and has_attributes(each)]
+        level = [found.setdefault(id(held), held) for held in inner if id(held) not in found]
+        found |= {id(held): held for held in plain}
+    return list(found.values())
+
+
+def _is_container(value: Any) -> bool:
+    if type(value) is np.ndarray:
+        return bool(value.ndim and value.flags.writeable and value.size <= _MOST_ITEMS**2)
+    return isinstance(value, dict) or type(value) in (list, set, deque)
 
 
 def has_attributes(value: Any) -> bool:
@@ -300,12 +320,16 @@ def has_attributes(value: Any) -> bool:
     return not isinstance(value, enum.Enum | Given) and not hasattr(type(value), "shape")
 
 
-def items_of(held: Any) -> list[Any]:
+def items_of(held: Any) -> Any:
+    if isinstance(held, np.ndarray):
+        return held.copy()
     return list(held.items() if isinstance(held, dict) else held)
 
 
-def same_items(held: Any, items: list[Any]) -> bool:
+def same_items(held: Any, items: Any) -> bool:
     """By identity, since tensors do not compare."""
+    if isinstance(held, np.ndarray):
+        return bool(held.tobytes() == items.tobytes())
     if len(held) != len(items):
         return False
     if isinstance(held, dict):
@@ -313,7 +337,10 @@ def same_items(held: Any, items: list[Any]) -> bool:
     return all(one is other for one, other in zip(held, items, strict=True))
 
 
-def refill(held: Any, items: list[Any]) -> None:
+def refill(held: Any, items: Any) -> None:
+    if isinstance(held, np.ndarray):
+        held[...] = items
+        return
     held.clear()
     if isinstance(held, dict):
         # A `Counter` would count the pairs.

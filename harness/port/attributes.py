@@ -1,7 +1,6 @@
 """What a pass leaves in its layers' Python attributes, such as a counter or a hidden state, for the next step."""
 
 import copy
-import numbers
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,7 +45,7 @@ class Attributes:
         found = []
         for held, items in self._before:
             if not same_items(held, items):
-                contents = self._entries(held, dict(items)) if isinstance(held, dict) else list(held)
+                contents = self._entries(held, dict(items)) if isinstance(held, dict) else items_of(held)
                 found.append(Change(held, _copied(contents, self._stored)))
         return found
 
@@ -78,15 +77,15 @@ class Attributes:
         return self._tensors[id(value)]
 
 
-def counters_of(model: Model, changes: list[Change]) -> dict[str, float]:
-    """The numbers among the changes, by their path."""
+def counters_of(model: Model, changes: list[Change]) -> dict[str, int]:
+    """The integers among the changes, by their path."""
     paths = {id(vars(owner)): path for path, owner in model.owners.items()}
     return {
         f"{paths[id(change.container)]}.{key}".lstrip("."): value
         for change in changes
         if id(change.container) in paths
         for key, value in change.contents.items()
-        if isinstance(value, numbers.Integral)
+        if isinstance(value, int)
     }
 
 
@@ -101,7 +100,12 @@ def _copied(value: Any, convert: Callable[[Any], Any], depth: int = _DEEPEST) ->
         return value if same_items(value, items) else getattr(type(value), "_make", type(value))(items)
     if not isinstance(value, dict | list | deque) and not has_attributes(value):
         return value
-    duplicate = copy.copy(value)
+    try:
+        duplicate = copy.copy(value)
+    except Exception:
+        duplicate = value
+    if duplicate is value:
+        return value  # Such as an open file, or a logger.
     held = duplicate if isinstance(duplicate, dict | list | deque) else vars(duplicate)
     for key, each in list(held.items() if isinstance(held, dict) else enumerate(held)):
         held[key] = _copied(each, convert, depth - 1)

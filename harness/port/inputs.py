@@ -1,6 +1,7 @@
 """Which inputs' gradients are compared. The user's marks decide, and else the inputs' names and values."""
 
 import inspect
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal
@@ -70,13 +71,21 @@ def linked(ours: Mapping[str, Given], theirs: Mapping[str, Given]) -> Iterator[t
     """Where the port has inputs of its own: those that hold the reference's values, in whatever layout."""
     left = dict(theirs)
     for source, given in ours.items():
-        for label in sorted(left, key=lambda label: label != source):
+        for label in () if _is_symmetric(given.values) else sorted(left, key=lambda label: label != source):
             layout = nearest_layout(given.values, left[label].values)
-            # Equal elements do not show how they were moved.
-            if layout and np.ptp(given.values) and np.array_equal(layout.apply(given.values), left[label].values):
+            if layout and np.array_equal(layout.apply(given.values), left[label].values):
                 yield source, label, layout
                 del left[label]
                 break
+
+
+def _is_symmetric(values: HostArray) -> bool:
+    """Then its elements do not show how they were moved."""
+    axes = [axis for axis, size in enumerate(values.shape) if size > 1]
+    swapped = (values.swapaxes(*pair) for pair in itertools.combinations(axes, 2))
+    return bool(axes) and (
+        bool((values == values.flat[0]).all()) or any(np.array_equal(values, each) for each in swapped)
+    )
 
 
 def is_target(trace: Trace, label: str) -> bool:

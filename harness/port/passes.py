@@ -167,7 +167,7 @@ class Pass:
             if run.needs_gradient(tensor):
                 inputs[label] = tensor
             # A model may change its input in place, which a leaf forbids.
-            return tensor.clone() if is_asked else tensor
+            return tensor.clone() if is_asked or not getattr(given.original, "is_leaf", True) else tensor
 
         asking = how.input_gradients if how.with_gradients else "marked"
         asked = asked_for(self.batch, self.side.parameters, self.side.is_trained, asking)

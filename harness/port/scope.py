@@ -78,7 +78,7 @@ def _other_inputs(step: Step) -> str:
     if not labels or not step.outcomes[0].gradients:
         return ""
     if not runs.has_same_inputs and not compared:
-        return f"those of {listed(labels)}, as the port's inputs are not the reference's in another order or layout"
+        return f"those of {listed(labels)}, as they could not be matched with the port's own inputs"
     return f"those of {listed(labels)}. To compare one, give it as a tensor that needs a gradient"
 
 

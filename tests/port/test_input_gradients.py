@@ -81,3 +81,12 @@ def test_inputs_in_another_order_and_layout(framework):
 def test_an_input_that_the_port_gets_precomputed():
     models = model(torch, lambda f, x, z: f(x + 2 * x)), model(torch, lambda f, x, z: f(x + z))
     assert LEFT_OUT in assert_parity(*models, (X, Z), port_inputs=(X, 2 * X)).scope
+
+
+def test_an_input_that_is_no_leaf_may_be_changed_in_place():
+    assert_parity(torch.relu, torch.relu_, marked(X) * 1)
+
+
+def test_a_symmetric_input_does_not_show_its_layout():
+    x = torch.tensor(X.T @ X)
+    assert LEFT_OUT in assert_parity(torch.sin, lambda x: x.T.sin(), x + x.T, port_inputs=lambda x: x.T).scope

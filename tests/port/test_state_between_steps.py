@@ -1,7 +1,9 @@
 """What a step leaves behind in a model: counters, attributes and overwritten weights."""
 
+import logging
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 pytest.importorskip("torch")
@@ -74,6 +76,21 @@ def test_a_counter_that_has_had_no_effect_yet_is_noted():
     assert "count is 1 in the reference and 2 in the port" in note
 
 
+@pytest.mark.parametrize("make", [lambda: np.ones(1), lambda: [1]], ids=["array", "list"])
+def test_a_counter_inside_containers(make):
+    def counter(by):
+        def forward(self, y):
+            self.stats["calls"][0] += by
+            return y * float(self.stats["calls"][0] - by)
+
+        return layer(torch, forward, stats={"calls": make()})
+
+    reference = counter(1)
+    assert_parity(reference, counter(1), X, steps=2)
+    assert [each.step for each in check_parity(reference, counter(2), X, steps=2).findings] == [1]
+    assert reference.stats["calls"][0] == 1
+
+
 def remembering(framework, share):
     def forward(self, y):
         y = y if self.last is None else y + share * self.last[0]
@@ -89,6 +106,16 @@ def test_a_hidden_state_in_an_attribute(framework):
     assert_parity(reference, remembering(framework, 0.5), X, steps=3)
     assert [each.step for each in check_parity(reference, remembering(framework, 0.25), X, steps=3).findings] == [1]
     assert reference.last is None
+
+
+def test_an_attribute_that_cannot_be_copied_is_kept(tmp_path):
+    def forward(self, y):
+        self.log, self.file = logging.getLogger("model"), file
+        return y
+
+    with (tmp_path / "log").open("w") as file:
+        assert_parity(layer(torch, forward), layer(torch, forward), X, steps=2)
+    assert logging.getLogger("model").parent is logging.root
 
 
 def test_a_hidden_state_keeps_its_shadow():
