@@ -1,6 +1,6 @@
 """Results that float32 shows too faintly. The case is then run again in float64."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -28,9 +28,18 @@ Key = tuple[str, str, str]
 
 class Doubts:
     def __init__(self) -> None:
-        self.steps: set[int] = set()
-        self.keys: set[Key] = set()
+        self.keys: dict[Key, set[int]] = {}
+        """The checks in doubt, each with the steps at which it was."""
         self._largest: dict[Key, Array] = {}
+
+    @property
+    def steps(self) -> set[int]:
+        return set().union(*self.keys.values())
+
+    def without(self, settled: Container[Key]) -> "Doubts":
+        rest = Doubts()
+        rest.keys = {key: steps for key, steps in self.keys.items() if key not in settled}
+        return rest
 
     def note_pass(self, step: int, check: Check, measure: Measure) -> None:
         # Half precision hides a small difference in the maths, unless the tensor is large.
@@ -72,8 +81,7 @@ class Doubts:
         return True
 
     def _add(self, step: int, check: Check) -> None:
-        self.steps.add(step)
-        self.keys.add(check.key)
+        self.keys.setdefault(check.key, set()).add(step)
 
 
 def _is_sharp(check: Check, why: Hypothesis) -> bool:

@@ -14,15 +14,18 @@ from harness.referee.half_causes import OF_HALF_PRECISION
 
 def settled(audit: Audit, driver: Driver, recorded: bool) -> list[Defect]:
     """The audit's findings, and those that the rerun adds. It clears none: a fault may be float32's alone."""
-    doubts, defects = audit.doubts, list(audit.certain.found)
+    defects = list(audit.certain.found)
     certain = {key for defect in defects if defect.cause not in OF_HALF_PRECISION for key in defect.keys}
-    if doubts.keys <= certain and not audit.faint.found:
+    # Or else a difference that shows at every step would have all of them run again, for another tensor's doubt.
+    doubts = audit.doubts.without(certain - {key for defect in audit.faint.found for key in defect.keys})
+    if not doubts.keys:
         return defects
     try:
-        confirmed = _confirmed(audit, driver, recorded, ())
+        confirmed = _confirmed(audit, doubts, driver, recorded, ())
         if confirmed:
             # The difference may have begun, too small to doubt, at a step or tensor that the rerun left out.
-            confirmed = _confirmed(audit, driver, recorded, range(max(defect.finding.step for defect in confirmed) + 1))
+            earlier = range(max(defect.finding.step for defect in confirmed) + 1)
+            confirmed = _confirmed(audit, doubts, driver, recorded, earlier)
         intermittent = _intermittent(audit, driver, recorded, confirmed)
     except (FrameworkError, UnsupportedError):
         audit.notes["the float64 rerun of doubtful results was not possible"] = None
@@ -63,19 +66,20 @@ def _audit_again(
     """Audit `steps` in full, and of the other steps what is in doubt."""
     driver = Driver(case, driver.adapter, driver.device, driver.announce)
     again = Audit(driver.conditions, first.given, driver.announce_again, first.mark)
-    last = max([*steps, *doubts.steps])
+    doubted = doubts.steps
+    last = max([*steps, *doubted])
     with closing(driver.steps(recorded)) as case_steps:
         for case_step in case_steps:
             index = case_step.index
-            again.step(case_step, index in steps or index in doubts.steps, None if index in steps else doubts.keys)
+            again.step(case_step, index in steps or index in doubted, None if index in steps else doubts.keys)
             if index >= last:
                 break
     return again
 
 
-def _confirmed(audit: Audit, driver: Driver, recorded: bool, steps: Collection[int]) -> list[Defect]:
-    again = _audit_again(audit, driver.case.in_float64(), driver, recorded, steps, audit.doubts)
-    stays = {key for key in audit.doubts.keys if again.largest_errors.get(key, 0) >= VISIBLE}
+def _confirmed(audit: Audit, doubts: Doubts, driver: Driver, recorded: bool, steps: Collection[int]) -> list[Defect]:
+    again = _audit_again(audit, driver.case.in_float64(), driver, recorded, steps, doubts)
+    stays = {key for key in doubts.keys if again.largest_errors.get(key, 0) >= VISIBLE}
     confirmed = [defect for defect in again.certain.found if not stays.isdisjoint(defect.keys)]
     narrowest = min(driver.case.half_dtypes, default="float32").capitalize()
     for defect in confirmed:

@@ -242,3 +242,20 @@ def test_the_rows_of_a_sparse_gradient_may_be_added_in_any_order(optimizer):
     train: {{steps: 2, optimizer: {optimizer}}}
     """)
     assert judge(case, load_adapter("torch")).findings == []
+
+
+@pytest.mark.parametrize(("gates", "status"), [([1, 1, 0], "pass"), ([9, 9, 0], "fail")])
+def test_hidden_choices_whose_jumps_add_up_like_a_single_one_may_each_go_either_way(gates, status):
+    # In the first column, the sum of the three jumps is also their norm.
+    x = np.array([[2, 1, 1, 3], [2, 1, -1, 1], [-1, 1, 2, -2]], "float32")
+    case = case_from(f"""
+    inputs: {{x: {{values: {x.tolist()}}}}}
+    model: [{{op: linear, name: fc, out_features: 1, bias: false, init: {{weight: 0}}}}, relu, {{op: sum, name: y}}]
+    """)
+
+    def choose(step, record):
+        trace = record.places[0]
+        trace.values, trace.gradients = {"y": trace.values["y"]}, {}
+        record.gradients["fc.weight"] = (np.array([gates]) @ x).astype(trace.values["y"].dtype)
+
+    assert judge(case, adapter_running(spoil=choose)).status == status

@@ -19,6 +19,7 @@ from .attempt import CheckAttempt, Exemption
 
 _NEAR = 128
 """Inherited errors that fall alike raise a chain's bound by the root of its sums' length, or about this."""
+_MOST = 0.9
 _ROUTINGS = 32
 _SLIGHT_FACTOR = 0.05
 """No kink changes a slope by this little."""
@@ -68,6 +69,8 @@ def _after_a_hidden_choice(attempt: CheckAttempt) -> Array:
     is_open = (bound > 2 * expected.bound()) | (spread > SAFETY * usual)
     # Several choices may each go either way. A single one keeps the value between its two sides.
     is_single = (spread > SAFETY * usual) & (np.abs(bound - spread) <= SAFETY * usual)
+    # Where several meet in many elements, a few of those look like a single one by chance.
+    is_single &= is_single.sum() >= _MOST * np.count_nonzero(spread > SAFETY * usual)
     bound = np.where(is_single, usual, np.fmax(bound, np.where(spread > SAFETY * usual, spread, 0)))
     return is_open & attempt.nearer(expected.xp.make(_nearest(check, values), bound))
 
