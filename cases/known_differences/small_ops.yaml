@@ -212,3 +212,15 @@ differences:
     reason: >-
       Inductor's vector code computes x - floor(x / other) * other, where eager mode is exact. The error grows with x,
       and can be as large as the result.
+  - id: torch-compile-max-loses-its-gradient
+    adapters: torch-compile
+    versions: '>=2.9'
+    shown_by: {case: max_beside_amax, adapter: torch-compile}
+    tried: [2.13.0]
+    devices: [cpu]
+    op: [max, min]
+    phase: backward
+    variant: scattered_gradient_lost
+    reason: >-
+      Where other reductions read the same tensor, Inductor can leave out the gradient that `max` or `min` along one axis
+      scatters into it.

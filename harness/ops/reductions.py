@@ -212,6 +212,15 @@ class _EveryTieGetsAll(Extreme):
         return None
 
 
+@variant("scattered_gradient_lost", "the gradient of `max` or `min` along one axis is lost")
+class _ScatteredGradientLost(Extreme):
+    def gradient(self, grad: Array, x: Array, y: Array) -> Array:
+        return namespace(x).zeros_like(x) if self.one_axis and self.dim is not None else super().gradient(grad, x, y)
+
+    def nearest_subgradient(self, name: str, got: Array, grad: Array, *inputs: Array) -> Array | None:
+        return None
+
+
 class Spread(Reduction):
     correction: Count = 1
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from harness.ops.arrays import Array
+from harness.ops.definition import Variant
 
 from . import distortions, half_causes
 from .bounded import Bounded
@@ -161,6 +162,14 @@ def _expected(check: Check, hypothesis: Hypothesis) -> Array:
         return None
 
 
+def _in_whole_families(base: Hypothesis, variants: Sequence[MathsChange]) -> Iterator[Hypothesis]:
+    """Related ops, such as `max` and `min`, often share their code, and so a fault. A stretch may hold several."""
+    families: dict[Variant | None, list[MathsChange]] = {}
+    for change in (change for change in variants if change.layer is None):
+        families.setdefault(change.variant, []).append(change)
+    yield from (functools.reduce(Hypothesis.adding, each, base) for each in families.values() if len(each) > 1)
+
+
 class _Search:
     def __init__(self, check: Check, base: Hypothesis, related: Sequence[Check]) -> None:
         self._check, self._base, self._related = check, base, related
@@ -174,6 +183,7 @@ class _Search:
         # In half precision, other maths may fit merely by a wider bound.
         alike = [change for change in variants if self._comes_no_closer(base.adding(change))]
         yield from (base.adding(change) for change in variants if change not in alike)
+        yield from _in_whole_families(base, variants)
         # Where the case's own formula overflows, any variant of it would fit by having no bound.
         overflowing = base.but(overflows=True, underflows=check.phase == "update", own_cause=OVERFLOW)
         out_of_range = [*half_causes.underflows(check, base), overflowing]
