@@ -47,7 +47,7 @@ def test_every_package_is_listed():
     assert found == set(PROJECT["packages"])
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.nightly)])
 def test_an_installed_copy_runs_its_own_suite(tmp_path, source):
     clone, site, empty = tmp_path / "clone", tmp_path / "site", tmp_path / "empty"
     empty.mkdir()

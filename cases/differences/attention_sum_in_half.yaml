@@ -1,5 +1,5 @@
 description: 100,000 queries read one value, whose gradient is their number. Added up in bfloat16, it falls short.
-tags: [differences]
+tags: [differences, nightly]
 dtype: bfloat16
 inputs:
   query: {shape: [1, 1, 100000, 1]}

@@ -1,5 +1,5 @@
 description: loader_workers with random weights and shuffling, so that every sample's values and place matter.
-tags: [scenario]
+tags: [scenario, nightly]
 seed: 90
 matrix:
   workers: [0, 2]

@@ -51,6 +51,7 @@ def assert_passes(text, adapter):
 
 @pytest.mark.parametrize("adapter", [*OWN, "torch", pytest.param("torch-export", marks=pytest.mark.nightly)])
 @pytest.mark.parametrize("precision", ["dtype: bfloat16", "autocast: float16"])
+@pytest.mark.nightly
 def test_loaders_checkpoints_and_saved_models(adapter, precision):
     assert_passes(MODEL + FILES + precision, adapter)
 

@@ -91,6 +91,7 @@ def test_training_features_pass_the_audit(adapter, training):
 
 
 @pytest.mark.parametrize(("adapter", "other"), [(DYGRAPH, "static"), (STATIC, "dygraph")])
+@pytest.mark.nightly
 def test_each_mode_reads_what_the_other_saves(adapter, other):
     assert outcome(MODEL + FILES.replace("OTHER", other), adapter) == ("pass", None)
 

@@ -41,6 +41,7 @@ def saved(folder, *results):
     return folder
 
 
+@pytest.mark.nightly
 def test_the_round_trip(project):
     for name in ("wrong", "wrong-again", "raise", "segfault", "fine"):
         project.write(name)

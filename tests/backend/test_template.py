@@ -65,6 +65,7 @@ def plant(project, file, right, wrong):
     path.write_text(path.read_text().replace(right, wrong))
 
 
+@pytest.mark.nightly
 def test_the_template_passes_the_shipped_suite_or_says_what_it_lacks(tiny):
     assert parity("run", str(shipped_suite()), "--adapters", "tiny", "--no-cache").exit_code == 0
     run, adapter = tiny.report(), load_adapter("tiny")
@@ -76,6 +77,7 @@ def test_the_template_passes_the_shipped_suite_or_says_what_it_lacks(tiny):
             assert result.reason.partition(", nor the ")[0].endswith(", ".join(missing))
 
 
+@pytest.mark.nightly
 def test_the_template_conforms(tiny):
     outcome = parity("conformance", "tiny", "--count", "4")
     assert outcome.exit_code == 0, outcome.output

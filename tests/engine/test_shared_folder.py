@@ -114,6 +114,7 @@ def test_a_model_of_format_1_whose_save_was_cut_short_opens_and_is_replaced(tmp_
     assert (value_in(tmp_path), len(contents(tmp_path))) == (1, 3)
 
 
+@pytest.mark.nightly
 def test_a_reader_gets_whole_models_while_two_processes_save(tmp_path):
     script = """
 import sys

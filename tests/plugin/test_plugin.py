@@ -142,6 +142,7 @@ def test_selecting_only_the_project_s_own_tests_is_no_failure(project):
     assert (status, kinds(outcomes)) == (0, {"test_own": "passed"})
 
 
+@pytest.mark.nightly
 def test_socket_workers_with_disks_of_their_own_give_one_report(project):
     pytest.importorskip("xdist")
     configure(project, adapters="hazardous")

@@ -144,6 +144,7 @@ def build_library(project, version, name):
 
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="it builds a shared library")
+@pytest.mark.nightly
 def test_a_library_helper_or_file_that_the_backend_loaded_is_in_the_key(project):
     project.write("a")
     build, helper = project.root / "build", project.site / "helper"

@@ -6,6 +6,8 @@ import pty
 import resource
 import signal
 
+import pytest
+
 from harness.case import load_cases
 from support.projects import PATIENCE, are_gone, wait_for
 
@@ -24,6 +26,7 @@ def test_ctrl_c_leaves_a_partial_report_and_no_process(project):
     wait_for(lambda: are_gone(family))
 
 
+@pytest.mark.nightly
 def test_a_killed_run_leaves_no_process_and_resumes_without_the_cache(project):
     project.write("a")
     project.write("family_hang")
@@ -41,6 +44,7 @@ def test_a_killed_run_leaves_no_process_and_resumes_without_the_cache(project):
     wait_for(lambda: are_gone(project.family()))
 
 
+@pytest.mark.nightly
 def test_two_runs_at_once_and_then_a_full_disk_leave_a_whole_report(project):
     for name in "abcd":
         project.write(name)

@@ -16,6 +16,7 @@ from support.projects import CASE, KNOWN_CRASH
 MATRIX = "matrix: {seed: [1, 2]}\nseed: $seed\n"
 
 
+@pytest.mark.nightly
 def test_a_run_fills_in_the_report_and_does_not_depend_on_jobs(project):
     project.write("a", "tags: [quick]\n")
     project.write("b", MATRIX)

@@ -17,7 +17,12 @@ pytest.importorskip("torch")
 FAULTS = {fault.name: fault for fault in planted_faults()}
 
 
-@pytest.mark.parametrize("name", FAULTS)
+SLOW = ("one branch frozen in", "Adam's rate", "no backward pass through the branch", "running statistics not tracked")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.nightly] * name.startswith(SLOW)) for name in FAULTS]
+)
 def test_a_planted_fault_is_one_finding_in_the_right_place(name):
     """The faults of the kind `scenario twins` are the weaknesses that each twin exists to catch."""
     catch = plant(FAULTS[name], REQUIRED_SIZE)
@@ -56,7 +61,8 @@ def test_a_misplaced_finding_is_a_shortfall():
     assert scorecard.shortfalls([FaultScore(catch, [False, False], {})], [])[0].startswith("Missed 'conv1 scaled'")
 
 
-@pytest.mark.parametrize("in_part", [True, pytest.param(False, marks=pytest.mark.nightly)])
+@pytest.mark.parametrize("in_part", [True, False])
+@pytest.mark.nightly
 def test_the_quick_selftest_passes(monkeypatch, in_part):
     if in_part:
         # The first fault of each table. Every fault has a test of its own above.

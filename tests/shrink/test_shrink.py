@@ -110,6 +110,7 @@ def test_a_late_fault_of_the_optimizer_keeps_only_the_steps_that_it_needs(projec
 
 
 @pytest.mark.parametrize("op", ["mish", "selu"])
+@pytest.mark.nightly
 def test_a_crash_or_an_error_is_shrunk(project, pool, tmp_path, op):
     text = f"{{inputs: {{x: {{shape: [2]}}}}, model: [{{op: linear, out_features: 2}}, {op}, tanh]}}"
     small, _ = shrunk(pool, case_from(project.cases, text), tmp_path, check="fault")

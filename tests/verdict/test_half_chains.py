@@ -59,6 +59,7 @@ def test_a_gradient_that_fades_more_slowly_than_its_bound_passes_and_is_counted(
 
 
 @pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.5, "fail")])
+@pytest.mark.nightly
 def test_a_fault_of_a_long_recurrence_in_half_precision_alone_is_found(factor, status):
     def spoil(step, record):
         if (gradient := record.gradients["r.weight_ih_l0"]).dtype != np.float64:

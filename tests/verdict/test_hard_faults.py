@@ -86,6 +86,7 @@ def test_a_number_that_changes_at_every_step_is_one_finding(planted):
     assert (finding.steps, finding.variant) == (8, "argument:lr")
 
 
+@pytest.mark.nightly
 def test_a_number_that_fits_the_first_step_only_is_no_cause(planted):
     finding = planted(net("adam"), torch.optim.Adam, "step", lambda step, optimizer: (step(optimizer), step(optimizer)))
     assert (place(finding), finding.steps, finding.cause) == ((0, "a", "update"), 6, None)
@@ -162,6 +163,7 @@ model: [{op: gru, name: rnn, hidden_size: 16, init: {weight_hh_l0: {normal: [0, 
 
 
 @pytest.mark.parametrize(("factor", "causes"), [(1, []), (1.0001, ["the result is scaled by 1.0001"])])
+@pytest.mark.nightly
 def test_a_bound_that_explodes_along_a_recurrence_hides_no_fault(factor, causes):
     def spoil(step, record):
         record.gradients["rnn.weight_hh_l0"] = record.gradients["rnn.weight_hh_l0"] * factor

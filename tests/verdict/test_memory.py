@@ -33,6 +33,7 @@ train: {steps: STEPS, optimizer: {type: sgd, momentum: 0.9}}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs getrusage")
+@pytest.mark.nightly
 def test_peak_memory_does_not_grow_with_the_steps(tmp_path):
     peaks = []
     for steps in (50, 500):
