@@ -39,13 +39,16 @@ def shaken_cap(
     return 4 * harder * (moved + SHAKE * size) + _CANCELLED * terms
 
 
+def least_cap(truth: Bounded) -> float:
+    return _FINEST * float(np.abs(truth.value[np.isfinite(truth.value)]).max(initial=0))
+
+
 def jittered_cap(truth: Bounded, got: Array, noise: Callable[[], float]) -> float:
     """For float32: `noise` is how far the result moves when each node's own is off by several times its bound.
 
     That takes four more passes, which most tensors agree too well to need.
     """
-    finite = np.isfinite(truth.value)
-    finest = _FINEST * float(np.abs(truth.value[finite]).max(initial=0))
+    finite, finest = np.isfinite(truth.value), least_cap(truth)
     if got is None or got.shape != truth.shape or np.all(truth.bound()[finite] <= finest):
         return np.inf
     return finest if np.all(np.abs(got - truth.value)[finite] <= finest) else finest + noise()

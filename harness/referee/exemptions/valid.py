@@ -9,7 +9,7 @@ from harness.ops.recurrent import Recurrent
 from harness.referee.bounded import Bounded
 from harness.referee.bounded.array import value_of
 from harness.referee.bounded.halves import Half
-from harness.referee.chains import JITTERS
+from harness.referee.chains import JITTERS, least_cap
 from harness.referee.checks import Check
 from harness.referee.hypotheses import TRUTH
 from harness.referee.measure import MANY, SAFETY
@@ -125,7 +125,16 @@ def _roundings_fall_alike(attempt: CheckAttempt) -> Array:
         is_possible = attempt.measure.ratio < _NEAR
     else:
         is_possible = attempt.nearer(attempt.under(worst_case=True)).any()
-    return is_possible and attempt.nearer(attempt.under(in_order=True, undecided=attempt.check.is_chain))
+    if not is_possible:
+        return False
+    in_order = attempt.hypothesis.but(in_order=True, undecided=attempt.check.is_chain)
+    if attempt.check.is_chain and attempt.hypothesis == TRUTH:
+        # Measuring the cap takes five more such passes. Mostly the least that it can be is enough.
+        uncapped = attempt.check.expect(in_order)
+        covered = attempt.nearer(xp.make(uncapped.value, np.fmin(uncapped.bound(), least_cap(uncapped))))
+        if attempt.measure.without(Reason.SUM_ORDER, covered).passes:
+            return covered
+    return attempt.nearer(attempt.check.expected(in_order))
 
 
 def _carried_through_time(attempt: CheckAttempt) -> Array:
