@@ -52,4 +52,9 @@ def sentence(
 
 
 def _digits_to_tell(first: float, second: float) -> int:
-    return next((digits for digits in range(7, 17) if f"{first:.{digits - 1}g}" != f"{second:.{digits - 1}g}"), 17)
+    """One more than it takes. Two numbers may also differ in a digit by rounding, and agree again with the next."""
+
+    def differ(digits: int) -> bool:
+        return f"{first:.{digits}g}" != f"{second:.{digits}g}"
+
+    return next((digits for digits in range(7, 17) if differ(digits - 1) and differ(digits)), 17)
