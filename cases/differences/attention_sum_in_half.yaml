@@ -2,7 +2,7 @@ description: 100,000 queries read one value, whose gradient is their number. Add
 tags: [differences, nightly]
 dtype: bfloat16
 inputs:
-  query: {shape: [1, 1, 100000, 1]}
+  query: {shape: [1, 1, 100000, 1], scale: 0, offset: 1}
   key: {values: [[[[0.5]]]]}
   value: {values: [[[[0.25]]]], requires_grad: true}
 model:

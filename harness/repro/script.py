@@ -163,6 +163,8 @@ def _numbers_needed(case: Case, steps: int) -> int:
     count = sum(case.specs[path].size for path in case.weights)
     for name, given in case.inputs.items():
         source = None if given.carry else given.source
+        if source and source.scale == 0:
+            continue  # Equal values are written as one.
         count += source.values.size if isinstance(source, Fixed) else case.specs[name].size * steps
     return count
 
