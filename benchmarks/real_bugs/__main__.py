@@ -35,7 +35,12 @@ TOOLS = {
     # What one script's audit cannot see may show against a reference, which the peers are given too.
     "parity-diff": Tool(ours.diff, "harness", lambda bug: bug.way == "audit"),
     "assert_close": Tool(peers.assert_close, "torch"),
-    "traincheck": Tool(peers.traincheck, "traincheck", lambda bug: bug.is_script and bug.ranks == 1),
+    "traincheck": Tool(
+        peers.traincheck,
+        "traincheck",
+        # It starts one script once.
+        lambda bug: bug.is_script and bug.ranks == 1 and bug.kind != "resuming",
+    ),
     "padiff": Tool(peers.padiff, "padiff", lambda bug: bug.paddle),
     "msprobe": Tool(
         peers.msprobe,
